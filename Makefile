@@ -1,0 +1,47 @@
+# Everything is built under build/, and the package is installed in build/library.
+export PATH := $(PATH):$(HOME)/.cargo/bin
+export CARGO_TARGET_DIR ?= $(CURDIR)/build/target
+export R_LIBS := $(CURDIR)/build/library$(if $(R_LIBS),:$(R_LIBS))
+CARGO_FLAGS = --manifest-path src/rust/Cargo.toml --workspace --locked
+
+.PHONY: demo test setup install bench lint kernels generate tarball check
+
+demo: install
+	Rscript tools/demo.R build/dendrogram.png
+
+test: install
+	cargo test $(CARGO_FLAGS) --exclude gpurs --lib
+	Rscript tools/test.R
+
+setup:
+	sh tools/setup.sh
+
+install: setup
+	mkdir -p build/library
+	R CMD INSTALL --library=build/library .
+
+bench: install
+	Rscript bench/run.R $(ARGS)
+
+lint: install
+	cargo fmt --manifest-path src/rust/Cargo.toml --all --check
+	cargo check $(CARGO_FLAGS) --all-targets
+	cargo clippy $(CARGO_FLAGS) --all-targets -- -D warnings
+	Rscript -e 'found <- lintr::lint_dir(); print(found); quit(status = length(found) > 0)'
+
+# NVRTC needs no GPU. This takes NVIDIA's own build of it from PyPI.
+kernels: setup
+	test -d build/nvrtc || python3 -m pip install --quiet --target build/nvrtc 'nvidia-cuda-nvrtc==13.0.*'
+	CUDA_HOME=$(CURDIR)/build/nvrtc/nvidia/cu13 cargo run --manifest-path src/rust/Cargo.toml \
+	  --locked -p gpurs-cuda --example compile_kernels -- 75 90
+
+generate: install
+	Rscript tools/generate.R
+
+tarball: setup
+	sh tools/make-tarball.sh build
+
+check: tarball
+	cd build && env -u CARGO_TARGET_DIR _R_CHECK_CRAN_INCOMING_=false _R_CHECK_SYSTEM_CLOCK_=false \
+	  R CMD check --as-cran --no-manual gpurs_*.tar.gz
+	! grep -E 'WARNING|ERROR' build/gpurs.Rcheck/00check.log

@@ -1,0 +1,95 @@
+# Checks of arguments that several functions share.
+
+is_gpu_matrix <- function(x) isS4(x) && inherits(x, "gpuMatrix")
+
+is_number_storage <- function(x) is.double(x) || is.integer(x) || is.logical(x)
+
+# A vector, matrix or gpuMatrix of real numbers, or of complex ones if those are allowed.
+as_numbers <- function(x, name, complex = FALSE) {
+  if (is.object(x)) {
+    if (is_gpu_matrix(x)) {
+      return(x)
+    }
+    if (is.data.frame(x)) {
+      usable <- vapply(x, function(column) is.numeric(column) || is.logical(column) || is.complex(column), NA)
+      if (!all(usable)) {
+        abort_input("`", name, "` must be numeric, but its column `", names(x)[!usable][1], "` is not")
+      }
+    }
+    if (inherits(x, c("factor", "integer64", "Date", "POSIXt"))) {
+      abort_input("`", name, "` must be numeric, not of class ", class(x)[1])
+    }
+    if (!is.atomic(x)) x <- as.matrix(x)
+  }
+  if (!is_number_storage(x) && !(complex && is.complex(x))) {
+    abort_input("`", name, "` must be numeric, not ", typeof(x))
+  }
+  if (length(dim(x)) > 2L) {
+    abort_input("`", name, "` must be a matrix, not an array of ", length(dim(x)), " dimensions")
+  }
+  if (!is.matrix(x) && length(x) > .Machine$integer.max) {
+    abort_input("`", name, "` is too long to be a row or column of a matrix")
+  }
+  x
+}
+
+# The same, with a vector made a column.
+as_number_matrix <- function(x, name, complex = FALSE) {
+  x <- as_numbers(x, name, complex)
+  if (inherits(x, "dist") || length(dim(x)) != 2L) as.matrix(x) else x
+}
+
+# What the native code takes for such an argument.
+payload <- function(x) if (isS4(x)) x@values else x
+
+# The same argument as an ordinary R object.
+on_host <- function(x) if (is_gpu_matrix(x)) as.matrix(x) else x
+
+is_finite_throughout <- function(x) checked(native_is_finite(payload(x)))
+
+check_finite <- function(x, name) {
+  if (!is_finite_throughout(x)) abort_input(name, " has missing or infinite values")
+}
+
+check_flag <- function(x, name) {
+  if (!is_number_storage(x) || length(x) != 1L || is.na(x)) {
+    abort_input("`", name, "` must be TRUE or FALSE")
+  }
+  as.logical(x)
+}
+
+# Whether float32 is allowed, by the caller or by a gpuMatrix among the operands.
+allows_single <- function(flag, a = NULL, b = NULL) {
+  check_flag(flag, "useSingle") || (isS4(a) && a@single) || (isS4(b) && b@single)
+}
+
+check_number <- function(x, name, valid = x >= 0, expected = "a number that is not negative") {
+  if (!is.numeric(x) || length(x) != 1L || is.na(x) || !valid) {
+    abort_input("`", name, "` must be ", expected)
+  }
+  as.double(x)
+}
+
+check_count <- function(x, name, least = 1L) {
+  as.integer(check_number(
+    x, name, x >= least && x <= .Machine$integer.max && x == round(x),
+    paste("a whole number of at least", least)
+  ))
+}
+
+# The position of the choice that `x` names or begins. `aliases` maps other names to choices.
+match_choice <- function(x, name, choices, aliases = character()) {
+  if (is.character(x) && length(x) == 1L && !is.na(x) && nzchar(x)) {
+    spellings <- c(choices, names(aliases))
+    hits <- if (x %in% spellings) spellings == x else startsWith(spellings, x)
+    found <- unique(match(c(choices, aliases)[hits], choices))
+    if (length(found) == 1L) {
+      return(found)
+    }
+  }
+  abort_input("`", name, "` must be one of ", toString(dQuote(choices, FALSE)))
+}
+
+describe_shape <- function(x) {
+  if (length(dim(x)) == 2L) paste(dim(x), collapse = " x ") else paste("of length", length(x))
+}

@@ -1,0 +1,30 @@
+# What the native code asks of R while it works. See src/rust/src/session.rs.
+
+progress <- new.env(parent = emptyenv())
+
+wants_progress <- function() isTRUE(getOption("gpurs.progress", interactive()))
+
+show_progress <- function(fraction) {
+  if (!wants_progress()) {
+    return()
+  }
+  if (is.null(progress$bar)) {
+    progress$bar <- cli::cli_progress_bar(
+      format = "gpurs {cli::pb_spin} {cli::pb_bar} {cli::pb_percent}",
+      total = 1000, auto_terminate = FALSE, .auto_close = FALSE, .envir = progress
+    )
+  }
+  cli::cli_progress_update(
+    set = floor(1000 * fraction), id = progress$bar, force = TRUE, .envir = baseenv()
+  )
+}
+
+end_progress <- function() {
+  bar <- progress$bar
+  progress$bar <- NULL
+  if (!is.null(bar)) cli::cli_progress_done(id = bar, .envir = baseenv())
+}
+
+collect_garbage <- function(everything) gc(verbose = FALSE, full = everything)
+
+kernel_cache_folder <- function() file.path(tools::R_user_dir("gpurs", "cache"), "kernels")

@@ -1,0 +1,97 @@
+#' What this machine offers
+#'
+#' Looks for the NVIDIA driver, its cards and the CUDA libraries. Libraries are
+#' searched for on the loader's path, under `CUDA_HOME` and `/usr/local/cuda`,
+#' in the active conda environment, and among pip's `nvidia-*` packages.
+#'
+#' @return A list: `available`; `reason`, which says what is missing and the
+#'   cure, or is `NA`; `devices`, a data frame; the `versions` of the driver and
+#'   libraries; the CPU `threads`; and the `blas` in use.
+#' @examples
+#' gpuInfo()
+#' @export
+gpuInfo <- function() {
+  info <- checked(native_info(TRUE))
+  structure(class = "gpuInfo", list(
+    available = !length(info$problems),
+    reason = if (length(info$problems)) paste(info$problems, collapse = "; ") else NA_character_,
+    devices = data.frame(
+      id = seq_along(info$name) - 1L, name = info$name, memory = info$memory,
+      capability = info$architecture / 10, singleToDouble = info$single_to_double
+    ),
+    versions = vapply(info$versions, identity, ""),
+    threads = info$threads,
+    blas = unname(extSoftVersion()["BLAS"])
+  ))
+}
+
+#' @export
+print.gpuInfo <- function(x, ...) {
+  cards <- x$devices
+  writeLines(c(
+    if (!x$available) paste0("No usable GPU: ", x$reason, "."),
+    sprintf("GPU %d: %s, %.0f GB, float64 at 1/%.0f of float32's rate", cards$id, cards$name, cards$memory / 1e9, cards$singleToDouble),
+    if (length(x$versions)) paste("CUDA:", toString(paste(names(x$versions), x$versions))),
+    paste0("CPU: ", x$threads, " threads, BLAS ", x$blas)
+  ))
+  invisible(x)
+}
+
+#' Where the last operation ran, and why
+#'
+#' @return `NULL` before the first operation. Otherwise a list: `device`, which
+#'   is `"gpu"` or `"cpu"`; the `reason`; the `seconds` spent on `startup`,
+#'   `upload`, `compute` and `download`; the seconds `predicted` for each device,
+#'   with `NA` for a GPU that has not been looked for; and whether those were
+#'   `calibrated`. Computing that overlaps a transfer counts as the transfer,
+#'   and work queued for a [gpuMatrix()] may still be running.
+#' @examples
+#' x <- gpuCrossprod(volcano)
+#' gpuLastRun()
+#' @export
+gpuLastRun <- function() {
+  run <- native_last_run()
+  if (is.null(run)) {
+    return(NULL)
+  }
+  seconds <- stats::setNames(run$seconds, c("startup", "upload", "download", "total"))
+  structure(class = "gpuLastRun", list(
+    device = if (run$on_gpu) "gpu" else "cpu",
+    reason = paste(c(run$reason, if (!is.null(run$note)) paste("it ran", run$note)), collapse = "; "),
+    seconds = c(seconds[1:2], compute = max(0, seconds[[4]] - sum(seconds[1:3])), seconds[3]),
+    predicted = stats::setNames(run$predicted, c("cpu", "gpu")),
+    calibrated = run$calibrated
+  ))
+}
+
+#' @export
+print.gpuLastRun <- function(x, ...) {
+  listed <- function(seconds) toString(sprintf("%s %.3g s", names(seconds), seconds)[!is.na(seconds)])
+  writeLines(c(
+    paste0("Ran on the ", toupper(x$device), ": ", x$reason, "."),
+    paste0("Spent: ", listed(x$seconds)),
+    paste0("Predicted", if (x$calibrated) " from calibration", ": ", listed(x$predicted))
+  ))
+  invisible(x)
+}
+
+#' Choose among several GPUs
+#'
+#' Card 0 is the default, and may be chosen even on a machine without a GPU.
+#'
+#' @param deviceId The card's number in [gpuInfo()], counted from zero.
+#' @return The number of the card in use, invisibly from `chooseGpu()`.
+#' @examples
+#' chooseGpu(0)
+#' getGpuId()
+#' @export
+chooseGpu <- function(deviceId = 0) {
+  id <- check_count(deviceId, "deviceId", 0L)
+  count <- if (id > 0L) length(checked(native_info(FALSE))$name) else 1L
+  if (id >= count) abort("device", "there is no GPU number ", id, ": gpuInfo() lists ", count, ", counted from 0")
+  invisible(native_card(id))
+}
+
+#' @rdname chooseGpu
+#' @export
+getGpuId <- function() native_card(-1L)

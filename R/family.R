@@ -1,0 +1,102 @@
+# Recognises the families whose arithmetic the native code has, by their functions and never by
+# their names.
+
+# In the order of `Link` in glm/family.rs, which ends with the power link.
+link_names <- c("logit", "probit", "cauchit", "cloglog", "identity", "log", "sqrt", "1/mu^2", "inverse")
+
+known <- new.env(parent = emptyenv())
+
+# For each `Variance` of glm/family.rs but the negative binomial, the families that have it.
+known_variances <- function() {
+  if (is.null(known$variances)) {
+    quasi <- function(variance) do.call(stats::quasi, list(variance = variance))
+    known$variances <- list(
+      list(stats::gaussian(), quasi("constant")),
+      list(stats::binomial(), stats::quasibinomial(), quasi("mu(1-mu)")),
+      list(stats::poisson(), stats::quasipoisson(), quasi("mu")),
+      list(stats::Gamma()), list(quasi("mu^2")),
+      list(stats::inverse.gaussian()), list(quasi("mu^3"))
+    )
+  }
+  known$variances
+}
+
+# Whether `family` has the same code from the same package as `reference`, in the parts named.
+has_parts_of <- function(family, reference, parts) {
+  for (part in parts) {
+    ours <- family[[part]]
+    same <- is.function(ours) && identical(ours, reference[[part]], ignore.environment = TRUE) &&
+      identical(topenv(environment(ours)), topenv(environment(reference[[part]])))
+    if (!same) {
+      return(FALSE)
+    }
+  }
+  TRUE
+}
+
+# The value of `name` that the parts named all close over, or NULL.
+shared_parameter <- function(family, parts, name) {
+  values <- unique(lapply(family[parts], function(part) get0(name, environment(part))))
+  if (length(values) == 1L && is.numeric(values[[1]]) && length(values[[1]]) == 1L) values[[1]]
+}
+
+native_link <- function(family) {
+  parts <- c("linkinv", "mu.eta", "valideta")
+  number <- match(family$link[1], link_names)
+  if (isTRUE(number > 0L) && has_parts_of(family, stats::make.link(link_names[number]), parts)) {
+    return(c(number, 0))
+  }
+  if (has_parts_of(family, stats::power(0.25), parts)) {
+    c(length(link_names) + 1, shared_parameter(family, parts[1:2], "lambda"))
+  }
+}
+
+native_variance <- function(family) {
+  parts <- c("variance", "dev.resids", "validmu")
+  references <- known_variances()
+  for (number in seq_along(references)) {
+    if (any(vapply(references[[number]], has_parts_of, NA, family = family, parts = parts))) {
+      return(c(number, 0))
+    }
+  }
+  if (isNamespaceLoaded("MASS") && has_parts_of(family, MASS::negative.binomial(1), parts)) {
+    c(length(references) + 1, shared_parameter(family, parts[1:2], ".Theta"))
+  }
+}
+
+# The link's number and exponent and the variance's number and shape, or NULL for another family.
+native_family <- function(family) {
+  code <- c(native_link(family), native_variance(family))
+  if (length(code) == 4L) code
+}
+
+as_family <- function(family, caller) {
+  if (is.character(family) && length(family) == 1L) family <- get0(family, caller, mode = "function")
+  if (is.function(family)) family <- family()
+  parts <- c("linkfun", "linkinv", "variance", "dev.resids", "aic", "mu.eta")
+  if (!is.list(family) || is.null(family$family) || !all(vapply(family[parts], is.function, NA))) {
+    abort_input("`family` must be a family such as binomial(), its function or its name")
+  }
+  family
+}
+
+# Runs the family's own preparation, which may recode the response and the weights.
+initialise_family <- function(family, x, y, weights, offset, start, etastart, mustart) {
+  state <- list2env(parent = asNamespace("stats"), list(
+    family = family, x = x, y = y, weights = weights, offset = offset, nobs = NROW(y),
+    nvars = ncol(x), start = start, etastart = etastart, mustart = mustart, n = NULL
+  ))
+  as_input_error(eval(family$initialize, state))
+  if (!is.null(mustart)) state$mustart <- mustart
+  if (!is_number_storage(state$y) || is.factor(state$y) || length(state$y) != nrow(x)) {
+    abort_input("the response must be one numeric column for the ", family$family, " family")
+  }
+  check_finite(state$y, "the response")
+  state
+}
+
+# Whether a family accepts these linear predictors and means.
+is_valid_for <- function(family, eta, mu) {
+  (is.null(family$valideta) || isTRUE(family$valideta(eta))) &&
+    (is.null(family$validmu) || isTRUE(family$validmu(mu)))
+}

@@ -1,0 +1,189 @@
+#' Generalised linear models
+#'
+#' `gpuGlm()` equals [glm()] and `gpuGlm.fit()` equals [glm.fit()], with the same
+#' iterations, step-halving and warnings. `glm(..., method = gpuGlm.fit)` works
+#' too.
+#'
+#' The design is uploaded once. For the families and links of `stats`, and
+#' `MASS::negative.binomial()`, every iteration then runs on the device. A
+#' family with functions of your own runs those in R.
+#'
+#' The fit's `method` is `"glm.fit"`, so it needs nothing from this package once
+#' it is made. [update()] refits it with `gpuGlm()`.
+#'
+#' @param formula,family,data,weights,subset,na.action,start,etastart,mustart,offset,model,contrasts,singular.ok
+#'   As for [glm()].
+#' @param control A list for [glm.control()]. With `useSingle`, `epsilon` is
+#'   `1e-5` by default.
+#' @param method `"gpuGlm.fit"`, `"model.frame"`, or another fitting function.
+#' @param x,y For `gpuGlm()`, whether to return the model matrix and the response.
+#'   For `gpuGlm.fit()`, that matrix, which may be a [gpuMatrix()], and response.
+#' @param intercept Whether the null model has an intercept.
+#' @param ... The elements of `control`, if that is not given.
+#' @inheritParams gpuLm
+#' @return What the base R function returns.
+#' @examples
+#' fit <- gpuGlm(case ~ spontaneous + induced, binomial, infert)
+#' summary(fit)
+#' @export
+gpuGlm <- function(formula, family = stats::gaussian, data, weights, subset, na.action,
+                   start = NULL, etastart, mustart, offset, useSingle = FALSE,
+                   control = list(...), model = TRUE, method = "gpuGlm.fit", x = FALSE, y = TRUE,
+                   contrasts = NULL, ..., singular.ok = TRUE) {
+  call <- match.call()
+  family <- as_family(family, parent.frame())
+  frame <- model_frame(call, environment(), parent.frame())
+  if (identical(method, "model.frame")) {
+    return(frame)
+  }
+  terms <- attr(frame, "terms")
+  if (attr(terms, "response") == 0L) abort_input("`formula` must have a response")
+  ours <- identical(method, gpuGlm.fit) || isTRUE(is.character(method) && method %in% c("gpuGlm.fit", "glm.fit"))
+  fitter <- if (ours) function(...) gpuGlm.fit(..., useSingle = useSingle) else as_input_error(match.fun(method))
+  if (ours) control <- irls_control(control, allows_single(useSingle))
+  design <- frame_design(terms, frame, contrasts, if (x || !ours) Inf else 2e5)
+  offset <- as.vector(stats::model.offset(frame))
+  fit <- fit_with_null(fitter, design, frame, offset, family, control, start, singular.ok)
+  if (model) fit$model <- frame
+  fit$na.action <- attr(frame, "na.action")
+  if (x) fit$x <- design
+  if (!y) fit$y <- NULL
+  structure(
+    c(fit, list(
+      call = call, formula = formula, terms = terms,
+      data = if (missing(data)) environment(formula) else data, offset = offset, control = control,
+      method = if (ours) "glm.fit" else method, contrasts = attr(design, "contrasts"),
+      xlevels = stats::.getXlevels(terms, frame)
+    )),
+    class = c(fit$class, "glm", "lm")
+  )
+}
+
+# With an offset and an intercept, the null deviance takes a fit of its own.
+fit_with_null <- function(fitter, design, frame, offset, family, control, start, singular_ok) {
+  y <- stats::model.response(frame, "any")
+  if (length(dim(y)) == 1L) y <- stats::setNames(as.vector(y), rownames(y))
+  weights <- as.vector(stats::model.weights(frame))
+  intercept <- attr(attr(frame, "terms"), "intercept") > 0L
+  fit_to <- function(x, ...) {
+    fitter(x = x, y = y, weights = weights, offset = offset, family = family, control = control, intercept = intercept, ...)
+  }
+  fit <- fit_to(
+    design,
+    start = start, etastart = stats::model.extract(frame, "etastart"),
+    mustart = stats::model.extract(frame, "mustart"), singular.ok = singular_ok
+  )
+  if (length(offset) && intercept) {
+    run <- native_save_run()
+    null_fit <- fit_to(matrix(1, nrow(frame), dimnames = list(NULL, "(Intercept)")), mustart = fit$fitted.values)
+    native_restore_run(run, "")
+    if (!null_fit$converged) warn_of_null_fit()
+    fit$null.deviance <- null_fit$deviance
+  }
+  fit
+}
+
+warn_of_null_fit <- function() {
+  warn_as_stats("fitting to calculate the null deviance did not converge -- increase 'maxit'?")
+}
+
+#' @rdname gpuGlm
+#' @export
+gpuGlm.fit <- function(x, y, weights = NULL, start = NULL, etastart = NULL, mustart = NULL,
+                       offset = NULL, family = stats::gaussian(), useSingle = FALSE,
+                       control = list(), intercept = TRUE, singular.ok = TRUE) {
+  x <- as_design(x)
+  n <- nrow(x)
+  y <- if (is.factor(y)) y else check_response(y, x)
+  if (length(y) < n) abort_input("`y` must have a value for each of the ", n, " rows")
+  single <- allows_single(useSingle, x)
+  control <- irls_control(control, single)
+  family <- as_family(family, parent.frame())
+  row_names <- if (is.matrix(y)) rownames(y) else names(y)
+  if (!is.matrix(y)) names(y) <- NULL
+  data <- initialise_family(
+    family, x, y,
+    if (is.null(weights)) rep.int(1, n) else check_weights(weights, "weights", n),
+    if (is.null(offset)) rep.int(0, n) else as.vector(check_per_row(offset, "offset", n)),
+    check_start(start, x), check_per_row(etastart, "etastart", n), check_per_row(mustart, "mustart", n)
+  )
+  fit <- if (ncol(x) == 0L) {
+    fit_offset_alone(family, data)
+  } else {
+    again_on_cpu_if_needed(function() fit_by_irls(x, family, data, control, single, singular.ok))
+  }
+  new_glm_fit(fit, family, data, row_names, check_flag(intercept, "intercept"))
+}
+
+check_start <- function(start, x) {
+  if (!is.null(start) && (!is.numeric(start) || length(start) != ncol(x) || !all(is.finite(start)))) {
+    abort_input("`start` must be ", ncol(x), " finite numbers, one for each of ", toString(colnames(x, FALSE), 200))
+  }
+  start
+}
+
+fit_by_irls <- function(x, family, data, control, single, singular_ok) {
+  handle <- checked(native_irls_open(payload(x), single))
+  on.exit(native_irls_close(handle))
+  tol <- irls_tolerance(control)
+  engine <- memory_engine(handle, x, data$y, data$weights, data$offset, family, tol, singular_ok)
+  start <- if (is.null(data$etastart)) data$start
+  state <- if (!is.null(start)) {
+    engine$move(start)
+  } else {
+    engine$start_at(if (is.null(data$etastart)) as_input_error(family$linkfun(data$mustart)) else data$etastart)
+  }
+  fit <- irls(engine, state, start, control)
+  names(fit$coefficients) <- colnames(x)
+  fit$mu <- engine$get("mu")
+  warn_of_extreme_means(family, fit$mu)
+
+  last <- engine$decompose()
+  names(last$effects) <- effect_names(colnames(last$qr), last$rank, nrow(last$qr))
+  r <- diag(ncol(x))
+  top <- seq_len(min(dim(last$qr)))
+  r[top, ] <- last$qr[top, , drop = FALSE]
+  r[lower.tri(r)] <- 0
+  dimnames(r) <- list(colnames(last$qr), colnames(last$qr))
+  c(fit, list(
+    eta = engine$get("eta"), residuals = engine$get("residual"), weights = engine$get("root_weight")^2,
+    effects = last$effects, R = r, rank = last$rank,
+    qr = structure(c(last[c("qr", "rank", "qraux", "pivot")], tol = tol), class = "qr")
+  ))
+}
+
+fit_offset_alone <- function(family, data) {
+  eta <- as.double(data$offset)
+  mu <- family$linkinv(eta)
+  if (!is_valid_for(family, eta, mu)) abort_input("the offset alone is outside the family's range")
+  slope <- family$mu.eta(eta)
+  list(
+    coefficients = numeric(), eta = eta, mu = mu, residuals = (data$y - mu) / slope,
+    weights = data$weights * slope^2 / family$variance(mu),
+    deviance = sum(family$dev.resids(data$y, mu, data$weights)),
+    effects = NULL, R = NULL, qr = NULL, rank = 0, iter = 0L, converged = TRUE, boundary = TRUE
+  )
+}
+
+# Minus twice the log-likelihood. For outcomes of 0 and 1 it is the deviance, which saves dbinom.
+family_aic <- function(family, data, mu, deviance) {
+  is_binary <- has_parts_of(family, known_variances()[[2]][[1]], c("aic", "dev.resids")) &&
+    all(data$y == 0 | data$y == 1) && all(data$weights == trunc(data$weights))
+  if (is_binary) deviance else family$aic(data$y, data$n, mu, data$weights, deviance)
+}
+
+new_glm_fit <- function(fit, family, data, row_names, intercept) {
+  named <- function(values) `names<-`(values, row_names)
+  null_mean <- if (intercept) sum(data$weights * data$y) / sum(data$weights) else family$linkinv(data$offset)
+  used <- sum(data$weights != 0)
+  list(
+    coefficients = fit$coefficients, residuals = named(fit$residuals), fitted.values = named(fit$mu),
+    effects = fit$effects, R = fit$R, rank = fit$rank, qr = fit$qr, family = family,
+    linear.predictors = named(fit$eta), deviance = fit$deviance,
+    aic = family_aic(family, data, fit$mu, fit$deviance) + 2 * fit$rank,
+    null.deviance = sum(family$dev.resids(data$y, null_mean, data$weights)),
+    iter = fit$iter, weights = named(fit$weights), prior.weights = named(data$weights),
+    df.residual = used - fit$rank, df.null = used - intercept, y = named(data$y),
+    converged = fit$converged, boundary = fit$boundary
+  )
+}

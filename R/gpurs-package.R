@@ -1,0 +1,28 @@
+#' Base R's answers, computed on the GPU
+#'
+#' Put `gpu` in front of a function to get the same object sooner. Small work
+#' runs on the CPU and large work on the GPU, if there is one.
+#'
+#' @section Options:
+#' Each of the first three falls back on an environment variable.
+#'
+#' * `gpurs.device` (`GPURS_DEVICE`): `"auto"`, the default; `"cpu"`; or
+#'   `"gpu"`, which raises an error rather than use the CPU.
+#' * `gpurs.threads` (`GPURS_THREADS`): CPU threads, by default all that are
+#'   available. The BLAS has its own setting.
+#' * `gpurs.memory` (`GPURS_MEMORY`): the most bytes of GPU memory to hold in
+#'   matrices. NVIDIA's libraries take their workspaces on top of this.
+#' * `gpurs.progress`: whether work that lasts over two seconds shows a
+#'   progress bar. The default is [interactive()].
+#'
+#' @section Errors:
+#' Every error has class `gpurs_error` and one of `gpurs_error_input`,
+#' `gpurs_error_singular`, `gpurs_error_memory` and `gpurs_error_device`.
+#' Under `"auto"`, work that does not fit on the GPU moves to the CPU, and so
+#' does work that meets a GPU fault, with a warning.
+#'
+#' @useDynLib gpurs, .registration = TRUE
+#' @importFrom methods new setClass setMethod show
+#' @importFrom stats coef logLik nobs predict vcov
+#' @keywords internal
+"_PACKAGE"

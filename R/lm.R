@@ -1,0 +1,178 @@
+#' Linear models
+#'
+#' `gpuLm()` equals [lm()], and `gpuLm.fit()` equals [lm.fit()], or [lm.wfit()]
+#' when given weights. The results are ordinary R objects with a real QR
+#' decomposition, so everything that takes an `lm` takes them. Designs larger
+#' than the GPU's memory are fitted there in tiles.
+#'
+#' A row of tiny weight gets its design row times the coefficients as its
+#' fitted value, where `lm()` returns rounding noise.
+#'
+#' @param formula,data,subset,weights,na.action,model,qr,singular.ok,contrasts,offset
+#'   As for [lm()].
+#' @param method `"qr"`, or for `gpuLm()` also `"model.frame"`.
+#' @param x,y For `gpuLm()`, whether to return the model matrix and the response.
+#'   For `gpuLm.fit()`, that matrix, which may be a [gpuMatrix()], and response.
+#' @param w Weights, or `NULL`.
+#' @param useSingle Whether to factor in float32 and refine the coefficients and
+#'   residuals in float64. A design that is too ill-conditioned for this is
+#'   fitted in float64, and [gpuLastRun()] says so.
+#' @param tol The tolerance of [gpuQr()]. A design in which float32's default
+#'   would alias a column is refitted in float64 at float64's default.
+#' @param ... For `gpuLm()`, passed to `gpuLm.fit()`, which disregards others
+#'   with a warning.
+#' @return What the base R function returns.
+#' @examples
+#' fit <- gpuLm(mpg ~ wt * factor(cyl), mtcars)
+#' anova(fit)
+#' gpuLm.fit(cbind(1, cars$speed), cars$dist)$coefficients
+#' @export
+gpuLm <- function(formula, data, subset, weights, na.action, method = "qr", model = TRUE,
+                  x = FALSE, y = FALSE, qr = TRUE, singular.ok = TRUE, contrasts = NULL,
+                  useSingle = FALSE, offset, ...) {
+  call <- match.call()
+  frame <- model_frame(call, environment(), parent.frame())
+  if (identical(method, "model.frame")) {
+    return(frame)
+  }
+  terms <- attr(frame, "terms")
+  response <- numeric_response(frame)
+  weights <- check_weights(stats::model.weights(frame), "weights", nrow(frame))
+  offset <- check_per_row(stats::model.offset(frame), "offset", nrow(frame), NCOL(response))
+  if (!is.matrix(response)) offset <- as.vector(offset)
+  design <- NULL
+  if (stats::is.empty.model(terms)) {
+    fit <- empty_lm(response, weights, offset)
+  } else {
+    design <- frame_design(terms, frame, contrasts, if (x) Inf else 2e5)
+    fit <- gpuLm.fit(design, response, weights, offset, method, useSingle, singular.ok = singular.ok, ...)
+  }
+  class(fit) <- c(if (is.matrix(response)) "mlm", "lm")
+  extras <- list(
+    na.action = attr(frame, "na.action"), offset = offset, contrasts = attr(design, "contrasts"),
+    xlevels = stats::.getXlevels(terms, frame), call = call, terms = terms,
+    model = if (model) frame, x = if (x) design, y = if (y) response
+  )
+  for (name in names(extras)) fit[[name]] <- extras[[name]]
+  if (!qr) fit$qr <- NULL
+  fit
+}
+
+numeric_response <- function(frame) {
+  if (attr(attr(frame, "terms"), "response") == 0L) abort_input("`formula` must have a response")
+  if (is.factor(frame[[1]]) || !is_number_storage(frame[[1]])) {
+    abort_input("the response must be numeric, not of class ", class(frame[[1]])[1])
+  }
+  stats::model.response(frame, "numeric")
+}
+
+empty_lm <- function(y, weights, offset) {
+  list(
+    coefficients = if (is.matrix(y)) matrix(NA_real_, 0, ncol(y)) else numeric(),
+    residuals = if (is.null(offset)) y else y - offset,
+    fitted.values = if (is.null(offset)) 0 * y else offset,
+    weights = weights, rank = 0L,
+    df.residual = if (is.null(weights)) NROW(y) else sum(weights != 0)
+  )
+}
+
+#' @rdname gpuLm
+#' @export
+gpuLm.defaultTol <- function(useSingle = FALSE) if (allows_single(useSingle)) 1e-4 else 1e-7
+
+#' @rdname gpuLm
+#' @export
+gpuLm.fit <- function(x, y, w = NULL, offset = NULL, method = "qr", useSingle = FALSE,
+                      tol = gpuLm.defaultTol(useSingle), singular.ok = TRUE, ...) {
+  x <- as_design(x)
+  y <- check_response(y, x)
+  w <- check_weights(w, "w", nrow(x))
+  offset <- check_per_row(offset, "offset", nrow(x), NCOL(y))
+  if (!identical(method, "qr")) warn("`method` must be \"qr\", which is used instead")
+  chkDots(...)
+  if (!is.null(offset)) y <- y - if (NCOL(offset) == 1L) as.vector(offset) else offset
+  rows <- if (!is.null(w) && min(w) == 0) which(w > 0)
+  if (ncol(x) == 0L || identical(rows, integer())) {
+    return(fit_of_nothing(x, y, w))
+  }
+  # Whatever float32's tolerance would alias is beyond float32, and so is judged in float64.
+  tol <- if (missing(tol)) gpuLm.defaultTol() else check_number(tol, "tol")
+  fit <- least_squares(x, y, tol, allows_single(useSingle, x), rows, if (!is.null(w)) sqrt(w))
+  if (fit$rank < ncol(x) && !check_flag(singular.ok, "singular.ok")) abort_aliased(x, fit$coefficients[, 1])
+  attributes(fit$qr) <- pivoted_attributes(x, fit$pivot, rows)
+  new_lm_fit(fit, x, y, w, rows, offset, tol)
+}
+
+check_response <- function(y, x) {
+  y <- on_host(as_numbers(y, "y"))
+  if (nrow(x) == 0L) abort_input("there are no complete rows to fit")
+  if (NROW(y) != nrow(x) || NCOL(y) == 0L) {
+    abort_input("`x` is ", describe_shape(x), " and `y` is ", describe_shape(y), ", which do not conform")
+  }
+  if (NCOL(y) == 1L) drop(y) else y
+}
+
+abort_aliased <- function(x, coefficients) {
+  names <- colnames(x, do.NULL = FALSE, prefix = "x")[is.na(coefficients)]
+  abort("singular", "singular fit encountered: aliased columns ", toString(names, 200))
+}
+
+fit_of_nothing <- function(x, y, w) {
+  if (is.null(w)) {
+    return(list(coefficients = numeric(), residuals = y, fitted.values = 0 * y, rank = 0, df.residual = length(y)))
+  }
+  if (ncol(x) > 0L) y <- w <- numeric()
+  list(
+    coefficients = rep(NA_real_, ncol(x)), residuals = y, fitted.values = 0 * y, weights = w,
+    rank = 0L, df.residual = length(y)
+  )
+}
+
+effect_names <- function(pivoted_names, rank, n) {
+  names <- character(n)
+  if (!is.null(pivoted_names)) names[seq_len(rank)] <- pivoted_names[seq_len(rank)]
+  names
+}
+
+new_lm_fit <- function(fit, x, y, w, rows, offset, tol) {
+  n <- nrow(fit$qr)
+  names <- colnames(x, do.NULL = FALSE, prefix = "x")
+  coefficients <- fit$coefficients
+  effects <- fit$effects
+  residuals <- if (is.null(w)) fit$residuals else unweighted_residuals(fit, x, y, w, rows)
+  attributes(residuals) <- attributes(y)
+  if (is.null(rows)) attributes(effects) <- attributes(y)
+  if (is.matrix(y)) {
+    dim(effects) <- c(n, ncol(y))
+    dimnames(coefficients) <- list(names, colnames(y))
+    dimnames(effects) <- list(effect_names(names[fit$pivot], fit$rank, n), colnames(y))
+  } else {
+    coefficients <- stats::setNames(coefficients[, 1], names)
+    names(effects) <- effect_names(names[fit$pivot], fit$rank, n)
+  }
+  fitted <- y - residuals
+  if (!is.null(offset)) fitted <- fitted + if (NCOL(offset) == 1L) as.vector(offset) else offset
+  decomposition <- list(qr = fit$qr, qraux = fit$qraux, pivot = fit$pivot, tol = tol, rank = fit$rank)
+  c(
+    list(coefficients = coefficients, residuals = residuals),
+    if (is.null(w)) {
+      list(effects = effects, rank = fit$rank, fitted.values = fitted)
+    } else {
+      list(fitted.values = fitted, effects = effects, weights = w, rank = fit$rank)
+    },
+    list(assign = attr(x, "assign"), qr = structure(decomposition, class = "qr"), df.residual = n - fit$rank)
+  )
+}
+
+# Dividing by a tiny weight would magnify rounding errors, so such rows are predicted instead.
+unweighted_residuals <- function(fit, x, y, w, rows) {
+  if (is.null(rows)) rows <- TRUE
+  residuals <- matrix(0, length(w), NCOL(y))
+  residuals[rows, ] <- fit$residuals / sqrt(w[rows])
+  light <- which(w <= 1e-8 * max(w))
+  for (k in seq_len(if (length(light)) NCOL(y) else 0L)) {
+    observed <- .subset(y, light + (k - 1) * length(w))
+    residuals[light, k] <- observed - linear_predictor(x, fit$coefficients[, k])[light]
+  }
+  residuals
+}

@@ -1,0 +1,66 @@
+#' Least squares from matrices
+#'
+#' Equals [lsfit()], so [ls.print()] and [ls.diag()] take the result. As there,
+#' the coefficients of a collinear design are in pivoted order.
+#'
+#' @param x,y,wt,intercept,yname As for [lsfit()].
+#' @param tolerance The `tol` of [gpuLm.fit()].
+#' @inheritParams gpuLm
+#' @return What `lsfit()` returns.
+#' @examples
+#' ls.print(gpuLsfit(stack.x, stack.loss))
+#' @export
+gpuLsfit <- function(x, y, wt = NULL, intercept = TRUE, useSingle = FALSE,
+                     tolerance = gpuLm.defaultTol(useSingle), yname = NULL) {
+  x <- as_number_matrix(x, "x")
+  y <- on_host(as_number_matrix(y, "y"))
+  check_response(y, x)
+  tol <- if (missing(tolerance)) gpuLm.defaultTol() else check_number(tolerance, "tolerance")
+  if (is.null(yname) && ncol(y) > 1L) yname <- paste0("Y", seq_len(ncol(y)))
+  complete <- complete_rows(x, y, wt)
+  design <- matrix_design(if (all(complete)) x else x[complete, , drop = FALSE], intercept)
+  if (nrow(design) < ncol(design)) {
+    abort_input("there are only ", nrow(design), " complete rows for ", ncol(design), " columns")
+  }
+  response <- y[complete, , drop = FALSE]
+  w <- check_weights(wt[complete], "wt", nrow(design))
+  fit <- least_squares(design, response, tol, allows_single(useSingle, x), scale = if (!is.null(w)) sqrt(w))
+
+  residuals <- matrix(NA_real_, nrow(y), ncol(y), dimnames = if (!is.null(yname)) list(NULL, yname))
+  residuals[complete, ] <- if (is.null(w)) fit$residuals else unweighted_residuals(fit, design, response, w, NULL)
+  coefficients <- fit$coefficients[fit$pivot, , drop = FALSE]
+  coefficients[is.na(coefficients)] <- 0
+  dimnames(coefficients) <- list(colnames(design), yname)
+  collinear <- fit$rank < ncol(design)
+  if (collinear) warn(gettext("'X' matrix was collinear", domain = "R-stats"))
+  dimnames(fit$qr) <- list(if (!collinear) rownames(design), colnames(design)[fit$pivot])
+  qt <- matrix(fit$effects, ncol = ncol(y), dimnames = list(rownames(response), yname))
+  decomposition <- list(qt = drop(qt), qr = fit$qr, qraux = fit$qraux, rank = fit$rank, pivot = fit$pivot, tol = tol)
+  c(
+    list(
+      coefficients = if (is.null(yname)) coefficients[, 1] else coefficients,
+      residuals = if (is.null(yname)) drop(residuals) else residuals
+    ),
+    if (!is.null(wt)) list(wt = replace(rep(NA, nrow(y)), complete, w)),
+    list(intercept = intercept, qr = structure(decomposition, class = "qr"))
+  )
+}
+
+complete_rows <- function(x, y, wt) {
+  if (!is.null(wt) && (!is.numeric(wt) || length(wt) != nrow(y))) {
+    abort_input("`wt` must be numeric, with a value for each of the ", nrow(y), " rows")
+  }
+  complete <- stats::complete.cases(y, wt, if (!is_finite_throughout(x)) on_host(x))
+  dropped <- sum(!complete)
+  if (dropped > 0L) warn(dropped, " missing value", if (dropped > 1L) "s", " deleted")
+  complete
+}
+
+# The columns of `x` under lsfit's names, after a column of ones if one is wanted.
+matrix_design <- function(x, intercept) {
+  intercept <- check_flag(intercept, "intercept")
+  names <- colnames(x)
+  if (is.null(names)) names <- if (ncol(x) == 1L) "X" else sprintf("X%d", seq_len(ncol(x)))
+  columns <- lapply(seq_len(ncol(x)), function(column) list(list(payload(x), column)))
+  new_design(nrow(x), c(if (intercept) list(list()), columns), rownames(x), c(if (intercept) "Intercept", names))
+}

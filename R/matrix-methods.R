@@ -1,0 +1,166 @@
+#' @include matrix.R
+NULL
+
+# In the order of resident.cu.
+device_operators <- c("+", "-", "*", "/", "^")
+device_functions <- c(
+  "abs", "sign", "sqrt", "floor", "ceiling", "trunc", "exp", "expm1", "log", "log1p", "log2",
+  "log10", "cos", "sin", "tan", "acos", "asin", "atan", "cosh", "sinh", "tanh"
+)
+
+# Applies a base R function to the values. A matrix of doubles becomes a gpuMatrix again.
+through_host <- function(name, arguments, single) {
+  result <- do.call(name, lapply(arguments, on_host), envir = baseenv())
+  if (is.matrix(result) && is.double(result)) gpuMatrix(result, single) else result
+}
+
+#' @export
+Ops.gpuMatrix <- function(e1, e2) {
+  operator <- .Generic # nolint: object_usage_linter.
+  if (missing(e2)) {
+    return(switch(operator, "-" = e1 * -1, "+" = e1, !as.matrix(e1)))
+  }
+  e1 <- as_numbers(e1, "e1")
+  e2 <- as_numbers(e2, "e2")
+  shape <- recycled_shape(e1, e2)
+  single <- allows_single(FALSE, e1, e2)
+  number <- match(operator, device_operators)
+  fits <- min(length(e1), length(e2)) > 0L && prod(shape) %% min(length(e1), length(e2)) == 0
+  values <- if (fits && !is.na(number)) checked(native_arithmetic(number, payload(e1), payload(e2), shape))
+  if (is.null(values)) {
+    return(through_host(operator, list(e1, e2), single))
+  }
+  new_gpu_matrix(values, if (length(dimnames(e1)) == 2L) dimnames(e1) else if (length(dim(e2)) == 2L) dimnames(e2), single)
+}
+
+recycled_shape <- function(e1, e2) {
+  shape <- if (isS4(e1)) dim(e1) else dim(e2)
+  conforms <- function(x) if (length(dim(x)) == 2L) all(dim(x) == shape) else length(x) <= max(prod(shape), 1)
+  if (!conforms(e1) || !conforms(e2)) {
+    abort_input("operands that are ", describe_shape(e1), " and ", describe_shape(e2), " do not conform")
+  }
+  shape
+}
+
+#' @export
+Math.gpuMatrix <- function(x, ...) {
+  name <- .Generic # nolint: object_usage_linter.
+  number <- match(name, device_functions)
+  result <- if (!is.na(number) && ...length() == 0L && length(x)) checked(native_mathematics(number, x@values))
+  if (is.null(result)) {
+    return(through_host(name, list(x, ...), x@single))
+  }
+  if (result$made_nan) warn(gettext("NaNs produced", domain = "R"))
+  new_gpu_matrix(result$values, x@labels, x@single)
+}
+
+#' @export
+Summary.gpuMatrix <- function(..., na.rm = FALSE) {
+  name <- .Generic # nolint: object_usage_linter.
+  reduce <- function(x) if (name == "sum" && is_gpu_matrix(x)) sum(margin_sums(x, "colSums", na.rm)) else on_host(x)
+  do.call(name, c(lapply(list(...), reduce), na.rm = na.rm), envir = baseenv())
+}
+
+#' @export
+mean.gpuMatrix <- function(x, ...) if (...length()) mean(as.matrix(x), ...) else sum(x) / length(x)
+
+#' @export
+t.gpuMatrix <- function(x) {
+  values <- if (length(x)) checked(native_transpose(x@values))
+  new_gpu_matrix(if (is.null(values)) t(x@values) else values, rev(x@labels), x@single)
+}
+
+#' @export
+solve.gpuMatrix <- function(a, b = NULL, tol = NULL, ...) gpuSolve(a, b, tol)
+
+#' @export
+chol.gpuMatrix <- function(x, pivot = FALSE, ...) {
+  if (check_flag(pivot, "pivot")) {
+    return(chol(as.matrix(x), pivot = TRUE, ...))
+  }
+  if (nrow(x) != ncol(x) || nrow(x) == 0L) abort_input("`x` must be square, but is ", describe_shape(x))
+  new_gpu_matrix(checked(native_cholesky(x@values)), x@labels, x@single)
+}
+
+# `name` is that of the base R function.
+margin_sums <- function(x, name, skip_na) {
+  of_rows <- startsWith(name, "row")
+  skip_na <- check_flag(skip_na, "na.rm")
+  sums <- if (length(x)) checked(native_sums(x@values, of_rows, endsWith(name, "Means"), skip_na))
+  if (is.null(sums)) sums <- get(name, baseenv())(x@values, skip_na)
+  names(sums) <- x@labels[[2L - of_rows]]
+  sums
+}
+
+#' Products and sums of a gpuMatrix
+#'
+#' These base R functions dispatch on S4 classes only. See [gpuMatrix()].
+#'
+#' @param x,y A [gpuMatrix()], and for products anything that [gpuMatMult()]
+#'   takes.
+#' @param na.rm Whether to leave out missing values.
+#' @param dims,... Not used.
+#' @return A `gpuMatrix` for products, and a vector for sums and means.
+#' @name gpuMatrix-methods
+#' @keywords internal
+NULL
+
+#' @rdname gpuMatrix-methods
+#' @export
+setMethod("%*%", c("gpuMatrix", "ANY"), function(x, y) gpuMatMult(x, y))
+
+#' @rdname gpuMatrix-methods
+#' @export
+setMethod("%*%", c("ANY", "gpuMatrix"), function(x, y) gpuMatMult(x, y))
+
+#' @rdname gpuMatrix-methods
+#' @export
+setMethod("%*%", c("gpuMatrix", "gpuMatrix"), function(x, y) gpuMatMult(x, y))
+
+#' @rdname gpuMatrix-methods
+#' @export
+setMethod("crossprod", c("gpuMatrix", "ANY"), function(x, y = NULL, ...) gpuCrossprod(x, y))
+
+#' @rdname gpuMatrix-methods
+#' @export
+setMethod("crossprod", c("ANY", "gpuMatrix"), function(x, y = NULL, ...) gpuCrossprod(x, y))
+
+#' @rdname gpuMatrix-methods
+#' @export
+setMethod("crossprod", c("gpuMatrix", "gpuMatrix"), function(x, y = NULL, ...) gpuCrossprod(x, y))
+
+#' @rdname gpuMatrix-methods
+#' @export
+setMethod("tcrossprod", c("gpuMatrix", "ANY"), function(x, y = NULL, ...) gpuTcrossprod(x, y))
+
+#' @rdname gpuMatrix-methods
+#' @export
+setMethod("tcrossprod", c("ANY", "gpuMatrix"), function(x, y = NULL, ...) gpuTcrossprod(x, y))
+
+#' @rdname gpuMatrix-methods
+#' @export
+setMethod("tcrossprod", c("gpuMatrix", "gpuMatrix"), function(x, y = NULL, ...) gpuTcrossprod(x, y))
+
+#' @rdname gpuMatrix-methods
+#' @export
+setMethod("colSums", "gpuMatrix", function(x, na.rm = FALSE, dims = 1, ...) {
+  margin_sums(x, "colSums", na.rm)
+})
+
+#' @rdname gpuMatrix-methods
+#' @export
+setMethod("rowSums", "gpuMatrix", function(x, na.rm = FALSE, dims = 1, ...) {
+  margin_sums(x, "rowSums", na.rm)
+})
+
+#' @rdname gpuMatrix-methods
+#' @export
+setMethod("colMeans", "gpuMatrix", function(x, na.rm = FALSE, dims = 1, ...) {
+  margin_sums(x, "colMeans", na.rm)
+})
+
+#' @rdname gpuMatrix-methods
+#' @export
+setMethod("rowMeans", "gpuMatrix", function(x, na.rm = FALSE, dims = 1, ...) {
+  margin_sums(x, "rowMeans", na.rm)
+})

@@ -1,0 +1,97 @@
+#' Matrix products
+#'
+#' `gpuMatMult(a, b)` equals `a %*% b`, and the next two equal [crossprod()]
+#' and [tcrossprod()]. `cpuMatMult()` is `gpuMatMult()` kept on the CPU.
+#' Products too large for the GPU's memory run there in tiles.
+#'
+#' @param a,b Numeric matrices, vectors, data frames or [gpuMatrix()] objects.
+#'   Complex input is handed to base R.
+#' @param useSingle Whether float32 may be used where it is faster, which gives
+#'   about seven significant digits.
+#' @return A matrix, or a [gpuMatrix()] if an operand is one.
+#' @examples
+#' x <- as.matrix(mtcars)
+#' all.equal(gpuCrossprod(x), crossprod(x))
+#' gpuMatMult(matrix(1:6, 3), 1:2)
+#' @export
+gpuMatMult <- function(a, b, useSingle = FALSE) {
+  product(a, FALSE, as_numbers(b, "b", complex = TRUE), FALSE, useSingle)
+}
+
+#' @rdname gpuMatMult
+#' @export
+gpuCrossprod <- function(a, b = NULL, useSingle = FALSE) {
+  product(a, TRUE, if (!is.null(b)) as_numbers(b, "b", complex = TRUE), FALSE, useSingle)
+}
+
+#' @rdname gpuMatMult
+#' @export
+gpuTcrossprod <- function(a, b = NULL, useSingle = FALSE) {
+  product(a, FALSE, if (!is.null(b)) as_numbers(b, "b", complex = TRUE), TRUE, useSingle)
+}
+
+#' @rdname gpuMatMult
+#' @export
+cpuMatMult <- function(a, b, useSingle = FALSE) {
+  force(a)
+  force(b)
+  old <- options(gpurs.device = "cpu")
+  on.exit(options(old))
+  gpuMatMult(a, b, useSingle)
+}
+
+# `ta` and `tb` say which operands are transposed. Without `b`, `a` stands on both sides.
+product <- function(a, ta, b, tb, single) {
+  a <- as_numbers(a, "a", complex = TRUE)
+  right <- if (is.null(b)) a else b
+  sizes <- product_sizes(a, ta, right, tb)
+  if (is.complex(a) || is.complex(b)) {
+    in_base <- if (ta) base::crossprod else if (tb) base::tcrossprod else base::`%*%`
+    return(in_base(on_host(a), on_host(right)))
+  }
+  single <- allows_single(single, a, b)
+  resident <- isS4(a) || isS4(b)
+  result <- checked(native_product(payload(a), ta, payload(b), tb, sizes, single, resident))
+  names <- joined_dimnames(a, 1L + ta, right, 2L - tb)
+  if (resident) {
+    return(new_gpu_matrix(result, names, single))
+  }
+  if (!is.null(names)) dimnames(result) <- names
+  result
+}
+
+# The rows of the result, the inner dimension and the columns. A vector is taken along the inner
+# dimension if that fits and across it otherwise, except that `tcrossprod` prefers the outer product.
+product_sizes <- function(a, ta, b, tb) {
+  left <- dim(a)
+  right <- dim(b)
+  vectors <- c(length(left) != 2L, length(right) != 2L)
+  if (ta) left <- left[2:1]
+  if (tb) right <- right[2:1]
+  if (all(vectors)) {
+    inner <- length(a) == length(b) && !tb
+    if (inner || tb || length(a) == 1L || length(b) == 1L) {
+      return(if (inner) c(1L, length(a), 1L) else c(length(a), 1L, length(b)))
+    }
+  } else {
+    if (vectors[1]) left <- if (length(a) == right[1]) c(1L, length(a)) else c(length(a), 1L)
+    if (vectors[2]) right <- if (length(b) == left[2]) c(length(b), 1L) else c(1L, length(b))
+    if (left[2] == right[1]) {
+      return(c(left, right[2]))
+    }
+  }
+  abort_input("`a` is ", describe_shape(a), " and `b` is ", describe_shape(b), ", which do not conform")
+}
+
+# Dimnames from one margin of `a` and one of `b`, or NULL if neither has any.
+joined_dimnames <- function(a, a_margin, b, b_margin) {
+  rows <- dimnames(a)
+  cols <- dimnames(b)
+  if (length(rows) != 2L && length(cols) != 2L) {
+    return(NULL)
+  }
+  c(
+    if (length(rows) == 2L) rows[a_margin] else list(NULL),
+    if (length(cols) == 2L) cols[b_margin] else list(NULL)
+  )
+}

@@ -1,0 +1,65 @@
+#' Solve a linear system or invert a matrix
+#'
+#' For square `x` this equals [solve()]. For tall `x` it gives the
+#' least-squares solution as [qr.solve()] does, or the pseudo-inverse without
+#' `y`.
+#'
+#' @param x A square or tall matrix.
+#' @param y A vector or matrix of right-hand sides, or `NULL` for the inverse.
+#' @param tol For square `x`, the least reciprocal condition number, by default
+#'   `.Machine$double.eps`. For tall `x`, the tolerance of [gpuQr()].
+#' @param useSingle Whether float32 may be used. A system that is too
+#'   ill-conditioned for it is solved in float64.
+#' @return A vector if `y` is one, and otherwise a matrix, or a [gpuMatrix()]
+#'   if an argument is one. A singular `x` raises `gpurs_error_singular`.
+#' @examples
+#' gpuSolve(cov(trees))
+#' gpuSolve(cbind(1, cars$speed), cars$dist)
+#' @export
+gpuSolve <- function(x, y = NULL, tol = NULL, useSingle = FALSE) {
+  x <- as_number_matrix(x, "x", complex = TRUE)
+  if (!is.null(y)) y <- as_numbers(y, "y", complex = TRUE)
+  check_system(x, y)
+  square <- nrow(x) == ncol(x)
+  tol <- if (!is.null(tol)) check_number(tol, "tol") else if (square) .Machine$double.eps else 1e-7
+  if (is.complex(x) || is.complex(y)) {
+    return(qr.solve(on_host(x), if (is.null(y)) diag(nrow(x)) else on_host(y), tol))
+  }
+  single <- allows_single(useSingle, x, y)
+  resident <- (isS4(x) || isS4(y)) && (is.null(y) || length(dim(y)) == 2L)
+  result <- if (square) {
+    checked(native_solve(payload(x), payload(y), tol, single, resident))
+  } else {
+    solve_tall(x, y, tol, single, resident)
+  }
+  if (!is.null(y) && length(dim(y)) != 2L) {
+    dim(result) <- NULL
+    names(result) <- colnames(x)
+    return(result)
+  }
+  names <- list(colnames(x), if (is.null(y)) rownames(x) else colnames(y))
+  if (!any(lengths(names))) names <- NULL
+  if (resident) {
+    return(new_gpu_matrix(result, names, single))
+  }
+  dimnames(result) <- names
+  result
+}
+
+check_system <- function(x, y) {
+  if (ncol(x) == 0L || nrow(x) < ncol(x)) {
+    abort_input("`x` must be square or tall, with at least one column, but is ", describe_shape(x))
+  }
+  if (!is.null(y) && NROW(y) != nrow(x)) {
+    abort_input("`x` is ", describe_shape(x), " and `y` is ", describe_shape(y), ", which do not conform")
+  }
+}
+
+solve_tall <- function(x, y, tol, single, resident) {
+  if (is.null(y)) {
+    return(checked(native_pseudo_inverse(payload(x), tol, single, resident), colnames(x)))
+  }
+  fit <- least_squares(x, y, tol, single, detailed = FALSE)
+  if (fit$rank < ncol(x)) abort("singular", "`x` has rank ", fit$rank, " but ", ncol(x), " columns")
+  fit$coefficients
+}

@@ -1,0 +1,40 @@
+// Shared by every kernel file. REAL (float or double) and VARIANT come from the compiler's options.
+
+typedef REAL Real;
+typedef long long Index;
+
+#define KERNEL extern "C" __global__
+#define THREADS 256
+#define WHOLE_WARP 0xffffffffu
+#define INF __longlong_as_double(0x7ff0000000000000LL)
+// R's NA is the NaN whose low word is 1954.
+#define NA __longlong_as_double(0x7ff80000000007a2LL)
+
+// A column-major view, laid out as `Block` in block.rs. One without rows is an absent argument.
+template <class T> struct Block {
+  T *start;
+  Index rows, cols, stride;
+  __device__ T &operator()(Index row, Index col = 0) const { return start[row + col * stride]; }
+};
+
+// Loops that share their items among all the threads of the grid.
+#define EACH(item, count)                                                                \
+  for (Index item = blockIdx.x * (Index)blockDim.x + threadIdx.x; item < (count);        \
+       item += gridDim.x * (Index)blockDim.x)
+#define EACH_CELL(row, col, block)                                                       \
+  for (Index col = blockIdx.y; col < (block).cols; col += gridDim.y) EACH(row, (block).rows)
+
+// The sum of one value from each of a block's THREADS threads, added in a fixed order.
+__device__ inline double block_sum(double value) {
+  __shared__ double of_warp[THREADS / 32];
+  for (int step = 16; step > 0; step /= 2) value += __shfl_xor_sync(WHOLE_WARP, value, step);
+  __syncthreads();
+  if (threadIdx.x % 32 == 0) of_warp[threadIdx.x / 32] = value;
+  __syncthreads();
+  double sum = 0;
+  for (int warp = 0; warp < THREADS / 32; warp++) sum += of_warp[warp];
+  return sum;
+}
+
+// In a condensed matrix of n points, the distance of i and j > i is at `row_offset(i, n) + j`.
+__device__ inline Index row_offset(Index i, Index n) { return i * (2 * n - i - 3) / 2 - 1; }

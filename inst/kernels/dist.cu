@@ -1,0 +1,21 @@
+// Distances from the points `first..last` to all later ones, in condensed order from `out[0]`.
+// A block owns a 64 x 64 tile of pairs, and a thread 4 x 4 of them.
+KERNEL void __launch_bounds__(THREADS)
+    distances(Block<Real> points, Index first, Index last, double power, Block<Real> out) {
+  Index i0 = first + 64 * (Index)blockIdx.y, j0 = first + 64 * (Index)blockIdx.x, n = points.rows;
+  if (j0 < i0) return;
+  Distance pairs[4][4];
+  add_tile<4>(pairs, points, i0, points, j0, (Real)power);
+  Index origin = row_offset(first, n) + first + 1;
+#pragma unroll
+  for (int a = 0; a < 4; a++) {
+    Index i = i0 + tile_place<Real>(threadIdx.x / 16, a);
+#pragma unroll
+    for (int b = 0; b < 4; b++) {
+      Index j = j0 + tile_place<Real>(threadIdx.x % 16, b);
+      if (i < last && i < j && j < n) {
+        out(row_offset(i, n) + j - origin) = pairs[a][b].finish(points.cols, power);
+      }
+    }
+  }
+}

@@ -1,0 +1,64 @@
+// Copies and rearrangements of dense matrices. A thread owns cells, unless a kernel says otherwise.
+
+// Picks rows and columns of a resident matrix, scales the rows, and converts to working precision.
+KERNEL void gather(Block<double> from, Block<unsigned> rows, Block<unsigned> cols,
+                   Block<double> scale, Block<Real> to) {
+  EACH_CELL(row, col, to) {
+    Index source = rows.rows ? rows(row) : row;
+    double value = from(source, cols.rows ? cols(col) : col);
+    to(row, col) = scale.rows ? value * scale(source) : value;
+  }
+}
+
+KERNEL void widen(Block<Real> from, Block<double> to) {
+  EACH_CELL(row, col, to) to(row, col) = from(row, col);
+}
+
+KERNEL void fill(double diagonal, Index shift, Block<Real> to) {
+  EACH_CELL(row, col, to) to(row, col) = row == col + shift ? diagonal : 0;
+}
+
+KERNEL void take_rows(Block<Real> from, Block<unsigned> rows, Block<Real> to) {
+  EACH_CELL(row, col, to) to(row, col) = from(rows(row), col);
+}
+
+KERNEL void put_rows(Block<Real> from, Block<unsigned> rows, Block<Real> to) {
+  EACH_CELL(row, col, from) to(rows(row), col) = from(row, col);
+}
+
+// Multiplies what lies under each column's diagonal by its factor. A factor of zero clears it.
+KERNEL void scale_below(Block<double> factors, Block<Real> a) {
+  EACH_CELL(row, col, a) {
+    if (row > col) a(row, col) = factors(col) == 0 ? 0 : a(row, col) * factors(col);
+  }
+}
+
+// Writes the transpose, or only its part under the diagonal. A block owns 32 x 32 tiles.
+KERNEL void transpose(Block<Real> from, int lower_only, Block<Real> to) {
+  __shared__ Real tile[32][33];
+  Index down = (to.rows + 31) / 32, tiles = down * ((to.cols + 31) / 32);
+  int x = threadIdx.x % 32;
+  for (Index t = blockIdx.x; t < tiles; t += gridDim.x) {
+    Index row0 = t % down * 32, col0 = t / down * 32;
+    if (lower_only && row0 < col0) continue;
+    for (int y = threadIdx.x / 32; y < 32; y += THREADS / 32) {
+      if (col0 + x < to.cols && row0 + y < to.rows) tile[y][x] = from(col0 + x, row0 + y);
+    }
+    __syncthreads();
+    for (int y = threadIdx.x / 32; y < 32; y += THREADS / 32) {
+      Index row = row0 + x, col = col0 + y;
+      if (row < to.rows && col < to.cols && (!lower_only || row > col)) to(row, col) = tile[x][y];
+    }
+    __syncthreads();
+  }
+}
+
+// Sums of absolute values. Block (x, y) owns every gridDim.x-th run of rows in its columns.
+KERNEL void absolute_sums(Block<Real> a, Block<double> sums) {
+  for (Index col = blockIdx.y; col < a.cols; col += gridDim.y) {
+    double sum = 0;
+    EACH(row, a.rows) sum += fabs(a(row, col));
+    sum = block_sum(sum);
+    if (threadIdx.x == 0) sums(blockIdx.x, col) = sum;
+  }
+}

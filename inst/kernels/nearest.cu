@@ -1,0 +1,149 @@
+// The nearest neighbours of query points among all points, with no distance matrix.
+//
+// A tile gives each pair a lower bound. Only pairs whose bound could enter a query's list are then
+// measured exactly, so the lists are those of an exhaustive float64 search. VARIANT 12 ranks by
+// squared Euclidean distance, weighted for Ward if sizes are given, and bounds it by float32 dot
+// products. For the other variants, those of metric.cuh, the bound is the distance itself.
+
+#define NEIGHBOURS 8
+constexpr bool SQUARED = VARIANT == 12;
+
+#if VARIANT == 12
+typedef float Coordinate;
+constexpr int SIDE = 8;
+struct Pair {
+  float dot = 0;
+  __device__ void add(float x, float y, float) { dot = fmaf(x, y, dot); }
+};
+#else
+typedef double Coordinate;
+constexpr int SIDE = 4;
+typedef Distance Pair;
+#endif
+constexpr int WIDTH = 16 * SIDE;
+
+// Lays the chosen columns of `points` out as rows for the tiles. For SQUARED they are centred and
+// scaled, and `norms` gets squared lengths, lowered by more than float32 can get a distance wrong.
+KERNEL void pack(Block<double> points, Block<unsigned> chosen, Block<double> centre, double scale,
+                 Block<Coordinate> packed, Block<float> norms) {
+  EACH(row, packed.rows) {
+    double norm = 0;
+    for (Index k = 0; k < packed.cols; k++) {
+      double value = points(k, chosen.rows ? chosen(row) : row);
+      if (SQUARED) value = (value - centre(k)) * scale;
+      packed(row, k) = value;
+      norm += value * value;
+    }
+    // A point too far out for float32 gets a NaN, which lets all of its pairs pass.
+    norms(row) = norm < 1e36 ? norm * (1 - (packed.cols + 16) * 2.4e-7) - 1e-30 : NA;
+  }
+}
+
+// What pairs are ranked by, as `Points::key` computes it. A missing distance ranks first, as -1.
+__device__ inline double exact_key(Block<double> points, Block<unsigned> sizes, Index a, Index b,
+                                   double power) {
+  const double *x = &points(0, a), *y = &points(0, b);
+  if (!SQUARED) {
+    Distance pair;
+    for (Index k = 0; k < points.rows; k++) pair.add(x[k], y[k], power);
+    double distance = pair.finish(points.rows, power);
+    return isfinite(distance) ? distance : -1;
+  }
+  double sum = 0;
+#pragma unroll 8
+  for (Index k = 0; k < points.rows; k++) sum += (x[k] - y[k]) * (x[k] - y[k]);
+  if (!sizes.rows) return sum;
+  double sa = sizes(a), sb = sizes(b);
+  return 2 * sa * sb / (sa + sb) * sum;
+}
+
+// Block (x, y) owns WIDTH queries and every gridDim.y-th tile of candidates; its thread t keeps the
+// list of query t. Tiles are visited `hop` apart, since on sorted data each tile in turn would beat
+// the last. Points of the query's own group are passed over.
+KERNEL void __launch_bounds__(THREADS, 2)
+    nearest(Block<double> points, Block<unsigned> sizes, Block<unsigned> groups,
+            Block<unsigned> chosen, Block<Coordinate> queries, Block<float> query_norms,
+            Block<Coordinate> candidates, Block<float> norms, double scale, double power,
+            Index first_query, Index hop, Block<double> keys, Block<unsigned> found) {
+  __shared__ double list_key[NEIGHBOURS][WIDTH];
+  __shared__ unsigned list_point[NEIGHBOURS][WIDTH], passed[WIDTH / 32][WIDTH];
+  // A pair passes if its squared distance may be under `limit * (half of the sum of 1 / size)`.
+  __shared__ Coordinate limit[WIDTH];
+  __shared__ float norm[2][WIDTH], half_inverse[2][WIDTH];
+  __shared__ unsigned group[2][WIDTH];
+
+  int t = threadIdx.x;
+  Index q0 = first_query + blockIdx.x * (Index)WIDTH, n = candidates.rows;
+  bool owner = t < WIDTH && q0 + t < queries.rows;
+  unsigned me = owner ? chosen(q0 + t) : 0;
+  if (t < WIDTH) {
+    for (int k = 0; k < NEIGHBOURS; k++) list_key[k][t] = INF, list_point[k][t] = ~0u;
+    for (int word = 0; word < WIDTH / 32; word++) passed[word][t] = 0;
+    limit[t] = owner ? INF : -INF;
+    norm[0][t] = owner ? query_norms(q0 + t) : 0;
+    half_inverse[0][t] = sizes.rows ? 0.5f / sizes(me) : 0.5f;
+    group[0][t] = groups.rows ? groups(me) : me;
+  }
+
+  Index tiles = (n + WIDTH - 1) / WIDTH;
+  for (Index visit = blockIdx.y; visit < tiles; visit += gridDim.y) {
+    Index c0 = visit * hop % tiles * WIDTH;
+    if (t >= THREADS - WIDTH) {
+      int place = t - (THREADS - WIDTH);
+      unsigned point = min(c0 + place, n - 1);
+      norm[1][place] = norms(point);
+      half_inverse[1][place] = sizes.rows ? 0.5f / sizes(point) : 0.5f;
+      group[1][place] = groups.rows ? groups(point) : point;
+    }
+    Pair pairs[SIDE][SIDE];
+    add_tile<SIDE>(pairs, queries, q0, candidates, c0, (Coordinate)power);
+
+#pragma unroll
+    for (int i = 0; i < SIDE; i++) {
+      int q = tile_place<Coordinate>(t / 16, i);
+      Coordinate bar = limit[q];
+      unsigned near = 0;
+#pragma unroll
+      for (int j = 0; j < SIDE; j++) {
+#if VARIANT == 12
+        int c = tile_place<Coordinate>(t % 16, j);
+        float bound = fmaf(-2, pairs[i][j].dot, norm[0][q] + norm[1][c]);
+        if (!(bound > bar * (half_inverse[0][q] + half_inverse[1][c]))) near |= 1u << j;
+#else
+        double bound = pairs[i][j].finish(points.rows, power);
+        if (bound <= bar || !isfinite(bound)) near |= 1u << j;
+#endif
+      }
+      for (; near; near &= near - 1) {
+        int c = tile_place<Coordinate>(t % 16, __ffs(near) - 1);
+        if (c0 + c < n && group[0][q] != group[1][c]) atomicOr(&passed[c / 32][q], 1u << c % 32);
+      }
+    }
+    __syncthreads();
+
+    if (!owner) continue;
+    for (int word = 0; word < WIDTH / 32; word++) {
+      unsigned bits = passed[word][t];
+      if (!bits) continue;
+      passed[word][t] = 0;
+      for (; bits; bits &= bits - 1) {
+        unsigned point = c0 + 32 * word + __ffs(bits) - 1;
+        double key = exact_key(points, sizes, me, point, power);
+        int k = NEIGHBOURS;
+        for (; k > 0; k--) {
+          double other = list_key[k - 1][t];
+          if (other < key || (other == key && list_point[k - 1][t] < point)) break;
+          if (k < NEIGHBOURS) list_key[k][t] = other, list_point[k][t] = list_point[k - 1][t];
+        }
+        if (k < NEIGHBOURS) list_key[k][t] = key, list_point[k][t] = point;
+      }
+      double last = list_key[NEIGHBOURS - 1][t];
+      limit[t] = SQUARED ? last * scale * scale * 1.00001 + 1e-30 : last;
+    }
+  }
+
+  for (int k = 0; owner && k < NEIGHBOURS; k++) {
+    keys(blockIdx.y * NEIGHBOURS + k, q0 + t) = list_key[k][t];
+    found(blockIdx.y * NEIGHBOURS + k, q0 + t) = list_point[k][t];
+  }
+}

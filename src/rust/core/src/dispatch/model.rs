@@ -1,0 +1,208 @@
+//! The cost model. A path's time is a sum of six terms, each an amount of work over a rate.
+//! Calibration multiplies each term by a correction, for each operation and device.
+
+use super::cost::{Cost, Operation};
+use gpurs_cuda::{Card, Library};
+
+/// Seconds for: the call itself, BLAS, our own loops, memory traffic, sequential steps, and moving
+/// inputs and results.
+pub type Terms = [f64; 6];
+
+#[derive(Clone, Copy)]
+pub struct CpuRates {
+    pub threads: f64,
+    /// The BLAS has its own threads, whatever `threads` says.
+    pub blas: f64,
+}
+
+impl CpuRates {
+    pub fn new(threads: usize, cores: usize, tuned_blas: bool) -> Self {
+        let blas = if tuned_blas { 30e9 * cores as f64 } else { 2e9 };
+        Self { threads: threads.min(cores) as f64, blas }
+    }
+
+    /// Bytes a second that `threads` copy between places in host memory.
+    fn copying(self) -> f64 {
+        (7e9 * self.threads).min(40e9)
+    }
+
+    /// Bytes a second that they write to memory that has not been touched before.
+    fn filling(self) -> f64 {
+        (3e9 * self.threads).min(24e9)
+    }
+
+    pub fn terms(self, cost: &Cost) -> Terms {
+        // Small problems use neither all the threads nor the BLAS's full rate.
+        let ramp = |work: f64, rate: f64, least: f64| {
+            (work / rate + (work / least).min(2e-4)).min(work / least.min(rate))
+        };
+        [
+            2e-6,
+            ramp(cost.cpu.blas, self.blas, 20e9),
+            ramp(cost.cpu.loops, 15e9 * self.threads, 15e9),
+            cost.cpu.bytes / self.copying(),
+            cost.cpu.steps * 1e-6,
+            cost.written / self.filling(),
+        ]
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct GpuRates {
+    /// Operations a second in float64, then in float32.
+    pub blas: [f64; 2],
+    loops: [f64; 2],
+    bytes: f64,
+    bus: f64,
+}
+
+impl GpuRates {
+    /// Stands in until the card is known. It errs on the fast side, so that a card is looked for
+    /// whenever one might pay.
+    pub const UNKNOWN: Self = Self::peak(60e12, 60e12, 3e12, 50e9);
+
+    /// From peak rates, of which libraries and kernels reach about four fifths.
+    pub const fn peak(double: f64, single: f64, bytes: f64, bus: f64) -> Self {
+        Self {
+            blas: [0.8 * double, 0.8 * single],
+            loops: [0.4 * double.min(single / 2.0), 0.4 * single],
+            bytes: 0.8 * bytes,
+            bus,
+        }
+    }
+
+    pub fn of(card: &Card) -> Self {
+        let lanes = if matches!(card.architecture, 60 | 70..=80) { 64.0 } else { 128.0 };
+        let single = 2.0 * lanes * card.processors as f64 * card.clock_hertz;
+        let tensor_cores = if matches!(card.architecture, 80 | 90) { 2.0 } else { 1.0 };
+        let bus = match card.architecture {
+            ..80 => 12e9,
+            80..90 => 24e9,
+            _ => 50e9,
+        };
+        Self::peak(
+            tensor_cores * single / card.single_to_double,
+            single,
+            card.bytes_per_second,
+            bus,
+        )
+    }
+
+    pub fn terms(self, host: CpuRates, cost: &Cost) -> Terms {
+        let precision = usize::from(cost.single);
+        let (call, step) = match cost.operation {
+            Operation::Solve | Operation::Qr => (8e-4, 6e-6),
+            Operation::Glm | Operation::Multinom | Operation::MatrixFree => (3e-3, 6e-6),
+            _ => (1.5e-4, 6e-6),
+        };
+        [
+            call,
+            cost.gpu.blas / self.blas[precision],
+            cost.gpu.loops / self.loops[precision],
+            cost.gpu.bytes / self.bytes,
+            cost.gpu.steps * step,
+            cost.read / self.bus.min(host.copying()) + cost.written / self.bus.min(host.filling()),
+        ]
+    }
+}
+
+/// Seconds to start what the operation needs and has not been started.
+pub fn startup(
+    operation: Operation,
+    context_started: bool,
+    is_loaded: impl Fn(Library) -> bool,
+) -> f64 {
+    let libraries = operation.libraries().iter().filter(|&&library| !is_loaded(library)).count();
+    0.4 * libraries as f64 + if context_started { 0.0 } else { 0.6 }
+}
+
+/// For each operation, the corrections to the CPU's terms and then to the GPU's.
+#[derive(Default)]
+pub struct Corrections(Option<Vec<f64>>);
+
+impl Corrections {
+    pub const NONE: Self = Self(None);
+
+    /// Values of another count or kind are ignored.
+    pub fn new(values: Option<Vec<f64>>) -> Self {
+        let sound = |values: &Vec<f64>| {
+            values.len() == 12 * Operation::ALL.len()
+                && values.iter().all(|v| v.is_finite() && *v > 0.0)
+        };
+        Self(values.filter(sound))
+    }
+
+    pub fn is_calibrated(&self) -> bool {
+        self.0.is_some()
+    }
+
+    pub fn seconds(&self, operation: Operation, gpu: bool, terms: Terms) -> f64 {
+        let first = 6 * (2 * operation as usize + usize::from(gpu));
+        self.0
+            .as_ref()
+            .map_or(terms.iter().sum(), |values| crate::simd::dot(&terms, &values[first..]))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::cost::Work;
+    use super::*;
+
+    // NVIDIA's published peaks. Both cards usually come with four cores.
+    const T4: GpuRates = GpuRates::peak(0.254e12, 8.1e12, 320e9, 12e9);
+    const A10G: GpuRates = GpuRates::peak(0.98e12, 31.2e12, 600e9, 24e9);
+
+    fn product(m: f64, k: f64, n: f64, single: bool) -> Cost {
+        let work = Work { blas: 2.0 * m * k * n, ..Work::default() };
+        let cost = Cost::new(Operation::Product, work).writing(8.0 * m * n, false).single(single);
+        Cost { read: 8.0 * k * (m + n), ..cost }
+    }
+
+    fn speed_up(card: GpuRates, cores: usize, cost: Cost) -> f64 {
+        let host = CpuRates::new(cores, cores, true);
+        host.terms(&cost).iter().sum::<f64>() / card.terms(host, &cost).iter().sum::<f64>()
+    }
+
+    #[test]
+    fn small_and_thin_products_stay_on_the_cpu() {
+        for card in [T4, A10G] {
+            assert!(speed_up(card, 4, product(50.0, 50.0, 50.0, true)) < 1.0);
+            assert!(speed_up(card, 4, product(8000.0, 8000.0, 1.0, true)) < 1.0);
+        }
+    }
+
+    #[test]
+    fn large_products_move_to_either_card_in_float32() {
+        for card in [T4, A10G] {
+            assert!(speed_up(card, 16, product(8000.0, 8000.0, 8000.0, true)) > 4.0);
+        }
+    }
+
+    #[test]
+    fn in_float64_a_t4_beats_four_cores_but_not_sixteen() {
+        let cost = product(8000.0, 8000.0, 8000.0, false);
+        assert!(speed_up(T4, 4, cost) > 1.0);
+        assert!(speed_up(T4, 16, cost) < 1.0);
+        assert!(speed_up(A10G, 16, cost) > 1.0);
+    }
+
+    #[test]
+    fn start_up_counts_only_what_is_missing() {
+        assert_eq!(startup(Operation::Solve, true, |_| true), 0.0);
+        assert!(
+            startup(Operation::Solve, false, |_| false)
+                > startup(Operation::Dist, false, |_| false)
+        );
+    }
+
+    #[test]
+    fn damaged_corrections_are_ignored() {
+        let count = 12 * Operation::ALL.len();
+        let seconds =
+            |values| Corrections::new(Some(values)).seconds(Operation::Qr, true, [1.0; 6]);
+        assert_eq!(seconds(vec![2.0; count]), 12.0);
+        assert_eq!(seconds(vec![2.0; count - 1]), 6.0);
+        assert_eq!(seconds(vec![f64::NAN; count]), 6.0);
+    }
+}

@@ -1,0 +1,139 @@
+//! Exact single and Ward linkage in memory proportional to the points.
+//!
+//! Both rest on one search, [`crate::nearest`], which gives the same lists on both devices. The
+//! merging itself runs on the host, so the trees are the same too, ties included.
+
+use super::tree::{Merge, Tree};
+use super::{Method, boruvka, missing_distance, overflow, ward};
+use crate::dense::{Backend, Cpu};
+use crate::dispatch::{Cost, Operation, Place, Work};
+use crate::dist::tile::{self, Panels};
+use crate::dist::{Measure, Metric};
+use crate::nearest::Key;
+use crate::{Job, Matrix, Result, Source};
+use std::hash::{DefaultHasher, Hasher};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Single,
+    Ward,
+}
+
+fn is_plain_euclidean(measure: Measure) -> bool {
+    measure.metric == Metric::Euclidean && !measure.gaps
+}
+
+impl Kind {
+    pub fn of(method: Method, measure: Measure) -> Option<Self> {
+        match method {
+            Method::Single => Some(Self::Single),
+            Method::Ward2 if is_plain_euclidean(measure) => Some(Self::Ward),
+            _ => None,
+        }
+    }
+
+    pub fn cost(self, points: &Source, measure: Measure) -> Cost {
+        let searches = if self == Self::Ward { 4.0 } else { 1.5 };
+        let (cpu, mut gpu) = measure.work(searches * (points.rows() as f64).powi(2), points.cols());
+        let filtered = is_plain_euclidean(measure);
+        gpu.loops /= if filtered { 3.0 } else { 1.0 };
+        let merging = Work { steps: points.rows() as f64, ..Work::default() };
+        Cost::new(Operation::MatrixFree, cpu + merging)
+            .on_gpu(gpu + merging)
+            .reading([points])
+            .single(filtered)
+    }
+
+    pub fn cluster(
+        self,
+        job: &Job,
+        place: &Place,
+        points: Source,
+        measure: Measure,
+    ) -> Result<Tree> {
+        job.note.set(Some("without a distance matrix"));
+        if points.cols() == 0 {
+            return Err(missing_distance(0, 1));
+        }
+        let mut distinct = Distinct::new(job, points, measure)?;
+        let squared =
+            is_plain_euclidean(measure) && distinct.points.values().iter().all(|v| v.abs() < 1e140);
+        let found = match self {
+            Self::Ward if !squared => return Err(overflow()),
+            Self::Ward => ward::merges(job, place, distinct.points, distinct.sizes)?,
+            Self::Single => {
+                let key = if squared { Key::Squared } else { Key::Distance(measure) };
+                boruvka::merges(job, place, &distinct.points, key)?
+            }
+        };
+        for Merge { a, b, height } in found {
+            let (a, b) = (distinct.rows[a as usize], distinct.rows[b as usize]);
+            if height < 0.0 {
+                return Err(missing_distance(a as usize, b as usize));
+            }
+            distinct.merges.push(Merge {
+                a,
+                b,
+                height: if squared { height.sqrt() } else { height },
+            });
+        }
+        // The sort is stable, so a cluster is still made before it is used.
+        distinct.merges.sort_by(|x, y| x.height.total_cmp(&y.height));
+        Ok(Tree::new(&distinct.merges, true))
+    }
+}
+
+/// The points without their duplicates, which would fill every neighbour list with ties.
+struct Distinct {
+    /// One column per point.
+    points: Matrix,
+    /// Each point's row in the input, and how many rows are equal to it.
+    rows: Vec<u32>,
+    sizes: Vec<u32>,
+    /// The merges of equal rows.
+    merges: Vec<Merge>,
+}
+
+impl Distinct {
+    fn new(job: &Job, points: Source, measure: Measure) -> Result<Self> {
+        let ((n, p), cpu) = (points.shape(), Cpu(job));
+        let mut all = job.zeros::<f64>(p, n)?;
+        cpu.transpose(cpu.hold(points)?.view(), false, all.block())?;
+        let bits = |row: u32| all.column(row as usize).iter().map(|value| (value + 0.0).to_bits());
+        let mut order = job.map(n, 4 * p, |row| {
+            let mut hasher = DefaultHasher::new();
+            bits(row as u32).for_each(|word| hasher.write_u64(word));
+            (hasher.finish(), row as u32)
+        })?;
+        order.sort_unstable();
+
+        let (mut sizes, mut merges) = (vec![1; n], Vec::with_capacity(n - 1));
+        let tile = tile::for_measure::<f64>(measure);
+        for equal in order
+            .chunk_by(|a, b| a.0 == b.0 && bits(a.1).eq(bits(b.1)))
+            .filter(|equal| equal.len() > 1)
+        {
+            let a = equal[0].1;
+            // A row may have no distance even to its own copy, as when all of it is missing.
+            let own = Panels::new(job, 1, p, |k, _, out| out[0] = all[(k, a as usize)])?;
+            if tile(own.get(0), own.get(0), measure.power)[0][0].is_nan() {
+                return Err(missing_distance(a as usize, equal[1].1 as usize));
+            }
+            for &(_, b) in &equal[1..] {
+                sizes[b as usize] = 0;
+                merges.push(Merge { a, b, height: 0.0 });
+            }
+            sizes[a as usize] = equal.len() as u32;
+        }
+        merges.sort_unstable_by_key(|merge| (merge.a, merge.b));
+
+        let rows: Vec<u32> = (0..n as u32).filter(|&row| sizes[row as usize] > 0).collect();
+        sizes.retain(|&size| size > 0);
+        if rows.len() < n {
+            all = cpu.allocate(p, rows.len()).and_then(|kept| {
+                cpu.load(all.source().with_cols(&rows), kept.block()).map(|()| kept)
+            })?;
+        }
+        Ok(Self { points: all, rows, sizes, merges })
+    }
+}

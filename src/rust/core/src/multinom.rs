@@ -1,0 +1,160 @@
+//! Multinomial logistic regression by Newton's method, with the first class as the baseline.
+//!
+//! The block of the Hessian for two classes is a weighted cross-product of the design, so nearly
+//! all the work is the backend's. The probabilities in between are computed by host threads.
+
+use crate::dense::{Algebra, Backend, Cpu};
+use crate::dispatch::{self, Cost, Operation, Work, on_backend};
+use crate::least_squares::{System, gram};
+use crate::product::multiply;
+use crate::qr::solve_normal;
+use crate::{Error, Job, Matrix, Result, Source};
+
+pub struct Problem<'a> {
+    /// Of full rank.
+    pub x: Source<'a>,
+    /// Weight times the share of each class, one column per class.
+    pub counts: &'a [f64],
+    /// Empty, or one column per class.
+    pub offset: &'a [f64],
+    pub classes: usize,
+    pub most_iterations: usize,
+}
+
+pub struct Fit {
+    /// One column for each class but the first.
+    pub coefficients: Matrix,
+    pub probabilities: Matrix,
+    pub hessian: Matrix,
+    pub deviance: f64,
+    pub iterations: usize,
+    pub converged: bool,
+}
+
+pub fn fit(job: &Job, problem: &Problem, single: bool) -> Result<Fit> {
+    const ITERATIONS: f64 = 7.0;
+    let passes = ITERATIONS * (problem.classes * (problem.classes - 1) / 2) as f64;
+    let bytes = passes * problem.x.bytes();
+    let work =
+        Work { blas: bytes / 8.0 * problem.x.cols() as f64, bytes: 3.0 * bytes, ..Work::default() };
+    let cost = Cost::new(Operation::Multinom, work).on_gpu(Work { steps: 40.0 * passes, ..work });
+    dispatch::run(job, cost.reading([&problem.x]).single(single), |place| {
+        on_backend!(place, |backend| newton(backend, problem))
+    })
+}
+
+impl Problem<'_> {
+    /// Writes the probabilities for `beta`, and returns the deviance.
+    fn evaluate(
+        &self,
+        backend: &impl Backend,
+        beta: &Matrix,
+        probabilities: &Matrix,
+    ) -> Result<f64> {
+        const RUN: usize = 2048;
+        let (n, block) = (self.x.rows(), probabilities.block());
+        let scores = probabilities.target().part(0..n, 1..self.classes);
+        multiply(backend, (self.x, false), Some((beta.source(), false)), scores)?;
+        let parts = backend.job().map(n.div_ceil(RUN), 16 * RUN, |index| {
+            let rows = index * RUN..n.min((index + 1) * RUN);
+            // SAFETY: each task has its own rows.
+            let mut columns: Vec<_> =
+                (0..self.classes).map(|k| unsafe { block.run_mut(k, rows.clone()) }).collect();
+            columns[0].fill(0.0);
+            let mut deviance = 0.0;
+            for (at, row) in rows.enumerate() {
+                let shift = |k: usize| self.offset.get(row + k * n).copied().unwrap_or(0.0);
+                columns.iter_mut().enumerate().for_each(|(k, column)| column[at] += shift(k));
+                let most =
+                    columns.iter().fold(f64::NEG_INFINITY, |most, column| most.max(column[at]));
+                let log_sum =
+                    most + columns.iter().map(|column| (column[at] - most).exp()).sum::<f64>().ln();
+                for (k, column) in columns.iter_mut().enumerate() {
+                    deviance -= 2.0 * self.counts[row + k * n] * (column[at] - log_sum);
+                    column[at] = (column[at] - log_sum).exp();
+                }
+            }
+            deviance
+        })?;
+        Ok(parts.iter().sum())
+    }
+
+    fn hessian(
+        &self,
+        backend: &impl Backend,
+        weights: &[f64],
+        probabilities: &Matrix,
+    ) -> Result<Matrix> {
+        let (job, p, others) = (backend.job(), self.x.cols(), self.classes - 1);
+        let (mut hessian, mut roots) =
+            (job.zeros(p * others, p * others)?, vec![0.0; weights.len()]);
+        for (k, l) in (0..others).flat_map(|l| (0..=l).map(move |k| (k, l))) {
+            let (first, second) = (probabilities.column(k + 1), probabilities.column(l + 1));
+            job.each_chunk(&mut roots, 1 << 15, |start, roots| {
+                for (root, row) in roots.iter_mut().zip(start..) {
+                    let other = if k == l { 1.0 - first[row] } else { second[row] };
+                    *root = (weights[row] * first[row] * other).sqrt();
+                }
+            })?;
+            let x = self.x.scaled(&roots);
+            let block = gram(backend, System { x, y: x.col_range(0..0) })?;
+            for (i, j) in (0..p).flat_map(|j| (0..p).map(move |i| (i, j))) {
+                let value = block[(i.min(j), i.max(j))] * if k == l { 1.0 } else { -1.0 };
+                (hessian[(k * p + i, l * p + j)], hessian[(l * p + j, k * p + i)]) = (value, value);
+            }
+        }
+        Ok(hessian)
+    }
+}
+
+/// Solves for the Newton step in place. Near separation the Hessian is singular to rounding, and
+/// its diagonal is then raised until it can be factored.
+fn newton_step(job: &Job, hessian: &Matrix, gradient: &Matrix) -> Result<()> {
+    for ridge in [0.0, 1e-12, 1e-9, 1e-6, 1e-3, 1.0] {
+        let mut factor = Cpu(job).fetch(hessian.block())?;
+        (0..factor.rows())
+            .for_each(|i| factor[(i, i)] = factor[(i, i)] * (1.0 + ridge) + ridge * 1e-100);
+        if Cpu(job).cholesky(factor.block())?.is_none() {
+            return solve_normal(job, factor.block(), gradient.block().reshape(factor.rows(), 1));
+        }
+    }
+    Err(Error::Singular("the information matrix is singular".into()))
+}
+
+fn newton<B: Backend>(backend: &B, problem: &Problem) -> Result<Fit> {
+    let (job, double, copy) = (backend.job(), backend.double(), backend.keep(problem.x)?);
+    let problem = Problem { x: problem.x.preferring(copy.as_ref()), ..*problem };
+    let ((n, p), others) = (problem.x.shape(), problem.classes - 1);
+    let weights =
+        job.map(n, problem.classes, |row| problem.counts[row..].iter().step_by(n).sum::<f64>())?;
+    let (mut beta, probabilities) = (job.zeros::<f64>(p, others)?, job.result(n, problem.classes)?);
+    let mut residuals = job.zeros::<f64>(n, others)?;
+    let mut deviance = problem.evaluate(&double, &beta, &probabilities)?;
+    let (mut iterations, mut converged) = (0, false);
+    while !converged && iterations < problem.most_iterations {
+        iterations += 1;
+        job.each_chunk(residuals.values_mut(), 1 << 15, |start, residuals| {
+            for (residual, cell) in residuals.iter_mut().zip(n + start..) {
+                *residual = problem.counts[cell] - weights[cell % n] * probabilities.values()[cell];
+            }
+        })?;
+        let step = job.zeros::<f64>(p, others)?;
+        multiply(&double, (problem.x, true), Some((residuals.source(), false)), step.target())?;
+        newton_step(job, &problem.hessian(backend, &weights, &probabilities)?, &step)?;
+
+        let (start, before) = (beta.values().to_vec(), deviance);
+        let slack = 1e-12 * (before.abs() + 0.1);
+        for halvings in 0..=50 {
+            let length = if halvings < 50 { 0.5f64.powi(halvings) } else { 0.0 };
+            let moved = start.iter().zip(step.values()).map(|(start, step)| start + length * step);
+            beta.values_mut().iter_mut().zip(moved).for_each(|(value, moved)| *value = moved);
+            deviance = problem.evaluate(&double, &beta, &probabilities)?;
+            if deviance <= before + slack {
+                break;
+            }
+        }
+        converged = (before - deviance).abs() <= 100.0 * slack;
+    }
+    let hessian = problem.hessian(&double, &weights, &probabilities)?;
+    Ok(Fit { coefficients: beta, probabilities, hessian, deviance, iterations, converged })
+}

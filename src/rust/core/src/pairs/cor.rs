@@ -1,0 +1,212 @@
+//! Correlations as R's `cor` gives them, with their t statistics and numbers of rows.
+
+use super::{Rule, all_pairs, centre, features, normalise, ranks};
+use crate::dense::{Backend, Cpu};
+use crate::product::product;
+use crate::{Array, Job, Matrix, NA, Result, Source, simd};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Method {
+    Pearson,
+    Kendall,
+    Spearman,
+}
+
+pub struct Correlations {
+    pub coefficients: Matrix,
+    /// Absent for Kendall's method.
+    pub ts: Option<Matrix>,
+    pub pairs: Matrix,
+    /// Some coefficient is NA because a column does not vary.
+    pub met_constant: bool,
+}
+
+/// What is known of one column.
+#[derive(Default)]
+struct Column {
+    /// A bit for each row that has a value. Empty if all have.
+    present: Vec<u64>,
+    count: usize,
+    constant: bool,
+}
+
+impl Column {
+    fn new(values: &[f64]) -> Self {
+        let mut known = values.iter().filter(|value| !value.is_nan());
+        let word = |run: &[f64]| {
+            run.iter().rev().fold(0, |word, value| word << 1 | u64::from(!value.is_nan()))
+        };
+        let count = known.clone().count();
+        let present =
+            if count < values.len() { values.chunks(64).map(word).collect() } else { Vec::new() };
+        Self {
+            present,
+            count,
+            constant: known
+                .next()
+                .is_some_and(|first| first.is_finite() && known.all(|value| value == first)),
+        }
+    }
+
+    fn has_gaps(&self) -> bool {
+        !self.present.is_empty()
+    }
+
+    #[inline(always)]
+    fn shared(&self, other: &Self) -> usize {
+        if !self.has_gaps() || !other.has_gaps() {
+            return self.count.min(other.count);
+        }
+        self.present.iter().zip(&other.present).map(|(a, b)| (a & b).count_ones() as usize).sum()
+    }
+}
+
+/// Centred columns of unit length, whose products are correlations. Others become zeros.
+fn standardised(job: &Job, x: Source, ranked: bool) -> Result<Matrix> {
+    let make = |column: &[f64], out: &mut [f64]| {
+        out.copy_from_slice(column);
+        if ranked {
+            ranks::each_tie(column, |rows, smaller| {
+                rows.iter().for_each(|&row| out[row as usize] = (2 * smaller + rows.len()) as f64);
+            });
+        }
+        centre(out);
+        if normalise(out) == 0.0 || column.iter().any(|value| value.is_nan()) {
+            out.fill(0.0);
+        }
+    };
+    Ok(features(job, x, (x.rows(), 1), make)?.0)
+}
+
+/// The features of [`Rule::Pearson`].
+fn moments(job: &Job, x: Source) -> Result<Matrix> {
+    let make = |column: &[f64], out: &mut [f64]| {
+        let rows = (0..column.len()).filter(|&row| !column[row].is_nan());
+        let mut known: Vec<f64> = rows.clone().map(|row| column[row]).collect();
+        centre(&mut known);
+        normalise(&mut known);
+        for (row, value) in rows.zip(known) {
+            [out[row], out[row + column.len()], out[row + 2 * column.len()]] =
+                [1.0, value, value * value];
+        }
+    };
+    Ok(features(job, x, (x.rows(), 3), make)?.0)
+}
+
+/// Pearson's correlation of the shared rows, or `None` if a column does not vary there.
+fn directly(x: &[f64], y: &[f64]) -> Option<f64> {
+    let (mut x, mut y): (Vec<f64>, Vec<f64>) =
+        x.iter().zip(y).filter(|(a, b)| !a.is_nan() && !b.is_nan()).unzip();
+    for values in [&mut x, &mut y] {
+        if Column::new(values).constant {
+            return None;
+        }
+        centre(values);
+        normalise(values);
+    }
+    Some(simd::dot(&x, &y))
+}
+
+/// With `pairwise`, each pair uses the rows that both columns have. Otherwise a missing value makes
+/// a column's coefficients NA.
+pub fn cor(
+    job: &Job,
+    x: Source,
+    y: Option<Source>,
+    method: Method,
+    pairwise: bool,
+    single: bool,
+) -> Result<Correlations> {
+    let (n, rows, cols, cpu) = (x.rows(), x.cols(), y.unwrap_or(x).cols(), Cpu(job));
+    job.require::<[f64; 3]>(rows, cols)?;
+    let describe = |x: Source| {
+        Ok::<_, crate::Error>(features(job, x, (n, 0), |column, _| Column::new(column))?.1)
+    };
+    let (of_x, of_y) = (describe(x)?, y.map(describe).transpose()?);
+    let of_y = of_y.as_ref().unwrap_or(&of_x);
+    let by_pair = pairwise && of_x.iter().chain(of_y).any(Column::has_gaps);
+
+    let mut values = None;
+    let coefficients = if method == Method::Kendall || (by_pair && method == Method::Spearman) {
+        let mut coefficients = job.result(rows, cols)?;
+        ranks::correlate(job, x, y, method == Method::Kendall, &mut coefficients)?;
+        coefficients
+    } else if by_pair {
+        let (coefficients, left) = (job.result(rows, cols)?, moments(job, x)?);
+        let right = y.map(|y| moments(job, y)).transpose()?;
+        all_pairs(
+            job,
+            Rule::Pearson,
+            left.source(),
+            right.as_ref().unwrap_or(&left).source(),
+            &coefficients,
+        )?;
+        if y.is_none() {
+            cpu.transpose(coefficients.block(), true, coefficients.block())?;
+        }
+        values = Some((cpu.hold(x)?, cpu.hold(y.unwrap_or(x))?));
+        coefficients
+    } else {
+        let left = standardised(job, x, method == Method::Spearman)?;
+        let right = y.map(|y| standardised(job, y, method == Method::Spearman)).transpose()?;
+        match product(
+            job,
+            (left.source(), true),
+            right.as_ref().map(|y| (y.source(), false)),
+            single,
+            false,
+        )? {
+            Array::Host(coefficients) => coefficients,
+            Array::Resident(_) => unreachable!("a result on the host was asked for"),
+        }
+    };
+
+    let (pairs, met_constant) = (job.result(rows, cols)?, AtomicBool::new(false));
+    let ts = (method != Method::Kendall).then(|| job.result(rows, cols)).transpose()?;
+    let values = values.as_ref().map(|(x, y)| (x.view(), y.view()));
+    let settle = |i: usize, j: usize, r: f64, count: usize| {
+        let (a, b): (&Column, &Column) = (&of_x[i], &of_y[j]);
+        let unusable = !pairwise && (a.has_gaps() || b.has_gaps());
+        let own = !pairwise && y.is_none() && i == j;
+        let r = match values {
+            _ if count < 2 || (unusable && !own) => return NA,
+            _ if a.constant || b.constant => None,
+            // SAFETY: the inputs are only read.
+            Some((x, y)) if r.is_nan() => unsafe { directly(x.run(i, 0..n), y.run(j, 0..n)) },
+            _ => Some(r).filter(|r| !r.is_nan() || method == Method::Pearson),
+        };
+        if r.is_none() && !unusable {
+            met_constant.store(true, Relaxed);
+        }
+        let is_one = own || (y.is_none() && i == j && r.is_some_and(f64::is_finite));
+        if is_one { 1.0 } else { r.map_or(NA, |r| r.clamp(-1.0, 1.0)) }
+    };
+    let blocks = (coefficients.block(), pairs.block(), ts.as_ref().map(Matrix::block));
+    job.each_run((rows, cols), |j, run| {
+        // SAFETY: runs do not overlap.
+        let (rs, counts) =
+            unsafe { (blocks.0.run_mut(j, run.clone()), blocks.1.run_mut(j, run.clone())) };
+        simd::vectorised(
+            #[inline(always)]
+            || {
+                for ((r, pairs), i) in rs.iter_mut().zip(&mut *counts).zip(run.clone()) {
+                    let (a, b) = (&of_x[i], &of_y[j]);
+                    let count = if by_pair { a.shared(b) } else { n };
+                    let usable =
+                        !a.constant && !b.constant && (pairwise || a.count.min(b.count) == n);
+                    *pairs = count as f64;
+                    if !(usable && count > 1 && i != j && r.abs() <= 1.0) {
+                        *r = settle(i, j, *r, count);
+                    }
+                }
+                // SAFETY: runs do not overlap.
+                let ts = blocks.2.map(|ts| unsafe { ts.run_mut(j, run) }).unwrap_or_default();
+                for ((t, &r), &count) in ts.iter_mut().zip(&*rs).zip(&*counts) {
+                    *t = if r.is_nan() { r } else { r * ((count - 2.0) / (1.0 - r * r)).sqrt() };
+                }
+            },
+        );
+    })?;
+    Ok(Correlations { coefficients, ts, pairs, met_constant: met_constant.into_inner() })
+}

@@ -1,0 +1,89 @@
+//! What is decided from the triangular factor alone, on the host.
+
+use crate::dense::lapack::norm;
+use crate::dense::{Algebra, Backend, Cpu, Triangle};
+use crate::threads::GRAIN;
+use crate::{Job, Matrix, Result, simd};
+use gpurs_cuda::HostBlock;
+
+/// The norms of the columns of R, which are those of the matrix that was factored.
+pub fn column_norms(job: &Job, top: &Matrix) -> Result<Vec<f64>> {
+    job.map(top.cols(), top.rows(), |col| {
+        let column = &top.column(col)[..top.rows().min(col + 1)];
+        let squares = simd::sum_of(column, |value| value * value);
+        if (1e-280..1e280).contains(&squares) || squares.is_nan() {
+            squares.sqrt()
+        } else {
+            norm(column)
+        }
+    })
+}
+
+/// R's rule: going from left to right, a column moves to the end if the part of it that the kept
+/// columns do not span is under `tol` times its norm. Returns the new order and the rank.
+pub fn apply_rank_rule(
+    job: &Job,
+    top: &Matrix,
+    norms: &[f64],
+    tol: f64,
+) -> Result<(Vec<u32>, usize)> {
+    let (rows, cols) = (top.rows(), top.cols());
+    let is_spanned =
+        |rest: f64, col: usize| rest < tol * if norms[col] == 0.0 { 1.0 } else { norms[col] };
+    let Some(first) = (0..rows).find(|&col| is_spanned(top[(col, col)].abs(), col)) else {
+        return Ok(((0..cols as u32).collect(), rows));
+    };
+
+    // Without the moved columns R is a staircase, which short reflections make triangular again.
+    let (mut r, mut rank, mut moved) = (Cpu(job).fetch(top.block())?, first, Vec::new());
+    for col in first..cols {
+        if rank == rows {
+            break;
+        }
+        let step = rank..rows.min(col + 1);
+        let mut normal = r.column(col)[step.clone()].to_vec();
+        let rest = norm(&normal);
+        if is_spanned(rest, col) {
+            moved.push(col as u32);
+            continue;
+        }
+        rank += 1;
+        let signed = rest.copysign(normal[0]);
+        normal.iter_mut().for_each(|value| *value /= signed);
+        normal[0] += 1.0;
+        let later = &mut r.values_mut()[(col + 1) * rows..];
+        job.each_chunk(later, rows * (GRAIN / step.len()).max(1), |_, columns| {
+            for column in columns.chunks_mut(rows) {
+                let part = &mut column[step.clone()];
+                let along = simd::dot(&normal, part) / normal[0];
+                part.iter_mut().zip(&normal).for_each(|(value, n)| *value -= along * n);
+            }
+        })?;
+    }
+    let mut order: Vec<u32> =
+        (0..cols as u32).filter(|col| moved.binary_search(col).is_err()).collect();
+    order.extend(moved);
+    Ok((order, rank))
+}
+
+/// Replaces `b` by the solution of `R'R x = b`.
+pub fn solve_normal(job: &Job, r: HostBlock, b: HostBlock) -> Result<()> {
+    Cpu(job).substitute(Triangle::Upper, (r, true), b)?;
+    Cpu(job).substitute(Triangle::Upper, (r, false), b)
+}
+
+/// How much least squares magnifies rounding errors: the reciprocal of the smallest singular value
+/// once the columns have unit norm, by inverse iteration. It is infinite for a singular factor.
+pub fn inflation(job: &Job, r: HostBlock, norms: &[f64]) -> Result<f64> {
+    let n = r.rows();
+    let mut vector: Vec<f64> =
+        (1..=n).map(|i| (i as f64 * 0.618_033_988_75).fract() - 0.45).collect();
+    for _ in 0..4 {
+        let length = norm(&vector);
+        vector.iter_mut().zip(norms).for_each(|(value, norm)| *value *= norm / length);
+        solve_normal(job, r, HostBlock::new(&mut vector, n, 1))?;
+        vector.iter_mut().zip(norms).for_each(|(value, norm)| *value *= norm);
+    }
+    let finite = vector.iter().all(|value| value.is_finite());
+    Ok(if finite { norm(&vector).sqrt() } else { f64::INFINITY })
+}

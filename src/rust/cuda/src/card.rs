@@ -1,0 +1,124 @@
+//! Asks the driver which cards there are. This creates no context.
+
+use crate::error::{Error, Result, Status};
+use crate::loader::{open, starting};
+use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
+use std::ffi::CStr;
+use std::path::Path;
+use std::sync::OnceLock;
+
+#[derive(Debug, Clone)]
+pub struct Card {
+    pub name: String,
+    pub bytes: usize,
+    /// Compute capability as one number, such as 90.
+    pub architecture: i32,
+    pub processors: usize,
+    pub clock_hertz: f64,
+    pub bytes_per_second: f64,
+    /// How many times faster float32 arithmetic is than float64.
+    pub single_to_double: f64,
+    pub(crate) handle: sys::CUdevice,
+    pub(crate) has_pool: bool,
+}
+
+struct Driver {
+    version: (i32, i32),
+    cards: Vec<Card>,
+    /// The process that initialised it. CUDA does not survive a fork.
+    process: u32,
+}
+
+static DRIVER: OnceLock<Result<Driver>> = OnceLock::new();
+
+pub fn is_probed() -> bool {
+    DRIVER.get().is_some()
+}
+
+/// Whether CUDA was started by a parent of this process, and so cannot be used here.
+pub fn is_forked() -> bool {
+    matches!(DRIVER.get(), Some(Ok(driver)) if driver.process != std::process::id())
+}
+
+pub fn cards() -> Result<&'static [Card]> {
+    Ok(&driver()?.cards)
+}
+
+/// The newest CUDA version that the driver can run.
+pub fn driver_version() -> Result<(i32, i32)> {
+    Ok(driver()?.version)
+}
+
+fn driver() -> Result<&'static Driver> {
+    if is_forked() {
+        return Err(Error::Unavailable("a forked process cannot use its parent's GPU".into()));
+    }
+    DRIVER.get_or_init(|| starting(probe)).as_ref().map_err(Clone::clone)
+}
+
+fn probe() -> Result<Driver> {
+    let unavailable = |text: String| Err(Error::Unavailable(text));
+    if !open(Path::new("libcuda.so.1")) {
+        return unavailable(
+            "no NVIDIA driver was found. A GPU needs an NVIDIA card with driver 525 or later"
+                .into(),
+        );
+    }
+    let (mut version, mut count) = (0, 0);
+    // SAFETY: the driver is loaded, and each call writes only the integer it is given.
+    unsafe {
+        match sys::cuInit(0) {
+            CUresult::CUDA_SUCCESS => {}
+            CUresult::CUDA_ERROR_NO_DEVICE => {
+                return unavailable(
+                    "the driver sees no GPU. Check nvidia-smi and CUDA_VISIBLE_DEVICES".into(),
+                );
+            }
+            status => {
+                return unavailable(format!(
+                    "the NVIDIA driver did not start ({status:?}). Check nvidia-smi"
+                ));
+            }
+        }
+        sys::cuDriverGetVersion(&mut version).check("cuDriverGetVersion")?;
+        sys::cuDeviceGetCount(&mut count).check("cuDeviceGetCount")?;
+    }
+    let version = (version / 1000, version % 1000 / 10);
+    if version.0 < 12 {
+        return unavailable("the NVIDIA driver predates CUDA 12. Install 525 or later".into());
+    }
+    let cards = (0..count).map(describe).collect::<Result<_>>()?;
+    Ok(Driver { version, cards, process: std::process::id() })
+}
+
+fn describe(ordinal: i32) -> Result<Card> {
+    let (mut handle, mut bytes, mut name) = (0, 0, [0u8; 256]);
+    // SAFETY: the driver is initialised, and the name's last byte stays zero.
+    unsafe {
+        sys::cuDeviceGet(&mut handle, ordinal).check("cuDeviceGet")?;
+        sys::cuDeviceTotalMem_v2(&mut bytes, handle).check("cuDeviceTotalMem")?;
+        sys::cuDeviceGetName(name.as_mut_ptr().cast(), 255, handle).check("cuDeviceGetName")?;
+    }
+    let get = |attribute: Attribute| -> Result<i32> {
+        let mut value = 0;
+        // SAFETY: the call writes only `value`.
+        unsafe { sys::cuDeviceGetAttribute(&mut value, attribute, handle) }
+            .check("cuDeviceGetAttribute")?;
+        Ok(value)
+    };
+    let memory_hertz = 1e3 * f64::from(get(Attribute::CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE)?);
+    let bus_bits = f64::from(get(Attribute::CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH)?);
+    let ratio = get(Attribute::CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO)?;
+    Ok(Card {
+        name: CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into(),
+        bytes,
+        architecture: 10 * get(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?
+            + get(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
+        processors: get(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)? as usize,
+        clock_hertz: 1e3 * f64::from(get(Attribute::CU_DEVICE_ATTRIBUTE_CLOCK_RATE)?),
+        bytes_per_second: 2.0 * memory_hertz * bus_bits / 8.0,
+        single_to_double: f64::from(ratio),
+        handle,
+        has_pool: get(Attribute::CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)? != 0,
+    })
+}

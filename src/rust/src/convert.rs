@@ -1,0 +1,142 @@
+//! Borrows R's vectors as sources, and hands results back without copying them.
+
+use crate::altrep;
+use extendr_api::prelude::*;
+use extendr_ffi::{DATAPTR_RO, Rf_ncols, Rf_nrows, Rf_xlength, SEXP, SEXPTYPE, TYPEOF, VECTOR_ELT};
+use gpurs_core::{Array, Data, Factor, Matrix, Source, Values};
+
+/// # Safety
+/// `vector` must hold values of type `T`, and outlive `'a`.
+unsafe fn slice<'a, T>(vector: SEXP) -> &'a [T] {
+    // SAFETY: the caller vouches for the type. R's pointer for an empty vector is not aligned.
+    unsafe {
+        match Rf_xlength(vector) as usize {
+            0 => &[],
+            len => std::slice::from_raw_parts(DATAPTR_RO(vector).cast(), len),
+        }
+    }
+}
+
+/// # Safety
+/// `vector` must outlive `'a`.
+unsafe fn values<'a>(vector: SEXP) -> Values<'a> {
+    // SAFETY: the type is checked here.
+    unsafe {
+        match TYPEOF(vector) {
+            SEXPTYPE::REALSXP => Values::Real(slice(vector)),
+            SEXPTYPE::INTSXP | SEXPTYPE::LGLSXP => Values::Integer(slice(vector)),
+            _ => panic!("a numeric vector was expected"),
+        }
+    }
+}
+
+/// A vector of doubles. `NULL` is an empty one.
+pub fn reals(vector: &Robj) -> &[f64] {
+    assert!(vector.is_null() || vector.is_real(), "a double vector was expected");
+    // SAFETY: the type is checked, and the borrow keeps the vector alive.
+    unsafe { slice(vector.get()) }
+}
+
+/// Positions counted from one, as positions counted from zero. `NULL` stands for all.
+pub fn positions(vector: &Robj) -> Option<Vec<u32>> {
+    (!vector.is_null()).then(|| {
+        vector
+            .as_integer_slice()
+            .expect("integers")
+            .iter()
+            .map(|&at| (at as u32).wrapping_sub(1))
+            .collect()
+    })
+}
+
+/// An argument that stands for a matrix: a numeric vector, which may be resident, or a design as
+/// `frame_design()` describes it.
+pub struct Input<'a> {
+    vector: &'a Robj,
+    columns: Vec<Vec<Factor<'a>>>,
+    rows: usize,
+}
+
+impl<'a> Input<'a> {
+    pub fn new(vector: &'a Robj) -> Self {
+        // SAFETY: the borrow keeps the list and all that it holds alive, and types are checked.
+        unsafe {
+            let items = |list: SEXP| {
+                assert!(TYPEOF(list) == SEXPTYPE::VECSXP, "a list was expected");
+                (0..Rf_xlength(list)).map(move |index| VECTOR_ELT(list, index))
+            };
+            if !vector.is_list() {
+                let rows =
+                    if vector.is_matrix() { Rf_nrows(vector.get()) as usize } else { vector.len() };
+                return Self { vector, columns: Vec::new(), rows };
+            }
+            let parts: Vec<SEXP> = items(vector.get()).collect();
+            let rows = slice::<i32>(parts[0])[0] as usize;
+            let factor = |pair: SEXP| match items(pair).map(|item| values(item)).collect::<Vec<_>>()
+                [..]
+            {
+                [Values::Integer(codes), Values::Real(levels)] => Factor::Coded { codes, levels },
+                [all, Values::Integer(&[col])] => {
+                    Factor::Numeric(all.column(rows, col as usize - 1))
+                }
+                _ => panic!("a malformed design"),
+            };
+            Self {
+                vector,
+                columns: items(parts[1])
+                    .map(|column| items(column).map(factor).collect())
+                    .collect(),
+                rows,
+            }
+        }
+    }
+
+    pub fn source(&self) -> Source<'_> {
+        if self.vector.is_list() {
+            return Source::new(Data::Products(&self.columns), self.rows, self.columns.len());
+        }
+        // SAFETY: the vector is a matrix.
+        let cols = if self.vector.is_matrix() {
+            (unsafe { Rf_ncols(self.vector.get()) }) as usize
+        } else {
+            1
+        };
+        shaped(self.vector, self.rows, cols)
+    }
+}
+
+/// A numeric vector as a matrix of the given shape, whatever its own.
+pub fn shaped(vector: &Robj, rows: usize, cols: usize) -> Source<'_> {
+    // SAFETY: the borrow keeps the vector alive.
+    let data = altrep::resident(vector)
+        .map_or_else(|| Data::Dense(unsafe { values(vector.get()) }), Data::Resident);
+    Source::new(data, rows, cols)
+}
+
+/// The values as a vector: R's own if R allocated them, and otherwise a copy.
+pub fn vector(matrix: Matrix) -> Robj {
+    match matrix.into_owner().downcast::<Robj>() {
+        Ok(vector) => *vector,
+        Err(other) => Robj::from(*other.downcast::<Vec<f64>>().expect("a matrix of R's or Rust's")),
+    }
+}
+
+pub fn with_dim(mut vector: Robj, rows: usize, cols: usize) -> Robj {
+    vector.set_attrib(dim_symbol(), [rows as i32, cols as i32]).expect("the shape fits the vector");
+    vector
+}
+
+pub fn matrix(matrix: Matrix) -> Robj {
+    let (rows, cols) = (matrix.rows(), matrix.cols());
+    with_dim(vector(matrix), rows, cols)
+}
+
+pub fn array(array: Array) -> Robj {
+    match array {
+        Array::Host(values) => matrix(values),
+        Array::Resident(values) => {
+            let (rows, cols) = values.block().shape(false);
+            with_dim(altrep::new(values), rows, cols)
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! Entry points that describe the machine and the last run.
+
+use crate::boundary::call;
+use crate::options::{self, ORDINAL};
+use extendr_api::prelude::*;
+use gpurs_core::dispatch::{self, Operation, Run};
+use gpurs_core::{Library, NA, cards, driver_version};
+use std::sync::atomic::Ordering::Relaxed;
+
+fn dotted((major, minor): (i32, i32)) -> String {
+    format!("{major}.{minor}")
+}
+
+/// The settings and the cards. Asking for `libraries` loads them all.
+#[extendr]
+fn native_info(libraries: bool) -> Robj {
+    call(|_| {
+        let (settings, found) = (options::settings()?, cards().unwrap_or_default());
+        let mut problems: Vec<String> = cards().err().iter().map(ToString::to_string).collect();
+        let mut versions = Vec::new();
+        if let Ok(driver) = driver_version() {
+            versions.push(("driver", Robj::from(dotted(driver))));
+            for library in Library::ALL.into_iter().filter(|_| libraries) {
+                match library.version(driver.0) {
+                    Ok(version) => versions.push((library.name(), dotted(version).into())),
+                    Err(error) => problems.push(error.to_string()),
+                }
+            }
+        }
+        Ok(list!(
+            problems = problems,
+            versions = List::from_pairs(versions),
+            name = found.iter().map(|card| card.name.clone()).collect::<Vec<_>>(),
+            memory = found.iter().map(|card| card.bytes as f64).collect::<Vec<_>>(),
+            architecture = found.iter().map(|card| card.architecture).collect::<Vec<_>>(),
+            single_to_double = found.iter().map(|card| card.single_to_double).collect::<Vec<_>>(),
+            threads = settings.threads as i32
+        )
+        .into())
+    })
+}
+
+#[extendr]
+fn native_preference() -> Robj {
+    call(|_| Ok(["auto", "cpu", "gpu"][options::settings()?.device as usize].into()))
+}
+
+/// Returns the card in use, after changing it if `ordinal` is not negative.
+#[extendr]
+fn native_card(ordinal: i32) -> i32 {
+    if let Ok(ordinal) = ordinal.try_into() {
+        ORDINAL.store(ordinal, Relaxed);
+    }
+    ORDINAL.load(Relaxed) as i32
+}
+
+#[extendr]
+fn native_last_run() -> Robj {
+    dispatch::last_run().map_or(().into(), |run| {
+        list!(
+            on_gpu = run.on_gpu,
+            reason = run.reason.as_ref(),
+            note = run.note.map_or(().into(), Robj::from),
+            seconds = [run.startup, run.upload, run.download, run.total],
+            predicted = [run.predicted.0, run.predicted.1.unwrap_or(NA)],
+            calibrated = run.calibrated,
+            operation = run.operation as i32 + 1,
+            operations = Operation::ALL.len() as i32,
+            terms =
+                (if run.on_gpu { run.terms.1.unwrap_or_default() } else { run.terms.0 }).to_vec()
+        )
+        .into()
+    })
+}
+
+#[extendr]
+fn native_save_run() -> ExternalPtr<Option<Run>> {
+    ExternalPtr::new(dispatch::last_run())
+}
+
+/// Makes a saved run the last one again, with another reason unless that is empty.
+#[extendr]
+fn native_restore_run(saved: ExternalPtr<Option<Run>>, reason: String) {
+    let explained =
+        |run: Run| if reason.is_empty() { run } else { Run { reason: reason.into(), ..run } };
+    dispatch::set_last_run(Option::clone(&saved).map(explained));
+}
+
+#[extendr]
+fn native_forget_calibration() {
+    dispatch::forget_calibration();
+}
+
+/// For tests: see [`gpurs_core::fail_allocation`].
+#[extendr]
+fn native_fail_allocation(nth: usize) -> i32 {
+    gpurs_core::fail_allocation(nth) as i32
+}
+
+extendr_module! {
+    mod device;
+    fn native_info;
+    fn native_preference;
+    fn native_card;
+    fn native_last_run;
+    fn native_save_run;
+    fn native_restore_run;
+    fn native_forget_calibration;
+    fn native_fail_allocation;
+}

@@ -1,0 +1,36 @@
+//! The binding: the only Rust that knows R. It converts values and holds no numerics.
+//!
+//! The R side has checked every argument. Each entry point goes through [`boundary::call`].
+
+mod altrep;
+mod boundary;
+mod clustering;
+mod convert;
+mod device;
+mod linear;
+mod models;
+mod options;
+mod pairs;
+mod resident;
+mod session;
+
+use extendr_api::prelude::*;
+
+extendr_module! {
+    mod gpurs;
+    use clustering;
+    use device;
+    use linear;
+    use models;
+    use pairs;
+    use resident;
+}
+
+/// Called when R loads the library. It starts neither threads nor CUDA.
+#[unsafe(no_mangle)]
+extern "C" fn gpurs_initialise(library: *mut extendr_api::DllInfo) {
+    // The boundary reports panics as R conditions, so they need not be printed too.
+    std::panic::set_hook(Box::new(|_| {}));
+    R_init_gpurs_extendr(library);
+    altrep::register(library);
+}

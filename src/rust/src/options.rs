@@ -1,0 +1,71 @@
+//! Reads the `gpurs.*` options, and the environment variables behind them.
+
+use crate::boundary::Outcome;
+use extendr_api::prelude::*;
+use extendr_ffi::{Rf_install, SEXP};
+use gpurs_core::{Error, Preference, Settings, available_threads};
+use std::ffi::CStr;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+#[allow(improper_ctypes, reason = "SEXP is an opaque pointer")]
+unsafe extern "C" {
+    fn Rf_GetOption1(tag: SEXP) -> SEXP;
+}
+
+/// The card that `chooseGpu()` chose.
+pub static ORDINAL: AtomicUsize = AtomicUsize::new(0);
+
+/// A setting, parsed from the option or else from the variable. `expected` describes a valid one.
+fn setting<T>(
+    option: &CStr,
+    variable: &str,
+    expected: &str,
+    parse: impl Fn(&str) -> Option<T>,
+) -> Outcome<Option<T>> {
+    // SAFETY: the name ends in NUL, and R's options keep the value alive.
+    let value = unsafe { Robj::from_sexp(Rf_GetOption1(Rf_install(option.as_ptr()))) };
+    let (name, text) = if value.is_null() {
+        match std::env::var(variable) {
+            Ok(text) if !text.is_empty() => {
+                (format!("the environment variable {variable}"), Some(text))
+            }
+            _ => return Ok(None),
+        }
+    } else {
+        let number = value.as_real().or(value.as_integer().map(f64::from));
+        let text = value.as_str().map(String::from).or(number.map(|number| number.to_string()));
+        (format!("the option {}", option.to_string_lossy()), text)
+    };
+    let parsed = text.and_then(|text| parse(text.trim()));
+    parsed.map(Some).ok_or_else(|| Error::Input(format!("{name} must be {expected}")))
+}
+
+pub fn settings() -> Outcome<Settings> {
+    let device = setting(
+        c"gpurs.device",
+        "GPURS_DEVICE",
+        "\"auto\", \"cpu\" or \"gpu\"",
+        |text| match text.to_lowercase().as_str() {
+            "auto" => Some(Preference::Auto),
+            "cpu" => Some(Preference::Cpu),
+            "gpu" => Some(Preference::Gpu),
+            _ => None,
+        },
+    )?;
+    let threads =
+        setting(c"gpurs.threads", "GPURS_THREADS", "a whole number from 1 to 1024", |text| {
+            text.parse().ok().filter(|count| (1..=1024).contains(count))
+        })?;
+    let memory = setting(c"gpurs.memory", "GPURS_MEMORY", "a positive number of bytes", |text| {
+        text.parse::<f64>().ok().filter(|&bytes| bytes >= 1.0).map(|bytes| bytes as usize)
+    })?;
+    let under_check =
+        || std::env::var_os("_R_CHECK_PACKAGE_NAME_").is_some_and(|name| !name.is_empty());
+    Ok(Settings {
+        device: device.unwrap_or(Preference::Auto),
+        ordinal: ORDINAL.load(Relaxed),
+        threads: threads
+            .unwrap_or_else(|| available_threads().min(if under_check() { 2 } else { 1024 })),
+        memory: memory.unwrap_or(usize::MAX),
+    })
+}

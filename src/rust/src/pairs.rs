@@ -1,0 +1,47 @@
+//! Entry points for statistics of pairs of columns.
+
+use crate::boundary::call;
+use crate::convert::{Input, matrix};
+use extendr_api::prelude::*;
+use gpurs_core::pairs::{self, Method};
+
+#[extendr]
+fn native_cor(x: Robj, y: Robj, method: usize, pairwise: bool, single: bool) -> Robj {
+    call(|job| {
+        let (x, y) = (Input::new(&x), (!y.is_null()).then(|| Input::new(&y)));
+        let method = [Method::Pearson, Method::Kendall, Method::Spearman][method - 1];
+        let found =
+            pairs::cor(job, x.source(), y.as_ref().map(Input::source), method, pairwise, single)?;
+        Ok(list!(
+            coefficients = matrix(found.coefficients),
+            ts = found.ts.map_or(().into(), matrix),
+            pairs = matrix(found.pairs),
+            met_constant = found.met_constant
+        )
+        .into())
+    })
+}
+
+#[extendr]
+fn native_granger(effects: Robj, causes: Robj, lag: usize) -> Robj {
+    call(|job| {
+        pairs::granger(job, Input::new(&effects).source(), Input::new(&causes).source(), lag)
+            .map(matrix)
+    })
+}
+
+#[extendr]
+fn native_mutual_information(x: Robj, y: Robj, bins: usize, order: usize) -> Robj {
+    call(|job| {
+        let (x, y) = (Input::new(&x), (!y.is_null()).then(|| Input::new(&y)));
+        pairs::mutual_information(job, x.source(), y.as_ref().map(Input::source), bins, order)
+            .map(matrix)
+    })
+}
+
+extendr_module! {
+    mod pairs;
+    fn native_cor;
+    fn native_granger;
+    fn native_mutual_information;
+}

@@ -1,0 +1,4 @@
+library(testthat)
+library(gpurs)
+
+test_check("gpurs")

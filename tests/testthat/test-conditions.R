@@ -1,0 +1,130 @@
+# A small call of each operation, which returns plain numbers.
+operations <- function(x = gaussian_matrix(40, 4), y = rpois(40, 3), gaps = replace(x, 3, NA)) {
+  force(y)
+  force(gaps)
+  list(
+    function() gpuTcrossprod(x, x), function() gpuSolve(x[1:4, ]), function() gpuQr(x)$qr,
+    function() gpuLm.fit(x, y, y)$residuals, function() gpuGlm.fit(x, y, family = poisson())$coefficients,
+    function() c(gpuDist(x)), function() gpuDistClust(x)$height,
+    function() dist_clust(x, "euclidean", "ward.D2", most_matrix_rows = 0L)$height,
+    function() gpuCor(gaps, use = "pairwise")$ts, function() gpuCor(x, method = "kendall")$coefficients,
+    function() gpuMi(x), function() colSums(exp(gpuMatrix(x)) * 2)
+  )
+}
+
+test_that("errors blame the user's call, and text stays text", {
+  error <- tryCatch(gpuLm(mpg ~ wt, mtcars, weights = -wt), error = identity)
+  expect_identical(conditionCall(error), quote(gpuLm(mpg ~ wt, mtcars, weights = -wt)))
+  expect_identical(class(error), c("gpurs_error_input", "gpurs_error", "error", "condition"))
+  name <- "%*% %s%n {1} \\1"
+  error <- tryCatch(gpuQr(matrix(NA_real_, 1, 1, dimnames = list(NULL, name))), error = identity)
+  expect_match(conditionMessage(error), name, fixed = TRUE)
+})
+
+test_that("a panic becomes an error, and the next call works", {
+  withr::local_options(gpurs.device = "cpu")
+  expect_error(checked(native_is_finite("text")), "internal error", class = "gpurs_error")
+  expect_identical(gpuCrossprod(2), matrix(4))
+})
+
+test_devices("inputs are never modified, and results repeat bit for bit", {
+  x <- gaussian_matrix(40, 4)
+  d <- dist(x)
+  before <- unserialize(serialize(list(x, d), NULL))
+  for (operation in operations(x)) expect_identical(operation(), operation())
+  gpuHclust(d, "ward.D2")
+  expect_identical(list(x, d), before)
+})
+
+test_devices("forked children work on the CPU", {
+  skip_on_cran()
+  work <- operations(gaussian_matrix(600, 4), rpois(600, 3))
+  expected <- lapply(work, function(operation) operation())
+  withr::local_options(gpurs.device = "auto")
+  expect_equal(parallel::mclapply(work, function(operation) operation(), mc.cores = 2), expected)
+})
+
+test_devices("results survive a collection at every allocation", {
+  skip_on_cran()
+  x <- gaussian_matrix(5, 2)
+  work <- function() list(gpuQr(x), gpuDistClust(x)$merge, gpuMatrix(x)@values[2])
+  expected <- work()
+  withr::defer(gctorture2(0))
+  gctorture2(if (device == "gpu") 20 else 5)
+  tortured <- work()
+  gctorture2(0)
+  expect_identical(tortured, expected)
+})
+
+test_devices("a failure at each allocation in turn gives an error, and the next call works", devices = "gpu", {
+  withr::defer(native_fail_allocation(0))
+  for (operation in operations()) {
+    expected <- operation()
+    for (nth in 1:500) {
+      native_fail_allocation(nth)
+      result <- tryCatch(operation(), gpurs_error_memory = function(error) expected)
+      expect_equal(result, expected)
+      if (native_fail_allocation(0) > 0) break
+    }
+    expect_gt(nth, 1)
+    expect_identical(operation(), expected)
+  }
+})
+
+test_devices("an interrupt stops long work, and the next call works", {
+  skip_on_cran()
+  seen <- in_new_process(function(device) {
+    options(gpurs.device = device)
+    x <- matrix(rnorm(3e5 * 20), 3e5)
+    square <- matrix(x, 2000, 3000)
+    # The loops never end, so only an interrupt returns from them.
+    work <- list(
+      function() gpuDistClust(x, "manhattan", "single"), function() gpuDistClust(x, "euclidean", "ward.D2"),
+      function() gpuDist(square, "minkowski", 2.5), function() gpuDistClust(x[1:9000, ]),
+      function() gpuCrossprod(square), function() gpuQr(square), function() gpuSolve(square[, 1:2000]),
+      function() gpuGlm.fit(x, x[, 1] + x[, 2] * x[, 3] > 0, family = binomial()),
+      function() gpuCor(square, method = "kendall")
+    )
+    vapply(work, function(operation) {
+      system(sprintf("(sleep 0.4; kill -INT %d) &", Sys.getpid()))
+      tryCatch(repeat operation(), interrupt = function(condition) gpuCrossprod(1:3)[1])
+    }, 1)
+  }, list(device))
+  expect_identical(seen, rep(14, 9))
+})
+
+test_that("a progress bar is shown only if wanted", {
+  shown <- function() {
+    on.exit(end_progress())
+    capture_messages(show_progress(0.25))
+  }
+  withr::local_options(cli.progress_show_after = 0, gpurs.progress = FALSE)
+  expect_length(shown(), 0)
+  withr::local_options(gpurs.progress = TRUE)
+  expect_match(paste(suppressMessages(shown()), collapse = ""), "25%")
+})
+
+test_devices("random types and shapes give a result or a classed error", {
+  values <- list(NULL, NA, 0, -1, 2, Inf, "a", TRUE, 1e300, list(1), factor(1:2), 1:6, sum, Sys.Date(), as.raw(1))
+  argument <- function() {
+    if (runif(1) < 0.3) {
+      return(sample(values, 1)[[1]])
+    }
+    shape <- sample(c(0, 1, 3, 3, 6, 6), 2, TRUE)
+    matrix(sample(c(rnorm(40), if (runif(1) < 0.3) c(NA, Inf, 0)), prod(shape), TRUE), shape[1], shape[2])
+  }
+  functions <- c(
+    "gpuMatMult", "gpuCrossprod", "gpuTcrossprod", "gpuSolve", "gpuLm.fit", "gpuGlm.fit", "gpuLsfit", "gpuCor",
+    "gpuMi", "gpuTtest", "gpuQr", "gpuDist", "gpuDistClust", "gpuHclust", "gpuMatrix"
+  )
+  problems <- character()
+  for (trial in 1:1500) {
+    name <- sample(functions, 1)
+    arguments <- replicate(if (match(name, functions) <= 10) 2 else 1, argument(), simplify = FALSE)
+    error <- tryCatch(suppressWarnings(do.call(name, arguments)), error = identity)
+    if (inherits(error, "error") && !inherits(error, c("gpurs_error_input", "gpurs_error_singular"))) {
+      problems <- c(problems, paste(name, conditionMessage(error)))
+    }
+  }
+  expect_identical(unique(problems), character())
+})

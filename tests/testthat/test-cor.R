@@ -1,0 +1,60 @@
+expect_same_cor <- function(x, y, use, method) {
+  ours <- outcome(gpuCor(x, y, use, method))
+  theirs <- outcome(cor(x, y, use, method))
+  label <- paste(use, method)
+  testthat::expect_equal(ours$value$coefficients, theirs$value, tolerance = 1e-11, label = label)
+  testthat::expect_identical(ours$warnings, theirs$warnings, label = label)
+}
+
+test_devices("coefficients equal cor's, with NA, ties and constant columns", {
+  tied <- matrix(sample(c(1:4, NA), 45 * 70, TRUE, c(5, 5, 5, 5, 1)), 45)
+  awkward <- cbind(a = c(1, 1, 1, 2, 3), b = c(4, 2, 7, NA, NA), c = 5, d = c(NA, NA, NA, NA, 1), e = 5:1)
+  inputs <- list(
+    as.matrix(mtcars), as.matrix(airquality), tied, awkward, cbind(awkward[, -c(2, 4)]),
+    gaussian_matrix(1, 2), gaussian_matrix(2, 3), cbind(c(1, Inf, 3, 4), c(2, 1, 5, 9))
+  )
+  for (x in inputs) {
+    for (method in c("pearson", "kendall", "spearman")) {
+      for (use in c("everything", "complete.obs", "pairwise.complete.obs")) {
+        expect_same_cor(x, NULL, use, method)
+        expect_same_cor(x, x[, 2:1, drop = FALSE], use, method)
+      }
+    }
+  }
+  expect_identical(gpuLastRun()$device, device)
+})
+
+test_devices("huge means cost no accuracy", {
+  x <- round(gaussian_matrix(200, 6) * 1024) / 1024
+  expect_equal(gpuCor(x + 1e12)$coefficients, cor(x), tolerance = 1e-12)
+  x[1:100, 1] <- NA
+  x[1:100, 2] <- x[1:100, 2] + 1e9
+  expect_equal(gpuCor(x + 1e6, use = "pairwise")$coefficients, cor(x, use = "pairwise"), tolerance = 1e-11)
+})
+
+test_devices("counts and t statistics are cor.test's", {
+  result <- gpuCor(airquality, use = "pairwise")
+  expect_named(result, c("coefficients", "ts", "pairs"))
+  expect_equal(result$pairs, base::crossprod(!is.na(airquality)))
+  expect_equal(result$ts[1, 2], unname(cor.test(airquality[[1]], airquality[[2]])$statistic))
+  expect_equal(gpuTtest(result$pairs, result$coefficients), result$ts)
+  expect_equal(as.matrix(gpuTtest(result$pairs, gpuMatrix(result$coefficients))), result$ts)
+  expect_identical(result$coefficients, t(result$coefficients))
+  expect_equal(unique(c(gpuCor(airquality, use = "complete")$pairs)), 111)
+  expect_named(gpuCor(cars, method = "kendall"), c("coefficients", "pairs"))
+  expect_equal(gpuCor(mtcars, useSingle = TRUE)$coefficients, cor(mtcars), tolerance = 1e-6)
+})
+
+test_devices("pairs are computed in strips under a memory cap", devices = "gpu", {
+  x <- replace(gaussian_matrix(90, 40), sample(3600, 99), NA)
+  local_device_memory(1.2e5)
+  for (method in c("pearson", "kendall", "spearman")) expect_same_cor(x, NULL, "pairwise", method)
+})
+
+test_that("bad input is named", {
+  expect_input_error(gpuCor(diag(2), diag(3)), "rows")
+  expect_input_error(gpuCor(iris), "Species")
+  expect_input_error(gpuCor(airquality, use = "all.obs"), "missing")
+  expect_input_error(gpuCor(cars, method = "other"), "one of")
+  expect_input_error(gpuTtest(1:2, 1:3), "goodPairs")
+})

@@ -1,0 +1,35 @@
+#!/bin/sh
+# Builds the Rust library during R CMD INSTALL, from src/, and copies it to the file named.
+set -eu
+
+PATH="$PATH:$HOME/.cargo/bin"
+needed=$(sed -n 's/^rust-version = "1\.\([0-9]*\)"/\1/p' rust/Cargo.toml)
+found=$(cargo --version 2>/dev/null | sed -n 's/^cargo 1\.\([0-9]*\).*/\1/p')
+if [ "${found:-0}" -lt "$needed" ]; then
+  cat >&2 <<END
+
+gpurs needs Rust 1.$needed or later to install, but found: $(cargo --version 2>/dev/null || echo "no cargo").
+Install it from https://rustup.rs, or run "rustup update stable", then install gpurs again.
+
+END
+  exit 1
+fi
+cargo --version
+rustc --version
+
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+archive=$1
+target=${CARGO_TARGET_DIR:-$scratch/target}
+set -- build --release --locked --manifest-path rust/Cargo.toml --target-dir "$target"
+
+# A release tarball carries its crates, and builds offline within CRAN's two jobs.
+if [ -f rust/vendor.tar.xz ]; then
+  tar -C "$scratch" -xf rust/vendor.tar.xz
+  export CARGO_HOME="$scratch/home"
+  set -- "$@" --offline --jobs 2 \
+    --config 'source.crates-io.replace-with="vendored"' \
+    --config "source.vendored.directory=\"$scratch/vendor\""
+fi
+cargo "$@"
+cp "$target/release/libgpurs.a" "$archive"
