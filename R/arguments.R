@@ -11,9 +11,19 @@ as_numbers <- function(x, name, complex = FALSE) {
       return(x)
     }
     if (is.data.frame(x)) {
-      usable <- vapply(x, function(column) is.numeric(column) || is.logical(column) || is.complex(column), NA)
+      usable <- vapply(
+        x,
+        function(column) is.numeric(column) || is.logical(column) || is.complex(column),
+        NA
+      )
       if (!all(usable)) {
-        abort_input("`", name, "` must be numeric, but its column `", names(x)[!usable][1], "` is not")
+        abort_input(
+          "`",
+          name,
+          "` must be numeric, but its column `",
+          names(x)[!usable][1],
+          "` is not"
+        )
       }
     }
     if (inherits(x, c("factor", "integer64", "Date", "POSIXt"))) {
@@ -72,7 +82,9 @@ check_number <- function(x, name, valid = x >= 0, expected = "a number that is n
 
 check_count <- function(x, name, least = 1L) {
   as.integer(check_number(
-    x, name, x >= least && x <= .Machine$integer.max && x == round(x),
+    x,
+    name,
+    x >= least && x <= .Machine$integer.max && x == round(x),
     paste("a whole number of at least", least)
   ))
 }

@@ -11,11 +11,17 @@ show_progress <- function(fraction) {
   if (is.null(progress$bar)) {
     progress$bar <- cli::cli_progress_bar(
       format = "gpurs {cli::pb_spin} {cli::pb_bar} {cli::pb_percent}",
-      total = 1000, auto_terminate = FALSE, .auto_close = FALSE, .envir = progress
+      total = 1000,
+      auto_terminate = FALSE,
+      .auto_close = FALSE,
+      .envir = progress
     )
   }
   cli::cli_progress_update(
-    set = floor(1000 * fraction), id = progress$bar, force = TRUE, .envir = baseenv()
+    set = floor(1000 * fraction),
+    id = progress$bar,
+    force = TRUE,
+    .envir = baseenv()
   )
 }
 

@@ -4,7 +4,9 @@ user_call <- function() {
   ours <- vapply(frames, function(i) identical(environment(sys.function(i)), topenv()), NA)
   parents <- sys.parents()
   frame <- max(frames[ours])
-  while (parents[frame] > 0L && ours[parents[frame]]) frame <- parents[frame]
+  while (parents[frame] > 0L && ours[parents[frame]]) {
+    frame <- parents[frame]
+  }
   sys.call(frame)
 }
 
@@ -43,7 +45,9 @@ checked <- function(result, labels = NULL) {
   message <- result$message
   if (length(result$places)) {
     names <- result$places
-    if (!is.null(labels)) names <- paste0(names, " (", dQuote(labels[names], FALSE), ")")
+    if (!is.null(labels)) {
+      names <- paste0(names, " (", dQuote(labels[names], FALSE), ")")
+    }
     regmatches(message, gregexpr("[{][0-9][}]", message)) <- list(names)
   }
   abort(result$kind, message, fields = list(places = result$places))
@@ -52,7 +56,9 @@ checked <- function(result, labels = NULL) {
 # For work that takes several native calls, and so cannot fall back within one of them.
 again_on_cpu_if_needed <- function(work) {
   retry <- function(error) {
-    if (checked(native_preference()) != "auto" || !native_last_run()$on_gpu) stop(error)
+    if (checked(native_preference()) != "auto" || !native_last_run()$on_gpu) {
+      stop(error)
+    }
     old <- options(gpurs.device = "cpu")
     on.exit(options(old))
     if (inherits(error, "gpurs_error_device")) {

@@ -22,17 +22,33 @@ gpuCor <- function(x, y = NULL, use = "everything", method = "pearson", useSingl
   method <- match_choice(method, "method", c("pearson", "kendall", "spearman"))
   if (use %in% uses[2:4] && !(is_finite_throughout(x) && (is.null(y) || is_finite_throughout(y)))) {
     complete <- stats::complete.cases(on_host(x), on_host(y))
-    if (use == "all.obs" && !all(complete)) abort_input("there are missing values, and `use` is \"all.obs\"")
-    if (use == "complete.obs" && !any(complete)) abort_input("there are no complete rows")
+    if (use == "all.obs" && !all(complete)) {
+      abort_input("there are missing values, and `use` is \"all.obs\"")
+    }
+    if (use == "complete.obs" && !any(complete)) {
+      abort_input("there are no complete rows")
+    }
     x <- x[complete, , drop = FALSE]
     y <- y[complete, , drop = FALSE]
   }
-  result <- checked(native_cor(payload(x), payload(y), method, use == uses[5], allows_single(useSingle, x, y)))
-  if (result$met_constant) warn(gettext("the standard deviation is zero", domain = "stats"))
+  result <- checked(native_cor(
+    payload(x),
+    payload(y),
+    method,
+    use == uses[5],
+    allows_single(useSingle, x, y)
+  ))
+  if (result$met_constant) {
+    warn(gettext("the standard deviation is zero", domain = "stats"))
+  }
   result$met_constant <- NULL
-  if (is.null(result$ts)) result$ts <- NULL
+  if (is.null(result$ts)) {
+    result$ts <- NULL
+  }
   names <- pair_names(x, y)
-  for (part in names(result)) dimnames(result[[part]]) <- names
+  for (part in names(result)) {
+    dimnames(result[[part]]) <- names
+  }
   result
 }
 
@@ -55,7 +71,11 @@ gpuTtest <- function(goodPairs, coeffs, useSingle = FALSE) {
   r <- as_numbers(coeffs, "coeffs")
   allows_single(useSingle)
   if (!length(n) %in% c(1L, length(r))) {
-    abort_input("`goodPairs` must be one number, or one for each of the ", length(r), " coefficients")
+    abort_input(
+      "`goodPairs` must be one number, or one for each of the ",
+      length(r),
+      " coefficients"
+    )
   }
   r * sqrt(((if (isS4(n)) n else as.vector(n)) - 2) / (1 - r^2))
 }
@@ -66,7 +86,9 @@ second_columns <- function(y, x) {
     return(NULL)
   }
   y <- as_number_matrix(y, "y")
-  if (nrow(y) != nrow(x)) abort_input("`x` has ", nrow(x), " rows but `y` has ", nrow(y))
+  if (nrow(y) != nrow(x)) {
+    abort_input("`x` has ", nrow(x), " rows but `y` has ", nrow(y))
+  }
   y
 }
 

@@ -5,13 +5,19 @@
 model_frame <- function(call, frame, caller) {
   given <- intersect(c("formula", "data", "na.action"), names(call))
   values <- lapply(stats::setNames(nm = given), get, envir = frame)
-  if (is.character(values$formula)) values$formula <- stats::as.formula(values$formula, caller)
-  if (is_gpu_matrix(values$data)) values$data <- as.data.frame(as.matrix(values$data))
-  values["na.action"] <- list(unless_complete(if ("na.action" %in% given) {
-    values$na.action
-  } else {
-    default_na_action(values$data)
-  }))
+  if (is.character(values$formula)) {
+    values$formula <- stats::as.formula(values$formula, caller)
+  }
+  if (is_gpu_matrix(values$data)) {
+    values$data <- as.data.frame(as.matrix(values$data))
+  }
+  values["na.action"] <- list(unless_complete(
+    if ("na.action" %in% given) {
+      values$na.action
+    } else {
+      default_na_action(values$data)
+    }
+  ))
   by_expression <- intersect(c("subset", "weights", "etastart", "mustart", "offset"), names(call))
   arguments <- c(lapply(stats::setNames(nm = names(values)), as.name), as.list(call)[by_expression])
   request <- as.call(c(quote(stats::model.frame), arguments, drop.unused.levels = TRUE))
@@ -20,7 +26,11 @@ model_frame <- function(call, frame, caller) {
 
 # Gives the errors of R's formula machinery and of families our class.
 as_input_error <- function(expr) {
-  withCallingHandlers(expr, simpleError = function(error) abort_input(conditionMessage(error)))
+  withCallingHandlers(expr, error = function(error) {
+    if (inherits(error, c("simpleError", "subscriptOutOfBoundsError"))) {
+      abort_input(conditionMessage(error))
+    }
+  })
 }
 
 default_na_action <- function(data) {
@@ -30,7 +40,11 @@ default_na_action <- function(data) {
 
 # na.omit and na.exclude copy a frame even if it has no NA. This spares them the call.
 unless_complete <- function(action) {
-  resolved <- if (is.character(action)) get0(action[1], asNamespace("stats"), mode = "function") else action
+  resolved <- if (is.character(action)) {
+    get0(action[1], asNamespace("stats"), mode = "function")
+  } else {
+    action
+  }
   if (!identical(resolved, stats::na.omit) && !identical(resolved, stats::na.exclude)) {
     return(action)
   }
@@ -49,7 +63,9 @@ frame_design <- function(terms, frame, contrasts = NULL, least_cells = 2e5) {
   if (as.double(n) * ncol(frame) < least_cells) {
     return(in_full())
   }
-  for (name in names(Filter(is.character, frame))) frame[[name]] <- factor(frame[[name]])
+  for (name in names(Filter(is.character, frame))) {
+    frame[[name]] <- factor(frame[[name]])
+  }
   rows <- unique(round(seq(1, n, length.out = 50)))
   reference <- as_input_error(stats::model.matrix(terms, frame[rows, , drop = FALSE], contrasts))
   columns <- design_columns(terms, frame, attr(reference, "contrasts"))
@@ -59,12 +75,16 @@ frame_design <- function(terms, frame, contrasts = NULL, least_cells = 2e5) {
   }
   structure(
     new_design(n, columns, row.names(frame), colnames(reference)),
-    assign = attr(reference, "assign"), contrasts = attr(reference, "contrasts")
+    assign = attr(reference, "assign"),
+    contrasts = attr(reference, "contrasts")
   )
 }
 
 new_design <- function(rows, columns, row_names, column_names) {
-  structure(list(rows = rows, columns = columns, names = list(row_names, column_names)), class = "gpurs_design")
+  structure(
+    list(rows = rows, columns = columns, names = list(row_names, column_names)),
+    class = "gpurs_design"
+  )
 }
 
 #' @export
@@ -120,7 +140,10 @@ as_design <- function(x) if (inherits(x, "gpurs_design")) x else as_number_matri
 
 # The design times coefficients, in which NA marks an aliased column.
 linear_predictor <- function(x, coefficients) {
-  checked(native_linear_predictor(payload(x), as.double(replace(coefficients, is.na(coefficients), 0))))
+  checked(native_linear_predictor(
+    payload(x),
+    as.double(replace(coefficients, is.na(coefficients), 0))
+  ))
 }
 
 # Weights or an offset: NULL, or a finite number for each of `n` rows.
@@ -137,6 +160,8 @@ check_per_row <- function(x, name, n, columns = 1L) {
 
 check_weights <- function(weights, name, n) {
   weights <- as.vector(check_per_row(weights, name, n))
-  if (length(weights) && min(weights) < 0) abort_input("`", name, "` must not be negative")
+  if (length(weights) && min(weights) < 0) {
+    abort_input("`", name, "` must not be negative")
+  }
   weights
 }

@@ -12,17 +12,23 @@
 #' @export
 gpuInfo <- function() {
   info <- checked(native_info(TRUE))
-  structure(class = "gpuInfo", list(
-    available = !length(info$problems),
-    reason = if (length(info$problems)) paste(info$problems, collapse = "; ") else NA_character_,
-    devices = data.frame(
-      id = seq_along(info$name) - 1L, name = info$name, memory = info$memory,
-      capability = info$architecture / 10, singleToDouble = info$single_to_double
-    ),
-    versions = vapply(info$versions, identity, ""),
-    threads = info$threads,
-    blas = unname(extSoftVersion()["BLAS"])
-  ))
+  structure(
+    class = "gpuInfo",
+    list(
+      available = !length(info$problems),
+      reason = if (length(info$problems)) paste(info$problems, collapse = "; ") else NA_character_,
+      devices = data.frame(
+        id = seq_along(info$name) - 1L,
+        name = info$name,
+        memory = info$memory,
+        capability = info$architecture / 10,
+        singleToDouble = info$single_to_double
+      ),
+      versions = vapply(info$versions, identity, ""),
+      threads = info$threads,
+      blas = unname(extSoftVersion()["BLAS"])
+    )
+  )
 }
 
 #' @export
@@ -30,7 +36,13 @@ print.gpuInfo <- function(x, ...) {
   cards <- x$devices
   writeLines(c(
     if (!x$available) paste0("No usable GPU: ", x$reason, "."),
-    sprintf("GPU %d: %s, %.0f GB, float64 at 1/%.0f of float32's rate", cards$id, cards$name, cards$memory / 1e9, cards$singleToDouble),
+    sprintf(
+      "GPU %d: %s, %.0f GB, float64 at 1/%.0f of float32's rate",
+      cards$id,
+      cards$name,
+      cards$memory / 1e9,
+      cards$singleToDouble
+    ),
     if (length(x$versions)) paste("CUDA:", toString(paste(names(x$versions), x$versions))),
     paste0("CPU: ", x$threads, " threads, BLAS ", x$blas)
   ))
@@ -55,18 +67,26 @@ gpuLastRun <- function() {
     return(NULL)
   }
   seconds <- stats::setNames(run$seconds, c("startup", "upload", "download", "total"))
-  structure(class = "gpuLastRun", list(
-    device = if (run$on_gpu) "gpu" else "cpu",
-    reason = paste(c(run$reason, if (!is.null(run$note)) paste("it ran", run$note)), collapse = "; "),
-    seconds = c(seconds[1:2], compute = max(0, seconds[[4]] - sum(seconds[1:3])), seconds[3]),
-    predicted = stats::setNames(run$predicted, c("cpu", "gpu")),
-    calibrated = run$calibrated
-  ))
+  structure(
+    class = "gpuLastRun",
+    list(
+      device = if (run$on_gpu) "gpu" else "cpu",
+      reason = paste(
+        c(run$reason, if (!is.null(run$note)) paste("it ran", run$note)),
+        collapse = "; "
+      ),
+      seconds = c(seconds[1:2], compute = max(0, seconds[[4]] - sum(seconds[1:3])), seconds[3]),
+      predicted = stats::setNames(run$predicted, c("cpu", "gpu")),
+      calibrated = run$calibrated
+    )
+  )
 }
 
 #' @export
 print.gpuLastRun <- function(x, ...) {
-  listed <- function(seconds) toString(sprintf("%s %.3g s", names(seconds), seconds)[!is.na(seconds)])
+  listed <- function(seconds) {
+    toString(sprintf("%s %.3g s", names(seconds), seconds)[!is.na(seconds)])
+  }
   writeLines(c(
     paste0("Ran on the ", toupper(x$device), ": ", x$reason, "."),
     paste0("Spent: ", listed(x$seconds)),
@@ -88,7 +108,9 @@ print.gpuLastRun <- function(x, ...) {
 chooseGpu <- function(deviceId = 0) {
   id <- check_count(deviceId, "deviceId", 0L)
   count <- if (id > 0L) length(checked(native_info(FALSE))$name) else 1L
-  if (id >= count) abort("device", "there is no GPU number ", id, ": gpuInfo() lists ", count, ", counted from 0")
+  if (id >= count) {
+    abort("device", "there is no GPU number ", id, ": gpuInfo() lists ", count, ", counted from 0")
+  }
   invisible(native_card(id))
 }
 

@@ -17,16 +17,27 @@ metrics <- c("euclidean", "maximum", "manhattan", "canberra", "binary", "minkows
 #' @examples
 #' gpuDist(USArrests[1:4, ], "manhattan")
 #' @export
-gpuDist <- function(points, method = "euclidean", p = 2, diag = FALSE, upper = FALSE,
-                    useSingle = FALSE) {
+gpuDist <- function(
+  points,
+  method = "euclidean",
+  p = 2,
+  diag = FALSE,
+  upper = FALSE,
+  useSingle = FALSE
+) {
   points <- as_number_matrix(points, "points")
   metric <- match_metric(method, "method", points)
   single <- allows_single(useSingle, points)
   result <- checked(native_dist(payload(points), metric, check_power(p, metric), single))
   attributes(result) <- list(
-    Size = nrow(points), Labels = rownames(points), Diag = diag, Upper = upper,
-    method = metrics[metric], p = if (metrics[metric] == "minkowski") p,
-    call = match.call(), class = "dist"
+    Size = nrow(points),
+    Labels = rownames(points),
+    Diag = diag,
+    Upper = upper,
+    method = metrics[metric],
+    p = if (metrics[metric] == "minkowski") p,
+    call = match.call(),
+    class = "dist"
   )
   result
 }

@@ -2,7 +2,17 @@
 # their names.
 
 # In the order of `Link` in glm/family.rs, which ends with the power link.
-link_names <- c("logit", "probit", "cauchit", "cloglog", "identity", "log", "sqrt", "1/mu^2", "inverse")
+link_names <- c(
+  "logit",
+  "probit",
+  "cauchit",
+  "cloglog",
+  "identity",
+  "log",
+  "sqrt",
+  "1/mu^2",
+  "inverse"
+)
 
 known <- new.env(parent = emptyenv())
 
@@ -14,8 +24,10 @@ known_variances <- function() {
       list(stats::gaussian(), quasi("constant")),
       list(stats::binomial(), stats::quasibinomial(), quasi("mu(1-mu)")),
       list(stats::poisson(), stats::quasipoisson(), quasi("mu")),
-      list(stats::Gamma()), list(quasi("mu^2")),
-      list(stats::inverse.gaussian()), list(quasi("mu^3"))
+      list(stats::Gamma()),
+      list(quasi("mu^2")),
+      list(stats::inverse.gaussian()),
+      list(quasi("mu^3"))
     )
   }
   known$variances
@@ -25,7 +37,8 @@ known_variances <- function() {
 has_parts_of <- function(family, reference, parts) {
   for (part in parts) {
     ours <- family[[part]]
-    same <- is.function(ours) && identical(ours, reference[[part]], ignore.environment = TRUE) &&
+    same <- is.function(ours) &&
+      identical(ours, reference[[part]], ignore.environment = TRUE) &&
       identical(topenv(environment(ours)), topenv(environment(reference[[part]])))
     if (!same) {
       return(FALSE)
@@ -71,8 +84,12 @@ native_family <- function(family) {
 }
 
 as_family <- function(family, caller) {
-  if (is.character(family) && length(family) == 1L) family <- get0(family, caller, mode = "function")
-  if (is.function(family)) family <- family()
+  if (is.character(family) && length(family) == 1L) {
+    family <- get0(family, caller, mode = "function")
+  }
+  if (is.function(family)) {
+    family <- family()
+  }
   parts <- c("linkfun", "linkinv", "variance", "dev.resids", "aic", "mu.eta")
   if (!is.list(family) || is.null(family$family) || !all(vapply(family[parts], is.function, NA))) {
     abort_input("`family` must be a family such as binomial(), its function or its name")
@@ -82,12 +99,26 @@ as_family <- function(family, caller) {
 
 # Runs the family's own preparation, which may recode the response and the weights.
 initialise_family <- function(family, x, y, weights, offset, start, etastart, mustart) {
-  state <- list2env(parent = asNamespace("stats"), list(
-    family = family, x = x, y = y, weights = weights, offset = offset, nobs = NROW(y),
-    nvars = ncol(x), start = start, etastart = etastart, mustart = mustart, n = NULL
-  ))
+  state <- list2env(
+    parent = asNamespace("stats"),
+    list(
+      family = family,
+      x = x,
+      y = y,
+      weights = weights,
+      offset = offset,
+      nobs = NROW(y),
+      nvars = ncol(x),
+      start = start,
+      etastart = etastart,
+      mustart = mustart,
+      n = NULL
+    )
+  )
   as_input_error(eval(family$initialize, state))
-  if (!is.null(mustart)) state$mustart <- mustart
+  if (!is.null(mustart)) {
+    state$mustart <- mustart
+  }
   if (!is_number_storage(state$y) || is.factor(state$y) || length(state$y) != nrow(x)) {
     abort_input("the response must be one numeric column for the ", family$family, " family")
   }

@@ -26,10 +26,27 @@
 #' fit <- gpuGlm(case ~ spontaneous + induced, binomial, infert)
 #' summary(fit)
 #' @export
-gpuGlm <- function(formula, family = stats::gaussian, data, weights, subset, na.action,
-                   start = NULL, etastart, mustart, offset, useSingle = FALSE,
-                   control = list(...), model = TRUE, method = "gpuGlm.fit", x = FALSE, y = TRUE,
-                   contrasts = NULL, ..., singular.ok = TRUE) {
+gpuGlm <- function(
+  formula,
+  family = stats::gaussian,
+  data,
+  weights,
+  subset,
+  na.action,
+  start = NULL,
+  etastart,
+  mustart,
+  offset,
+  useSingle = FALSE,
+  control = list(...),
+  model = TRUE,
+  method = "gpuGlm.fit",
+  x = FALSE,
+  y = TRUE,
+  contrasts = NULL,
+  ...,
+  singular.ok = TRUE
+) {
   call <- match.call()
   family <- as_family(family, parent.frame())
   frame <- model_frame(call, environment(), parent.frame())
@@ -37,24 +54,47 @@ gpuGlm <- function(formula, family = stats::gaussian, data, weights, subset, na.
     return(frame)
   }
   terms <- attr(frame, "terms")
-  if (attr(terms, "response") == 0L) abort_input("`formula` must have a response")
-  ours <- identical(method, gpuGlm.fit) || isTRUE(is.character(method) && method %in% c("gpuGlm.fit", "glm.fit"))
-  fitter <- if (ours) function(...) gpuGlm.fit(..., useSingle = useSingle) else as_input_error(match.fun(method))
-  if (ours) control <- irls_control(control, allows_single(useSingle))
+  if (attr(terms, "response") == 0L) {
+    abort_input("`formula` must have a response")
+  }
+  ours <- identical(method, gpuGlm.fit) ||
+    isTRUE(is.character(method) && method %in% c("gpuGlm.fit", "glm.fit"))
+  fitter <- if (ours) {
+    function(...) gpuGlm.fit(..., useSingle = useSingle)
+  } else {
+    as_input_error(match.fun(method))
+  }
+  if (ours) {
+    control <- irls_control(control, allows_single(useSingle))
+  }
   design <- frame_design(terms, frame, contrasts, if (x || !ours) Inf else 2e5)
   offset <- as.vector(stats::model.offset(frame))
   fit <- fit_with_null(fitter, design, frame, offset, family, control, start, singular.ok)
-  if (model) fit$model <- frame
+  if (model) {
+    fit$model <- frame
+  }
   fit$na.action <- attr(frame, "na.action")
-  if (x) fit$x <- design
-  if (!y) fit$y <- NULL
+  if (x) {
+    fit$x <- design
+  }
+  if (!y) {
+    fit$y <- NULL
+  }
   structure(
-    c(fit, list(
-      call = call, formula = formula, terms = terms,
-      data = if (missing(data)) environment(formula) else data, offset = offset, control = control,
-      method = if (ours) "glm.fit" else method, contrasts = attr(design, "contrasts"),
-      xlevels = stats::.getXlevels(terms, frame)
-    )),
+    c(
+      fit,
+      list(
+        call = call,
+        formula = formula,
+        terms = terms,
+        data = if (missing(data)) environment(formula) else data,
+        offset = offset,
+        control = control,
+        method = if (ours) "glm.fit" else method,
+        contrasts = attr(design, "contrasts"),
+        xlevels = stats::.getXlevels(terms, frame)
+      )
+    ),
     class = c(fit$class, "glm", "lm")
   )
 }
@@ -62,22 +102,40 @@ gpuGlm <- function(formula, family = stats::gaussian, data, weights, subset, na.
 # With an offset and an intercept, the null deviance takes a fit of its own.
 fit_with_null <- function(fitter, design, frame, offset, family, control, start, singular_ok) {
   y <- stats::model.response(frame, "any")
-  if (length(dim(y)) == 1L) y <- stats::setNames(as.vector(y), rownames(y))
+  if (length(dim(y)) == 1L) {
+    y <- stats::setNames(as.vector(y), rownames(y))
+  }
   weights <- as.vector(stats::model.weights(frame))
   intercept <- attr(attr(frame, "terms"), "intercept") > 0L
   fit_to <- function(x, ...) {
-    fitter(x = x, y = y, weights = weights, offset = offset, family = family, control = control, intercept = intercept, ...)
+    fitter(
+      x = x,
+      y = y,
+      weights = weights,
+      offset = offset,
+      family = family,
+      control = control,
+      intercept = intercept,
+      ...
+    )
   }
   fit <- fit_to(
     design,
-    start = start, etastart = stats::model.extract(frame, "etastart"),
-    mustart = stats::model.extract(frame, "mustart"), singular.ok = singular_ok
+    start = start,
+    etastart = stats::model.extract(frame, "etastart"),
+    mustart = stats::model.extract(frame, "mustart"),
+    singular.ok = singular_ok
   )
   if (length(offset) && intercept) {
     run <- native_save_run()
-    null_fit <- fit_to(matrix(1, nrow(frame), dimnames = list(NULL, "(Intercept)")), mustart = fit$fitted.values)
+    null_fit <- fit_to(
+      matrix(1, nrow(frame), dimnames = list(NULL, "(Intercept)")),
+      mustart = fit$fitted.values
+    )
     native_restore_run(run, "")
-    if (!null_fit$converged) warn_of_null_fit()
+    if (!null_fit$converged) {
+      warn_of_null_fit()
+    }
     fit$null.deviance <- null_fit$deviance
   }
   fit
@@ -89,23 +147,42 @@ warn_of_null_fit <- function() {
 
 #' @rdname gpuGlm
 #' @export
-gpuGlm.fit <- function(x, y, weights = NULL, start = NULL, etastart = NULL, mustart = NULL,
-                       offset = NULL, family = stats::gaussian(), useSingle = FALSE,
-                       control = list(), intercept = TRUE, singular.ok = TRUE) {
+gpuGlm.fit <- function(
+  x,
+  y,
+  weights = NULL,
+  start = NULL,
+  etastart = NULL,
+  mustart = NULL,
+  offset = NULL,
+  family = stats::gaussian(),
+  useSingle = FALSE,
+  control = list(),
+  intercept = TRUE,
+  singular.ok = TRUE
+) {
   x <- as_design(x)
   n <- nrow(x)
   y <- if (is.factor(y)) y else check_response(y, x)
-  if (length(y) < n) abort_input("`y` must have a value for each of the ", n, " rows")
+  if (length(y) < n) {
+    abort_input("`y` must have a value for each of the ", n, " rows")
+  }
   single <- allows_single(useSingle, x)
   control <- irls_control(control, single)
   family <- as_family(family, parent.frame())
   row_names <- if (is.matrix(y)) rownames(y) else names(y)
-  if (!is.matrix(y)) names(y) <- NULL
+  if (!is.matrix(y)) {
+    names(y) <- NULL
+  }
   data <- initialise_family(
-    family, x, y,
+    family,
+    x,
+    y,
     if (is.null(weights)) rep.int(1, n) else check_weights(weights, "weights", n),
     if (is.null(offset)) rep.int(0, n) else as.vector(check_per_row(offset, "offset", n)),
-    check_start(start, x), check_per_row(etastart, "etastart", n), check_per_row(mustart, "mustart", n)
+    check_start(start, x),
+    check_per_row(etastart, "etastart", n),
+    check_per_row(mustart, "mustart", n)
   )
   fit <- if (ncol(x) == 0L) {
     fit_offset_alone(family, data)
@@ -116,8 +193,15 @@ gpuGlm.fit <- function(x, y, weights = NULL, start = NULL, etastart = NULL, must
 }
 
 check_start <- function(start, x) {
-  if (!is.null(start) && (!is.numeric(start) || length(start) != ncol(x) || !all(is.finite(start)))) {
-    abort_input("`start` must be ", ncol(x), " finite numbers, one for each of ", toString(colnames(x, FALSE), 200))
+  if (
+    !is.null(start) && (!is.numeric(start) || length(start) != ncol(x) || !all(is.finite(start)))
+  ) {
+    abort_input(
+      "`start` must be ",
+      ncol(x),
+      " finite numbers, one for each of ",
+      toString(colnames(x, FALSE), 200)
+    )
   }
   start
 }
@@ -131,7 +215,9 @@ fit_by_irls <- function(x, family, data, control, single, singular_ok) {
   state <- if (!is.null(start)) {
     engine$move(start)
   } else {
-    engine$start_at(if (is.null(data$etastart)) as_input_error(family$linkfun(data$mustart)) else data$etastart)
+    engine$start_at(
+      if (is.null(data$etastart)) as_input_error(family$linkfun(data$mustart)) else data$etastart
+    )
   }
   fit <- irls(engine, state, start, control)
   names(fit$coefficients) <- colnames(x)
@@ -145,45 +231,80 @@ fit_by_irls <- function(x, family, data, control, single, singular_ok) {
   r[top, ] <- last$qr[top, , drop = FALSE]
   r[lower.tri(r)] <- 0
   dimnames(r) <- list(colnames(last$qr), colnames(last$qr))
-  c(fit, list(
-    eta = engine$get("eta"), residuals = engine$get("residual"), weights = engine$get("root_weight")^2,
-    effects = last$effects, R = r, rank = last$rank,
-    qr = structure(c(last[c("qr", "rank", "qraux", "pivot")], tol = tol), class = "qr")
-  ))
+  c(
+    fit,
+    list(
+      eta = engine$get("eta"),
+      residuals = engine$get("residual"),
+      weights = engine$get("root_weight")^2,
+      effects = last$effects,
+      R = r,
+      rank = last$rank,
+      qr = structure(c(last[c("qr", "rank", "qraux", "pivot")], tol = tol), class = "qr")
+    )
+  )
 }
 
 fit_offset_alone <- function(family, data) {
   eta <- as.double(data$offset)
   mu <- family$linkinv(eta)
-  if (!is_valid_for(family, eta, mu)) abort_input("the offset alone is outside the family's range")
+  if (!is_valid_for(family, eta, mu)) {
+    abort_input("the offset alone is outside the family's range")
+  }
   slope <- family$mu.eta(eta)
   list(
-    coefficients = numeric(), eta = eta, mu = mu, residuals = (data$y - mu) / slope,
+    coefficients = numeric(),
+    eta = eta,
+    mu = mu,
+    residuals = (data$y - mu) / slope,
     weights = data$weights * slope^2 / family$variance(mu),
     deviance = sum(family$dev.resids(data$y, mu, data$weights)),
-    effects = NULL, R = NULL, qr = NULL, rank = 0, iter = 0L, converged = TRUE, boundary = TRUE
+    effects = NULL,
+    R = NULL,
+    qr = NULL,
+    rank = 0,
+    iter = 0L,
+    converged = TRUE,
+    boundary = TRUE
   )
 }
 
 # Minus twice the log-likelihood. For outcomes of 0 and 1 it is the deviance, which saves dbinom.
 family_aic <- function(family, data, mu, deviance) {
   is_binary <- has_parts_of(family, known_variances()[[2]][[1]], c("aic", "dev.resids")) &&
-    all(data$y == 0 | data$y == 1) && all(data$weights == trunc(data$weights))
+    all(data$y == 0 | data$y == 1) &&
+    all(data$weights == trunc(data$weights))
   if (is_binary) deviance else family$aic(data$y, data$n, mu, data$weights, deviance)
 }
 
 new_glm_fit <- function(fit, family, data, row_names, intercept) {
   named <- function(values) `names<-`(values, row_names)
-  null_mean <- if (intercept) sum(data$weights * data$y) / sum(data$weights) else family$linkinv(data$offset)
+  null_mean <- if (intercept) {
+    sum(data$weights * data$y) / sum(data$weights)
+  } else {
+    family$linkinv(data$offset)
+  }
   used <- sum(data$weights != 0)
   list(
-    coefficients = fit$coefficients, residuals = named(fit$residuals), fitted.values = named(fit$mu),
-    effects = fit$effects, R = fit$R, rank = fit$rank, qr = fit$qr, family = family,
-    linear.predictors = named(fit$eta), deviance = fit$deviance,
+    coefficients = fit$coefficients,
+    residuals = named(fit$residuals),
+    fitted.values = named(fit$mu),
+    effects = fit$effects,
+    R = fit$R,
+    rank = fit$rank,
+    qr = fit$qr,
+    family = family,
+    linear.predictors = named(fit$eta),
+    deviance = fit$deviance,
     aic = family_aic(family, data, fit$mu, fit$deviance) + 2 * fit$rank,
     null.deviance = sum(family$dev.resids(data$y, null_mean, data$weights)),
-    iter = fit$iter, weights = named(fit$weights), prior.weights = named(data$weights),
-    df.residual = used - fit$rank, df.null = used - intercept, y = named(data$y),
-    converged = fit$converged, boundary = fit$boundary
+    iter = fit$iter,
+    weights = named(fit$weights),
+    prior.weights = named(data$weights),
+    df.residual = used - fit$rank,
+    df.null = used - intercept,
+    y = named(data$y),
+    converged = fit$converged,
+    boundary = fit$boundary
   )
 }

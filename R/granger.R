@@ -16,15 +16,23 @@
 gpuGranger <- function(x, y = NULL, lag, useSingle = FALSE) {
   x <- as_number_matrix(x, "x")
   y <- second_columns(y, x)
-  if (missing(lag)) abort_input("`lag` must be given")
+  if (missing(lag)) {
+    abort_input("`lag` must be given")
+  }
   lag <- check_count(lag, "lag")
   allows_single(useSingle)
   freedom <- nrow(x) - 3 * lag - 1
-  if (freedom < 1) abort_input("a lag of ", lag, " needs at least ", 3 * lag + 2, " rows, but there are ", nrow(x))
+  if (freedom < 1) {
+    abort_input("a lag of ", lag, " needs at least ", 3 * lag + 2, " rows, but there are ", nrow(x))
+  }
   check_finite(x, "`x`")
-  if (!is.null(y)) check_finite(y, "`y`")
+  if (!is.null(y)) {
+    check_finite(y, "`y`")
+  }
   statistics <- checked(native_granger(payload(x), payload(if (is.null(y)) x else y), lag))
-  if (is.null(y)) diag(statistics) <- 0
+  if (is.null(y)) {
+    diag(statistics) <- 0
+  }
   dimnames(statistics) <- pair_names(x, y)
   list(fStatistics = statistics, pValues = stats::pf(statistics, lag, freedom, lower.tail = FALSE))
 }

@@ -1,6 +1,14 @@
 linkages <- c(
-  "ward.D", "ward.D2", "single", "complete", "average", "mcquitty", "median", "centroid",
-  "flexible", "flexible group"
+  "ward.D",
+  "ward.D2",
+  "single",
+  "complete",
+  "average",
+  "mcquitty",
+  "median",
+  "centroid",
+  "flexible",
+  "flexible group"
 )
 
 #' Hierarchical clustering
@@ -38,13 +46,24 @@ linkages <- c(
 #' table(cutree(tree, k = 4))
 #' plot(gpuHclust(eurodist, "ward.D2"))
 #' @export
-gpuHclust <- function(distances, method = "complete", members = NULL, beta = 0.5,
-                      useSingle = FALSE) {
+gpuHclust <- function(
+  distances,
+  method = "complete",
+  members = NULL,
+  beta = 0.5,
+  useSingle = FALSE
+) {
   linkage <- match_linkage(method, "method")
   n <- distance_rows(distances)
   labels <- attr(distances, "Labels")
   tree <- checked(
-    native_hclust(distances, check_members(members, n), linkage, check_beta(beta), allows_single(useSingle)),
+    native_hclust(
+      distances,
+      check_members(members, n),
+      linkage,
+      check_beta(beta),
+      allows_single(useSingle)
+    ),
     labels
   )
   new_hclust(tree, labels, linkage, match.call(), attr(distances, "method"))
@@ -52,22 +71,43 @@ gpuHclust <- function(distances, method = "complete", members = NULL, beta = 0.5
 
 #' @rdname gpuHclust
 #' @export
-gpuDistClust <- function(points, distmethod = "euclidean", clustmethod = "complete", p = 2,
-                         beta = 0.5, useSingle = FALSE) {
+gpuDistClust <- function(
+  points,
+  distmethod = "euclidean",
+  clustmethod = "complete",
+  p = 2,
+  beta = 0.5,
+  useSingle = FALSE
+) {
   dist_clust(points, distmethod, clustmethod, p, beta, useSingle, match.call())
 }
 
 # Up to `most_matrix_rows`, which is hclust's limit, ties must be broken as hclust breaks them.
-dist_clust <- function(points, distmethod, clustmethod, p = 2, beta = 0.5, single = FALSE,
-                       call = NULL, most_matrix_rows = 65536L) {
+dist_clust <- function(
+  points,
+  distmethod,
+  clustmethod,
+  p = 2,
+  beta = 0.5,
+  single = FALSE,
+  call = NULL,
+  most_matrix_rows = 65536L
+) {
   points <- as_number_matrix(points, "points")
   metric <- match_metric(distmethod, "distmethod", points)
   linkage <- match_linkage(clustmethod, "clustmethod")
-  if (nrow(points) < 2L) abort_input("`points` must have at least two rows to cluster")
+  if (nrow(points) < 2L) {
+    abort_input("`points` must have at least two rows to cluster")
+  }
   tree <- checked(
     native_dist_clust(
-      payload(points), metric, check_power(p, metric), linkage, check_beta(beta),
-      allows_single(single, points), most_matrix_rows
+      payload(points),
+      metric,
+      check_power(p, metric),
+      linkage,
+      check_beta(beta),
+      allows_single(single, points),
+      most_matrix_rows
     ),
     rownames(points)
   )
@@ -75,7 +115,10 @@ dist_clust <- function(points, distmethod, clustmethod, p = 2, beta = 0.5, singl
 }
 
 new_hclust <- function(tree, labels, linkage, call, metric) {
-  tree <- c(tree, list(labels = labels, method = linkages[linkage], call = call, dist.method = metric))
+  tree <- c(
+    tree,
+    list(labels = labels, method = linkages[linkage], call = call, dist.method = metric)
+  )
   class(tree) <- "hclust"
   tree
 }
@@ -85,7 +128,9 @@ match_linkage <- function(method, name) {
   match_choice(method, name, linkages, aliases)
 }
 
-check_beta <- function(beta) check_number(beta, "beta", beta >= -1 && beta < 1, "at least -1 and under 1")
+check_beta <- function(beta) {
+  check_number(beta, "beta", beta >= -1 && beta < 1, "at least -1 and under 1")
+}
 
 distance_rows <- function(distances) {
   n <- attr(distances, "Size")
@@ -93,9 +138,17 @@ distance_rows <- function(distances) {
     abort_input("`distances` must be a dist object. To cluster points, use gpuDistClust()")
   }
   n <- check_count(n, "attr(distances, \"Size\")", 0L)
-  if (n < 2L) abort_input("`distances` must be of at least two rows to cluster")
+  if (n < 2L) {
+    abort_input("`distances` must be of at least two rows to cluster")
+  }
   if (length(distances) != n * (n - 1) / 2) {
-    abort_input("`distances` has ", length(distances), " values, which does not suit its ", n, " rows")
+    abort_input(
+      "`distances` has ",
+      length(distances),
+      " values, which does not suit its ",
+      n,
+      " rows"
+    )
   }
   n
 }

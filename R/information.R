@@ -19,12 +19,23 @@ gpuMi <- function(x, y = NULL, bins = 2, splineOrder = 1, useSingle = FALSE) {
   order <- check_count(splineOrder, "splineOrder")
   bins <- check_count(bins, "bins", order)
   allows_single(useSingle)
-  if (nrow(x) == 0L) abort_input("`x` has no rows")
-  if (as.double(bins) * max(ncol(x), ncol(y)) > .Machine$integer.max) abort_input("`bins` is too large")
+  if (nrow(x) == 0L) {
+    abort_input("`x` has no rows")
+  }
+  if (as.double(bins) * max(ncol(x), ncol(y)) > .Machine$integer.max) {
+    abort_input("`bins` is too large")
+  }
   check_finite(x, "`x`")
-  if (!is.null(y)) check_finite(y, "`y`")
+  if (!is.null(y)) {
+    check_finite(y, "`y`")
+  }
   rows <- if (is.null(y)) x else y
-  information <- checked(native_mutual_information(payload(rows), if (!is.null(y)) payload(x), bins, order))
+  information <- checked(native_mutual_information(
+    payload(rows),
+    if (!is.null(y)) payload(x),
+    bins,
+    order
+  ))
   dimnames(information) <- pair_names(rows, x)
   information
 }

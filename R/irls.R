@@ -6,21 +6,47 @@
 
 # `state` is the evaluation of the starting point, and `previous` its coefficients if it has any.
 irls <- function(engine, state, previous, control) {
-  if (!state$valid) abort_input("cannot find valid starting values: please specify some")
+  if (!state$valid) {
+    abort_input("cannot find valid starting values: please specify some")
+  }
   for (iteration in seq_len(control$maxit)) {
     before <- state$deviance
     solved <- engine$solve()
     coefficients <- replace(solved, is.na(solved), 0)
     state <- c(engine$move(coefficients), list(coefficients = coefficients, boundary = FALSE))
-    if (control$trace) cat("Deviance = ", state$deviance, " Iterations - ", iteration, "\n", sep = "")
-    state <- halve_until(engine, state, previous, control, function(at) is.finite(at$deviance), "step size truncated due to divergence")
-    state <- halve_until(engine, state, previous, control, function(at) at$valid, "step size truncated: out of bounds")
-    converged <- isTRUE(abs(state$deviance - before) / (0.1 + abs(state$deviance)) < control$epsilon)
-    if (converged) break
+    if (control$trace) {
+      cat("Deviance = ", state$deviance, " Iterations - ", iteration, "\n", sep = "")
+    }
+    state <- halve_until(
+      engine,
+      state,
+      previous,
+      control,
+      function(at) is.finite(at$deviance),
+      "step size truncated due to divergence"
+    )
+    state <- halve_until(
+      engine,
+      state,
+      previous,
+      control,
+      function(at) at$valid,
+      "step size truncated: out of bounds"
+    )
+    converged <- isTRUE(
+      abs(state$deviance - before) / (0.1 + abs(state$deviance)) < control$epsilon
+    )
+    if (converged) {
+      break
+    }
     previous <- state$coefficients
   }
-  if (!converged) warn_as_stats("glm.fit: algorithm did not converge")
-  if (state$boundary) warn_as_stats("glm.fit: algorithm stopped at boundary value")
+  if (!converged) {
+    warn_as_stats("glm.fit: algorithm did not converge")
+  }
+  if (state$boundary) {
+    warn_as_stats("glm.fit: algorithm stopped at boundary value")
+  }
   state$coefficients[is.na(solved)] <- NA
   c(state, list(iter = iteration, converged = converged))
 }
@@ -37,7 +63,9 @@ halve_until <- function(engine, state, previous, control, acceptable, warning_te
     coefficients <- (state$coefficients + previous) / 2
     state <- c(engine$move(coefficients), list(coefficients = coefficients, boundary = TRUE))
     if (acceptable(state)) {
-      if (control$trace) cat("Step halved: new deviance = ", state$deviance, "\n", sep = "")
+      if (control$trace) {
+        cat("Step halved: new deviance = ", state$deviance, "\n", sep = "")
+      }
       return(state)
     }
   }
@@ -57,14 +85,25 @@ warn_of_extreme_means <- function(family, means) {
 
 irls_control <- function(control, single) {
   control <- as.list(control)
-  if (single && !"epsilon" %in% names(control)) control$epsilon <- 1e-5
+  if (single && !"epsilon" %in% names(control)) {
+    control$epsilon <- 1e-5
+  }
   as_input_error(do.call(stats::glm.control, control))
 }
 
 irls_tolerance <- function(control) min(1e-7, control$epsilon / 1000)
 
 # In the order of `Column` in glm/mod.rs.
-irls_columns <- c(y = 1L, prior = 2L, offset = 3L, eta = 4L, mu = 5L, residual = 6L, working = 7L, root_weight = 8L)
+irls_columns <- c(
+  y = 1L,
+  prior = 2L,
+  offset = 3L,
+  eta = 4L,
+  mu = 5L,
+  residual = 6L,
+  working = 7L,
+  root_weight = 8L
+)
 
 # An engine for data in memory. The design and every per-row value stay on the device, unless the
 # family has functions of the user's own. Those then run here, and only least squares runs there.
@@ -85,11 +124,17 @@ memory_engine <- function(handle, x, y, weights, offset, family, tol, singular_o
     list(deviance = sums[1], valid = sums[2] == 0)
   }
   solve <- function() {
-    counts <- if (is.null(code)) weigh_in_r(family, weights, offset, get, set) else checked(native_irls_step(handle, code, TRUE))
+    counts <- if (is.null(code)) {
+      weigh_in_r(family, weights, offset, get, set)
+    } else {
+      checked(native_irls_step(handle, code, TRUE))
+    }
     check_weighing(counts)
     informative <<- if (counts[1] < length(y)) which(get("root_weight") != 0)
     coefficients <- checked(native_irls_solve(handle, payload(x), informative, tol), colnames(x))
-    if (!singular_ok && anyNA(coefficients)) abort_aliased(x, coefficients)
+    if (!singular_ok && anyNA(coefficients)) {
+      abort_aliased(x, coefficients)
+    }
     coefficients
   }
   list(
@@ -101,7 +146,8 @@ memory_engine <- function(handle, x, y, weights, offset, family, tol, singular_o
       checked(native_irls_predict(handle, payload(x), as.double(coefficients)))
       evaluate()
     },
-    solve = solve, get = get,
+    solve = solve,
+    get = get,
     decompose = function() {
       fit <- checked(native_irls_decompose(handle, payload(x), informative, tol), colnames(x))
       attributes(fit$qr) <- pivoted_attributes(x, fit$pivot, informative, bare = TRUE)
@@ -112,7 +158,13 @@ memory_engine <- function(handle, x, y, weights, offset, family, tol, singular_o
 
 # `counts` are the rows that inform the fit, and those whose variance or slope is unusable.
 check_weighing <- function(counts) {
-  if (counts[2] > 0) abort_input("the family gives a zero or missing variance, or a missing slope, for ", counts[2], " rows")
+  if (counts[2] > 0) {
+    abort_input(
+      "the family gives a zero or missing variance, or a missing slope, for ",
+      counts[2],
+      " rows"
+    )
+  }
   if (counts[1] == 0) abort_input("no observations are informative")
 }
 
@@ -138,6 +190,9 @@ working_values <- function(family, eta, mu, residual, weights, offset) {
   list(
     working = replace(eta - offset + residual, idle, 0),
     root_weight = sqrt(replace(weights * slope^2 / variance, idle, 0)),
-    counts = c(length(eta) - length(idle), sum(weights > 0 & (is.na(variance) | variance == 0 | is.na(slope))))
+    counts = c(
+      length(eta) - length(idle),
+      sum(weights > 0 & (is.na(variance) | variance == 0 | is.na(slope)))
+    )
   )
 }

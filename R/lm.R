@@ -27,9 +27,23 @@
 #' anova(fit)
 #' gpuLm.fit(cbind(1, cars$speed), cars$dist)$coefficients
 #' @export
-gpuLm <- function(formula, data, subset, weights, na.action, method = "qr", model = TRUE,
-                  x = FALSE, y = FALSE, qr = TRUE, singular.ok = TRUE, contrasts = NULL,
-                  useSingle = FALSE, offset, ...) {
+gpuLm <- function(
+  formula,
+  data,
+  subset,
+  weights,
+  na.action,
+  method = "qr",
+  model = TRUE,
+  x = FALSE,
+  y = FALSE,
+  qr = TRUE,
+  singular.ok = TRUE,
+  contrasts = NULL,
+  useSingle = FALSE,
+  offset,
+  ...
+) {
   call <- match.call()
   frame <- model_frame(call, environment(), parent.frame())
   if (identical(method, "model.frame")) {
@@ -39,27 +53,50 @@ gpuLm <- function(formula, data, subset, weights, na.action, method = "qr", mode
   response <- numeric_response(frame)
   weights <- check_weights(stats::model.weights(frame), "weights", nrow(frame))
   offset <- check_per_row(stats::model.offset(frame), "offset", nrow(frame), NCOL(response))
-  if (!is.matrix(response)) offset <- as.vector(offset)
+  if (!is.matrix(response)) {
+    offset <- as.vector(offset)
+  }
   design <- NULL
   if (stats::is.empty.model(terms)) {
     fit <- empty_lm(response, weights, offset)
   } else {
     design <- frame_design(terms, frame, contrasts, if (x) Inf else 2e5)
-    fit <- gpuLm.fit(design, response, weights, offset, method, useSingle, singular.ok = singular.ok, ...)
+    fit <- gpuLm.fit(
+      design,
+      response,
+      weights,
+      offset,
+      method,
+      useSingle,
+      singular.ok = singular.ok,
+      ...
+    )
   }
   class(fit) <- c(if (is.matrix(response)) "mlm", "lm")
   extras <- list(
-    na.action = attr(frame, "na.action"), offset = offset, contrasts = attr(design, "contrasts"),
-    xlevels = stats::.getXlevels(terms, frame), call = call, terms = terms,
-    model = if (model) frame, x = if (x) design, y = if (y) response
+    na.action = attr(frame, "na.action"),
+    offset = offset,
+    contrasts = attr(design, "contrasts"),
+    xlevels = stats::.getXlevels(terms, frame),
+    call = call,
+    terms = terms,
+    model = if (model) frame,
+    x = if (x) design,
+    y = if (y) response
   )
-  for (name in names(extras)) fit[[name]] <- extras[[name]]
-  if (!qr) fit$qr <- NULL
+  for (name in names(extras)) {
+    fit[[name]] <- extras[[name]]
+  }
+  if (!qr) {
+    fit$qr <- NULL
+  }
   fit
 }
 
 numeric_response <- function(frame) {
-  if (attr(attr(frame, "terms"), "response") == 0L) abort_input("`formula` must have a response")
+  if (attr(attr(frame, "terms"), "response") == 0L) {
+    abort_input("`formula` must have a response")
+  }
   if (is.factor(frame[[1]]) || !is_number_storage(frame[[1]])) {
     abort_input("the response must be numeric, not of class ", class(frame[[1]])[1])
   }
@@ -71,7 +108,8 @@ empty_lm <- function(y, weights, offset) {
     coefficients = if (is.matrix(y)) matrix(NA_real_, 0, ncol(y)) else numeric(),
     residuals = if (is.null(offset)) y else y - offset,
     fitted.values = if (is.null(offset)) 0 * y else offset,
-    weights = weights, rank = 0L,
+    weights = weights,
+    rank = 0L,
     df.residual = if (is.null(weights)) NROW(y) else sum(weights != 0)
   )
 }
@@ -82,15 +120,28 @@ gpuLm.defaultTol <- function(useSingle = FALSE) if (allows_single(useSingle)) 1e
 
 #' @rdname gpuLm
 #' @export
-gpuLm.fit <- function(x, y, w = NULL, offset = NULL, method = "qr", useSingle = FALSE,
-                      tol = gpuLm.defaultTol(useSingle), singular.ok = TRUE, ...) {
+gpuLm.fit <- function(
+  x,
+  y,
+  w = NULL,
+  offset = NULL,
+  method = "qr",
+  useSingle = FALSE,
+  tol = gpuLm.defaultTol(useSingle),
+  singular.ok = TRUE,
+  ...
+) {
   x <- as_design(x)
   y <- check_response(y, x)
   w <- check_weights(w, "w", nrow(x))
   offset <- check_per_row(offset, "offset", nrow(x), NCOL(y))
-  if (!identical(method, "qr")) warn("`method` must be \"qr\", which is used instead")
+  if (!identical(method, "qr")) {
+    warn("`method` must be \"qr\", which is used instead")
+  }
   chkDots(...)
-  if (!is.null(offset)) y <- y - if (NCOL(offset) == 1L) as.vector(offset) else offset
+  if (!is.null(offset)) {
+    y <- y - if (NCOL(offset) == 1L) as.vector(offset) else offset
+  }
   rows <- if (!is.null(w) && min(w) == 0) which(w > 0)
   if (ncol(x) == 0L || identical(rows, integer())) {
     return(fit_of_nothing(x, y, w))
@@ -98,16 +149,26 @@ gpuLm.fit <- function(x, y, w = NULL, offset = NULL, method = "qr", useSingle = 
   # Whatever float32's tolerance would alias is beyond float32, and so is judged in float64.
   tol <- if (missing(tol)) gpuLm.defaultTol() else check_number(tol, "tol")
   fit <- least_squares(x, y, tol, allows_single(useSingle, x), rows, if (!is.null(w)) sqrt(w))
-  if (fit$rank < ncol(x) && !check_flag(singular.ok, "singular.ok")) abort_aliased(x, fit$coefficients[, 1])
+  if (fit$rank < ncol(x) && !check_flag(singular.ok, "singular.ok")) {
+    abort_aliased(x, fit$coefficients[, 1])
+  }
   attributes(fit$qr) <- pivoted_attributes(x, fit$pivot, rows)
   new_lm_fit(fit, x, y, w, rows, offset, tol)
 }
 
 check_response <- function(y, x) {
   y <- on_host(as_numbers(y, "y"))
-  if (nrow(x) == 0L) abort_input("there are no complete rows to fit")
+  if (nrow(x) == 0L) {
+    abort_input("there are no complete rows to fit")
+  }
   if (NROW(y) != nrow(x) || NCOL(y) == 0L) {
-    abort_input("`x` is ", describe_shape(x), " and `y` is ", describe_shape(y), ", which do not conform")
+    abort_input(
+      "`x` is ",
+      describe_shape(x),
+      " and `y` is ",
+      describe_shape(y),
+      ", which do not conform"
+    )
   }
   if (NCOL(y) == 1L) drop(y) else y
 }
@@ -119,18 +180,34 @@ abort_aliased <- function(x, coefficients) {
 
 fit_of_nothing <- function(x, y, w) {
   if (is.null(w)) {
-    return(list(coefficients = numeric(), residuals = y, fitted.values = 0 * y, rank = 0, df.residual = length(y)))
+    return(list(
+      coefficients = numeric(),
+      residuals = y,
+      fitted.values = 0 * y,
+      rank = 0,
+      df.residual = length(y)
+    ))
   }
-  if (ncol(x) > 0L) y <- w <- numeric()
+  if (ncol(x) > 0L) {
+    y <- w <- numeric()
+  }
   list(
-    coefficients = rep(NA_real_, ncol(x)), residuals = y, fitted.values = 0 * y, weights = w,
-    rank = 0L, df.residual = length(y)
+    coefficients = rep(NA_real_, ncol(x)),
+    residuals = y,
+    fitted.values = 0 * y,
+    weights = w,
+    rank = 0L,
+    df.residual = length(y)
   )
 }
 
+# For a design without names this is `rank` short, as glm.fit's is.
 effect_names <- function(pivoted_names, rank, n) {
+  if (is.null(pivoted_names)) {
+    return(character(n - rank))
+  }
   names <- character(n)
-  if (!is.null(pivoted_names)) names[seq_len(rank)] <- pivoted_names[seq_len(rank)]
+  names[seq_len(rank)] <- pivoted_names[seq_len(rank)]
   names
 }
 
@@ -141,7 +218,9 @@ new_lm_fit <- function(fit, x, y, w, rows, offset, tol) {
   effects <- fit$effects
   residuals <- if (is.null(w)) fit$residuals else unweighted_residuals(fit, x, y, w, rows)
   attributes(residuals) <- attributes(y)
-  if (is.null(rows)) attributes(effects) <- attributes(y)
+  if (is.null(rows)) {
+    attributes(effects) <- attributes(y)
+  }
   if (is.matrix(y)) {
     dim(effects) <- c(n, ncol(y))
     dimnames(coefficients) <- list(names, colnames(y))
@@ -151,8 +230,16 @@ new_lm_fit <- function(fit, x, y, w, rows, offset, tol) {
     names(effects) <- effect_names(names[fit$pivot], fit$rank, n)
   }
   fitted <- y - residuals
-  if (!is.null(offset)) fitted <- fitted + if (NCOL(offset) == 1L) as.vector(offset) else offset
-  decomposition <- list(qr = fit$qr, qraux = fit$qraux, pivot = fit$pivot, tol = tol, rank = fit$rank)
+  if (!is.null(offset)) {
+    fitted <- fitted + if (NCOL(offset) == 1L) as.vector(offset) else offset
+  }
+  decomposition <- list(
+    qr = fit$qr,
+    qraux = fit$qraux,
+    pivot = fit$pivot,
+    tol = tol,
+    rank = fit$rank
+  )
   c(
     list(coefficients = coefficients, residuals = residuals),
     if (is.null(w)) {
@@ -160,13 +247,19 @@ new_lm_fit <- function(fit, x, y, w, rows, offset, tol) {
     } else {
       list(fitted.values = fitted, effects = effects, weights = w, rank = fit$rank)
     },
-    list(assign = attr(x, "assign"), qr = structure(decomposition, class = "qr"), df.residual = n - fit$rank)
+    list(
+      assign = attr(x, "assign"),
+      qr = structure(decomposition, class = "qr"),
+      df.residual = n - fit$rank
+    )
   )
 }
 
 # Dividing by a tiny weight would magnify rounding errors, so such rows are predicted instead.
 unweighted_residuals <- function(fit, x, y, w, rows) {
-  if (is.null(rows)) rows <- TRUE
+  if (is.null(rows)) {
+    rows <- TRUE
+  }
   residuals <- matrix(0, length(w), NCOL(y))
   residuals[rows, ] <- fit$residuals / sqrt(w[rows])
   light <- which(w <= 1e-8 * max(w))

@@ -10,13 +10,22 @@
 #' @examples
 #' ls.print(gpuLsfit(stack.x, stack.loss))
 #' @export
-gpuLsfit <- function(x, y, wt = NULL, intercept = TRUE, useSingle = FALSE,
-                     tolerance = gpuLm.defaultTol(useSingle), yname = NULL) {
+gpuLsfit <- function(
+  x,
+  y,
+  wt = NULL,
+  intercept = TRUE,
+  useSingle = FALSE,
+  tolerance = gpuLm.defaultTol(useSingle),
+  yname = NULL
+) {
   x <- as_number_matrix(x, "x")
   y <- on_host(as_number_matrix(y, "y"))
   check_response(y, x)
   tol <- if (missing(tolerance)) gpuLm.defaultTol() else check_number(tolerance, "tolerance")
-  if (is.null(yname) && ncol(y) > 1L) yname <- paste0("Y", seq_len(ncol(y)))
+  if (is.null(yname) && ncol(y) > 1L) {
+    yname <- paste0("Y", seq_len(ncol(y)))
+  }
   complete <- complete_rows(x, y, wt)
   design <- matrix_design(if (all(complete)) x else x[complete, , drop = FALSE], intercept)
   if (nrow(design) < ncol(design)) {
@@ -24,18 +33,37 @@ gpuLsfit <- function(x, y, wt = NULL, intercept = TRUE, useSingle = FALSE,
   }
   response <- y[complete, , drop = FALSE]
   w <- check_weights(wt[complete], "wt", nrow(design))
-  fit <- least_squares(design, response, tol, allows_single(useSingle, x), scale = if (!is.null(w)) sqrt(w))
+  fit <- least_squares(
+    design,
+    response,
+    tol,
+    allows_single(useSingle, x),
+    scale = if (!is.null(w)) sqrt(w)
+  )
 
   residuals <- matrix(NA_real_, nrow(y), ncol(y), dimnames = if (!is.null(yname)) list(NULL, yname))
-  residuals[complete, ] <- if (is.null(w)) fit$residuals else unweighted_residuals(fit, design, response, w, NULL)
+  residuals[complete, ] <- if (is.null(w)) {
+    fit$residuals
+  } else {
+    unweighted_residuals(fit, design, response, w, NULL)
+  }
   coefficients <- fit$coefficients[fit$pivot, , drop = FALSE]
   coefficients[is.na(coefficients)] <- 0
   dimnames(coefficients) <- list(colnames(design), yname)
   collinear <- fit$rank < ncol(design)
-  if (collinear) warn(gettext("'X' matrix was collinear", domain = "R-stats"))
+  if (collinear) {
+    warn(gettext("'X' matrix was collinear", domain = "R-stats"))
+  }
   dimnames(fit$qr) <- list(if (!collinear) rownames(design), colnames(design)[fit$pivot])
   qt <- matrix(fit$effects, ncol = ncol(y), dimnames = list(rownames(response), yname))
-  decomposition <- list(qt = drop(qt), qr = fit$qr, qraux = fit$qraux, rank = fit$rank, pivot = fit$pivot, tol = tol)
+  decomposition <- list(
+    qt = drop(qt),
+    qr = fit$qr,
+    qraux = fit$qraux,
+    rank = fit$rank,
+    pivot = fit$pivot,
+    tol = tol
+  )
   c(
     list(
       coefficients = if (is.null(yname)) coefficients[, 1] else coefficients,
@@ -52,7 +80,9 @@ complete_rows <- function(x, y, wt) {
   }
   complete <- stats::complete.cases(y, wt, if (!is_finite_throughout(x)) on_host(x))
   dropped <- sum(!complete)
-  if (dropped > 0L) warn(dropped, " missing value", if (dropped > 1L) "s", " deleted")
+  if (dropped > 0L) {
+    warn(dropped, " missing value", if (dropped > 1L) "s", " deleted")
+  }
   complete
 }
 
@@ -60,7 +90,14 @@ complete_rows <- function(x, y, wt) {
 matrix_design <- function(x, intercept) {
   intercept <- check_flag(intercept, "intercept")
   names <- colnames(x)
-  if (is.null(names)) names <- if (ncol(x) == 1L) "X" else sprintf("X%d", seq_len(ncol(x)))
+  if (is.null(names)) {
+    names <- if (ncol(x) == 1L) "X" else sprintf("X%d", seq_len(ncol(x)))
+  }
   columns <- lapply(seq_len(ncol(x)), function(column) list(list(payload(x), column)))
-  new_design(nrow(x), c(if (intercept) list(list()), columns), rownames(x), c(if (intercept) "Intercept", names))
+  new_design(
+    nrow(x),
+    c(if (intercept) list(list()), columns),
+    rownames(x),
+    c(if (intercept) "Intercept", names)
+  )
 }

@@ -4,8 +4,27 @@ NULL
 # In the order of resident.cu.
 device_operators <- c("+", "-", "*", "/", "^")
 device_functions <- c(
-  "abs", "sign", "sqrt", "floor", "ceiling", "trunc", "exp", "expm1", "log", "log1p", "log2",
-  "log10", "cos", "sin", "tan", "acos", "asin", "atan", "cosh", "sinh", "tanh"
+  "abs",
+  "sign",
+  "sqrt",
+  "floor",
+  "ceiling",
+  "trunc",
+  "exp",
+  "expm1",
+  "log",
+  "log1p",
+  "log2",
+  "log10",
+  "cos",
+  "sin",
+  "tan",
+  "acos",
+  "asin",
+  "atan",
+  "cosh",
+  "sinh",
+  "tanh"
 )
 
 # Applies a base R function to the values. A matrix of doubles becomes a gpuMatrix again.
@@ -26,18 +45,36 @@ Ops.gpuMatrix <- function(e1, e2) {
   single <- allows_single(FALSE, e1, e2)
   number <- match(operator, device_operators)
   fits <- min(length(e1), length(e2)) > 0L && prod(shape) %% min(length(e1), length(e2)) == 0
-  values <- if (fits && !is.na(number)) checked(native_arithmetic(number, payload(e1), payload(e2), shape))
+  values <- if (fits && !is.na(number)) {
+    checked(native_arithmetic(number, payload(e1), payload(e2), shape))
+  }
   if (is.null(values)) {
     return(through_host(operator, list(e1, e2), single))
   }
-  new_gpu_matrix(values, if (length(dimnames(e1)) == 2L) dimnames(e1) else if (length(dim(e2)) == 2L) dimnames(e2), single)
+  new_gpu_matrix(
+    values,
+    if (length(dimnames(e1)) == 2L) {
+      dimnames(e1)
+    } else if (length(dim(e2)) == 2L) {
+      dimnames(e2)
+    },
+    single
+  )
 }
 
 recycled_shape <- function(e1, e2) {
   shape <- if (isS4(e1)) dim(e1) else dim(e2)
-  conforms <- function(x) if (length(dim(x)) == 2L) all(dim(x) == shape) else length(x) <= max(prod(shape), 1)
+  conforms <- function(x) {
+    if (length(dim(x)) == 2L) all(dim(x) == shape) else length(x) <= max(prod(shape), 1)
+  }
   if (!conforms(e1) || !conforms(e2)) {
-    abort_input("operands that are ", describe_shape(e1), " and ", describe_shape(e2), " do not conform")
+    abort_input(
+      "operands that are ",
+      describe_shape(e1),
+      " and ",
+      describe_shape(e2),
+      " do not conform"
+    )
   }
   shape
 }
@@ -46,18 +83,24 @@ recycled_shape <- function(e1, e2) {
 Math.gpuMatrix <- function(x, ...) {
   name <- .Generic # nolint: object_usage_linter.
   number <- match(name, device_functions)
-  result <- if (!is.na(number) && ...length() == 0L && length(x)) checked(native_mathematics(number, x@values))
+  result <- if (!is.na(number) && ...length() == 0L && length(x)) {
+    checked(native_mathematics(number, x@values))
+  }
   if (is.null(result)) {
     return(through_host(name, list(x, ...), x@single))
   }
-  if (result$made_nan) warn(gettext("NaNs produced", domain = "R"))
+  if (result$made_nan) {
+    warn(gettext("NaNs produced", domain = "R"))
+  }
   new_gpu_matrix(result$values, x@labels, x@single)
 }
 
 #' @export
 Summary.gpuMatrix <- function(..., na.rm = FALSE) {
   name <- .Generic # nolint: object_usage_linter.
-  reduce <- function(x) if (name == "sum" && is_gpu_matrix(x)) sum(margin_sums(x, "colSums", na.rm)) else on_host(x)
+  reduce <- function(x) {
+    if (name == "sum" && is_gpu_matrix(x)) sum(margin_sums(x, "colSums", na.rm)) else on_host(x)
+  }
   do.call(name, c(lapply(list(...), reduce), na.rm = na.rm), envir = baseenv())
 }
 
@@ -78,7 +121,9 @@ chol.gpuMatrix <- function(x, pivot = FALSE, ...) {
   if (check_flag(pivot, "pivot")) {
     return(chol(as.matrix(x), pivot = TRUE, ...))
   }
-  if (nrow(x) != ncol(x) || nrow(x) == 0L) abort_input("`x` must be square, but is ", describe_shape(x))
+  if (nrow(x) != ncol(x) || nrow(x) == 0L) {
+    abort_input("`x` must be square, but is ", describe_shape(x))
+  }
   new_gpu_matrix(checked(native_cholesky(x@values)), x@labels, x@single)
 }
 
@@ -87,7 +132,9 @@ margin_sums <- function(x, name, skip_na) {
   of_rows <- startsWith(name, "row")
   skip_na <- check_flag(skip_na, "na.rm")
   sums <- if (length(x)) checked(native_sums(x@values, of_rows, endsWith(name, "Means"), skip_na))
-  if (is.null(sums)) sums <- get(name, baseenv())(x@values, skip_na)
+  if (is.null(sums)) {
+    sums <- get(name, baseenv())(x@values, skip_na)
+  }
   names(sums) <- x@labels[[2L - of_rows]]
   sums
 }
@@ -98,6 +145,7 @@ margin_sums <- function(x, name, skip_na) {
 #'
 #' @param x,y A [gpuMatrix()], and for products anything that [gpuMatMult()]
 #'   takes.
+#' @param a,b A matrix, and a `gpuMatrix` of right-hand sides.
 #' @param na.rm Whether to leave out missing values.
 #' @param dims,... Not used.
 #' @return A `gpuMatrix` for products, and a vector for sums and means.
@@ -140,6 +188,10 @@ setMethod("tcrossprod", c("ANY", "gpuMatrix"), function(x, y = NULL, ...) gpuTcr
 #' @rdname gpuMatrix-methods
 #' @export
 setMethod("tcrossprod", c("gpuMatrix", "gpuMatrix"), function(x, y = NULL, ...) gpuTcrossprod(x, y))
+
+#' @rdname gpuMatrix-methods
+#' @export
+setMethod("solve", c("matrix", "gpuMatrix"), function(a, b, ...) solve.gpuMatrix(a, b, ...))
 
 #' @rdname gpuMatrix-methods
 #' @export

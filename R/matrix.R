@@ -50,7 +50,9 @@ new_gpu_matrix <- function(values, names, single) {
   }
   x <- blank_gpu_matrix
   attr(x, "values") <- values
-  if (any(lengths(names))) attr(x, "labels") <- names
+  if (any(lengths(names))) {
+    attr(x, "labels") <- names
+  }
   attr(x, "single") <- single
   x
 }
@@ -60,7 +62,9 @@ blank_gpu_matrix <- new("gpuMatrix")
 #' @export
 as.matrix.gpuMatrix <- function(x, ...) {
   values <- if (native_is_resident(x@values)) checked(native_download(x@values)) else x@values
-  if (!is.null(x@labels)) dimnames(values) <- x@labels
+  if (!is.null(x@labels)) {
+    dimnames(values) <- x@labels
+  }
   values
 }
 
@@ -87,10 +91,19 @@ dimnames.gpuMatrix <- function(x) x@labels
 
 #' @export
 `dimnames<-.gpuMatrix` <- function(x, value) {
-  if (!is.null(value) && (!is.list(value) || length(value) != 2L || any(lengths(value) > 0L & lengths(value) != dim(x)))) {
+  if (
+    !is.null(value) &&
+      (!is.list(value) ||
+        length(value) != 2L ||
+        any(lengths(value) > 0L & lengths(value) != dim(x)))
+  ) {
     abort_input("dimnames must be a list of two that suits a ", describe_shape(x), " matrix")
   }
-  new_gpu_matrix(x@values, lapply(value, function(names) if (length(names)) as.character(names)), x@single)
+  new_gpu_matrix(
+    x@values,
+    lapply(value, function(names) if (length(names)) as.character(names)),
+    x@single
+  )
 }
 
 # The positions along one margin that a subscript picks.
@@ -106,10 +119,19 @@ margin_positions <- function(x, margin, subscript) {
   }
   rows <- if (missing(i)) seq_len(nrow(x)) else margin_positions(x, 1L, i)
   cols <- if (missing(j)) seq_len(ncol(x)) else margin_positions(x, 2L, j)
-  can_gather <- native_is_resident(x@values) && length(rows) && length(cols) && !anyNA(c(rows, cols))
+  can_gather <- native_is_resident(x@values) &&
+    length(rows) &&
+    length(cols) &&
+    !anyNA(c(rows, cols))
   values <- if (can_gather) checked(native_upload(x@values, rows, cols))
-  if (is.null(values)) values <- x@values[rows, cols, drop = FALSE]
-  part <- new_gpu_matrix(values, if (!is.null(x@labels)) Map(`[`, x@labels, list(rows, cols)), x@single)
+  if (is.null(values)) {
+    values <- x@values[rows, cols, drop = FALSE]
+  }
+  part <- new_gpu_matrix(
+    values,
+    if (!is.null(x@labels)) Map(`[`, x@labels, list(rows, cols)),
+    x@single
+  )
   if (drop && any(dim(part) == 1L)) drop(as.matrix(part)) else part
 }
 
@@ -122,12 +144,21 @@ margin_positions <- function(x, margin, subscript) {
 
 #' @export
 print.gpuMatrix <- function(x, ...) {
-  cat("<gpuMatrix ", describe_shape(x), " on the ", if (native_is_resident(x@values)) "GPU" else "CPU", ">\n", sep = "")
+  cat(
+    "<gpuMatrix ",
+    describe_shape(x),
+    " on the ",
+    if (native_is_resident(x@values)) "GPU" else "CPU",
+    ">\n",
+    sep = ""
+  )
   run <- native_save_run()
   on.exit(native_restore_run(run, ""))
   corner <- pmin(dim(x), 10L)
   print(as.matrix(x[seq_len(corner[1]), seq_len(corner[2]), drop = FALSE]), ...)
-  if (any(corner < dim(x))) cat("... as.matrix() gives the rest\n")
+  if (any(corner < dim(x))) {
+    cat("... as.matrix() gives the rest\n")
+  }
   invisible(x)
 }
 

@@ -46,7 +46,13 @@ product <- function(a, ta, b, tb, single) {
   right <- if (is.null(b)) a else b
   sizes <- product_sizes(a, ta, right, tb)
   if (is.complex(a) || is.complex(b)) {
-    in_base <- if (ta) base::crossprod else if (tb) base::tcrossprod else base::`%*%`
+    in_base <- if (ta) {
+      base::crossprod
+    } else if (tb) {
+      base::tcrossprod
+    } else {
+      base::`%*%`
+    }
     return(in_base(on_host(a), on_host(right)))
   }
   single <- allows_single(single, a, b)
@@ -56,7 +62,9 @@ product <- function(a, ta, b, tb, single) {
   if (resident) {
     return(new_gpu_matrix(result, names, single))
   }
-  if (!is.null(names)) dimnames(result) <- names
+  if (!is.null(names)) {
+    dimnames(result) <- names
+  }
   result
 }
 
@@ -66,21 +74,35 @@ product_sizes <- function(a, ta, b, tb) {
   left <- dim(a)
   right <- dim(b)
   vectors <- c(length(left) != 2L, length(right) != 2L)
-  if (ta) left <- left[2:1]
-  if (tb) right <- right[2:1]
+  if (ta) {
+    left <- left[2:1]
+  }
+  if (tb) {
+    right <- right[2:1]
+  }
   if (all(vectors)) {
     inner <- length(a) == length(b) && !tb
     if (inner || tb || length(a) == 1L || length(b) == 1L) {
       return(if (inner) c(1L, length(a), 1L) else c(length(a), 1L, length(b)))
     }
   } else {
-    if (vectors[1]) left <- if (length(a) == right[1]) c(1L, length(a)) else c(length(a), 1L)
-    if (vectors[2]) right <- if (length(b) == left[2]) c(length(b), 1L) else c(1L, length(b))
+    if (vectors[1]) {
+      left <- if (length(a) == right[1]) c(1L, length(a)) else c(length(a), 1L)
+    }
+    if (vectors[2]) {
+      right <- if (length(b) == left[2]) c(length(b), 1L) else c(1L, length(b))
+    }
     if (left[2] == right[1]) {
       return(c(left, right[2]))
     }
   }
-  abort_input("`a` is ", describe_shape(a), " and `b` is ", describe_shape(b), ", which do not conform")
+  abort_input(
+    "`a` is ",
+    describe_shape(a),
+    " and `b` is ",
+    describe_shape(b),
+    ", which do not conform"
+  )
 }
 
 # Dimnames from one margin of `a` and one of `b`, or NULL if neither has any.

@@ -37,8 +37,12 @@ least_squares <- function(x, y, tol, single, rows = NULL, scale = NULL, detailed
 # The attributes that a decomposition of `x` inherits. Picking rows drops all but the shape and names.
 pivoted_attributes <- function(x, pivot, rows = NULL, bare = !is.null(rows)) {
   names <- dimnames(x)
-  if (!is.null(names[[2]])) names[[2]] <- names[[2]][pivot]
-  if (!is.null(names[[1]]) && !is.null(rows)) names[[1]] <- names[[1]][rows]
+  if (!is.null(names[[2]])) {
+    names[[2]] <- names[[2]][pivot]
+  }
+  if (!is.null(names[[1]]) && !is.null(rows)) {
+    names[[1]] <- names[[1]][rows]
+  }
   others <- if (!bare && !isS4(x)) attributes(x)
   others[c("dim", "dimnames", if (is.list(x)) c("names", "class"))] <- NULL
   c(list(dim = c(if (is.null(rows)) nrow(x) else length(rows), ncol(x)), dimnames = names), others)

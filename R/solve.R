@@ -18,10 +18,18 @@
 #' @export
 gpuSolve <- function(x, y = NULL, tol = NULL, useSingle = FALSE) {
   x <- as_number_matrix(x, "x", complex = TRUE)
-  if (!is.null(y)) y <- as_numbers(y, "y", complex = TRUE)
+  if (!is.null(y)) {
+    y <- as_numbers(y, "y", complex = TRUE)
+  }
   check_system(x, y)
   square <- nrow(x) == ncol(x)
-  tol <- if (!is.null(tol)) check_number(tol, "tol") else if (square) .Machine$double.eps else 1e-7
+  tol <- if (!is.null(tol)) {
+    check_number(tol, "tol")
+  } else if (square) {
+    .Machine$double.eps
+  } else {
+    1e-7
+  }
   if (is.complex(x) || is.complex(y)) {
     return(qr.solve(on_host(x), if (is.null(y)) diag(nrow(x)) else on_host(y), tol))
   }
@@ -38,7 +46,9 @@ gpuSolve <- function(x, y = NULL, tol = NULL, useSingle = FALSE) {
     return(result)
   }
   names <- list(colnames(x), if (is.null(y)) rownames(x) else colnames(y))
-  if (!any(lengths(names))) names <- NULL
+  if (!any(lengths(names))) {
+    names <- NULL
+  }
   if (resident) {
     return(new_gpu_matrix(result, names, single))
   }
@@ -51,7 +61,13 @@ check_system <- function(x, y) {
     abort_input("`x` must be square or tall, with at least one column, but is ", describe_shape(x))
   }
   if (!is.null(y) && NROW(y) != nrow(x)) {
-    abort_input("`x` is ", describe_shape(x), " and `y` is ", describe_shape(y), ", which do not conform")
+    abort_input(
+      "`x` is ",
+      describe_shape(x),
+      " and `y` is ",
+      describe_shape(y),
+      ", which do not conform"
+    )
   }
 }
 
@@ -60,6 +76,8 @@ solve_tall <- function(x, y, tol, single, resident) {
     return(checked(native_pseudo_inverse(payload(x), tol, single, resident), colnames(x)))
   }
   fit <- least_squares(x, y, tol, single, detailed = FALSE)
-  if (fit$rank < ncol(x)) abort("singular", "`x` has rank ", fit$rank, " but ", ncol(x), " columns")
+  if (fit$rank < ncol(x)) {
+    abort("singular", "`x` has rank ", fit$rank, " but ", ncol(x), " columns")
+  }
   fit$coefficients
 }

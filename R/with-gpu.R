@@ -25,7 +25,11 @@
 withGpu <- function(expr) {
   # The outermost environment that is the user's own, whose parent the replacements become.
   anchor <- parent.frame()
-  while (!identical(anchor, globalenv()) && !is_package_level(anchor) && !is_package_level(parent.env(anchor))) {
+  while (
+    !identical(anchor, globalenv()) &&
+      !is_package_level(anchor) &&
+      !is_package_level(parent.env(anchor))
+  ) {
     anchor <- parent.env(anchor)
   }
   if (is_package_level(anchor)) {
@@ -53,7 +57,9 @@ replacements_before <- function(env) {
   made <- lapply(stats::setNames(nm = names(replacement_makers)), function(name) {
     found <- get0(name, env, mode = "function")
     is_generic <- isS4(found) && isTRUE(found@package %in% c("base", "stats"))
-    if (is_generic || identical(found, get(name, asNamespace("stats")))) replacement_makers[[name]](found)
+    if (is_generic || identical(found, get(name, asNamespace("stats")))) {
+      replacement_makers[[name]](found)
+    }
   })
   Filter(Negate(is.null), made)
 }
@@ -75,7 +81,9 @@ model_replacement <- function(ours) {
       request <- call
       request[[1]] <- ours
       fit <- eval(request, parent.frame())
-      if (inherits(fit, "lm")) fit$call <- call
+      if (inherits(fit, "lm")) {
+        fit$call <- call
+      }
       fit
     }
   }
@@ -85,7 +93,11 @@ cross_replacement <- function(ours) {
   function(original) {
     function(x, y = NULL, ...) {
       in_base <- function() if (is.null(y)) original(x, ...) else original(x, y, ...)
-      if (is_plain(x) && (is.null(y) || is_plain(y)) && !...length()) or_else(ours(x, y), in_base()) else in_base()
+      if (is_plain(x) && (is.null(y) || is_plain(y)) && !...length()) {
+        or_else(ours(x, y), in_base())
+      } else {
+        in_base()
+      }
     }
   }
 }
@@ -96,12 +108,18 @@ replacement_makers <- list(
   crossprod = cross_replacement(function(x, y) gpuCrossprod(x, y)),
   tcrossprod = cross_replacement(function(x, y) gpuTcrossprod(x, y)),
   `%*%` = function(original) {
-    function(x, y) if (is_plain(x) && is_plain(y)) or_else(gpuMatMult(x, y), original(x, y)) else original(x, y)
+    function(x, y) {
+      if (is_plain(x) && is_plain(y)) or_else(gpuMatMult(x, y), original(x, y)) else original(x, y)
+    }
   },
   dist = function(original) {
     function(x, method = "euclidean", diag = FALSE, upper = FALSE, p = 2) {
       in_base <- function() original(x, method, diag, upper, p)
-      result <- if (is_table_of_numbers(x)) or_else(gpuDist(x, method, p, diag, upper), in_base()) else in_base()
+      result <- if (is_table_of_numbers(x)) {
+        or_else(gpuDist(x, method, p, diag, upper), in_base())
+      } else {
+        in_base()
+      }
       attr(result, "call") <- match.call()
       result
     }
@@ -123,14 +141,21 @@ replacement_makers <- list(
     function(a, b, ...) {
       given <- !missing(b)
       in_base <- function() if (given) original(a, b, ...) else original(a, ...)
-      covered <- is_plain(a) && NROW(a) == NCOL(a) && (!given || is_plain(b)) && (!...length() || identical(...names(), "tol"))
+      covered <- is_plain(a) &&
+        NROW(a) == NCOL(a) &&
+        (!given || is_plain(b)) &&
+        (!...length() || identical(...names(), "tol"))
       if (covered) or_else(gpuSolve(a, if (given) b, ...), in_base()) else in_base()
     }
   },
   cor = function(original) {
     function(x, y = NULL, use = "everything", method = c("pearson", "kendall", "spearman")) {
       method <- match.arg(method)
-      covered <- is_table_of_numbers(x) && length(dim(x)) == 2L && length(x) && NROW(x) && (is.null(y) || is_table_of_numbers(y))
+      covered <- is_table_of_numbers(x) &&
+        length(dim(x)) == 2L &&
+        length(x) &&
+        NROW(x) &&
+        (is.null(y) || is_table_of_numbers(y))
       in_base <- function() original(x, y, use, method)
       if (covered) or_else(gpuCor(x, y, use, method)$coefficients, in_base()) else in_base()
     }

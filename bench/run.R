@@ -7,9 +7,13 @@
 library(gpurs)
 options(width = 200)
 arguments <- commandArgs(TRUE)
-flag <- function(name) sub("^[^=]*=", "", grep(paste0("^--", name, "(=|$)"), arguments, value = TRUE))
+flag <- function(name) {
+  sub("^[^=]*=", "", grep(paste0("^--", name, "(=|$)"), arguments, value = TRUE))
+}
 groups <- grep("^--", arguments, value = TRUE, invert = TRUE)
-if (!length(groups)) groups <- if (gpuInfo()$available) c("linear", "models", "clustering", "pairs") else "cpu"
+if (!length(groups)) {
+  groups <- if (gpuInfo()$available) c("linear", "models", "clustering", "pairs") else "cpu"
+}
 
 # Standard normal values. Drawing billions would take longer than the benchmark, so they repeat,
 # with a prime period that keeps rows and columns distinct.
@@ -30,7 +34,9 @@ seconds <- function(work) {
 
 # The most resident memory that `work` adds, in GB.
 peak_memory <- function(work) {
-  status <- function(field) as.double(gsub("\\D", "", grep(field, readLines("/proc/self/status"), value = TRUE)))
+  status <- function(field) {
+    as.double(gsub("\\D", "", grep(field, readLines("/proc/self/status"), value = TRUE)))
+  }
   gc()
   cat("5", file = "/proc/self/clear_refs")
   before <- status("^VmRSS")
@@ -52,13 +58,23 @@ measure <- function(job, work, check, base = NULL, target = NA, repeats = 3, alw
   result <- first <- NULL
   memory <- peak_memory(function() first <<- seconds(function() result <<- work()))
   startup <- gpuLastRun()$seconds[["startup"]]
-  if (!isTRUE(check(result))) stop("wrong result: ", job)
+  if (!isTRUE(check(result))) {
+    stop("wrong result: ", job)
+  }
   result <- NULL
   time <- if (repeats > 0) median(replicate(repeats, seconds(work))) else first
   run <- gpuLastRun()
   row <- data.frame(
-    job, device = run$device, seconds = time, target, first, startup, as.list(run$seconds[-1]),
-    peak_gb = memory, base = NA, base_gb = NA
+    job,
+    device = run$device,
+    seconds = time,
+    target,
+    first,
+    startup,
+    as.list(run$seconds[-1]),
+    peak_gb = memory,
+    base = NA,
+    base_gb = NA
   )
   if (!is.null(base) && (always_base || length(flag("base")))) {
     row$base_gb <- peak_memory(function() row$base <<- seconds(base))
@@ -81,4 +97,6 @@ if (length(flag("peers"))) {
 }
 print(gpuInfo())
 print(format(table, digits = 1, nsmall = 3, scientific = FALSE), row.names = FALSE, right = FALSE)
-if (length(flag("out"))) write.csv(table, flag("out"), row.names = FALSE)
+if (length(flag("out"))) {
+  write.csv(table, flag("out"), row.names = FALSE)
+}

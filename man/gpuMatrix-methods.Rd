@@ -11,6 +11,7 @@
 \alias{tcrossprod,gpuMatrix,ANY-method}
 \alias{tcrossprod,ANY,gpuMatrix-method}
 \alias{tcrossprod,gpuMatrix,gpuMatrix-method}
+\alias{solve,matrix,gpuMatrix-method}
 \alias{colSums,gpuMatrix-method}
 \alias{rowSums,gpuMatrix-method}
 \alias{colMeans,gpuMatrix-method}
@@ -35,6 +36,8 @@
 
 \S4method{tcrossprod}{gpuMatrix,gpuMatrix}(x, y = NULL, ...)
 
+\S4method{solve}{matrix,gpuMatrix}(a, b, ...)
+
 \S4method{colSums}{gpuMatrix}(x, na.rm = FALSE, dims = 1, ...)
 
 \S4method{rowSums}{gpuMatrix}(x, na.rm = FALSE, dims = 1, ...)
@@ -46,6 +49,8 @@
 \arguments{
 \item{x, y}{A \code{\link[=gpuMatrix]{gpuMatrix()}}, and for products anything that \code{\link[=gpuMatMult]{gpuMatMult()}}
 takes.}
+
+\item{a, b}{A matrix, and a \code{gpuMatrix} of right-hand sides.}
 
 \item{na.rm}{Whether to leave out missing values.}
 

@@ -3,7 +3,9 @@ filter <- commandArgs(TRUE)
 Sys.setenv(NOT_CRAN = "true")
 results <- as.data.frame(testthat::test_dir(
   "tests/testthat",
-  filter = if (length(filter)) filter, package = "gpurs", load_package = "installed",
+  filter = if (length(filter)) filter,
+  package = "gpurs",
+  load_package = "installed",
   reporter = testthat::SummaryReporter$new(max_reports = 40L, omit_dots = TRUE),
   stop_on_failure = FALSE
 ))

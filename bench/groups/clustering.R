@@ -1,7 +1,10 @@
 # Distances and clustering.
 
 has_distances <- function(x) {
-  function(d) identical(d[seq_len(nrow(x) - 1)][1:99], c(dist(x[1:100, ]))[1:99]) && identical(d[length(d)], c(dist(tail(x, 2))))
+  function(d) {
+    identical(d[seq_len(nrow(x) - 1)][1:99], c(dist(x[1:100, ]))[1:99]) &&
+      identical(d[length(d)], c(dist(tail(x, 2))))
+  }
 }
 
 # Trees too large for base R are checked where two points merge: at their own distance. Ward's
@@ -10,13 +13,19 @@ is_tree_of <- function(x) {
   function(tree) {
     first <- which(tree$merge[, 2] < 0)
     gaps <- sqrt(rowSums((x[-tree$merge[first, 1], ] - x[-tree$merge[first, 2], ])^2))
-    agrees(tree$height[first], gaps, 1e-12) && !anyDuplicated(tree$order) &&
+    agrees(tree$height[first], gaps, 1e-12) &&
+      !anyDuplicated(tree$order) &&
       (tree$method != "ward.D2" || agrees(sum(tree$height^2), 2 * sum(scale(x, scale = FALSE)^2)))
   }
 }
 
 cluster <- function(label, x, method, ...) {
-  measure(paste0("dist+hclust ", label, ", ", method), function() gpuDistClust(x, clustmethod = method), is_tree_of(x), ...)
+  measure(
+    paste0("dist+hclust ", label, ", ", method),
+    function() gpuDistClust(x, clustmethod = method),
+    is_tree_of(x),
+    ...
+  )
 }
 
 # Each hard shape is given five times the Gaussian case of its size.
@@ -30,7 +39,9 @@ with_hard_shapes <- function(label, x, methods, target, ...) {
   for (method in methods) {
     cluster(label, x, method, target = target, ...)
     gaussian <- c(results[[paste0("dist+hclust ", label, ", ", method)]]$seconds, NA)[1]
-    for (shape in names(shapes)) cluster(paste(label, shape), shapes[[shape]], method, target = 5 * gaussian, repeats = 0)
+    for (shape in names(shapes)) {
+      cluster(paste(label, shape), shapes[[shape]], method, target = 5 * gaussian, repeats = 0)
+    }
   }
 }
 
@@ -39,7 +50,13 @@ measure("dist 20000 x 100", function() gpuDist(x), has_distances(x), function() 
 d <- gpuDist(x)
 for (method in c("average", "complete", "ward.D2")) {
   base <- if (method == "average") function() hclust(d, method)
-  measure(paste("hclust 20000,", method), function() gpuHclust(d, method), is_tree_of(x), base, 0.35)
+  measure(
+    paste("hclust 20000,", method),
+    function() gpuHclust(d, method),
+    is_tree_of(x),
+    base,
+    0.35
+  )
 }
 d <- NULL
 with_hard_shapes("20000 x 100", x, c("average", "complete", "ward.D2"), 0.25)

@@ -7,7 +7,13 @@ race <- function(job, ours, base, ratio, part = identity) {
 x <- normal(5000, 100)
 race("cpu dist 5000 x 100", function() gpuDist(x), function() dist(x), 15, c)
 d <- gpuDist(x)
-race("cpu hclust 5000, beside fastcluster", function() gpuHclust(d, "average"), function() fastcluster::hclust(d, "average"), 1, function(tree) tree$height)
+race(
+  "cpu hclust 5000, beside fastcluster",
+  function() gpuHclust(d, "average"),
+  function() fastcluster::hclust(d, "average"),
+  1,
+  function(tree) tree$height
+)
 x <- normal(4000, 1000)
 race("cpu qr 4000 x 1000", function() gpuQr(x), function() qr(x), 4)
 x <- normal(2e5, 100)
@@ -15,7 +21,13 @@ y <- drop(x %*% rnorm(100, sd = 0.1)) + rlogis(2e5)
 d <- as.data.frame(x)
 race("cpu lm 2e5 x 100", function() gpuLm(y ~ ., d), function() lm(y ~ ., d), 3, coef)
 y <- as.double(y > 0)
-race("cpu glm.fit 2e5 x 100", function() gpuGlm.fit(x, y, family = binomial()), function() glm.fit(x, y, family = binomial()), 3, coef)
+race(
+  "cpu glm.fit 2e5 x 100",
+  function() gpuGlm.fit(x, y, family = binomial()),
+  function() glm.fit(x, y, family = binomial()),
+  3,
+  coef
+)
 x <- normal(1000, 2000)
 race("cpu cor 1000 x 2000", function() gpuCor(x)$coefficients, function() cor(x), 20)
 for (n in c(1000, 4000)) {
@@ -38,14 +50,18 @@ small <- list(
   qr = c(function() gpuQr(x), function() qr(x)),
   lm.fit = c(function() gpuLm.fit(x, y)$coefficients, function() lm.fit(x, y)$coefficients),
   lm = c(function() gpuLm(y ~ ., frame)$coefficients, function() lm(y ~ ., frame)$coefficients),
-  glm = c(function() gpuGlm(y ~ ., data = frame)$coefficients, function() glm(y ~ ., data = frame)$coefficients),
+  glm = c(function() gpuGlm(y ~ ., data = frame)$coefficients, function() {
+    glm(y ~ ., data = frame)$coefficients
+  }),
   dist = c(function() gpuDist(x)[1], function() dist(x)[1]),
   hclust = c(function() gpuHclust(d)$height, function() hclust(d)$height),
   cor = c(function() gpuCor(x)$coefficients, function() cor(x))
 )
 for (name in names(small)) {
   job <- paste("1000 x", name, "10 x 10")
-  loops <- lapply(small[[name]], function(work) function() Reduce(function(last, k) work(), 1:1000, NULL))
+  loops <- lapply(small[[name]], function(work) {
+    function() Reduce(function(last, k) work(), 1:1000, NULL)
+  })
   race(job, loops[[1]], loops[[2]], 1)
   if (!is.null(results[[job]])) results[[job]]$target <<- results[[job]]$base + 0.025
 }

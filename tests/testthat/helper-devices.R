@@ -9,12 +9,17 @@ test_devices <- function(description, code, devices = c("cpu", "gpu")) {
   for (device in devices) {
     body <- bquote({
       device <- .(device)
-      if (device == "gpu") skip_without_gpu()
+      if (device == "gpu") {
+        skip_without_gpu()
+      }
       withr::local_options(gpurs.device = device)
       withr::local_seed(1)
       .(code)
     })
-    eval(bquote(testthat::test_that(.(paste(description, "on the", device)), .(body))), parent.frame())
+    eval(
+      bquote(testthat::test_that(.(paste(description, "on the", device)), .(body))),
+      parent.frame()
+    )
   }
 }
 

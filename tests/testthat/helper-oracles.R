@@ -1,7 +1,11 @@
 gaussian_matrix <- function(rows, cols) matrix(rnorm(rows * cols), rows, cols)
 
 without_call <- function(x) {
-  if (inherits(x, "dist")) attr(x, "call") <- NULL else x$call <- NULL
+  if (inherits(x, "dist")) {
+    attr(x, "call") <- NULL
+  } else {
+    x$call <- NULL
+  }
   x
 }
 
@@ -24,13 +28,17 @@ without_noise <- function(decomposition) {
 expect_same_fit <- function(ours, theirs, tolerance = 1e-8, up_to_signs = FALSE) {
   comparable <- function(fit) {
     fit <- without_call(fit)
-    if (!is.null(fit$family)) fit$family <- fit$family[c("family", "link")]
+    if (!is.null(fit$family)) {
+      fit$family <- fit$family[c("family", "link")]
+    }
     if (is.null(fit$qr)) {
       return(fit)
     }
     fit$qr <- without_noise(fit$qr)
     aliased <- seq_len(ncol(fit$qr$qr)) > fit$rank
-    if (!is.null(fit$R)) fit$R[aliased, aliased] <- 0
+    if (!is.null(fit$R)) {
+      fit$R[aliased, aliased] <- 0
+    }
     if (up_to_signs) {
       fit$qr <- list(crossprod(qr.R(fit$qr)), fit$qr$pivot, attributes(fit$qr$qr))
       fit$effects <- abs(fit$effects[seq_len(fit$rank)])
@@ -38,7 +46,12 @@ expect_same_fit <- function(ours, theirs, tolerance = 1e-8, up_to_signs = FALSE)
     }
     fit
   }
-  testthat::expect_equal(comparable(ours), comparable(theirs), tolerance = tolerance, ignore_formula_env = TRUE)
+  testthat::expect_equal(
+    comparable(ours),
+    comparable(theirs),
+    tolerance = tolerance,
+    ignore_formula_env = TRUE
+  )
 }
 
 # The value and the warnings of some code, or NULL for the value if it fails.
@@ -62,7 +75,9 @@ expect_same_tree <- function(ours, theirs, label = NULL) {
 # Replays a tree on the full matrix: each merge must join a closest pair, at its distance.
 expect_valid_tree <- function(tree, distances, method) {
   d <- as.matrix(distances)
-  if (method == "ward.D2") d <- d^2
+  if (method == "ward.D2") {
+    d <- d^2
+  }
   diag(d) <- Inf
   size <- rep(1, nrow(d))
   home <- integer(nrow(tree$merge))
@@ -76,7 +91,8 @@ expect_valid_tree <- function(tree, distances, method) {
     d[i, ] <- d[, i] <- if (method == "single") {
       pmin(d[i, ], d[j, ])
     } else {
-      ((size[i] + size) * d[i, ] + (size[j] + size) * d[j, ] - size * d[i, j]) / (size[i] + size[j] + size)
+      ((size[i] + size) * d[i, ] + (size[j] + size) * d[j, ] - size * d[i, j]) /
+        (size[i] + size[j] + size)
     }
     d[j, ] <- d[, j] <- d[i, i] <- Inf
     size[i] <- size[i] + size[j]

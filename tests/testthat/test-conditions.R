@@ -3,12 +3,18 @@ operations <- function(x = gaussian_matrix(40, 4), y = rpois(40, 3), gaps = repl
   force(y)
   force(gaps)
   list(
-    function() gpuTcrossprod(x, x), function() gpuSolve(x[1:4, ]), function() gpuQr(x)$qr,
-    function() gpuLm.fit(x, y, y)$residuals, function() gpuGlm.fit(x, y, family = poisson())$coefficients,
-    function() c(gpuDist(x)), function() gpuDistClust(x)$height,
+    function() gpuTcrossprod(x, x),
+    function() gpuSolve(x[1:4, ]),
+    function() gpuQr(x)$qr,
+    function() gpuLm.fit(x, y, y)$residuals,
+    function() gpuGlm.fit(x, y, family = poisson())$coefficients,
+    function() c(gpuDist(x)),
+    function() gpuDistClust(x)$height,
     function() dist_clust(x, "euclidean", "ward.D2", most_matrix_rows = 0L)$height,
-    function() gpuCor(gaps, use = "pairwise")$ts, function() gpuCor(x, method = "kendall")$coefficients,
-    function() gpuMi(x), function() colSums(exp(gpuMatrix(x)) * 2)
+    function() gpuCor(gaps, use = "pairwise")$ts,
+    function() gpuCor(x, method = "kendall")$coefficients,
+    function() gpuMi(x),
+    function() colSums(exp(gpuMatrix(x)) * 2)
   )
 }
 
@@ -31,7 +37,9 @@ test_devices("inputs are never modified, and results repeat bit for bit", {
   x <- gaussian_matrix(40, 4)
   d <- dist(x)
   before <- unserialize(serialize(list(x, d), NULL))
-  for (operation in operations(x)) expect_identical(operation(), operation())
+  for (operation in operations(x)) {
+    expect_identical(operation(), operation())
+  }
   gpuHclust(d, "ward.D2")
   expect_identical(list(x, d), before)
 })
@@ -56,40 +64,60 @@ test_devices("results survive a collection at every allocation", {
   expect_identical(tortured, expected)
 })
 
-test_devices("a failure at each allocation in turn gives an error, and the next call works", devices = "gpu", {
-  withr::defer(native_fail_allocation(0))
-  for (operation in operations()) {
-    expected <- operation()
-    for (nth in 1:500) {
-      native_fail_allocation(nth)
-      result <- tryCatch(operation(), gpurs_error_memory = function(error) expected)
-      expect_equal(result, expected)
-      if (native_fail_allocation(0) > 0) break
+test_devices(
+  "a failure at each allocation in turn gives an error, and the next call works",
+  devices = "gpu",
+  {
+    withr::defer(native_fail_allocation(0))
+    for (operation in operations()) {
+      expected <- operation()
+      for (nth in 1:500) {
+        native_fail_allocation(nth)
+        result <- tryCatch(operation(), gpurs_error_memory = function(error) expected)
+        expect_equal(result, expected)
+        if (native_fail_allocation(0) > 0) break
+      }
+      expect_gt(nth, 1)
+      expect_identical(operation(), expected)
     }
-    expect_gt(nth, 1)
-    expect_identical(operation(), expected)
   }
-})
+)
 
 test_devices("an interrupt stops long work, and the next call works", {
   skip_on_cran()
-  seen <- in_new_process(function(device) {
-    options(gpurs.device = device)
-    x <- matrix(rnorm(3e5 * 20), 3e5)
-    square <- matrix(x, 2000, 3000)
-    # The loops never end, so only an interrupt returns from them.
-    work <- list(
-      function() gpuDistClust(x, "manhattan", "single"), function() gpuDistClust(x, "euclidean", "ward.D2"),
-      function() gpuDist(square, "minkowski", 2.5), function() gpuDistClust(x[1:9000, ]),
-      function() gpuCrossprod(square), function() gpuQr(square), function() gpuSolve(square[, 1:2000]),
-      function() gpuGlm.fit(x, x[, 1] + x[, 2] * x[, 3] > 0, family = binomial()),
-      function() gpuCor(square, method = "kendall")
-    )
-    vapply(work, function(operation) {
-      system(sprintf("(sleep 0.4; kill -INT %d) &", Sys.getpid()))
-      tryCatch(repeat operation(), interrupt = function(condition) gpuCrossprod(1:3)[1])
-    }, 1)
-  }, list(device))
+  seen <- in_new_process(
+    function(device) {
+      options(gpurs.device = device)
+      x <- matrix(rnorm(3e5 * 20), 3e5)
+      square <- matrix(x, 2000, 3000)
+      # The loops never end, so only an interrupt returns from them.
+      work <- list(
+        function() gpuDistClust(x, "manhattan", "single"),
+        function() gpuDistClust(x, "euclidean", "ward.D2"),
+        function() gpuDist(square, "minkowski", 2.5),
+        function() gpuDistClust(x[1:9000, ]),
+        function() gpuCrossprod(square),
+        function() gpuQr(square),
+        function() gpuSolve(square[, 1:2000]),
+        function() gpuGlm.fit(x, x[, 1] + x[, 2] * x[, 3] > 0, family = binomial()),
+        function() gpuCor(square, method = "kendall")
+      )
+      vapply(
+        work,
+        function(operation) {
+          system(sprintf("(sleep 0.4; kill -INT %d) &", Sys.getpid()))
+          tryCatch(
+            repeat {
+              operation()
+            },
+            interrupt = function(condition) gpuCrossprod(1:3)[1]
+          )
+        },
+        1
+      )
+    },
+    list(device)
+  )
   expect_identical(seen, rep(14, 9))
 })
 
@@ -105,24 +133,59 @@ test_that("a progress bar is shown only if wanted", {
 })
 
 test_devices("random types and shapes give a result or a classed error", {
-  values <- list(NULL, NA, 0, -1, 2, Inf, "a", TRUE, 1e300, list(1), factor(1:2), 1:6, sum, Sys.Date(), as.raw(1))
+  values <- list(
+    NULL,
+    NA,
+    0,
+    -1,
+    2,
+    Inf,
+    "a",
+    TRUE,
+    1e300,
+    list(1),
+    factor(1:2),
+    1:6,
+    sum,
+    Sys.Date(),
+    as.raw(1)
+  )
   argument <- function() {
     if (runif(1) < 0.3) {
       return(sample(values, 1)[[1]])
     }
     shape <- sample(c(0, 1, 3, 3, 6, 6), 2, TRUE)
-    matrix(sample(c(rnorm(40), if (runif(1) < 0.3) c(NA, Inf, 0)), prod(shape), TRUE), shape[1], shape[2])
+    matrix(
+      sample(c(rnorm(40), if (runif(1) < 0.3) c(NA, Inf, 0)), prod(shape), TRUE),
+      shape[1],
+      shape[2]
+    )
   }
   functions <- c(
-    "gpuMatMult", "gpuCrossprod", "gpuTcrossprod", "gpuSolve", "gpuLm.fit", "gpuGlm.fit", "gpuLsfit", "gpuCor",
-    "gpuMi", "gpuTtest", "gpuQr", "gpuDist", "gpuDistClust", "gpuHclust", "gpuMatrix"
+    "gpuMatMult",
+    "gpuCrossprod",
+    "gpuTcrossprod",
+    "gpuSolve",
+    "gpuLm.fit",
+    "gpuGlm.fit",
+    "gpuLsfit",
+    "gpuCor",
+    "gpuMi",
+    "gpuTtest",
+    "gpuQr",
+    "gpuDist",
+    "gpuDistClust",
+    "gpuHclust",
+    "gpuMatrix"
   )
   problems <- character()
   for (trial in 1:1500) {
     name <- sample(functions, 1)
     arguments <- replicate(if (match(name, functions) <= 10) 2 else 1, argument(), simplify = FALSE)
     error <- tryCatch(suppressWarnings(do.call(name, arguments)), error = identity)
-    if (inherits(error, "error") && !inherits(error, c("gpurs_error_input", "gpurs_error_singular"))) {
+    if (
+      inherits(error, "error") && !inherits(error, c("gpurs_error_input", "gpurs_error_singular"))
+    ) {
       problems <- c(problems, paste(name, conditionMessage(error)))
     }
   }

@@ -8,10 +8,22 @@ expect_same_cor <- function(x, y, use, method) {
 
 test_devices("coefficients equal cor's, with NA, ties and constant columns", {
   tied <- matrix(sample(c(1:4, NA), 45 * 70, TRUE, c(5, 5, 5, 5, 1)), 45)
-  awkward <- cbind(a = c(1, 1, 1, 2, 3), b = c(4, 2, 7, NA, NA), c = 5, d = c(NA, NA, NA, NA, 1), e = 5:1)
+  awkward <- cbind(
+    a = c(1, 1, 1, 2, 3),
+    b = c(4, 2, 7, NA, NA),
+    c = 5,
+    d = c(NA, NA, NA, NA, 1),
+    e = 5:1
+  )
   inputs <- list(
-    as.matrix(mtcars), as.matrix(airquality), tied, awkward, cbind(awkward[, -c(2, 4)]),
-    gaussian_matrix(1, 2), gaussian_matrix(2, 3), cbind(c(1, Inf, 3, 4), c(2, 1, 5, 9))
+    as.matrix(mtcars),
+    as.matrix(airquality),
+    tied,
+    awkward,
+    cbind(awkward[, -c(2, 4)]),
+    gaussian_matrix(1, 2),
+    gaussian_matrix(2, 3),
+    cbind(c(1, Inf, 3, 4), c(2, 1, 5, 9))
   )
   for (x in inputs) {
     for (method in c("pearson", "kendall", "spearman")) {
@@ -29,7 +41,11 @@ test_devices("huge means cost no accuracy", {
   expect_equal(gpuCor(x + 1e12)$coefficients, cor(x), tolerance = 1e-12)
   x[1:100, 1] <- NA
   x[1:100, 2] <- x[1:100, 2] + 1e9
-  expect_equal(gpuCor(x + 1e6, use = "pairwise")$coefficients, cor(x, use = "pairwise"), tolerance = 1e-11)
+  expect_equal(
+    gpuCor(x + 1e6, use = "pairwise")$coefficients,
+    cor(x, use = "pairwise"),
+    tolerance = 1e-11
+  )
 })
 
 test_devices("counts and t statistics are cor.test's", {
@@ -48,7 +64,9 @@ test_devices("counts and t statistics are cor.test's", {
 test_devices("pairs are computed in strips under a memory cap", devices = "gpu", {
   x <- replace(gaussian_matrix(90, 40), sample(3600, 99), NA)
   local_device_memory(1.2e5)
-  for (method in c("pearson", "kendall", "spearman")) expect_same_cor(x, NULL, "pairwise", method)
+  for (method in c("pearson", "kendall", "spearman")) {
+    expect_same_cor(x, NULL, "pairwise", method)
+  }
 })
 
 test_that("bad input is named", {

@@ -1,8 +1,15 @@
 mixed_frame <- function(n) {
   data.frame(
-    y = rnorm(n), x = rnorm(n), k = rpois(n, 3), f = factor(sample(letters[1:4], n, TRUE)),
-    o = ordered(sample(3, n, TRUE)), s = sample(c("u", "v", "w"), n, TRUE), l = runif(n) > 0.5,
-    day = as.Date("2020-01-01") + sample(99, n, TRUE), "odd name" = rnorm(n), check.names = FALSE
+    y = rnorm(n),
+    x = rnorm(n),
+    k = rpois(n, 3),
+    f = factor(sample(letters[1:4], n, TRUE)),
+    o = ordered(sample(3, n, TRUE)),
+    s = sample(c("u", "v", "w"), n, TRUE),
+    l = runif(n) > 0.5,
+    day = as.Date("2020-01-01") + sample(99, n, TRUE),
+    "odd name" = rnorm(n),
+    check.names = FALSE
   )
 }
 
@@ -10,8 +17,16 @@ test_that("a described design equals R's model matrix", {
   withr::local_seed(1)
   data <- mixed_frame(300)
   formulas <- list(
-    y ~ ., y ~ 1, y ~ f * x + o:k, y ~ 0 + x + f + s, y ~ 0 + x:l + o, y ~ f:s:l, y ~ f / x,
-    y ~ poly(x, 3) * o + offset(k), y ~ C(f, sum, 2) + addNA(s), y ~ 0 + f:o + x:s
+    y ~ .,
+    y ~ 1,
+    y ~ f * x + o:k,
+    y ~ 0 + x + f + s,
+    y ~ 0 + x:l + o,
+    y ~ f:s:l,
+    y ~ f / x,
+    y ~ poly(x, 3) * o + offset(k),
+    y ~ C(f, sum, 2) + addNA(s),
+    y ~ 0 + f:o + x:s
   )
   for (formula in formulas) {
     frame <- model.frame(formula, data)

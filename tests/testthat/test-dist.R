@@ -9,13 +9,29 @@ expect_same_dist <- function(x, method, p = 3) {
 }
 
 test_devices("every metric equals dist's at every edge of a tile", {
-  shapes <- list(c(0, 2), c(1, 3), c(2, 0), c(2, 1), c(7, 15), c(9, 17), c(10, 31), c(63, 16), c(65, 33), c(129, 2), c(400, 100))
+  shapes <- list(
+    c(0, 2),
+    c(1, 3),
+    c(2, 0),
+    c(2, 1),
+    c(7, 15),
+    c(9, 17),
+    c(10, 31),
+    c(63, 16),
+    c(65, 33),
+    c(129, 2),
+    c(400, 100)
+  )
   for (shape in shapes) {
     x <- gaussian_matrix(shape[1], shape[2]) * rbinom(prod(shape), 1, 0.8)
-    for (method in metric_names) expect_same_dist(x, method)
+    for (method in metric_names) {
+      expect_same_dist(x, method)
+    }
   }
   expect_identical(gpuLastRun()$device, device)
-  for (p in c(0.5, 1, 2, 2.5)) expect_same_dist(USArrests, "minkowski", p)
+  for (p in c(0.5, 1, 2, 2.5)) {
+    expect_same_dist(USArrests, "minkowski", p)
+  }
 })
 
 test_devices("missing and infinite coordinates follow dist's rules", {
@@ -25,7 +41,10 @@ test_devices("missing and infinite coordinates follow dist's rules", {
     expect_same_dist(airquality, method)
   }
   gaps <- rbind(c(1, NA, 3), c(2, 5, 7))
-  expect_equal(vapply(metric_names[1:4], function(m) c(gpuDist(gaps, m)), 1, USE.NAMES = FALSE), c(sqrt(25.5), 4, 7.5, 1.1))
+  expect_equal(
+    vapply(metric_names[1:4], function(m) c(gpuDist(gaps, m)), 1, USE.NAMES = FALSE),
+    c(sqrt(25.5), 4, 7.5, 1.1)
+  )
   expect_identical(c(gpuDist(rbind(c(1L, NA, NA), c(NA, 1L, 1L)))), NA_real_)
 })
 
@@ -34,7 +53,10 @@ test_devices("close points far from the origin keep their distances", {
 })
 
 test_devices("attributes and spellings are dist's and gputools'", {
-  expect_identical(without_call(gpuDist(mtcars, "man", diag = TRUE)), without_call(dist(mtcars, "man", diag = TRUE)))
+  expect_identical(
+    without_call(gpuDist(mtcars, "man", diag = TRUE)),
+    without_call(dist(mtcars, "man", diag = TRUE))
+  )
   expect_identical(without_call(gpuDist(precip, "euclidian")), without_call(dist(precip)))
   expect_identical(attr(gpuDist(1:3, "eucl"), "method"), "euclidean")
   expect_same_dist(gaussian_matrix(20, 6) > 0, "binary")
@@ -43,7 +65,11 @@ test_devices("attributes and spellings are dist's and gputools'", {
 test_devices("float32 gives six digits", {
   x <- replace(gaussian_matrix(150, 20), 1:3, NA)
   for (method in metric_names) {
-    expect_equal(c(gpuDist(x, method, 3, useSingle = TRUE)), c(dist(x, method, p = 3)), tolerance = 1e-6)
+    expect_equal(
+      c(gpuDist(x, method, 3, useSingle = TRUE)),
+      c(dist(x, method, p = 3)),
+      tolerance = 1e-6
+    )
   }
 })
 

@@ -16,8 +16,14 @@ all_families <- function() {
     with_links(Gamma, c("inverse", "identity", "log")),
     with_links(inverse.gaussian, c("1/mu^2", "inverse", "identity", "log")),
     list(
-      quasibinomial(), quasipoisson(), quasi(), quasi("logit", "mu(1-mu)"), quasi(power(1 / 3), "mu"),
-      quasi("log", "mu^2"), quasi("log", "mu^3"), MASS::negative.binomial(2.5),
+      quasibinomial(),
+      quasipoisson(),
+      quasi(),
+      quasi("logit", "mu(1-mu)"),
+      quasi(power(1 / 3), "mu"),
+      quasi("log", "mu^2"),
+      quasi("log", "mu^3"),
+      MASS::negative.binomial(2.5),
       MASS::negative.binomial(9, "sqrt")
     )
   )
@@ -27,7 +33,13 @@ simulated <- function(family, n = 300) {
   data <- data.frame(u = runif(n), v = runif(n), w = rpois(n, 3))
   counts <- grepl("poisson|Negative", family$family)
   binary <- grepl("binomial", family$family) || identical(family$varfun, "mu(1-mu)")
-  data$y <- if (binary) rbinom(n, 1, 0.2 + 0.2 * data$u) else if (counts) rpois(n, 6 + 3 * data$u) else rgamma(n, 20, 10 - 3 * data$u)
+  data$y <- if (binary) {
+    rbinom(n, 1, 0.2 + 0.2 * data$u)
+  } else if (counts) {
+    rpois(n, 6 + 3 * data$u)
+  } else {
+    rgamma(n, 20, 10 - 3 * data$u)
+  }
   data
 }
 
@@ -48,7 +60,12 @@ test_devices("fits of real data equal glm's in every field", {
     glm(cbind(ncases, ncontrols) ~ agegp + alcgp, binomial, esoph),
     glm(type ~ ., "binomial", MASS::Pima.tr, x = TRUE, y = FALSE, model = FALSE),
     glm(am == 1 ~ wt, binomial("probit"), mtcars, start = c(1, -0.5), epsilon = 1e-12),
-    glm(Claims ~ District + Age + offset(log(Holders)), poisson, MASS::Insurance, offset = Holders / 1e4),
+    glm(
+      Claims ~ District + Age + offset(log(Holders)),
+      poisson,
+      MASS::Insurance,
+      offset = Holders / 1e4
+    ),
     glm(Ozone ~ Wind, Gamma("log"), airquality, na.action = na.exclude, mustart = Ozone + 1),
     glm(carb ~ wt, poisson, mtcars, etastart = wt / 3, subset = cyl > 4),
     glm(carb ~ 0 + offset(log(wt)), poisson, mtcars),
@@ -56,7 +73,9 @@ test_devices("fits of real data equal glm's in every field", {
     glm(Employed ~ ., gaussian, longley),
     glm(mpg / 40 ~ wt, binomial, mtcars)
   )
-  for (call in calls) expect_same_glm(call)
+  for (call in calls) {
+    expect_same_glm(call)
+  }
 })
 
 test_devices("nested factors alias the columns that glm aliases", {
@@ -98,7 +117,10 @@ test_devices("gpuGlm.fit equals glm.fit, and serves as glm's method", {
   x <- cbind(1, gaussian_matrix(500, 4))
   y <- rpois(500, 2)
   expect_same_fit(gpuGlm.fit(x, y, family = poisson()), glm.fit(x, y, family = poisson()))
-  expect_equal(anova(glm(am ~ wt + hp, binomial, mtcars, method = gpuGlm.fit)), anova(glm(am ~ wt + hp, binomial, mtcars)))
+  expect_equal(
+    anova(glm(am ~ wt + hp, binomial, mtcars, method = gpuGlm.fit)),
+    anova(glm(am ~ wt + hp, binomial, mtcars))
+  )
 })
 
 test_devices("float32 reaches the same estimates", {
@@ -122,15 +144,27 @@ test_devices("R's and other packages' tools give what they give for glm", {
   ours <- gpuGlm(case ~ education + spontaneous + age, binomial, infert, offset = parity / 10)
   theirs <- glm(case ~ education + spontaneous + age, binomial, infert, offset = parity / 10)
   tools <- list(
-    anova, drop1, hatvalues, cooks.distance, rstandard, AIC, residuals,
+    anova,
+    drop1,
+    hatvalues,
+    cooks.distance,
+    rstandard,
+    AIC,
+    residuals,
     function(fit) coef(summary(fit)),
     function(fit) suppressMessages(confint(fit, "age")),
     function(fit) predict(fit, infert[1:3, ], "response", se.fit = TRUE),
     function(fit) coef(step(fit, trace = 0))
   )
-  for (tool in tools) expect_equal(tool(ours), tool(theirs))
-  for (package in c("broom", "sandwich", "car")) skip_if_not_installed(package)
-  for (tool in list(broom::tidy, sandwich::vcovHC, car::Anova)) expect_equal(tool(ours), tool(theirs))
+  for (tool in tools) {
+    expect_equal(tool(ours), tool(theirs))
+  }
+  for (package in c("broom", "sandwich", "car")) {
+    skip_if_not_installed(package)
+  }
+  for (tool in list(broom::tidy, sandwich::vcovHC, car::Anova)) {
+    expect_equal(tool(ours), tool(theirs))
+  }
 })
 
 test_devices("bad data is named", {
@@ -141,5 +175,8 @@ test_devices("bad data is named", {
   expect_input_error(gpuGlm(am ~ wt, binomial, mtcars, weights = -wt), "negative")
   expect_input_error(gpuGlm(am ~ wt, "nonesuch", mtcars), "family")
   expect_input_error(gpuGlm(am ~ wt, binomial, mtcars, start = 1), "start")
-  expect_error(gpuGlm(am ~ wt + I(-wt), binomial, mtcars, singular.ok = FALSE), class = "gpurs_error_singular")
+  expect_error(
+    gpuGlm(am ~ wt + I(-wt), binomial, mtcars, singular.ok = FALSE),
+    class = "gpurs_error_singular"
+  )
 })

@@ -1,15 +1,26 @@
 granger_by_lmtest <- function(x, y, lag, column) {
   testthat::skip_if_not_installed("lmtest")
-  test <- function(i, j) if (identical(x[, i], y[, j])) NA else lmtest::grangertest(y[, j], x[, i], lag)[2, column]
+  test <- function(i, j) {
+    if (identical(x[, i], y[, j])) NA else lmtest::grangertest(y[, j], x[, i], lag)[2, column]
+  }
   outer(seq_len(ncol(x)), seq_len(ncol(y)), Vectorize(test))
 }
 
 test_devices("every pair equals grangertest", {
   x <- apply(gaussian_matrix(80, 3), 2, cumsum) + 100
-  y <- cbind(c(0, x[-80, 1]) + rnorm(80), x[, 2] + 1e-3 * rnorm(80), round(rnorm(80)), c(100, x[-1, 3] + 1e-3 * rnorm(79))[c(2:80, 1)])
+  y <- cbind(
+    c(0, x[-80, 1]) + rnorm(80),
+    x[, 2] + 1e-3 * rnorm(80),
+    round(rnorm(80)),
+    c(100, x[-1, 3] + 1e-3 * rnorm(79))[c(2:80, 1)]
+  )
   for (lag in c(1, 3, 7)) {
     result <- gpuGranger(x, y, lag)
-    expect_equal(result$fStatistics / granger_by_lmtest(x, y, lag, "F"), matrix(1, 3, 4), tolerance = 1e-7)
+    expect_equal(
+      result$fStatistics / granger_by_lmtest(x, y, lag, "F"),
+      matrix(1, 3, 4),
+      tolerance = 1e-7
+    )
     expect_equal(result$pValues, granger_by_lmtest(x, y, lag, "Pr(>F)"), tolerance = 1e-7)
   }
   expect_identical(gpuLastRun()$device, device)

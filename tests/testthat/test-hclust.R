@@ -1,20 +1,42 @@
-r_linkages <- c("ward.D", "ward.D2", "single", "complete", "average", "mcquitty", "median", "centroid")
+r_linkages <- c(
+  "ward.D",
+  "ward.D2",
+  "single",
+  "complete",
+  "average",
+  "mcquitty",
+  "median",
+  "centroid"
+)
 
 # stats::hclust, with the dips that rounding causes levelled.
 reference_tree <- function(distances, method, ...) {
   tree <- hclust(distances, method, ...)
-  if (!method %in% c("median", "centroid")) tree$height <- cummax(tree$height)
+  if (!method %in% c("median", "centroid")) {
+    tree$height <- cummax(tree$height)
+  }
   tree
 }
 
-matrix_free <- function(x, metric, method) dist_clust(x, metric, method, p = 3, most_matrix_rows = 0L)
+matrix_free <- function(x, metric, method) {
+  dist_clust(x, metric, method, p = 3, most_matrix_rows = 0L)
+}
 
 test_devices("real data gives hclust's trees", {
   for (method in r_linkages) {
     expect_same_tree(gpuHclust(eurodist, method), reference_tree(eurodist, method))
-    expect_same_tree(gpuDistClust(quakes, "euclidean", method), reference_tree(dist(quakes), method))
-    expect_same_tree(gpuDistClust(airquality, "canberra", method), reference_tree(dist(airquality, "canberra"), method))
-    expect_same_tree(gpuDistClust(1:2, "maximum", method), reference_tree(dist(1:2, "maximum"), method))
+    expect_same_tree(
+      gpuDistClust(quakes, "euclidean", method),
+      reference_tree(dist(quakes), method)
+    )
+    expect_same_tree(
+      gpuDistClust(airquality, "canberra", method),
+      reference_tree(dist(airquality, "canberra"), method)
+    )
+    expect_same_tree(
+      gpuDistClust(1:2, "maximum", method),
+      reference_tree(dist(1:2, "maximum"), method)
+    )
   }
   expect_identical(gpuLastRun()$device, device)
 })
@@ -24,8 +46,12 @@ test_devices("ties are broken as hclust breaks them", {
     n <- sample(c(3, 17, 100, 129, 300, 600), 1)
     d <- dist(matrix(sample(0:sample(3, 1), n * 5, TRUE), n), "manhattan")
     # Thirds and tenths make updates that tie only through rounding.
-    if (trial %% 3 == 1) d[] <- sample(4, length(d), TRUE) / 10
-    if (trial %% 3 == 2) d[] <- 1 / 3 + sample(0:2, length(d), TRUE) * 2^-54
+    if (trial %% 3 == 1) {
+      d[] <- sample(4, length(d), TRUE) / 10
+    }
+    if (trial %% 3 == 2) {
+      d[] <- 1 / 3 + sample(0:2, length(d), TRUE) * 2^-54
+    }
     for (method in r_linkages) {
       expect_same_tree(gpuHclust(d, method), reference_tree(d, method), paste(trial, method))
     }
@@ -42,7 +68,10 @@ test_devices("a tree of several launches is hclust's", {
 test_devices("members, and gputools' names, are honoured", {
   members <- sample(9, 21, TRUE)
   for (method in r_linkages) {
-    expect_same_tree(gpuHclust(eurodist, method, members), reference_tree(eurodist, method, members))
+    expect_same_tree(
+      gpuHclust(eurodist, method, members),
+      reference_tree(eurodist, method, members)
+    )
   }
   expect_same_tree(gpuHclust(UScitiesD, "ward"), hclust(UScitiesD, "ward.D"))
   expect_same_tree(gpuHclust(UScitiesD, "wpgma"), hclust(UScitiesD, "mcquitty"))
@@ -68,7 +97,10 @@ test_devices("heights do not dip by rounding", {
 
 test_devices("float32 finds the same clusters", {
   x <- gaussian_matrix(200, 4) + 20 * (1:200 %% 4)
-  for (tree in list(gpuDistClust(x, clustmethod = "ward.D2", useSingle = TRUE), gpuHclust(dist(x), "ward.D2", useSingle = TRUE))) {
+  for (tree in list(
+    gpuDistClust(x, clustmethod = "ward.D2", useSingle = TRUE),
+    gpuHclust(dist(x), "ward.D2", useSingle = TRUE)
+  )) {
     expect_equal(tree$height, hclust(dist(x), "ward.D2")$height, tolerance = 1e-5)
     expect_identical(cutree(tree, 4), cutree(hclust(dist(x), "ward.D2"), 4))
   }
@@ -76,7 +108,13 @@ test_devices("float32 finds the same clusters", {
 
 test_devices("without a matrix and without ties, the trees are hclust's", {
   line <- cbind(cumsum(1:300 + runif(300)), 0)
-  for (x in list(gaussian_matrix(2, 1), gaussian_matrix(9, 2), gaussian_matrix(2500, 3), gaussian_matrix(700, 33), line)) {
+  for (x in list(
+    gaussian_matrix(2, 1),
+    gaussian_matrix(9, 2),
+    gaussian_matrix(2500, 3),
+    gaussian_matrix(700, 33),
+    line
+  )) {
     for (method in c("single", "ward.D2")) {
       expect_same_tree(matrix_free(x, "euclidean", method), hclust(dist(x), method))
     }
@@ -90,22 +128,41 @@ test_devices("without a matrix and without ties, the trees are hclust's", {
 
 test_devices("without a matrix, tied trees are valid and the same on both devices", {
   far_apart <- rbind(gaussian_matrix(150, 2), 1e7 + gaussian_matrix(150, 2))
-  inputs <- list(expand.grid(1:15, 1:14), matrix(sample(0:2, 1500, TRUE), 300), matrix(1, 20, 2), round(far_apart))
+  inputs <- list(
+    expand.grid(1:15, 1:14),
+    matrix(sample(0:2, 1500, TRUE), 300),
+    matrix(1, 20, 2),
+    round(far_apart)
+  )
   for (x in inputs) {
-    for (way in list(c("euclidean", "ward.D2"), c("euclidean", "single"), c("manhattan", "single"), c("binary", "single"))) {
+    for (way in list(
+      c("euclidean", "ward.D2"),
+      c("euclidean", "single"),
+      c("manhattan", "single"),
+      c("binary", "single")
+    )) {
       tree <- matrix_free(x, way[1], way[2])
-      if (max(x) < 1e6 || way[2] == "single") expect_valid_tree(tree, dist(x, way[1]), way[2])
-      expect_identical(tree, withr::with_options(list(gpurs.device = "cpu"), matrix_free(x, way[1], way[2])))
+      if (max(x) < 1e6 || way[2] == "single") {
+        expect_valid_tree(tree, dist(x, way[1]), way[2])
+      }
+      expect_identical(
+        tree,
+        withr::with_options(list(gpurs.device = "cpu"), matrix_free(x, way[1], way[2]))
+      )
     }
   }
 })
 
-test_devices("a matrix that does not fit is done without, or refused with advice", devices = "gpu", {
-  x <- gaussian_matrix(1000, 3)
-  local_device_memory(1e6)
-  expect_same_tree(gpuDistClust(x, clustmethod = "ward.D2"), hclust(dist(x), "ward.D2"))
-  expect_error(gpuDistClust(x), "0.004 GB.*ward.D2", class = "gpurs_error_memory")
-})
+test_devices(
+  "a matrix that does not fit is done without, or refused with advice",
+  devices = "gpu",
+  {
+    x <- gaussian_matrix(1000, 3)
+    local_device_memory(1e6)
+    expect_same_tree(gpuDistClust(x, clustmethod = "ward.D2"), hclust(dist(x), "ward.D2"))
+    expect_error(gpuDistClust(x), "0.004 GB.*ward.D2", class = "gpurs_error_memory")
+  }
+)
 
 test_devices("more than 65,536 rows are clustered, and deep trees are usable", {
   skip_on_cran()

@@ -17,8 +17,14 @@ test_devices("mutual information equals a plain version's", {
   x <- cbind(gaussian_matrix(90, 3), sample(0:4, 90, TRUE), 7)
   y <- cbind(x[, 1]^2, runif(90))
   for (setting in list(c(2, 1), c(4, 1), c(10, 3), c(4, 4), c(1, 1))) {
-    expect_equal(gpuMi(x, y, setting[1], setting[2]), information_by_splines(x, y, setting[1], setting[2]))
-    expect_equal(gpuMi(x, NULL, setting[1], setting[2]), information_by_splines(x, x, setting[1], setting[2]))
+    expect_equal(
+      gpuMi(x, y, setting[1], setting[2]),
+      information_by_splines(x, y, setting[1], setting[2])
+    )
+    expect_equal(
+      gpuMi(x, NULL, setting[1], setting[2]),
+      information_by_splines(x, x, setting[1], setting[2])
+    )
   }
   expect_identical(gpuLastRun()$device, device)
   expect_equal(gpuMi(c(0, 0, 1, 1)), matrix(1))

@@ -25,14 +25,19 @@ test_devices("fits of real data equal lm's in every field", {
     lm(yield ~ block + N * P * K, npk, contrasts = list(block = "contr.sum")),
     up_to_signs = TRUE
   )
-  expect_identical(gpuLm(mpg ~ wt, mtcars, method = "model.frame"), lm(mpg ~ wt, mtcars, method = "model.frame"))
+  expect_identical(
+    gpuLm(mpg ~ wt, mtcars, method = "model.frame"),
+    lm(mpg ~ wt, mtcars, method = "model.frame")
+  )
 })
 
 test_devices("the matrix interfaces equal lm.fit and lm.wfit", {
   for (trial in 1:24) {
     n <- sample(c(3, 40, 257), 1)
     x <- gaussian_matrix(n, 6)
-    if (trial %% 2) x[, 3] <- x[, 1] - x[, 2]
+    if (trial %% 2) {
+      x[, 3] <- x[, 1] - x[, 2]
+    }
     y <- if (trial %% 3) rnorm(n) else gaussian_matrix(n, 9)
     w <- c(1, 1, rpois(n - 2, 2))
     offset <- if (trial %% 4 == 0) rnorm(n)
@@ -51,7 +56,11 @@ test_devices("rank is decided by R's rule at any size and scale", {
   y <- rnorm(100)
   expect_same_fit(gpuLm.fit(x, y), lm.fit(x, y))
   year <- 1990:2020
-  expect_same_fit(gpuLm(y[1:31] ~ year + I(year^2) + I(year^3)), lm(y[1:31] ~ year + I(year^2) + I(year^3)), 1e-5)
+  expect_same_fit(
+    gpuLm(y[1:31] ~ year + I(year^2) + I(year^3)),
+    lm(y[1:31] ~ year + I(year^2) + I(year^3)),
+    1e-5
+  )
 })
 
 test_devices("a row of zero or tiny weight is fitted by the coefficients", {
@@ -70,7 +79,9 @@ test_devices("float32 is refined to float64's coefficients, or gives way", {
   expect_equal(gpuLm.fit(x, y, useSingle = TRUE)[fields], lm.fit(x, y)[fields], tolerance = 1e-10)
   expect_no_match(gpuLastRun()$reason, "float64")
   expect_same_fit(gpuLm(Employed ~ ., longley, useSingle = TRUE), lm(Employed ~ ., longley))
-  if (device == "gpu") expect_match(gpuLastRun()$reason, "float64")
+  if (device == "gpu") {
+    expect_match(gpuLastRun()$reason, "float64")
+  }
   expect_identical(c(gpuLm.defaultTol(), gpuLm.defaultTol(TRUE)), c(1e-7, 1e-4))
 })
 
@@ -90,17 +101,30 @@ test_devices("R's and other packages' tools give what they give for lm", {
   ours <- gpuLm(mpg ~ wt + cyl + qsec + drat, data)
   theirs <- lm(mpg ~ wt + cyl + qsec + drat, data)
   tools <- list(
-    anova, drop1, confint, hatvalues, cooks.distance, dfbetas, rstudent, effects, logLik, model.matrix,
+    anova,
+    drop1,
+    confint,
+    hatvalues,
+    cooks.distance,
+    dfbetas,
+    rstudent,
+    effects,
+    logLik,
+    model.matrix,
     function(fit) without_call(summary(fit)),
     function(fit) predict(fit, data[1:3, ], interval = "prediction"),
     function(fit) coef(update(fit, . ~ . - wt)),
     function(fit) coef(step(fit, trace = 0)),
     function(fit) coef(unserialize(serialize(fit, NULL)))
   )
-  for (tool in tools) expect_equal(tool(ours), tool(theirs))
+  for (tool in tools) {
+    expect_equal(tool(ours), tool(theirs))
+  }
   withr::local_pdf(NULL)
   expect_silent(plot(ours))
-  for (package in c("broom", "sandwich", "car", "emmeans")) skip_if_not_installed(package)
+  for (package in c("broom", "sandwich", "car", "emmeans")) {
+    skip_if_not_installed(package)
+  }
   means <- function(fit) as.data.frame(emmeans::emmeans(fit, "cyl"))
   for (tool in list(broom::tidy, broom::glance, sandwich::vcovHC, car::Anova, car::vif, means)) {
     expect_equal(tool(ours), tool(theirs))
@@ -116,5 +140,9 @@ test_devices("bad data is named", {
   expect_input_error(gpuLm(mpg ~ absent, mtcars), "absent")
   expect_input_error(gpuLm(mpg ~ wt, mtcars, subset = wt < 0), "no complete rows")
   expect_input_error(gpuLm.fit(diag(3), 1:2), "conform")
-  expect_error(gpuLm(mpg ~ wt + I(-wt), mtcars, singular.ok = FALSE), "I\\(-wt\\)", class = "gpurs_error_singular")
+  expect_error(
+    gpuLm(mpg ~ wt + I(-wt), mtcars, singular.ok = FALSE),
+    "I\\(-wt\\)",
+    class = "gpurs_error_singular"
+  )
 })

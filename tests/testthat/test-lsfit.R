@@ -2,9 +2,13 @@ test_devices("gpuLsfit equals lsfit", {
   x <- as.matrix(mtcars[c("wt", "hp")])
   y <- as.matrix(mtcars[c("mpg", "qsec")])
   cases <- list(
-    list(stack.x, stack.loss), list(cars$speed, cars$dist, intercept = FALSE), list(unname(x), y),
-    list(x, y, wt = mtcars$carb - 1, yname = c("u", "v")), list(x, y[, 1], yname = "mpg"),
-    list(airquality[2:4], airquality$Ozone, wt = airquality$Day), list(cbind(x[, 1], x), y[, 1])
+    list(stack.x, stack.loss),
+    list(cars$speed, cars$dist, intercept = FALSE),
+    list(unname(x), y),
+    list(x, y, wt = mtcars$carb - 1, yname = c("u", "v")),
+    list(x, y[, 1], yname = "mpg"),
+    list(airquality[2:4], airquality$Ozone, wt = airquality$Day),
+    list(cbind(x[, 1], x), y[, 1])
   )
   for (arguments in cases) {
     ours <- outcome(do.call(gpuLsfit, arguments))

@@ -20,15 +20,32 @@ test_devices("large products are right, symmetric and repeatable", {
   expect_identical(square, t(square))
   expect_identical(square, gpuCrossprod(a))
   tall <- gaussian_matrix(2e5, 45)
-  expect_equal(gpuCrossprod(tall, tall[, 1:7]), base::crossprod(tall, tall[, 1:7]), tolerance = 1e-13)
+  expect_equal(
+    gpuCrossprod(tall, tall[, 1:7]),
+    base::crossprod(tall, tall[, 1:7]),
+    tolerance = 1e-13
+  )
   wide <- gaussian_matrix(45, 130)
   expect_true(isTRUE(all.equal(gpuMatMult(tall, wide), tall %*% wide, tolerance = 1e-13)))
 })
 
 test_devices("vectors and names are treated as in base R", {
   named <- matrix(1:6, 3, dimnames = list(r = letters[1:3], c = LETTERS[1:2]))
-  operands <- list(2, 1:2, c(a = 1, b = 2, c = 3), named, t(named), matrix(1:3), matrix(1:3, 1), matrix(5))
-  pairs <- list(list(gpuMatMult, `%*%`), list(gpuCrossprod, base::crossprod), list(gpuTcrossprod, base::tcrossprod))
+  operands <- list(
+    2,
+    1:2,
+    c(a = 1, b = 2, c = 3),
+    named,
+    t(named),
+    matrix(1:3),
+    matrix(1:3, 1),
+    matrix(5)
+  )
+  pairs <- list(
+    list(gpuMatMult, `%*%`),
+    list(gpuCrossprod, base::crossprod),
+    list(gpuTcrossprod, base::tcrossprod)
+  )
   for (pair in pairs) {
     for (a in operands) {
       for (b in operands) {
@@ -50,7 +67,10 @@ test_devices("integers, logicals and missing values keep their meaning", {
   a <- rbind(c(1, NA, 0), c(NaN, 1, 1), c(Inf, 1, 1), 1:3)
   b <- cbind(c(0, 0, 1), 1)
   for (single in c(FALSE, TRUE)) {
-    expect_true(identical(gpuMatMult(matrix(c(1L, NA), 1), matrix(1L, 2), single), matrix(NA_real_)))
+    expect_true(identical(
+      gpuMatMult(matrix(c(1L, NA), 1), matrix(1L, 2), single),
+      matrix(NA_real_)
+    ))
     expect_true(identical(gpuMatMult(a, b, single), a %*% b))
   }
 })

@@ -1,10 +1,27 @@
 expect_same_qr <- function(x, ..., tolerance = 1e-10) {
-  testthat::expect_equal(without_noise(gpuQr(x, ...)), without_noise(qr(x, ...)), tolerance = tolerance)
+  testthat::expect_equal(
+    without_noise(gpuQr(x, ...)),
+    without_noise(qr(x, ...)),
+    tolerance = tolerance
+  )
 }
 
 test_devices("tall, square and wide matrices equal qr's", {
-  shapes <- list(c(1, 1), c(1, 4), c(4, 1), c(10, 31), c(33, 33), c(1000, 100), c(65, 63), c(700, 600), c(0, 3), c(3, 0))
-  for (shape in shapes) expect_same_qr(gaussian_matrix(shape[1], shape[2]))
+  shapes <- list(
+    c(1, 1),
+    c(1, 4),
+    c(4, 1),
+    c(10, 31),
+    c(33, 33),
+    c(1000, 100),
+    c(65, 63),
+    c(700, 600),
+    c(0, 3),
+    c(3, 0)
+  )
+  for (shape in shapes) {
+    expect_same_qr(gaussian_matrix(shape[1], shape[2]))
+  }
   expect_identical(gpuLastRun()$device, device)
   expect_same_qr(longley)
   expect_same_qr(scale(USArrests))
@@ -16,7 +33,9 @@ test_devices("columns move by qr's rule", {
     rows <- sample(c(5, 12, 80), 1)
     x <- gaussian_matrix(rows, 14)
     colnames(x) <- letters[1:14]
-    for (col in sample(14, sample(8, 1))) x[, col] <- x[, seq_len(col - 1), drop = FALSE] %*% rbinom(col - 1, 1, 0.5)
+    for (col in sample(14, sample(8, 1))) {
+      x[, col] <- x[, seq_len(col - 1), drop = FALSE] %*% rbinom(col - 1, 1, 0.5)
+    }
     expect_same_qr(x)
   }
   expect_same_qr(matrix(0, 4, 3))
@@ -26,7 +45,14 @@ test_devices("columns move by qr's rule", {
 
 test_devices("signs are qr's for triangular input and signed zeros", {
   upper <- gaussian_matrix(6, 6) * upper.tri(diag(6), TRUE)
-  for (x in list(diag(4), upper, rbind(upper, 0), upper[1:3, ], cbind(c(-0, 1, 2), 1:3), cbind(c(0, 1, 2), 1:3))) {
+  for (x in list(
+    diag(4),
+    upper,
+    rbind(upper, 0),
+    upper[1:3, ],
+    cbind(c(-0, 1, 2), 1:3),
+    cbind(c(0, 1, 2), 1:3)
+  )) {
     expect_same_qr(x)
   }
 })
@@ -64,6 +90,8 @@ test_devices("tall matrices are factored in tiles under a memory cap", devices =
 
 test_devices("the column with a missing value is named", {
   x <- as.matrix(trees)
-  for (bad in c(NA, Inf)) expect_input_error(gpuQr(replace(x, 40, bad)), "column 2 \\(\"Height\"\\)")
+  for (bad in c(NA, Inf)) {
+    expect_input_error(gpuQr(replace(x, 40, bad)), "column 2 \\(\"Height\"\\)")
+  }
   expect_input_error(gpuQr(replace(t(x), 90, NaN)), "column 30")
 })

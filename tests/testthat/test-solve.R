@@ -19,7 +19,11 @@ test_devices("the condition number is judged as solve judges it", {
   hilbert <- function(n) 1 / outer(1:n, 1:n - 1, "+")
   for (a in list(hilbert(6), gaussian_matrix(40, 40), diag(10^(1:8)), cov(longley))) {
     expect_equal(gpuSolve(a, tol = 0.99 * rcond(a)), solve(a), tolerance = 1e-6)
-    expect_error(gpuSolve(a, tol = 1.01 * rcond(a)), "condition number", class = "gpurs_error_singular")
+    expect_error(
+      gpuSolve(a, tol = 1.01 * rcond(a)),
+      "condition number",
+      class = "gpurs_error_singular"
+    )
   }
   expect_error(gpuSolve(hilbert(14)), class = "gpurs_error_singular")
   expect_error(gpuSolve(matrix(1, 3, 3)), "pivot 2", class = "gpurs_error_singular")
@@ -37,7 +41,11 @@ test_devices("tall systems give least squares and the pseudo-inverse", {
 test_devices("float32 gives way when it is not enough", {
   a <- gaussian_matrix(100, 100) + 30 * diag(100)
   expect_equal(gpuSolve(a, useSingle = TRUE), solve(a), tolerance = 1e-5)
-  expect_equal(gpuSolve(a[, 1:9], useSingle = TRUE), qr.solve(a[, 1:9], diag(100)), tolerance = 1e-5)
+  expect_equal(
+    gpuSolve(a[, 1:9], useSingle = TRUE),
+    qr.solve(a[, 1:9], diag(100)),
+    tolerance = 1e-5
+  )
   hard <- 1 / outer(1:7, 0:6, "+")
   expect_equal(gpuSolve(hard, useSingle = TRUE), solve(hard), tolerance = 1e-7)
 })
