@@ -81,7 +81,7 @@ measure <- function(job, work, check, base = NULL, target = NA, repeats = 3, alw
     if (always_base) row$base <- median(c(row$base, replicate(2, seconds(base))))
   }
   results[[job]] <<- row
-  cat(sprintf("%-52s %9.4f s\n", job, time))
+  cat(sprintf("%-52s %9.4f s  (%s)\n", job, time, toString(sprintf("%.3f", run$seconds[-1]))))
 }
 
 for (group in groups) {

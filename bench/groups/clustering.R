@@ -12,7 +12,8 @@ has_distances <- function(x) {
 is_tree_of <- function(x) {
   function(tree) {
     first <- which(tree$merge[, 2] < 0)
-    gaps <- sqrt(rowSums((x[-tree$merge[first, 1], ] - x[-tree$merge[first, 2], ])^2))
+    side <- function(k) x[-tree$merge[first, k], , drop = FALSE]
+    gaps <- sqrt(rowSums((side(1) - side(2))^2))
     agrees(tree$height[first], gaps, 1e-12) &&
       !anyDuplicated(tree$order) &&
       (tree$method != "ward.D2" || agrees(sum(tree$height^2), 2 * sum(scale(x, scale = FALSE)^2)))

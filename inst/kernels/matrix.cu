@@ -33,6 +33,17 @@ KERNEL void scale_below(Block<double> factors, Block<Real> a) {
   }
 }
 
+// The top rows of some reflectors, in full. One whose scalar is zero does nothing, and becomes zero.
+KERNEL void reflector_heads(Block<Real> packed, Block<double> tau, Block<Real> to) {
+  EACH_CELL(row, col, to) {
+    to(row, col) = row < col || tau(col) == 0 ? 0 : row == col ? 1 : packed(row, col);
+  }
+}
+
+KERNEL void set_reciprocals(Block<double> tau, Block<Real> to) {
+  EACH(k, tau.rows) to(k, k) = tau(k) == 0 ? 1 : 1 / tau(k);
+}
+
 // Writes the transpose, or only its part under the diagonal. A block owns 32 x 32 tiles.
 KERNEL void transpose(Block<Real> from, int lower_only, Block<Real> to) {
   __shared__ Real tile[32][33];

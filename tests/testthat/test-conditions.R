@@ -14,7 +14,7 @@ operations <- function(x = gaussian_matrix(40, 4), y = rpois(40, 3), gaps = repl
     function() gpuCor(gaps, use = "pairwise")$ts,
     function() gpuCor(x, method = "kendall")$coefficients,
     function() gpuMi(x),
-    function() colSums(exp(gpuMatrix(x)) * 2)
+    function() sum(exp(gpuMatrix(x)) * 2)
   )
 }
 
@@ -42,6 +42,24 @@ test_devices("inputs are never modified, and results repeat bit for bit", {
   }
   gpuHclust(d, "ward.D2")
   expect_identical(list(x, d), before)
+})
+
+test_devices("large results are allocated once, and never copied", {
+  skip_if_not(capabilities("profmem"))
+  allocations <- function(code) {
+    log <- withr::local_tempfile()
+    Rprofmem(log, threshold = 1.5e6)
+    tryCatch(code, finally = Rprofmem(NULL))
+    length(grep("^[0-9]", readLines(log)))
+  }
+  square <- matrix(rnorm(700^2), 700, dimnames = list(1:700, 1:700))
+  d <- data.frame(gaussian_matrix(2e4, 20), y = rpois(2e4, 2))
+  counts <- c(
+    allocations(gpuMatMult(square, square)), allocations(gpuSolve(square)), allocations(gpuQr(square)),
+    allocations(gpuDist(square)), allocations(gpuMi(square)), allocations(gpuCor(square)) / 3,
+    allocations(gpuLm(y ~ ., d)), allocations(gpuGlm(y ~ ., poisson, d))
+  )
+  expect_equal(counts, rep(1, 8))
 })
 
 test_devices("forked children work on the CPU", {

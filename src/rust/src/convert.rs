@@ -2,7 +2,9 @@
 
 use crate::altrep;
 use extendr_api::prelude::*;
-use extendr_ffi::{DATAPTR_RO, Rf_ncols, Rf_nrows, Rf_xlength, SEXP, SEXPTYPE, TYPEOF, VECTOR_ELT};
+use extendr_ffi::{
+    DATAPTR_RO, Rf_ncols, Rf_nrows, Rf_setAttrib, Rf_xlength, SEXP, SEXPTYPE, TYPEOF, VECTOR_ELT,
+};
 use gpurs_core::{Array, Data, Factor, Matrix, Source, Values};
 
 /// # Safety
@@ -121,9 +123,23 @@ pub fn vector(matrix: Matrix) -> Robj {
     }
 }
 
-pub fn with_dim(mut vector: Robj, rows: usize, cols: usize) -> Robj {
-    vector.set_attrib(dim_symbol(), [rows as i32, cols as i32]).expect("the shape fits the vector");
-    vector
+/// extendr's own way leaves a reference behind, after which R copies the object to change it.
+fn with_attribute(object: Robj, name: Symbol, value: Robj) -> Robj {
+    // SAFETY: all three are protected, and callers give a value that suits the object.
+    unsafe { Rf_setAttrib(object.get(), name.get(), value.get()) };
+    object
+}
+
+pub fn with_dim(vector: Robj, rows: usize, cols: usize) -> Robj {
+    assert_eq!(vector.len(), rows * cols, "the shape does not fit");
+    with_attribute(vector, dim_symbol(), [rows as i32, cols as i32].into())
+}
+
+/// A named list, whose large parts R can then label without copying them.
+pub fn record<const N: usize>(fields: [(&str, Robj); N]) -> Robj {
+    let names: Vec<&str> = fields.iter().map(|field| field.0).collect();
+    let values = List::from_values(fields.map(|field| field.1));
+    with_attribute(values.into(), names_symbol(), names.into())
 }
 
 pub fn matrix(matrix: Matrix) -> Robj {

@@ -1,7 +1,7 @@
 //! Entry points for QR, least squares and the models built on them.
 
 use crate::boundary::call;
-use crate::convert::{Input, matrix, positions, reals, shaped, vector};
+use crate::convert::{Input, matrix, positions, reals, record, shaped, vector};
 use extendr_api::prelude::*;
 use gpurs_core::glm::{Column, Family, Irls, Link, Step, Variance};
 use gpurs_core::least_squares::{self, Details, Solution, System};
@@ -15,16 +15,15 @@ fn fit_list(solution: Solution, details: Option<Details>) -> Robj {
         None => (factors.top, ().into(), ().into()),
     };
     let pivot: Vec<i32> = factors.pivot.iter().map(|&col| col as i32 + 1).collect();
-    list!(
-        qr = matrix(qr),
-        rank = factors.rank as i32,
-        qraux = qraux,
-        pivot = pivot,
-        coefficients = matrix(coefficients),
-        effects = effects,
-        residuals = residuals
-    )
-    .into()
+    record([
+        ("qr", matrix(qr)),
+        ("rank", (factors.rank as i32).into()),
+        ("qraux", qraux.into()),
+        ("pivot", pivot.into()),
+        ("coefficients", matrix(coefficients)),
+        ("effects", effects),
+        ("residuals", residuals),
+    ])
 }
 
 /// `y`, `rows` and `scale` may be `NULL`.
@@ -154,15 +153,14 @@ fn native_multinom(
             most_iterations,
         };
         let fit = multinom::fit(job, &problem, single)?;
-        Ok(list!(
-            coefficients = matrix(fit.coefficients),
-            probabilities = matrix(fit.probabilities),
-            hessian = matrix(fit.hessian),
-            deviance = fit.deviance,
-            iterations = fit.iterations as i32,
-            converged = fit.converged
-        )
-        .into())
+        Ok(record([
+            ("coefficients", matrix(fit.coefficients)),
+            ("probabilities", matrix(fit.probabilities)),
+            ("hessian", matrix(fit.hessian)),
+            ("deviance", fit.deviance.into()),
+            ("iterations", (fit.iterations as i32).into()),
+            ("converged", fit.converged.into()),
+        ]))
     })
 }
 

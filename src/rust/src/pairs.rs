@@ -1,7 +1,7 @@
 //! Entry points for statistics of pairs of columns.
 
 use crate::boundary::call;
-use crate::convert::{Input, matrix};
+use crate::convert::{Input, matrix, record};
 use extendr_api::prelude::*;
 use gpurs_core::pairs::{self, Method};
 
@@ -12,13 +12,12 @@ fn native_cor(x: Robj, y: Robj, method: usize, pairwise: bool, single: bool) -> 
         let method = [Method::Pearson, Method::Kendall, Method::Spearman][method - 1];
         let found =
             pairs::cor(job, x.source(), y.as_ref().map(Input::source), method, pairwise, single)?;
-        Ok(list!(
-            coefficients = matrix(found.coefficients),
-            ts = found.ts.map_or(().into(), matrix),
-            pairs = matrix(found.pairs),
-            met_constant = found.met_constant
-        )
-        .into())
+        Ok(record([
+            ("coefficients", matrix(found.coefficients)),
+            ("ts", found.ts.map_or(().into(), matrix)),
+            ("pairs", matrix(found.pairs)),
+            ("met_constant", found.met_constant.into()),
+        ]))
     })
 }
 

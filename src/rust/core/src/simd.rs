@@ -37,6 +37,28 @@ pub fn sum_of(values: &[f64], term: impl Fn(f64) -> f64) -> f64 {
     parts.iter().sum::<f64>() + rest.iter().map(|&value| term(value)).sum::<f64>()
 }
 
+/// Writes converted values past the cache, which saves reading the memory that they replace.
+#[inline(always)]
+pub fn stream<T: Copy>(from: &[T], to: &mut [f64], convert: impl Fn(T) -> f64) {
+    let mut done = 0;
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 processor has SSE2, the pairs are aligned, and the fence orders the stores.
+    unsafe {
+        use std::arch::x86_64::{__m128d, _mm_set_pd, _mm_sfence, _mm_stream_pd};
+        let (head, pairs, _) = to.align_to_mut::<__m128d>();
+        head.iter_mut().zip(from).for_each(|(to, &value)| *to = convert(value));
+        for (to, two) in pairs.iter_mut().zip(from[head.len()..].chunks_exact(2)) {
+            _mm_stream_pd(
+                std::ptr::from_mut(to).cast(),
+                _mm_set_pd(convert(two[1]), convert(two[0])),
+            );
+        }
+        _mm_sfence();
+        done += head.len() + 2 * pairs.len();
+    }
+    to[done..].iter_mut().zip(&from[done..]).for_each(|(to, &value)| *to = convert(value));
+}
+
 pub fn dot(a: &[f64], b: &[f64]) -> f64 {
     a.iter().zip(b).map(|(x, y)| x * y).sum()
 }

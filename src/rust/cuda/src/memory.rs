@@ -104,9 +104,9 @@ impl Context<'_> {
         self.matrix_within(self.caller.memory_cap(), rows, cols)
     }
 
-    /// A library's workspace. Its size is not ours to choose, so the cap does not apply.
-    pub(crate) fn workspace<T>(&self, len: usize) -> Result<DeviceMatrix<T>> {
-        self.matrix_within(usize::MAX, len, 1)
+    /// The workspace of one library routine, to which the cap does not apply.
+    pub fn workspace<T>(&self, rows: usize, cols: usize) -> Result<DeviceMatrix<T>> {
+        self.matrix_within(usize::MAX, rows, cols)
     }
 
     fn matrix_within<T>(&self, cap: usize, rows: usize, cols: usize) -> Result<DeviceMatrix<T>> {

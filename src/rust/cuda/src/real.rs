@@ -11,9 +11,7 @@ type Diag = blas::cublasDiagType_t;
 type Side = blas::cublasSideMode_t;
 type Done = cublasStatus_t;
 type Solver = cusolverDnHandle_t;
-type SolverOp = solver::cublasOperation_t;
 type SolverFill = solver::cublasFillMode_t;
-type SolverSide = solver::cublasSideMode_t;
 type Solved = cusolverStatus_t;
 
 /// The cuBLAS and cuSOLVER routines of one precision, with their C signatures.
@@ -29,8 +27,6 @@ pub struct Routines<T> {
     pub(crate) getrf: unsafe fn(Solver, i32, i32, *mut T, i32, *mut T, *mut i32, *mut i32) -> Solved,
     pub(crate) geqrf_size: unsafe fn(Solver, i32, i32, *mut T, i32, *mut i32) -> Solved,
     pub(crate) geqrf: unsafe fn(Solver, i32, i32, *mut T, i32, *mut T, *mut T, i32, *mut i32) -> Solved,
-    pub(crate) ormqr_size: unsafe fn(Solver, SolverSide, SolverOp, i32, i32, i32, *const T, i32, *const T, *const T, i32, *mut i32) -> Solved,
-    pub(crate) ormqr: unsafe fn(Solver, SolverSide, SolverOp, i32, i32, i32, *const T, i32, *const T, *mut T, i32, *mut T, i32, *mut i32) -> Solved,
     pub(crate) potrf_size: unsafe fn(Solver, SolverFill, i32, *mut T, i32, *mut i32) -> Solved,
     pub(crate) potrf: unsafe fn(Solver, SolverFill, i32, *mut T, i32, *mut T, i32, *mut i32) -> Solved,
 }
@@ -110,8 +106,6 @@ real!(
         getrf: solver::cusolverDnDgetrf,
         geqrf_size: solver::cusolverDnDgeqrf_bufferSize,
         geqrf: solver::cusolverDnDgeqrf,
-        ormqr_size: solver::cusolverDnDormqr_bufferSize,
-        ormqr: solver::cusolverDnDormqr,
         potrf_size: solver::cusolverDnDpotrf_bufferSize,
         potrf: solver::cusolverDnDpotrf,
     }
@@ -130,8 +124,6 @@ real!(
         getrf: solver::cusolverDnSgetrf,
         geqrf_size: solver::cusolverDnSgeqrf_bufferSize,
         geqrf: solver::cusolverDnSgeqrf,
-        ormqr_size: solver::cusolverDnSormqr_bufferSize,
-        ormqr: solver::cusolverDnSormqr,
         potrf_size: solver::cusolverDnSpotrf_bufferSize,
         potrf: solver::cusolverDnSpotrf,
     }

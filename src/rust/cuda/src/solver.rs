@@ -37,7 +37,7 @@ impl Context<'_> {
         let (handle, mut len) = (self.solver()?, 0);
         size(handle, &mut len).check(call)?;
         let workspace = usize::try_from(len).map_err(|_| Error::Memory(call.into()))?;
-        let (info, workspace) = (self.send(&[0])?, self.workspace::<T>(workspace.max(1))?);
+        let (info, workspace) = (self.send(&[0])?, self.workspace::<T>(workspace.max(1), 1)?);
         run(handle, workspace.block().start(), len, info.block().start()).check(call)?;
         drop(workspace);
         let info = self.fetch(info.block())?[0];
@@ -75,33 +75,6 @@ impl Context<'_> {
             },
         )?;
         Ok(self.fetch(tau.block())?.into_iter().map(T::wide).collect())
-    }
-
-    /// Multiplies `c` from the left by the Q of `geqrf`, or by its transpose.
-    pub fn ormqr<T: Real>(
-        &self,
-        (a, transposed): (DeviceBlock<T>, bool),
-        tau: &[f64],
-        c: DeviceBlock<T>,
-    ) -> Result<()> {
-        use sys::cublasOperation_t::{CUBLAS_OP_N, CUBLAS_OP_T};
-        assert!(a.shape(false) == (c.rows(), tau.len()), "ormqr: shapes differ");
-        let scalars = self.send(&tau.iter().map(|&tau| T::of(tau)).collect::<Vec<T>>())?;
-        let side = sys::cublasSideMode_t::CUBLAS_SIDE_LEFT;
-        let op = if transposed { CUBLAS_OP_T } else { CUBLAS_OP_N };
-        let (m, n, k) = (int(c.rows()), int(c.cols()), int(tau.len()));
-        let (lda, ldc) = (int(a.stride()), int(c.stride()));
-        let (a, tau, c) = (a.start(), scalars.block().start(), c.start());
-        let (size, ormqr) = (T::ROUTINES.ormqr_size, T::ROUTINES.ormqr);
-        // SAFETY: the blocks, the scalars and the workspace have the sizes that are passed.
-        self.factor(
-            "applying reflectors",
-            |handle, len| unsafe { size(handle, side, op, m, n, k, a, lda, tau, c, ldc, len) },
-            |handle, work, len, info| unsafe {
-                ormqr(handle, side, op, m, n, k, a, lda, tau, c, ldc, work, len, info)
-            },
-        )?;
-        Ok(())
     }
 
     /// Cholesky factor in the upper triangle. Returns the first pivot that is not positive.

@@ -78,9 +78,17 @@ impl<'a, T: Real> Gpu<'a, T> {
     ) -> Result<()> {
         assert_eq!(from.shape(false), to.shape(false));
         self.context.wait(mark)?;
+        let nt = gpurs_cuda::tune("NT", 0) == 1;
+        if gpurs_cuda::tune("PRE", 0) == 1 {
+            use gpurs_cuda::Caller;
+            while self.job.use_idle_time() {}
+        }
         let drain = |col: usize, row: usize, values: &[T]| {
             // SAFETY: pieces do not overlap.
             let run = unsafe { to.run_mut(col, row..row + values.len()) };
+            if nt {
+                return crate::simd::stream(values, run, &convert);
+            }
             crate::simd::vectorised(
                 #[inline(always)]
                 || run.iter_mut().zip(values).for_each(|(to, &value)| *to = convert(value)),
@@ -118,7 +126,7 @@ impl<'a, T: Real> Backend for Gpu<'a, T> {
     }
 
     fn panel(&self) -> Option<usize> {
-        Some(1 << 24)
+        Some(1 << gpurs_cuda::tune("PANEL", 24))
     }
 
     fn room(&self, wanted: usize) -> Result<usize> {
@@ -255,8 +263,39 @@ impl<'a, T: Real> Backend for Gpu<'a, T> {
         Ok(self.context.geqrf(a)?)
     }
 
-    fn ormqr(&self, a: Operand<Self>, tau: &[f64], c: View<Self>) -> Result<()> {
-        Ok(self.context.ormqr(a, tau, c)?)
+    /// cuSOLVER's routine refuses very tall matrices. Here a panel of reflectors `V` is applied as
+    /// `I - V T V'`, where the inverse of `T` is the upper triangle of `V'V` with `1 / tau` on its diagonal.
+    fn ormqr(&self, (a, transposed): Operand<Self>, tau: &[f64], c: View<Self>) -> Result<()> {
+        const WIDTH: usize = 256;
+        let (scalars, most) = (self.context.send(tau)?, tau.len().min(WIDTH));
+        let scratch = self.context.workspace::<T>(most, 2 * most + c.cols())?;
+        let mut panels: Vec<_> = ranges(tau.len(), WIDTH).collect();
+        if !transposed {
+            panels.reverse();
+        }
+        for panel in panels {
+            let (k, below) = (panel.len(), panel.end..a.rows());
+            let [head, inverse, along] = [0..k, k..2 * k, 2 * k..2 * k + c.cols()]
+                .map(|cols| scratch.block().part(0..k, cols));
+            let (corner, tau) =
+                (a.part(panel.clone(), panel.clone()), scalars.block().row_range(panel.clone()));
+            self.kernel(c"reflector_heads", Grid::cells(head), &[&corner, &tau, &head])?;
+            let parts = [
+                (head, c.row_range(panel.clone())),
+                (a.part(below.clone(), panel), c.row_range(below)),
+            ];
+            let parts = parts.iter().filter(|(v, _)| !v.is_empty());
+            for (&(v, c), beta) in parts.clone().zip([0.0, 1.0]) {
+                self.gemm(1.0, (v, true), (v, false), beta, inverse)?;
+                self.gemm(1.0, (v, true), (c, false), beta, along)?;
+            }
+            self.kernel(c"set_reciprocals", Grid::over(k), &[&tau, &inverse])?;
+            self.trsm(Triangle::Upper, (inverse, transposed), along)?;
+            for &(v, c) in parts {
+                self.gemm(-1.0, (v, false), (along, false), 1.0, c)?;
+            }
+        }
+        Ok(())
     }
 
     fn potrf(&self, a: View<Self>) -> Result<Option<usize>> {
