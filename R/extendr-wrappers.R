@@ -16,6 +16,7 @@ native_solve <- function(a, b, tol, single, resident) .Call(wrap__native_solve, 
 native_pseudo_inverse <- function(a, tol, single, resident) .Call(wrap__native_pseudo_inverse, a, tol, single, resident)
 native_cholesky <- function(a) .Call(wrap__native_cholesky, a)
 native_is_finite <- function(x) .Call(wrap__native_is_finite, x)
+native_is_binary <- function(x) .Call(wrap__native_is_binary, x)
 native_least_squares <- function(x, y, rows, scale, tol, single, detailed) .Call(wrap__native_least_squares, x, y, rows, scale, tol, single, detailed)
 native_linear_predictor <- function(x, coefficients) .Call(wrap__native_linear_predictor, x, coefficients)
 native_irls_open <- function(x, single) .Call(wrap__native_irls_open, x, single)

@@ -97,8 +97,32 @@ as_family <- function(family, caller) {
   family
 }
 
-# Runs the family's own preparation, which may recode the response and the weights.
+# Whether these are single trials of a binomial family, for which its own functions would take
+# longer than the fit does on a GPU.
+is_single_trials <- function(family, y, weights) {
+  is.null(weights) &&
+    is_plain(y) &&
+    !is.matrix(y) &&
+    is_like_binomial(family) &&
+    checked(native_is_binary(y))
+}
+
+is_like_binomial <- function(family) {
+  reference <- known_variances()[[2]][[1]]
+  identical(family$initialize, reference$initialize) &&
+    has_parts_of(family, reference, c("aic", "dev.resids"))
+}
+
+# Runs the family's own preparation, which may recode the response and the weights. `weights` and
+# `offset` may be NULL.
 initialise_family <- function(family, x, y, weights, offset, start, etastart, mustart) {
+  binary <- is_single_trials(family, y, weights)
+  if (is.null(weights)) {
+    weights <- rep.int(1, nrow(x))
+  }
+  if (is.null(offset)) {
+    offset <- numeric(nrow(x))
+  }
   state <- list2env(
     parent = asNamespace("stats"),
     list(
@@ -112,9 +136,14 @@ initialise_family <- function(family, x, y, weights, offset, start, etastart, mu
       start = start,
       etastart = etastart,
       mustart = mustart,
-      n = NULL
+      n = NULL,
+      binary = binary
     )
   )
+  if (binary) {
+    state$y <- as.double(y)
+    return(state)
+  }
   as_input_error(eval(family$initialize, state))
   if (!is.null(mustart)) {
     state$mustart <- mustart
@@ -124,6 +153,31 @@ initialise_family <- function(family, x, y, weights, offset, start, etastart, mu
   }
   check_finite(state$y, "the response")
   state
+}
+
+starting_eta <- function(family, data) {
+  if (!is.null(data$etastart)) {
+    return(data$etastart)
+  }
+  if (!is.null(data$mustart)) {
+    return(as_input_error(family$linkfun(data$mustart)))
+  }
+  ends <- family$linkfun(c(0.25, 0.75))
+  ends[1] + data$y * (ends[2] - ends[1])
+}
+
+# The deviance of the rows at `mean`, which is one number or one for each.
+deviance_at <- function(family, data, mean) {
+  if (data$binary && length(mean) == 1L) {
+    successes <- sum(data$y)
+    return(sum(family$dev.resids(c(0, 1), mean, c(length(data$y) - successes, successes))))
+  }
+  sum(family$dev.resids(data$y, mean, data$weights))
+}
+
+# Minus twice the log-likelihood. For single trials it is the deviance.
+family_aic <- function(family, data, mu, deviance) {
+  if (data$binary) deviance else family$aic(data$y, data$n, mu, data$weights, deviance)
 }
 
 # Whether a family accepts these linear predictors and means.

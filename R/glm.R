@@ -178,8 +178,8 @@ gpuGlm.fit <- function(
     family,
     x,
     y,
-    if (is.null(weights)) rep.int(1, n) else check_weights(weights, "weights", n),
-    if (is.null(offset)) rep.int(0, n) else as.vector(check_per_row(offset, "offset", n)),
+    check_weights(weights, "weights", n),
+    as.vector(check_per_row(offset, "offset", n)),
     check_start(start, x),
     check_per_row(etastart, "etastart", n),
     check_per_row(mustart, "mustart", n)
@@ -212,13 +212,7 @@ fit_by_irls <- function(x, family, data, control, single, singular_ok) {
   tol <- irls_tolerance(control)
   engine <- memory_engine(handle, x, data$y, data$weights, data$offset, family, tol, singular_ok)
   start <- if (is.null(data$etastart)) data$start
-  state <- if (!is.null(start)) {
-    engine$move(start)
-  } else {
-    engine$start_at(
-      if (is.null(data$etastart)) as_input_error(family$linkfun(data$mustart)) else data$etastart
-    )
-  }
+  state <- if (is.null(start)) engine$start_at(starting_eta(family, data)) else engine$move(start)
   fit <- irls(engine, state, start, control)
   names(fit$coefficients) <- colnames(x)
   fit$mu <- engine$get("mu")
@@ -269,22 +263,16 @@ fit_offset_alone <- function(family, data) {
   )
 }
 
-# Minus twice the log-likelihood. For outcomes of 0 and 1 it is the deviance, which saves dbinom.
-family_aic <- function(family, data, mu, deviance) {
-  is_binary <- has_parts_of(family, known_variances()[[2]][[1]], c("aic", "dev.resids")) &&
-    all(data$y == 0 | data$y == 1) &&
-    all(data$weights == trunc(data$weights))
-  if (is_binary) deviance else family$aic(data$y, data$n, mu, data$weights, deviance)
-}
-
 new_glm_fit <- function(fit, family, data, row_names, intercept) {
   named <- function(values) `names<-`(values, row_names)
-  null_mean <- if (intercept) {
-    sum(data$weights * data$y) / sum(data$weights)
-  } else {
+  null_mean <- if (!intercept) {
     family$linkinv(data$offset)
+  } else if (data$binary) {
+    sum(data$y) / length(data$y)
+  } else {
+    sum(data$weights * data$y) / sum(data$weights)
   }
-  used <- sum(data$weights != 0)
+  used <- if (data$binary) length(data$y) else sum(data$weights != 0)
   list(
     coefficients = fit$coefficients,
     residuals = named(fit$residuals),
@@ -297,7 +285,7 @@ new_glm_fit <- function(fit, family, data, row_names, intercept) {
     linear.predictors = named(fit$eta),
     deviance = fit$deviance,
     aic = family_aic(family, data, fit$mu, fit$deviance) + 2 * fit$rank,
-    null.deviance = sum(family$dev.resids(data$y, null_mean, data$weights)),
+    null.deviance = deviance_at(family, data, null_mean),
     iter = fit$iter,
     weights = named(fit$weights),
     prior.weights = named(data$weights),

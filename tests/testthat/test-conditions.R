@@ -150,6 +150,25 @@ test_that("a progress bar is shown only if wanted", {
   expect_match(paste(suppressMessages(shown()), collapse = ""), "25%")
 })
 
+test_that("long native work reaches R's progress bar", {
+  skip_on_cran()
+  shown <- in_new_process(function() {
+    options(gpurs.device = "cpu", gpurs.progress = TRUE, cli.progress_show_after = 0)
+    seen <- FALSE
+    trace(
+      "show_progress",
+      function() {
+        seen <<- TRUE
+        tools::pskill(Sys.getpid(), tools::SIGINT)
+      },
+      where = asNamespace("gpurs")
+    )
+    x <- matrix(rnorm(1e6), 2e5)
+    tryCatch(gpuDistClust(x, "minkowski", "single", p = 2.5), interrupt = function(condition) seen)
+  })
+  expect_true(shown)
+})
+
 test_devices("random types and shapes give a result or a classed error", {
   values <- list(
     NULL,

@@ -3,7 +3,7 @@
 use crate::boundary::call;
 use crate::options::{self, ORDINAL};
 use extendr_api::prelude::*;
-use gpurs_core::dispatch::{self, Operation, Run};
+use gpurs_core::dispatch::{self, Run};
 use gpurs_core::{Library, NA, cards, driver_version};
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -64,8 +64,7 @@ fn native_last_run() -> Robj {
             seconds = [run.startup, run.upload, run.download, run.total],
             predicted = [run.predicted.0, run.predicted.1.unwrap_or(NA)],
             calibrated = run.calibrated,
-            operation = run.operation as i32 + 1,
-            operations = Operation::ALL.len() as i32,
+            operation = format!("{:?}", run.operation),
             terms =
                 (if run.on_gpu { run.terms.1.unwrap_or_default() } else { run.terms.0 }).to_vec()
         )

@@ -52,6 +52,11 @@ fn native_is_finite(x: Robj) -> Robj {
     call(|job| Ok(Input::new(&x).source().is_finite(job)?.into()))
 }
 
+#[extendr]
+fn native_is_binary(x: Robj) -> Robj {
+    call(|job| Ok(Input::new(&x).source().is_binary(job)?.into()))
+}
+
 extendr_module! {
     mod linear;
     fn native_product;
@@ -59,4 +64,5 @@ extendr_module! {
     fn native_pseudo_inverse;
     fn native_cholesky;
     fn native_is_finite;
+    fn native_is_binary;
 }

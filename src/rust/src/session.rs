@@ -2,6 +2,7 @@
 
 use extendr_api::prelude::*;
 use extendr_ffi::{R_NilValue, R_tryEvalSilent, REAL, Rf_allocVector, SEXP, SEXPTYPE};
+use gpurs_core::dispatch::Operation;
 use gpurs_core::{Matrix, Session};
 use std::cell::Cell;
 use std::ffi::c_void;
@@ -35,8 +36,7 @@ fn undisturbed<T>(step: impl FnOnce() -> T) -> T {
 
 /// Calls a function of the package's namespace. Gives `None` if it fails.
 fn call_back(name: &str, arguments: &[Robj]) -> Option<Robj> {
-    let function =
-        Language::from_values([sym!(":::"), sym!(gpurs), Symbol::from_string(name).into()]);
+    let function = Language::from_values([":::", "gpurs", name].map(Symbol::from_string));
     let call = Language::from_values([&[function.into()], arguments].concat());
     let mut failed = 0;
     // SAFETY: R catches any jump, and reports it in `failed`.
@@ -113,6 +113,7 @@ impl Session for Interpreter {
     }
 
     fn calibration(&self, card: &str) -> Option<Vec<f64>> {
-        call_back("stored_calibration", &[card.into()])?.as_real_vector()
+        let operations = Operation::ALL.map(|operation| format!("{operation:?}")).to_vec();
+        call_back("stored_calibration", &[card.into(), operations.into()])?.as_real_vector()
     }
 }

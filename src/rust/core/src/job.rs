@@ -18,7 +18,7 @@ pub trait Session {
     /// Runs the garbage collector, over everything or over recent objects only.
     fn collect(&self, everything: bool);
     fn cache_folder(&self) -> Option<PathBuf>;
-    /// The stored corrections to the cost model for this card, if there are any.
+    /// The stored corrections to the cost model for the card named, or for none, if there are any.
     fn calibration(&self, card: &str) -> Option<Vec<f64>>;
 }
 

@@ -308,16 +308,26 @@ impl<'a> Source<'a> {
 
     /// Whether every value is finite.
     pub fn is_finite(&self, job: &Job) -> Result<bool> {
+        self.is_zero_throughout(job, |value| value * 0.0)
+    }
+
+    /// Whether every value is 0 or 1.
+    pub fn is_binary(&self, job: &Job) -> Result<bool> {
+        self.is_zero_throughout(job, |value| (value * (1.0 - value)).abs())
+    }
+
+    /// Whether `fault`, which is never negative, is zero for every value.
+    fn is_zero_throughout(&self, job: &Job, fault: impl Fn(f64) -> f64 + Sync) -> Result<bool> {
         use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-        let (source, finite) = (self.on_host(job)?, AtomicBool::new(true));
+        let (source, sound) = (self.on_host(job)?, AtomicBool::new(true));
         job.each_run(self.shape(), |col, rows| {
             source.read(col, rows, |_, run| {
-                if simd::sum_of(run, |value| value * 0.0).is_nan() {
-                    finite.store(false, Relaxed);
+                if simd::sum_of(run, &fault) != 0.0 {
+                    sound.store(false, Relaxed);
                 }
             });
         })?;
-        Ok(finite.into_inner())
+        Ok(sound.into_inner())
     }
 
     /// Adds the product of this matrix and `vector` to `sum`, on the host.

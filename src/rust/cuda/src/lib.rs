@@ -24,4 +24,3 @@ pub use kernel::{Argument, Grid};
 pub use loader::{Library, startup_seconds};
 pub use memory::{DeviceMatrix, fail_allocation};
 pub use real::Real;
-pub use transfer::tune;

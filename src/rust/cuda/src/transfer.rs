@@ -20,9 +20,6 @@ const SLOT_BYTES: usize = 2 << 20;
 /// Below this, waking another thread costs more than the copy it would take over.
 const LEAST_PIECE_BYTES: usize = 512 << 10;
 const MOST_LANES: usize = 16;
-pub fn tune(name: &str, default: usize) -> usize {
-    std::env::var(name).ok().and_then(|v| v.parse().ok()).unwrap_or(default)
-}
 
 struct Slot {
     memory: *mut c_void,
@@ -150,12 +147,12 @@ impl Context<'_> {
             return Ok(());
         }
         let threads = self.caller.threads().min(MOST_LANES);
-        let share = block.len() * size_of::<T>() / (tune("SHARE", 8) * threads);
-        let most = share.clamp(LEAST_PIECE_BYTES, SLOT_BYTES / tune("SLOT", 1)) / size_of::<T>();
+        let share = block.len() * size_of::<T>() / (2 * threads);
+        let most = share.clamp(LEAST_PIECE_BYTES, SLOT_BYTES) / size_of::<T>();
         let cut = Cut::new(block.rows(), block.cols(), most);
         let used = threads.min(cut.count());
         // Neighbouring pieces share a huge page, so a lane claims several at a time.
-        let claim = (cut.count() / (tune("CLAIMS", 4) * used)).clamp(1, tune("CLAIM", 8));
+        let claim = (cut.count() / (4 * used)).clamp(1, 8);
 
         let mut lanes = lock(&self.started.lanes);
         while lanes.len() < used {

@@ -78,21 +78,10 @@ impl<'a, T: Real> Gpu<'a, T> {
     ) -> Result<()> {
         assert_eq!(from.shape(false), to.shape(false));
         self.context.wait(mark)?;
-        let nt = gpurs_cuda::tune("NT", 0) == 1;
-        if gpurs_cuda::tune("PRE", 0) == 1 {
-            use gpurs_cuda::Caller;
-            while self.job.use_idle_time() {}
-        }
         let drain = |col: usize, row: usize, values: &[T]| {
             // SAFETY: pieces do not overlap.
             let run = unsafe { to.run_mut(col, row..row + values.len()) };
-            if nt {
-                return crate::simd::stream(values, run, &convert);
-            }
-            crate::simd::vectorised(
-                #[inline(always)]
-                || run.iter_mut().zip(values).for_each(|(to, &value)| *to = convert(value)),
-            );
+            crate::simd::stream(values, run, &convert);
         };
         Ok(timed(&self.job.download_seconds, || self.context.download(from, &drain))?)
     }
@@ -126,7 +115,7 @@ impl<'a, T: Real> Backend for Gpu<'a, T> {
     }
 
     fn panel(&self) -> Option<usize> {
-        Some(1 << gpurs_cuda::tune("PANEL", 24))
+        Some(1 << 25)
     }
 
     fn room(&self, wanted: usize) -> Result<usize> {

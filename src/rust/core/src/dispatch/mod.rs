@@ -85,10 +85,11 @@ fn predict(job: &Job, cost: &Cost, run: &mut Run) -> f64 {
     let ordinal = job.settings.ordinal;
     let host = CpuRates::new(job.settings.threads, available_threads(), lapack::is_tuned());
     let card = is_probed().then(cards).and_then(|cards| cards.ok()?.get(ordinal));
-    if let Some(card) = card
+    if is_probed()
         && MEMORY.with_borrow(|memory| memory.corrections.as_ref().is_none_or(|c| c.0 != ordinal))
     {
-        let corrections = Corrections::new(job.session.calibration(&card.name));
+        let name = card.map_or("", |card| &card.name);
+        let corrections = Corrections::new(job.session.calibration(name));
         MEMORY.with_borrow_mut(|memory| memory.corrections = Some((ordinal, corrections)));
     }
     let (cpu, gpu) =

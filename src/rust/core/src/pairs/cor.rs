@@ -25,41 +25,37 @@ pub struct Correlations {
 /// What is known of one column.
 #[derive(Default)]
 struct Column {
-    /// A bit for each row that has a value. Empty if all have.
-    present: Vec<u64>,
-    count: usize,
+    has_gaps: bool,
     constant: bool,
 }
 
 impl Column {
     fn new(values: &[f64]) -> Self {
         let mut known = values.iter().filter(|value| !value.is_nan());
-        let word = |run: &[f64]| {
-            run.iter().rev().fold(0, |word, value| word << 1 | u64::from(!value.is_nan()))
-        };
-        let count = known.clone().count();
-        let present =
-            if count < values.len() { values.chunks(64).map(word).collect() } else { Vec::new() };
         Self {
-            present,
-            count,
+            has_gaps: values.iter().any(|value| value.is_nan()),
             constant: known
                 .next()
                 .is_some_and(|first| first.is_finite() && known.all(|value| value == first)),
         }
     }
+}
 
-    fn has_gaps(&self) -> bool {
-        !self.present.is_empty()
+/// The products of each column of `left` with each of `right`, or of `left` itself.
+fn cross_product(job: &Job, left: Matrix, right: Option<Matrix>, single: bool) -> Result<Matrix> {
+    let right = right.as_ref().map(|right| (right.source(), false));
+    match product(job, (left.source(), true), right, single, false)? {
+        Array::Host(products) => Ok(products),
+        Array::Resident(_) => unreachable!("a result on the host was asked for"),
     }
+}
 
-    #[inline(always)]
-    fn shared(&self, other: &Self) -> usize {
-        if !self.has_gaps() || !other.has_gaps() {
-            return self.count.min(other.count);
-        }
-        self.present.iter().zip(&other.present).map(|(a, b)| (a & b).count_ones() as usize).sum()
-    }
+/// One for each value that is not missing, so that products count the rows that columns share.
+fn presence(job: &Job, x: Source) -> Result<Matrix> {
+    let make = |column: &[f64], out: &mut [f64]| {
+        out.iter_mut().zip(column).for_each(|(out, value)| *out = f64::from(!value.is_nan()));
+    };
+    Ok(features(job, x, (x.rows(), 1), make)?.0)
 }
 
 /// Centred columns of unit length, whose products are correlations. Others become zeros.
@@ -125,7 +121,13 @@ pub fn cor(
     };
     let (of_x, of_y) = (describe(x)?, y.map(describe).transpose()?);
     let of_y = of_y.as_ref().unwrap_or(&of_x);
-    let by_pair = pairwise && of_x.iter().chain(of_y).any(Column::has_gaps);
+    let by_pair = pairwise && of_x.iter().chain(of_y).any(|column| column.has_gaps);
+    let pairs = if by_pair {
+        let right = y.map(|y| presence(job, y)).transpose()?;
+        cross_product(job, presence(job, x)?, right, n < 1 << f32::MANTISSA_DIGITS)?
+    } else {
+        job.result(rows, cols)?
+    };
 
     let mut values = None;
     let coefficients = if method == Method::Kendall || (by_pair && method == Method::Spearman) {
@@ -150,24 +152,15 @@ pub fn cor(
     } else {
         let left = standardised(job, x, method == Method::Spearman)?;
         let right = y.map(|y| standardised(job, y, method == Method::Spearman)).transpose()?;
-        match product(
-            job,
-            (left.source(), true),
-            right.as_ref().map(|y| (y.source(), false)),
-            single,
-            false,
-        )? {
-            Array::Host(coefficients) => coefficients,
-            Array::Resident(_) => unreachable!("a result on the host was asked for"),
-        }
+        cross_product(job, left, right, single)?
     };
 
-    let (pairs, met_constant) = (job.result(rows, cols)?, AtomicBool::new(false));
+    let met_constant = AtomicBool::new(false);
     let ts = (method != Method::Kendall).then(|| job.result(rows, cols)).transpose()?;
     let values = values.as_ref().map(|(x, y)| (x.view(), y.view()));
     let settle = |i: usize, j: usize, r: f64, count: usize| {
         let (a, b): (&Column, &Column) = (&of_x[i], &of_y[j]);
-        let unusable = !pairwise && (a.has_gaps() || b.has_gaps());
+        let unusable = !pairwise && (a.has_gaps || b.has_gaps);
         let own = !pairwise && y.is_none() && i == j;
         let r = match values {
             _ if count < 2 || (unusable && !own) => return NA,
@@ -182,6 +175,8 @@ pub fn cor(
         let is_one = own || (y.is_none() && i == j && r.is_some_and(f64::is_finite));
         if is_one { 1.0 } else { r.map_or(NA, |r| r.clamp(-1.0, 1.0)) }
     };
+    let is_usable = |column: &Column| !column.constant && (pairwise || !column.has_gaps);
+    let all_usable = of_x.iter().all(is_usable);
     let blocks = (coefficients.block(), pairs.block(), ts.as_ref().map(Matrix::block));
     job.each_run((rows, cols), |j, run| {
         // SAFETY: runs do not overlap.
@@ -190,14 +185,23 @@ pub fn cor(
         simd::vectorised(
             #[inline(always)]
             || {
-                for ((r, pairs), i) in rs.iter_mut().zip(&mut *counts).zip(run.clone()) {
-                    let (a, b) = (&of_x[i], &of_y[j]);
-                    let count = if by_pair { a.shared(b) } else { n };
-                    let usable =
-                        !a.constant && !b.constant && (pairwise || a.count.min(b.count) == n);
-                    *pairs = count as f64;
-                    if !(usable && count > 1 && i != j && r.abs() <= 1.0) {
-                        *r = settle(i, j, *r, count);
+                if !by_pair {
+                    counts.fill(n as f64);
+                }
+                let is_final = |r: f64, count: f64| (count > 1.0) & (r.abs() <= 1.0);
+                // Nearly every coefficient is final already, which vector code can confirm.
+                let runs = rs.chunks_mut(64).zip(counts.chunks(64));
+                for ((rs, counts), first) in runs.zip(run.clone().step_by(64)) {
+                    let rows = first..first + rs.len();
+                    let plain = all_usable && is_usable(&of_y[j]) && !rows.contains(&j);
+                    if rs.iter().zip(counts).fold(plain, |all, (&r, &n)| all & is_final(r, n)) {
+                        continue;
+                    }
+                    for ((r, &count), i) in rs.iter_mut().zip(counts).zip(rows) {
+                        let usable = is_usable(&of_x[i]) && is_usable(&of_y[j]);
+                        if !(usable && i != j && is_final(*r, count)) {
+                            *r = settle(i, j, *r, count as usize);
+                        }
                     }
                 }
                 // SAFETY: runs do not overlap.

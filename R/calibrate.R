@@ -1,0 +1,149 @@
+#' Fit the choice of device to this machine
+#'
+#' Under `options(gpurs.device = "auto")` each call runs where it is predicted to
+#' be faster. The predictions work without calibration. `gpuCalibrate()` improves
+#' them by timing every kind of operation on both devices.
+#'
+#' The result is stored under `tools::R_user_dir("gpurs", "config")`, in a file
+#' for this card, processor and BLAS, and later sessions use it. Delete the file
+#' to return to the defaults. A file that is damaged or from another machine is
+#' ignored. If it cannot be written, the calibration lasts for this session.
+#'
+#' @param seconds About how long to take.
+#' @return Invisibly, a data frame of the timings: `operation`, `device`,
+#'   `seconds`, and the seconds `predicted` from them. Its attribute `file` is
+#'   where the calibration is stored, or `NA`.
+#' @examples
+#' \dontrun{
+#' gpuCalibrate()
+#' }
+#' @export
+gpuCalibrate <- function(seconds = 20) {
+  deadline <- Sys.time() + check_number(seconds, "seconds", is.finite(seconds) && seconds > 0, "positive")
+  on.exit(end_progress())
+  info <- gpuInfo()
+  if (!info$available) {
+    message("Only the CPU is timed, as there is no usable GPU: ", info$reason, ".")
+  }
+  timings <- with_own_seed(time_workloads(c("cpu", if (info$available) "gpu"), deadline, seconds))
+  groups <- split(timings, vapply(timings, function(at) paste(at$operation, at$device), ""))
+  corrections <- lapply(groups, fit_corrections)
+  file <- store_calibration(c(info$devices$name, "")[getGpuId() + 1L], corrections)
+  rows <- lapply(timings, function(at) {
+    data.frame(
+      at[c("operation", "device", "seconds")],
+      predicted = sum(at$terms * corrections[[paste(at$operation, at$device)]])
+    )
+  })
+  invisible(structure(do.call(rbind, rows), file = file))
+}
+
+# Goes through every workload at each size in turn, so that stopping early leaves none out. A
+# workload stops growing once it is slow on the CPU, where the choice is no longer in doubt.
+time_workloads <- function(devices, deadline, seconds) {
+  timings <- list()
+  growing <- available_workloads()
+  for (level in 1:7) {
+    for (name in growing) {
+      left <- as.double(deadline - Sys.time(), units = "secs")
+      if (left < 0 && length(timings)) {
+        return(timings)
+      }
+      show_progress(min(1, 1 - left / seconds))
+      began <- Sys.time()
+      found <- time_shapes(name, workloads[[name]]$sizes[level], devices)
+      timings <- c(timings, found)
+      spent <- as.double(Sys.time() - began, units = "secs")
+      if (level == length(workloads[[name]]$sizes) || (level > 1L && spent > seconds / 60)) {
+        growing <- setdiff(growing, name)
+      }
+    }
+  }
+  timings
+}
+
+# Two shapes of a workload, which tell the cost of arithmetic from that of moving data.
+time_shapes <- function(name, n, devices) {
+  usual <- workloads[[name]]$columns(n)
+  timings <- list()
+  for (p in c(usual, if (usual == 1) n else usual / 8)) {
+    job <- make_workload(name, n, p)
+    for (device in devices) {
+      # Only the part that the model predicts is timed, and not the R code around it.
+      seconds <- Inf
+      time_on(device, function() {
+        job$ours()
+        run <- native_last_run()
+        seconds <<- min(seconds, run$seconds[4] - run$seconds[1])
+      })
+      run <- native_last_run()
+      timing <- list(operation = run$operation, device = device, seconds = seconds, terms = run$terms)
+      timings <- c(timings, list(timing))
+    }
+  }
+  timings
+}
+
+# A positive factor for each term, which minimises the squared logarithms of predicted over measured
+# times. A penalty keeps the factor of a term that the timings say little about near one.
+fit_corrections <- function(timings) {
+  shares <- do.call(rbind, lapply(timings, function(at) at$terms / at$seconds))
+  loss <- function(logs) sum(log(shares %*% exp(logs))^2) + 0.01 * sum(logs^2)
+  exp(stats::optim(numeric(ncol(shares)), loss, method = "L-BFGS-B", lower = -7, upper = 7)$par)
+}
+
+# The stored format: a list of this `version`, the `machine`, and `corrections`, which holds six
+# factors under names such as "Product gpu".
+calibration_version <- 1L
+
+unsaved_calibration <- new.env(parent = emptyenv())
+
+describe_machine <- function(card) {
+  cpu <- if (file.exists("/proc/cpuinfo")) grep("^model name", readLines("/proc/cpuinfo"), value = TRUE)
+  c(
+    card = card,
+    cpu = paste(length(cpu), "x", sub(".*: *", "", c(cpu, R.version$arch)[1])),
+    blas = unname(extSoftVersion()["BLAS"])
+  )
+}
+
+calibration_file <- function(machine) {
+  checksum <- function(sum, byte) (sum * 257 + byte) %% 2147483647
+  key <- Reduce(checksum, as.integer(charToRaw(toString(machine))), 0)
+  file.path(tools::R_user_dir("gpurs", "config"), sprintf("calibration-%08x.rds", as.integer(key)))
+}
+
+# Returns the file, or NA if it cannot be written.
+store_calibration <- function(card, corrections) {
+  machine <- describe_machine(card)
+  calibration <- list(version = calibration_version, machine = machine, corrections = corrections)
+  file <- calibration_file(machine)
+  draft <- paste0(file, ".", Sys.getpid())
+  write <- function() {
+    dir.create(dirname(file), showWarnings = FALSE, recursive = TRUE)
+    saveRDS(calibration, draft)
+    file.rename(draft, file)
+  }
+  saved <- tryCatch(suppressWarnings(write()), error = function(error) FALSE)
+  unlink(draft)
+  unsaved_calibration[[file]] <- if (!saved) calibration
+  native_forget_calibration()
+  if (!saved) {
+    warn("cannot write ", file, ", so the calibration lasts for this session only")
+  }
+  if (saved) file else NA_character_
+}
+
+# Called by the dispatcher, which takes any error here to mean that there is no calibration.
+stored_calibration <- function(card, operations) {
+  machine <- describe_machine(card)
+  file <- calibration_file(machine)
+  calibration <- unsaved_calibration[[file]]
+  if (is.null(calibration) && file.exists(file)) {
+    calibration <- suppressWarnings(readRDS(file))
+  }
+  if (identical(calibration$version, calibration_version) && identical(calibration$machine, machine)) {
+    names <- paste(rep(operations, each = 2L), c("cpu", "gpu"))
+    unlist(lapply(calibration$corrections[names], function(x) if (is.null(x)) rep(1, 6) else x))
+  }
+}
