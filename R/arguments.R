@@ -7,7 +7,7 @@ is_number_storage <- function(x) is.double(x) || is.integer(x) || is.logical(x)
 # A vector, matrix or gpuMatrix of real numbers, or of complex ones if those are allowed.
 as_numbers <- function(x, name, complex = FALSE) {
   if (is.object(x)) {
-    if (is_gpu_matrix(x)) {
+    if (is_gpu_matrix(x) && !isS4(x@values)) {
       return(x)
     }
     if (is.data.frame(x)) {
@@ -53,7 +53,9 @@ as_number_matrix <- function(x, name, complex = FALSE) {
 payload <- function(x) if (isS4(x)) x@values else x
 
 # The same argument as an ordinary R object.
-on_host <- function(x) if (is_gpu_matrix(x)) as.matrix(x) else x
+on_host <- function(x) {
+  if (!is_gpu_matrix(x)) x else if (isS4(x@values)) x@values else as.matrix(x)
+}
 
 is_finite_throughout <- function(x) checked(native_is_finite(payload(x)))
 

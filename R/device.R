@@ -54,8 +54,9 @@ print.gpuInfo <- function(x, ...) {
 #' @return `NULL` before the first operation. Otherwise a list: `device`, which
 #'   is `"gpu"` or `"cpu"`; the `reason`; the `seconds` spent on `startup`,
 #'   `upload`, `compute` and `download`; the seconds `predicted` for each device,
-#'   with `NA` for a GPU that has not been looked for; and whether those were
-#'   `calibrated`. Computing that overlaps a transfer counts as the transfer,
+#'   with `NA` for a GPU that has not been looked for; whether those were
+#'   `calibrated`; and for a sparse product on the GPU, the `kernel`.
+#'   Computing that overlaps a transfer counts as the transfer,
 #'   and work queued for a [gpuMatrix()] may still be running.
 #' @examples
 #' x <- gpuCrossprod(volcano)
@@ -77,7 +78,8 @@ gpuLastRun <- function() {
       ),
       seconds = c(seconds[1:2], compute = max(0, seconds[[4]] - sum(seconds[1:3])), seconds[3]),
       predicted = stats::setNames(run$predicted, c("cpu", "gpu")),
-      calibrated = run$calibrated
+      calibrated = run$calibrated,
+      kernel = if (is.null(run$kernel)) NA_character_ else run$kernel
     )
   )
 }
@@ -89,6 +91,7 @@ print.gpuLastRun <- function(x, ...) {
   }
   writeLines(c(
     paste0("Ran on the ", toupper(x$device), ": ", x$reason, "."),
+    if (!is.na(x$kernel)) paste0("Kernel: ", x$kernel),
     paste0("Spent: ", listed(x$seconds)),
     paste0("Predicted", if (x$calibrated) " from calibration", ": ", listed(x$predicted))
   ))

@@ -27,17 +27,22 @@ device_functions <- c(
   "tanh"
 )
 
-# Applies a base R function to the values. A matrix of doubles becomes a gpuMatrix again.
+# Applies R's own function to the values. A matrix of doubles becomes a gpuMatrix again.
 through_host <- function(name, arguments, single) {
-  result <- do.call(name, lapply(arguments, on_host), envir = baseenv())
-  if (is.matrix(result) && is.double(result)) gpuMatrix(result, single) else result
+  home <- if (any(vapply(arguments, is_sparse, NA))) asNamespace("Matrix") else baseenv()
+  result <- do.call(name, lapply(arguments, on_host), envir = home)
+  is_numbers <- inherits(result, "dMatrix") || (is.matrix(result) && is.double(result))
+  if (is_numbers) gpuMatrix(result, single) else result
 }
 
 #' @export
 Ops.gpuMatrix <- function(e1, e2) {
   operator <- .Generic # nolint: object_usage_linter.
   if (missing(e2)) {
-    return(switch(operator, "-" = e1 * -1, "+" = e1, !as.matrix(e1)))
+    return(switch(operator, "-" = e1 * -1, "+" = e1, !on_host(e1)))
+  }
+  if (is_sparse(e1) || is_sparse(e2)) {
+    return(through_host(operator, list(e1, e2), FALSE))
   }
   e1 <- as_numbers(e1, "e1")
   e2 <- as_numbers(e2, "e2")
@@ -83,7 +88,7 @@ recycled_shape <- function(e1, e2) {
 Math.gpuMatrix <- function(x, ...) {
   name <- .Generic # nolint: object_usage_linter.
   number <- match(name, device_functions)
-  result <- if (!is.na(number) && ...length() == 0L && length(x)) {
+  result <- if (!is.na(number) && ...length() == 0L && length(x) && !is_sparse(x)) {
     checked(native_mathematics(number, x@values))
   }
   if (is.null(result)) {
@@ -109,15 +114,23 @@ mean.gpuMatrix <- function(x, ...) if (...length()) mean(as.matrix(x), ...) else
 
 #' @export
 t.gpuMatrix <- function(x) {
+  if (is_sparse(x)) {
+    return(through_host("t", list(x), x@single))
+  }
   values <- if (length(x)) checked(native_transpose(x@values))
   new_gpu_matrix(if (is.null(values)) t(x@values) else values, rev(x@labels), x@single)
 }
 
 #' @export
-solve.gpuMatrix <- function(a, b = NULL, tol = NULL, ...) gpuSolve(a, b, tol)
+solve.gpuMatrix <- function(a, b = NULL, tol = NULL, ...) {
+  if (is_sparse(a)) through_host("solve", c(list(a), if (!is.null(b)) list(b)), FALSE) else gpuSolve(a, b, tol)
+}
 
 #' @export
 chol.gpuMatrix <- function(x, pivot = FALSE, ...) {
+  if (is_sparse(x)) {
+    return(through_host("chol", list(x, pivot = pivot, ...), x@single))
+  }
   if (check_flag(pivot, "pivot")) {
     return(chol(as.matrix(x), pivot = TRUE, ...))
   }
@@ -131,6 +144,9 @@ chol.gpuMatrix <- function(x, pivot = FALSE, ...) {
 margin_sums <- function(x, name, skip_na) {
   of_rows <- startsWith(name, "row")
   skip_na <- check_flag(skip_na, "na.rm")
+  if (is_sparse(x)) {
+    return(through_host(name, list(x, na.rm = skip_na), FALSE))
+  }
   sums <- if (length(x)) checked(native_sums(x@values, of_rows, endsWith(name, "Means"), skip_na))
   if (is.null(sums)) {
     sums <- get(name, baseenv())(x@values, skip_na)

@@ -1,6 +1,7 @@
 # `values` is a double matrix without dimnames. On the GPU it is an ALTREP vector, which R saves as
-# plain numbers. These three slots are the stored format.
-setClass("gpuMatrix", slots = c(values = "ANY", labels = "ANY", single = "logical"))
+# plain numbers. For a sparse matrix it is a dgCMatrix, and `handle` may point to a copy on the GPU.
+# These slots are the stored format.
+setClass("gpuMatrix", slots = c(values = "ANY", labels = "ANY", single = "logical", handle = "ANY"))
 
 #' A matrix that stays on the GPU
 #'
@@ -16,12 +17,16 @@ setClass("gpuMatrix", slots = c(values = "ANY", labels = "ANY", single = "logica
 #' mathematical functions and assignment download the values first. Vectors,
 #' such as column sums, come back as ordinary R vectors.
 #'
+#' A sparse matrix of the Matrix package stays sparse. Its products with dense
+#' operands run on the GPU, as described under [gpuMatMult()]; its other methods
+#' are Matrix's.
+#'
 #' A `gpuMatrix` is a value like any other: changing a copy leaves the original
 #' alone, and its memory is freed when it is no longer reachable. [saveRDS()]
 #' stores its numbers; after [readRDS()], call `gpuMatrix()` on it to keep it on
 #' the GPU again. A forked child cannot read one that is on the GPU.
 #'
-#' @param x A numeric matrix, vector or data frame.
+#' @param x A numeric matrix, dense or sparse, or a vector or data frame.
 #' @param useSingle Whether products and solves that involve it may use float32.
 #' @return An object of class `gpuMatrix`. [as.matrix()] gives its values.
 #' @examples
@@ -33,6 +38,9 @@ setClass("gpuMatrix", slots = c(values = "ANY", labels = "ANY", single = "logica
 #' @export
 #' @exportClass gpuMatrix
 gpuMatrix <- function(x, useSingle = FALSE) {
+  if (is_sparse(x)) {
+    return(new_sparse_gpu_matrix(x, allows_single(useSingle)))
+  }
   x <- as_number_matrix(x, "x")
   single <- allows_single(useSingle, if (missing(useSingle)) x)
   values <- payload(x)
@@ -61,6 +69,9 @@ blank_gpu_matrix <- new("gpuMatrix")
 
 #' @export
 as.matrix.gpuMatrix <- function(x, ...) {
+  if (isS4(x@values)) {
+    return(as.matrix(x@values))
+  }
   values <- if (native_is_resident(x@values)) checked(native_download(x@values)) else x@values
   if (!is.null(x@labels)) {
     dimnames(values) <- x@labels
@@ -78,7 +89,7 @@ as.vector.gpuMatrix <- function(x, mode = "any") as.vector(as.matrix(x), mode)
 as.data.frame.gpuMatrix <- function(x, ...) as.data.frame(as.matrix(x), ...)
 
 #' @export
-is.na.gpuMatrix <- function(x) is.na(as.matrix(x))
+is.na.gpuMatrix <- function(x) is.na(on_host(x))
 
 #' @export
 dim.gpuMatrix <- function(x) dim(x@values)
@@ -99,9 +110,10 @@ dimnames.gpuMatrix <- function(x) x@labels
   ) {
     abort_input("dimnames must be a list of two that suits a ", describe_shape(x), " matrix")
   }
-  new_gpu_matrix(
-    x@values,
-    lapply(value, function(names) if (length(names)) as.character(names)),
+  if (is_sparse(x)) {
+    return(through_host("dimnames<-", list(x, value), x@single))
+  }
+  new_gpu_matrix( x@values, lapply(value, function(names) if (length(names)) as.character(names)),
     x@single
   )
 }
@@ -115,10 +127,13 @@ margin_positions <- function(x, margin, subscript) {
 #' @export
 `[.gpuMatrix` <- function(x, i, j, drop = TRUE) {
   if (nargs() - (!missing(drop)) < 3L) {
-    return(if (missing(i)) x else as.matrix(x)[on_host(i)])
+    return(if (missing(i)) x else on_host(x)[on_host(i)])
   }
   rows <- if (missing(i)) seq_len(nrow(x)) else margin_positions(x, 1L, i)
   cols <- if (missing(j)) seq_len(ncol(x)) else margin_positions(x, 2L, j)
+  if (is_sparse(x)) {
+    return(through_host("[", list(x, rows, cols, drop = drop), x@single))
+  }
   can_gather <- native_is_resident(x@values) &&
     length(rows) &&
     length(cols) &&
@@ -137,7 +152,7 @@ margin_positions <- function(x, margin, subscript) {
 
 #' @export
 `[<-.gpuMatrix` <- function(x, ..., value) {
-  values <- as.matrix(x)
+  values <- on_host(x)
   values[...] <- on_host(value)
   gpuMatrix(values, x@single)
 }
@@ -145,10 +160,10 @@ margin_positions <- function(x, margin, subscript) {
 #' @export
 print.gpuMatrix <- function(x, ...) {
   cat(
-    "<gpuMatrix ",
+    if (is_sparse(x)) "<sparse gpuMatrix " else "<gpuMatrix ",
     describe_shape(x),
     " on the ",
-    if (native_is_resident(x@values)) "GPU" else "CPU",
+    if (native_is_resident(x@values) || native_sparse_is_resident(x@handle)) "GPU" else "CPU",
     ">\n",
     sep = ""
   )

@@ -4,6 +4,16 @@
 #' and [tcrossprod()]. `cpuMatMult()` is `gpuMatMult()` kept on the CPU.
 #' Products too large for the GPU's memory run there in tiles.
 #'
+#' @section Sparse matrices:
+#' Either operand may be of any sparse class of the Matrix package. It is never
+#' made dense, and the product with a dense operand is an ordinary matrix, in
+#' float64. The product of two sparse matrices is left to Matrix, and is sparse.
+#'
+#' One product rarely repays the upload, so keep a matrix that is used again in a
+#' [gpuMatrix()]. The GPU has four kernels, and [gpuLastRun()] names the one that
+#' ran. The choice is made again at a matrix's third product, so results may
+#' change by rounding there. From then on they repeat bit for bit.
+#'
 #' @param a,b Numeric matrices, vectors, data frames or [gpuMatrix()] objects.
 #'   Complex input is handed to base R.
 #' @param useSingle Whether float32 may be used where it is faster, which gives
@@ -15,19 +25,22 @@
 #' gpuMatMult(matrix(1:6, 3), 1:2)
 #' @export
 gpuMatMult <- function(a, b, useSingle = FALSE) {
-  product(a, FALSE, as_numbers(b, "b", complex = TRUE), FALSE, useSingle)
+  if (is.null(b)) {
+    abort_input("`b` must be numeric, not NULL")
+  }
+  product(a, FALSE, b, FALSE, useSingle)
 }
 
 #' @rdname gpuMatMult
 #' @export
 gpuCrossprod <- function(a, b = NULL, useSingle = FALSE) {
-  product(a, TRUE, if (!is.null(b)) as_numbers(b, "b", complex = TRUE), FALSE, useSingle)
+  product(a, TRUE, b, FALSE, useSingle)
 }
 
 #' @rdname gpuMatMult
 #' @export
 gpuTcrossprod <- function(a, b = NULL, useSingle = FALSE) {
-  product(a, FALSE, if (!is.null(b)) as_numbers(b, "b", complex = TRUE), TRUE, useSingle)
+  product(a, FALSE, b, TRUE, useSingle)
 }
 
 #' @rdname gpuMatMult
@@ -42,7 +55,12 @@ cpuMatMult <- function(a, b, useSingle = FALSE) {
 
 # `ta` and `tb` say which operands are transposed. Without `b`, `a` stands on both sides.
 product <- function(a, ta, b, tb, single) {
+  if (is_sparse(a) || is_sparse(b)) {
+    allows_single(single)
+    return(sparse_product(a, ta, b, tb))
+  }
   a <- as_numbers(a, "a", complex = TRUE)
+  b <- if (!is.null(b)) as_numbers(b, "b", complex = TRUE)
   right <- if (is.null(b)) a else b
   sizes <- product_sizes(a, ta, right, tb)
   if (is.complex(a) || is.complex(b)) {

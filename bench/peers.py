@@ -13,6 +13,7 @@ from typing import Any
 import cupy
 import numpy
 import torch
+from cupyx.scipy.sparse import csc_matrix
 
 Work = Callable[[], Any]
 POOL = numpy.random.default_rng(1).standard_normal(10_000_019)
@@ -48,6 +49,23 @@ def chain(x: Any, a: Any) -> Any:
     return sums
 
 
+def power_iteration(n: int, each: int) -> Work:
+    """As in groups/sparse.R: each column has one entry in each of `each` equal ranges of rows."""
+    step = n // each
+    rows = cupy.arange(each) * step + cupy.random.randint(step, size=(n, each))
+    slots = (cupy.random.rand(n * each), rows.ravel(), cupy.arange(n + 1) * each)
+    a, start = csc_matrix(slots, shape=(n, n)).tocsr(), cupy.ones(n)
+
+    def work() -> numpy.ndarray:
+        v = start
+        for _ in range(100):
+            v = a @ v
+            v = v / cupy.sqrt((v**2).sum())
+        return v.get()
+
+    return work
+
+
 def peers(job: str) -> list[Work | None]:
     match job.split():
         case ["product", n]:
@@ -63,6 +81,8 @@ def peers(job: str) -> list[Work | None]:
             return both(None, lambda x, y: torch.linalg.lstsq(x, y)[0], normal(10**6, 100), normal(10**6, 1))
         case ["dist", "20000", "x", "100"]:
             return both(None, torch.pdist, normal(20000, 100))
+        case ["power", "iteration", *_]:
+            return [power_iteration(10**6, 50), None]
         case ["resident", "chain", n]:
             x = normal(int(n), int(n))
             in_cupy, in_torch = cupy.asarray(x), torch.from_numpy(x).cuda()

@@ -10,8 +10,9 @@ gpuLastRun()
 \code{NULL} before the first operation. Otherwise a list: \code{device}, which
 is \code{"gpu"} or \code{"cpu"}; the \code{reason}; the \code{seconds} spent on \code{startup},
 \code{upload}, \code{compute} and \code{download}; the seconds \code{predicted} for each device,
-with \code{NA} for a GPU that has not been looked for; and whether those were
-\code{calibrated}. Computing that overlaps a transfer counts as the transfer,
+with \code{NA} for a GPU that has not been looked for; whether those were
+\code{calibrated}; and for a sparse product on the GPU, the \code{kernel}.
+Computing that overlaps a transfer counts as the transfer,
 and work queued for a \code{\link[=gpuMatrix]{gpuMatrix()}} may still be running.
 }
 \description{

@@ -30,6 +30,18 @@ A matrix, or a \code{\link[=gpuMatrix]{gpuMatrix()}} if an operand is one.
 and \code{\link[=tcrossprod]{tcrossprod()}}. \code{cpuMatMult()} is \code{gpuMatMult()} kept on the CPU.
 Products too large for the GPU's memory run there in tiles.
 }
+\section{Sparse matrices}{
+
+Either operand may be of any sparse class of the Matrix package. It is never
+made dense, and the product with a dense operand is an ordinary matrix, in
+float64. The product of two sparse matrices is left to Matrix, and is sparse.
+
+One product rarely repays the upload, so keep a matrix that is used again in a
+\code{\link[=gpuMatrix]{gpuMatrix()}}. The GPU has four kernels, and \code{\link[=gpuLastRun]{gpuLastRun()}} names the one that
+ran. The choice is made again at a matrix's third product, so results may
+change by rounding there. From then on they repeat bit for bit.
+}
+
 \examples{
 x <- as.matrix(mtcars)
 all.equal(gpuCrossprod(x), crossprod(x))

@@ -9,7 +9,7 @@
 gpuMatrix(x, useSingle = FALSE)
 }
 \arguments{
-\item{x}{A numeric matrix, vector or data frame.}
+\item{x}{A numeric matrix, dense or sparse, or a vector or data frame.}
 
 \item{useSingle}{Whether products and solves that involve it may use float32.}
 }
@@ -29,6 +29,10 @@ exponential, logarithmic, trigonometric and hyperbolic functions; \code{\link[=s
 \code{\link[=mean]{mean()}}, row and column sums and means; and \code{x[i, j]}. Other operators,
 mathematical functions and assignment download the values first. Vectors,
 such as column sums, come back as ordinary R vectors.
+
+A sparse matrix of the Matrix package stays sparse. Its products with dense
+operands run on the GPU, as described under \code{\link[=gpuMatMult]{gpuMatMult()}}; its other methods
+are Matrix's.
 
 A \code{gpuMatrix} is a value like any other: changing a copy leaves the original
 alone, and its memory is freed when it is no longer reachable. \code{\link[=saveRDS]{saveRDS()}}

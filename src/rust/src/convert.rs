@@ -39,16 +39,16 @@ pub fn reals(vector: &Robj) -> &[f64] {
     unsafe { slice(vector.get()) }
 }
 
+pub fn integers(vector: &Robj) -> &[i32] {
+    assert!(vector.is_integer(), "an integer vector was expected");
+    // SAFETY: the type is checked, and the borrow keeps the vector alive.
+    unsafe { slice(vector.get()) }
+}
+
 /// Positions counted from one, as positions counted from zero. `NULL` stands for all.
 pub fn positions(vector: &Robj) -> Option<Vec<u32>> {
-    (!vector.is_null()).then(|| {
-        vector
-            .as_integer_slice()
-            .expect("integers")
-            .iter()
-            .map(|&at| (at as u32).wrapping_sub(1))
-            .collect()
-    })
+    (!vector.is_null())
+        .then(|| integers(vector).iter().map(|&at| (at as u32).wrapping_sub(1)).collect())
 }
 
 /// An argument that stands for a matrix: a numeric vector, which may be resident, or a design as

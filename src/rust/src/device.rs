@@ -61,6 +61,7 @@ fn native_last_run() -> Robj {
             on_gpu = run.on_gpu,
             reason = run.reason.as_ref(),
             note = run.note.map_or(().into(), Robj::from),
+            kernel = run.kernel.map_or(().into(), Robj::from),
             seconds = [run.startup, run.upload, run.download, run.total],
             predicted = [run.predicted.0, run.predicted.1.unwrap_or(NA)],
             calibrated = run.calibrated,

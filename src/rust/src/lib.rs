@@ -13,6 +13,7 @@ mod options;
 mod pairs;
 mod resident;
 mod session;
+mod sparse;
 
 use extendr_api::prelude::*;
 
@@ -24,6 +25,7 @@ extendr_module! {
     use models;
     use pairs;
     use resident;
+    use sparse;
 }
 
 /// Called when R loads the library. It starts neither threads nor CUDA.

@@ -54,6 +54,8 @@ pub struct Job<'a> {
     pub(crate) download_seconds: Cell<f64>,
     /// Something the user should know about how the work was done.
     pub(crate) note: Cell<Option<&'static str>>,
+    /// The kernel that ran, where there is a choice of them.
+    pub(crate) kernel: Cell<Option<&'static str>>,
     pub(crate) warning: RefCell<Option<String>>,
 }
 
@@ -79,6 +81,7 @@ impl<'a> Job<'a> {
             upload_seconds: Cell::default(),
             download_seconds: Cell::default(),
             note: Cell::default(),
+            kernel: Cell::default(),
             warning: RefCell::default(),
         }
     }

@@ -21,6 +21,7 @@ pub mod resident;
 mod simd;
 pub mod solve;
 mod source;
+pub mod sparse;
 mod threads;
 
 pub use error::{Error, Result};

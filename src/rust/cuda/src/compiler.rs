@@ -29,10 +29,11 @@ pub enum Kernels {
     Nearest,
     Glm,
     Pairs,
+    Sparse,
 }
 
 impl Kernels {
-    const ALL: [Self; 7] = [
+    const ALL: [Self; 8] = [
         Self::Matrix,
         Self::Resident,
         Self::Dist,
@@ -40,6 +41,7 @@ impl Kernels {
         Self::Nearest,
         Self::Glm,
         Self::Pairs,
+        Self::Sparse,
     ];
 
     /// The source, how many values its `VARIANT` takes, and whether it has a float32 form.
@@ -52,6 +54,7 @@ impl Kernels {
             Self::Nearest => (source!("common.cuh", "metric.cuh", "nearest.cu"), 13, false),
             Self::Glm => (source!("common.cuh", "glm.cu"), 1, false),
             Self::Pairs => (source!("common.cuh", "metric.cuh", "pairs.cu"), 1, false),
+            Self::Sparse => (source!("common.cuh", "sparse.cu"), 1, false),
         }
     }
 

@@ -11,6 +11,7 @@ use crate::memory::make_pool;
 use crate::transfer::Lane;
 use cudarc::cublas::sys::cublasHandle_t;
 use cudarc::cusolver::sys::cusolverDnHandle_t;
+use cudarc::cusparse::sys::cusparseHandle_t;
 use cudarc::driver::sys::{self, CUresult};
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -46,6 +47,7 @@ pub(crate) struct Started {
     pub(crate) modules: Mutex<HashMap<Program, sys::CUmodule>>,
     pub(crate) blas: OnceLock<cublasHandle_t>,
     pub(crate) solver: OnceLock<cusolverDnHandle_t>,
+    pub(crate) sparse: OnceLock<cusparseHandle_t>,
 }
 
 // SAFETY: the raw pointers are CUDA handles, which any thread may use once the context is bound.
@@ -93,6 +95,7 @@ impl Started {
             modules: Mutex::default(),
             blas: OnceLock::new(),
             solver: OnceLock::new(),
+            sparse: OnceLock::new(),
         })
     }
 

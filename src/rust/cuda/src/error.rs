@@ -2,6 +2,7 @@
 
 use cudarc::cublas::sys::cublasStatus_t;
 use cudarc::cusolver::sys::cusolverStatus_t;
+use cudarc::cusparse::sys::cusparseStatus_t;
 use cudarc::driver::sys::CUresult;
 use cudarc::nvrtc::sys::nvrtcResult;
 use std::fmt::Debug;
@@ -50,6 +51,11 @@ impl Status for cublasStatus_t {
 impl Status for cusolverStatus_t {
     const SUCCESS: Self = Self::CUSOLVER_STATUS_SUCCESS;
     const NO_MEMORY: Self = Self::CUSOLVER_STATUS_ALLOC_FAILED;
+}
+
+impl Status for cusparseStatus_t {
+    const SUCCESS: Self = Self::CUSPARSE_STATUS_SUCCESS;
+    const NO_MEMORY: Self = Self::CUSPARSE_STATUS_ALLOC_FAILED;
 }
 
 impl Status for nvrtcResult {

@@ -1,5 +1,5 @@
 //! The only code that knows CUDA: finding its libraries, the context, memory, transfers, kernels,
-//! cuBLAS and cuSOLVER. Nothing is loaded until it is first needed.
+//! cuBLAS, cuSOLVER and cuSPARSE. Nothing is loaded until it is first needed.
 
 mod blas;
 mod block;
@@ -12,6 +12,7 @@ mod loader;
 mod memory;
 mod real;
 mod solver;
+mod sparse;
 mod transfer;
 
 pub use blas::Triangle;
@@ -24,3 +25,4 @@ pub use kernel::{Argument, Grid};
 pub use loader::{Library, startup_seconds};
 pub use memory::{DeviceMatrix, fail_allocation};
 pub use real::Real;
+pub use sparse::CompressedRows;

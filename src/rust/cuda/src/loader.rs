@@ -4,7 +4,7 @@
 //! first makes that later look-up succeed, because the loader matches names against what is loaded.
 
 use crate::error::{Error, Result, Status};
-use cudarc::{cublas, cusolver, nvrtc};
+use cudarc::{cublas, cusolver, cusparse, nvrtc};
 use std::env;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
@@ -15,10 +15,11 @@ use std::time::Instant;
 pub enum Library {
     Blas,
     Solver,
+    Sparse,
     Compiler,
 }
 
-static LOADED: [OnceLock<Result<()>>; 3] = [const { OnceLock::new() }; 3];
+static LOADED: [OnceLock<Result<()>>; 4] = [const { OnceLock::new() }; 4];
 static STARTUP_NANOS: AtomicU64 = AtomicU64::new(0);
 
 /// Seconds this process has spent starting CUDA, loading libraries and compiling kernels.
@@ -35,10 +36,10 @@ pub(crate) fn starting<R>(step: impl FnOnce() -> R) -> R {
 }
 
 impl Library {
-    pub const ALL: [Self; 3] = [Self::Blas, Self::Solver, Self::Compiler];
+    pub const ALL: [Self; 4] = [Self::Blas, Self::Solver, Self::Sparse, Self::Compiler];
 
     pub fn name(self) -> &'static str {
-        ["cuBLAS", "cuSOLVER", "NVRTC"][self as usize]
+        ["cuBLAS", "cuSOLVER", "cuSPARSE", "NVRTC"][self as usize]
     }
 
     pub fn is_loaded(self) -> bool {
@@ -48,12 +49,11 @@ impl Library {
     /// The file's name in CUDA `major`, and the prefixes of the files that it needs.
     fn files(self, major: i32) -> (String, Vec<String>) {
         let blas = [format!("libcublasLt.so.{major}"), format!("libcublas.so.{major}")];
+        let sparse = [format!("libnvJitLink.so.{major}"), "libcusparse.so.12".into()];
         match self {
             Self::Blas => (blas[1].clone(), blas[..1].to_vec()),
-            Self::Solver => {
-                let others = [format!("libnvJitLink.so.{major}"), "libcusparse.so.12".into()];
-                (format!("libcusolver.so.{}", major - 1), [blas, others].concat())
-            }
+            Self::Solver => (format!("libcusolver.so.{}", major - 1), [blas, sparse].concat()),
+            Self::Sparse => (sparse[1].clone(), sparse[..1].to_vec()),
             Self::Compiler => {
                 (format!("libnvrtc.so.{major}"), vec![format!("libnvrtc-builtins.so.{major}")])
             }
@@ -106,6 +106,11 @@ impl Library {
                     use cusolver::sys::{cusolverGetProperty as get, libraryPropertyType as Part};
                     get(Part::MAJOR_VERSION, &mut major).check("cusolverGetProperty")?;
                     get(Part::MINOR_VERSION, &mut minor).check("cusolverGetProperty")?;
+                }
+                Self::Sparse => {
+                    use cusparse::sys::{cusparseGetProperty as get, libraryPropertyType as Part};
+                    get(Part::MAJOR_VERSION, &mut major).check("cusparseGetProperty")?;
+                    get(Part::MINOR_VERSION, &mut minor).check("cusparseGetProperty")?;
                 }
                 Self::Compiler => {
                     nvrtc::sys::nvrtcVersion(&mut major, &mut minor).check("nvrtcVersion")?;

@@ -68,6 +68,11 @@ impl<'a, T: Real> Gpu<'a, T> {
         self.kernel(c"gather", Grid::cells(to), &[&whole, &rows, &cols, &scale, &to])
     }
 
+    /// Uploads an operand that needs no conversion.
+    pub(crate) fn send<V: Copy + Sync>(&self, values: &[V]) -> Result<DeviceMatrix<V>> {
+        Ok(timed(&self.job.upload_seconds, || self.context.send(values))?)
+    }
+
     /// Downloads into `to`, passing each value through `convert`.
     pub(crate) fn download(
         &self,

@@ -17,10 +17,11 @@ pub enum Operation {
     Pairs,
     Ranks,
     Resident,
+    Sparse,
 }
 
 impl Operation {
-    pub const ALL: [Self; 12] = [
+    pub const ALL: [Self; 13] = [
         Self::Product,
         Self::Solve,
         Self::Qr,
@@ -33,12 +34,14 @@ impl Operation {
         Self::Pairs,
         Self::Ranks,
         Self::Resident,
+        Self::Sparse,
     ];
 
     pub(super) fn libraries(self) -> &'static [Library] {
         match self {
             Self::Product | Self::Multinom | Self::Pairs => &[Library::Blas],
             Self::Solve | Self::Qr | Self::Glm => &[Library::Blas, Library::Solver],
+            Self::Sparse => &[Library::Sparse],
             _ => &[],
         }
     }

@@ -40,6 +40,7 @@ pub struct Run {
     pub on_gpu: bool,
     pub reason: Cow<'static, str>,
     pub note: Option<&'static str>,
+    pub kernel: Option<&'static str>,
     /// The model's terms before correction: the CPU's, and the GPU's if the card is known.
     pub terms: (Terms, Option<Terms>),
     pub predicted: (f64, Option<f64>),
@@ -166,6 +167,7 @@ fn recorded<R>(job: &Job, step: impl FnOnce() -> (Option<Run>, R)) -> R {
     let (mut run, result) = step();
     if let Some(run) = &mut run {
         run.note = job.note.take().or(run.note);
+        run.kernel = job.kernel.take().filter(|_| run.on_gpu);
         run.startup += startup_seconds() - startup;
         run.upload += job.upload_seconds.take();
         run.download += job.download_seconds.take();
@@ -188,6 +190,7 @@ pub(crate) fn run<R>(
             on_gpu: false,
             reason: "".into(),
             note: None,
+            kernel: None,
             terms: Default::default(),
             predicted: Default::default(),
             calibrated: false,
