@@ -4,13 +4,18 @@ progress <- new.env(parent = emptyenv())
 
 wants_progress <- function() isTRUE(getOption("gpurs.progress", interactive()))
 
-show_progress <- function(fraction) {
+# `fraction` is NA if it is not known.
+show_progress <- function(fraction, status = "") {
   if (!wants_progress()) {
     return()
   }
   if (is.null(progress$bar)) {
     progress$bar <- cli::cli_progress_bar(
-      format = "gpurs {cli::pb_spin} {cli::pb_bar} {cli::pb_percent}",
+      format = paste(
+        "gpurs {cli::pb_spin}",
+        if (!is.na(fraction)) "{cli::pb_bar} {cli::pb_percent}",
+        "{cli::pb_status}"
+      ),
       total = 1000,
       auto_terminate = FALSE,
       .auto_close = FALSE,
@@ -18,7 +23,8 @@ show_progress <- function(fraction) {
     )
   }
   cli::cli_progress_update(
-    set = floor(1000 * fraction),
+    set = floor(1000 * max(0, fraction, na.rm = TRUE)),
+    status = status,
     id = progress$bar,
     force = TRUE,
     .envir = baseenv()

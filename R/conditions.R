@@ -26,6 +26,17 @@ warn <- function(..., class = NULL) {
 # Gives a warning that base R also gives, in the user's language, so that handlers match it.
 warn_as_stats <- function(text) warning(gettext(text, domain = "R-stats"), call. = FALSE)
 
+# Lets each distinct warning through once, however many chunks give it.
+warning_once <- function(expr) {
+  seen <- character()
+  withCallingHandlers(expr, warning = function(warning) {
+    if (conditionMessage(warning) %in% seen) {
+      tryInvokeRestart("muffleWarning")
+    }
+    seen <<- c(seen, conditionMessage(warning))
+  })
+}
+
 warn_fallback <- function(message) warn(message, class = "gpurs_warning_device")
 
 # The value of a native call, or the condition that it reports. `labels` names the rows or columns
@@ -56,7 +67,7 @@ checked <- function(result, labels = NULL) {
 # For work that takes several native calls, and so cannot fall back within one of them.
 again_on_cpu_if_needed <- function(work) {
   retry <- function(error) {
-    if (checked(native_preference()) != "auto" || !native_last_run()$on_gpu) {
+    if (checked(native_settings())$device != "auto" || !native_last_run()$on_gpu) {
       stop(error)
     }
     old <- options(gpurs.device = "cpu")

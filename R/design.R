@@ -24,6 +24,16 @@ model_frame <- function(call, frame, caller) {
   as_input_error(eval(request, values, caller))
 }
 
+# The frame of a fit's predictors in new data, with a row for each of its rows.
+prediction_frame <- function(fit, newdata) {
+  terms <- stats::delete.response(fit$terms)
+  as_input_error({
+    frame <- stats::model.frame(terms, newdata, na.action = stats::na.pass, xlev = fit$xlevels)
+    stats::.checkMFClasses(attr(terms, "dataClasses"), frame)
+    frame
+  })
+}
+
 # Gives the errors of R's formula machinery and of families our class.
 as_input_error <- function(expr) {
   withCallingHandlers(expr, error = function(error) {

@@ -25,7 +25,7 @@ gpuInfo <- function() {
         singleToDouble = info$single_to_double
       ),
       versions = vapply(info$versions, identity, ""),
-      threads = info$threads,
+      threads = checked(native_settings())$threads,
       blas = unname(extSoftVersion()["BLAS"])
     )
   )
@@ -96,6 +96,14 @@ print.gpuLastRun <- function(x, ...) {
     paste0("Predicted", if (x$calibrated) " from calibration", ": ", listed(x$predicted))
   ))
   invisible(x)
+}
+
+# Evaluates a lesser step of an operation, which gpuLastRun() should not report in its place.
+aside <- function(expr) {
+  run <- native_save_run()
+  value <- expr
+  native_restore_run(run, "")
+  value
 }
 
 #' Choose among several GPUs

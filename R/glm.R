@@ -11,7 +11,7 @@
 #' The fit's `method` is `"glm.fit"`, so it needs nothing from this package once
 #' it is made. [update()] refits it with `gpuGlm()`.
 #'
-#' @param formula,family,data,weights,subset,na.action,start,etastart,mustart,offset,model,contrasts,singular.ok
+#' @param formula,family,weights,subset,na.action,start,etastart,mustart,offset,model,contrasts,singular.ok
 #'   As for [glm()].
 #' @param control A list for [glm.control()]. With `useSingle`, `epsilon` is
 #'   `1e-5` by default.
@@ -49,6 +49,13 @@ gpuGlm <- function(
 ) {
   call <- match.call()
   family <- as_family(family, parent.frame())
+  if (!missing(data) && is_chunk_source(data)) {
+    control <- irls_control(control, FALSE)
+    caller <- parent.frame()
+    return(warning_once(
+      chunked_glm(call, environment(), caller, family, control, start, contrasts, singular.ok)
+    ))
+  }
   frame <- model_frame(call, environment(), parent.frame())
   if (identical(method, "model.frame")) {
     return(frame)
@@ -127,12 +134,10 @@ fit_with_null <- function(fitter, design, frame, offset, family, control, start,
     singular.ok = singular_ok
   )
   if (length(offset) && intercept) {
-    run <- native_save_run()
-    null_fit <- fit_to(
+    null_fit <- aside(fit_to(
       matrix(1, nrow(frame), dimnames = list(NULL, "(Intercept)")),
       mustart = fit$fitted.values
-    )
-    native_restore_run(run, "")
+    ))
     if (!null_fit$converged) {
       warn_of_null_fit()
     }

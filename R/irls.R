@@ -107,7 +107,7 @@ irls_columns <- c(
 
 # An engine for data in memory. The design and every per-row value stay on the device, unless the
 # family has functions of the user's own. Those then run here, and only least squares runs there.
-memory_engine <- function(handle, x, y, weights, offset, family, tol, singular_ok) {
+memory_engine <- function(handle, x, y, weights, offset, family, tol = NULL, singular_ok = TRUE) {
   set <- function(column, values) checked(native_irls_set(handle, irls_columns[[column]], values))
   get <- function(column) checked(native_irls_get(handle, irls_columns[[column]]))
   code <- native_family(family)
@@ -123,12 +123,14 @@ memory_engine <- function(handle, x, y, weights, offset, family, tol, singular_o
     sums <- checked(native_irls_step(handle, code, FALSE))
     list(deviance = sums[1], valid = sums[2] == 0)
   }
-  solve <- function() {
-    counts <- if (is.null(code)) {
-      weigh_in_r(family, weights, offset, get, set)
-    } else {
-      checked(native_irls_step(handle, code, TRUE))
+  weigh <- function() {
+    if (is.null(code)) {
+      return(weigh_in_r(family, weights, offset, get, set))
     }
+    checked(native_irls_step(handle, code, TRUE))
+  }
+  solve <- function() {
+    counts <- weigh()
     check_weighing(counts)
     informative <<- if (counts[1] < length(y)) which(get("root_weight") != 0)
     coefficients <- checked(native_irls_solve(handle, payload(x), informative, tol), colnames(x))
@@ -147,6 +149,8 @@ memory_engine <- function(handle, x, y, weights, offset, family, tol, singular_o
       evaluate()
     },
     solve = solve,
+    weigh = weigh,
+    reduce = function() checked(native_irls_reduce(handle, payload(x))),
     get = get,
     decompose = function() {
       fit <- checked(native_irls_decompose(handle, payload(x), informative, tol), colnames(x))

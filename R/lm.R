@@ -8,7 +8,9 @@
 #' A row of tiny weight gets its design row times the coefficients as its
 #' fitted value, where `lm()` returns rounding noise.
 #'
-#' @param formula,data,subset,weights,na.action,model,qr,singular.ok,contrasts,offset
+#' @param data As in base R. For data larger than memory, a [gpuCsv()] or a
+#'   function that returns chunks; the result is then a [gpuChunkedFit].
+#' @param formula,subset,weights,na.action,model,qr,singular.ok,contrasts,offset
 #'   As for [lm()].
 #' @param method `"qr"`, or for `gpuLm()` also `"model.frame"`.
 #' @param x,y For `gpuLm()`, whether to return the model matrix and the response.
@@ -45,6 +47,9 @@ gpuLm <- function(
   ...
 ) {
   call <- match.call()
+  if (!missing(data) && is_chunk_source(data)) {
+    return(chunked_lm(call, environment(), parent.frame(), contrasts, singular.ok, ...))
+  }
   frame <- model_frame(call, environment(), parent.frame())
   if (identical(method, "model.frame")) {
     return(frame)

@@ -167,10 +167,9 @@ print.gpuMatrix <- function(x, ...) {
     ">\n",
     sep = ""
   )
-  run <- native_save_run()
-  on.exit(native_restore_run(run, ""))
+  
   corner <- pmin(dim(x), 10L)
-  print(as.matrix(x[seq_len(corner[1]), seq_len(corner[2]), drop = FALSE]), ...)
+  print(aside(as.matrix(x[seq_len(corner[1]), seq_len(corner[2]), drop = FALSE])), ...)
   if (any(corner < dim(x))) {
     cat("... as.matrix() gives the rest\n")
   }

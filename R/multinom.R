@@ -238,13 +238,3 @@ predict.gpuMultinom <- function(object, newdata, type = c("class", "probs"), ...
   colnames(probabilities) <- object$lev
   probabilities[, object$shown]
 }
-
-# The frame of a fit's predictors in new data, with a row for each of its rows.
-prediction_frame <- function(fit, newdata) {
-  terms <- stats::delete.response(fit$terms)
-  as_input_error({
-    frame <- stats::model.frame(terms, newdata, na.action = stats::na.pass, xlev = fit$xlevels)
-    stats::.checkMFClasses(attr(terms, "dataClasses"), frame)
-    frame
-  })
-}

@@ -11,11 +11,11 @@ fn dotted((major, minor): (i32, i32)) -> String {
     format!("{major}.{minor}")
 }
 
-/// The settings and the cards. Asking for `libraries` loads them all.
+/// The cards. Asking for `libraries` loads them all.
 #[extendr]
 fn native_info(libraries: bool) -> Robj {
     call(|_| {
-        let (settings, found) = (options::settings()?, cards().unwrap_or_default());
+        let found = cards().unwrap_or_default();
         let mut problems: Vec<String> = cards().err().iter().map(ToString::to_string).collect();
         let mut versions = Vec::new();
         if let Ok(driver) = driver_version() {
@@ -33,16 +33,24 @@ fn native_info(libraries: bool) -> Robj {
             name = found.iter().map(|card| card.name.clone()).collect::<Vec<_>>(),
             memory = found.iter().map(|card| card.bytes as f64).collect::<Vec<_>>(),
             architecture = found.iter().map(|card| card.architecture).collect::<Vec<_>>(),
-            single_to_double = found.iter().map(|card| card.single_to_double).collect::<Vec<_>>(),
-            threads = settings.threads as i32
+            single_to_double = found.iter().map(|card| card.single_to_double).collect::<Vec<_>>()
         )
         .into())
     })
 }
 
+/// The settings, and the host's free memory if it is known. This starts nothing.
 #[extendr]
-fn native_preference() -> Robj {
-    call(|_| Ok(["auto", "cpu", "gpu"][options::settings()?.device as usize].into()))
+fn native_settings() -> Robj {
+    call(|_| {
+        let settings = options::settings()?;
+        Ok(list!(
+            device = ["auto", "cpu", "gpu"][settings.device as usize],
+            threads = settings.threads as i32,
+            free = gpurs_core::free_bytes().map_or(NA, |bytes| bytes as f64)
+        )
+        .into())
+    })
 }
 
 /// Returns the card in use, after changing it if `ordinal` is not negative.
@@ -100,7 +108,7 @@ fn native_fail_allocation(nth: usize) -> i32 {
 extendr_module! {
     mod device;
     fn native_info;
-    fn native_preference;
+    fn native_settings;
     fn native_card;
     fn native_last_run;
     fn native_save_run;

@@ -11,6 +11,7 @@ mod linear;
 mod models;
 mod options;
 mod pairs;
+mod pieces;
 mod resident;
 mod session;
 mod sparse;
@@ -24,6 +25,7 @@ extendr_module! {
     use linear;
     use models;
     use pairs;
+    use pieces;
     use resident;
     use sparse;
 }

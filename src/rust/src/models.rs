@@ -1,11 +1,11 @@
 //! Entry points for QR, least squares and the models built on them.
 
-use crate::boundary::call;
+use crate::boundary::{Outcome, call};
 use crate::convert::{Input, matrix, positions, reals, record, shaped, vector};
 use extendr_api::prelude::*;
 use gpurs_core::glm::{Column, Family, Irls, Link, Step, Variance};
 use gpurs_core::least_squares::{self, Details, Solution, System};
-use gpurs_core::{Source, multinom};
+use gpurs_core::{Job, Source, multinom};
 
 /// Without details, `qr` holds only the rows that R occupies.
 fn fit_list(solution: Solution, details: Option<Details>) -> Robj {
@@ -26,6 +26,25 @@ fn fit_list(solution: Solution, details: Option<Details>) -> Robj {
     ])
 }
 
+fn with_system(
+    x: &Robj,
+    y: &Robj,
+    rows: &Robj,
+    scale: &Robj,
+    work: impl FnOnce(&Job, System) -> Outcome,
+) -> Robj {
+    call(|job| {
+        let (x, y, rows) = (Input::new(x), (!y.is_null()).then(|| Input::new(y)), positions(rows));
+        let y =
+            y.as_ref().map_or_else(|| Source::without_columns(x.source().rows()), Input::source);
+        let [x, y] = [x.source(), y].map(|source| {
+            let source = if scale.is_null() { source } else { source.scaled(reals(scale)) };
+            rows.as_ref().map_or(source, |rows| source.with_rows(rows))
+        });
+        work(job, System { x, y })
+    })
+}
+
 /// `y`, `rows` and `scale` may be `NULL`.
 #[extendr]
 fn native_least_squares(
@@ -37,23 +56,20 @@ fn native_least_squares(
     single: bool,
     detailed: bool,
 ) -> Robj {
-    call(|job| {
-        let (x, y, rows) =
-            (Input::new(&x), (!y.is_null()).then(|| Input::new(&y)), positions(&rows));
-        let y =
-            y.as_ref().map_or_else(|| Source::without_columns(x.source().rows()), Input::source);
-        let [x, y] = [x.source(), y].map(|source| {
-            let source = if scale.is_null() { source } else { source.scaled(reals(&scale)) };
-            rows.as_ref().map_or(source, |rows| source.with_rows(rows))
-        });
+    with_system(&x, &y, &rows, &scale, |job, system| {
         if !detailed {
-            return Ok(fit_list(
-                least_squares::summarise(job, System { x, y }, tol, single)?,
-                None,
-            ));
+            return Ok(fit_list(least_squares::summarise(job, system, tol, single)?, None));
         }
-        let (solution, details) = least_squares::fit(job, System { x, y }, tol, single)?;
+        let (solution, details) = least_squares::fit(job, system, tol, single)?;
         Ok(fit_list(solution, Some(details)))
+    })
+}
+
+/// `y` and `scale` may be `NULL`.
+#[extendr]
+fn native_reduce(x: Robj, y: Robj, scale: Robj) -> Robj {
+    with_system(&x, &y, &().into(), &scale, |job, system| {
+        least_squares::reduce(job, system).map(matrix)
     })
 }
 
@@ -71,10 +87,7 @@ fn native_linear_predictor(x: Robj, coefficients: Robj) -> Robj {
 
 type Handle = ExternalPtr<Option<Irls>>;
 
-fn with_irls(
-    handle: &Handle,
-    work: impl FnOnce(&gpurs_core::Job, &Irls) -> crate::boundary::Outcome,
-) -> Robj {
+fn with_irls(handle: &Handle, work: impl FnOnce(&Job, &Irls) -> Outcome) -> Robj {
     call(|job| work(job, Option::as_ref(handle).expect("the fit is still open")))
 }
 
@@ -127,6 +140,11 @@ fn native_irls_solve(handle: ExternalPtr<Option<Irls>>, x: Robj, rows: Robj, tol
 }
 
 #[extendr]
+fn native_irls_reduce(handle: ExternalPtr<Option<Irls>>, x: Robj) -> Robj {
+    with_irls(&handle, |job, irls| irls.reduce(job, Input::new(&x).source()).map(matrix))
+}
+
+#[extendr]
 fn native_irls_decompose(handle: ExternalPtr<Option<Irls>>, x: Robj, rows: Robj, tol: f64) -> Robj {
     with_irls(&handle, |job, irls| {
         let (solution, details) =
@@ -167,6 +185,7 @@ fn native_multinom(
 extendr_module! {
     mod models;
     fn native_least_squares;
+    fn native_reduce;
     fn native_linear_predictor;
     fn native_irls_open;
     fn native_irls_close;
@@ -175,6 +194,7 @@ extendr_module! {
     fn native_irls_predict;
     fn native_irls_step;
     fn native_irls_solve;
+    fn native_irls_reduce;
     fn native_irls_decompose;
     fn native_multinom;
 }

@@ -27,6 +27,11 @@ fn native_upload(x: Robj, rows: Robj, cols: Robj) -> Robj {
 }
 
 #[extendr]
+fn native_upload_if_roomy(x: Robj, spare: f64) -> Robj {
+    call(|job| resident::copy_if_roomy(job, Input::new(&x).source(), spare as usize).map(or_null))
+}
+
+#[extendr]
 fn native_download(x: Robj) -> Robj {
     call(|job| {
         let values = altrep::resident(&x).expect("a resident matrix");
@@ -71,6 +76,7 @@ extendr_module! {
     mod resident;
     fn native_is_resident;
     fn native_upload;
+    fn native_upload_if_roomy;
     fn native_download;
     fn native_transpose;
     fn native_arithmetic;

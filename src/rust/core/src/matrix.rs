@@ -167,7 +167,7 @@ pub(crate) fn advise(addresses: Range<usize>, advice: Advice) -> bool {
 }
 
 /// Bytes that can be taken before the system or the container ends the process, where known.
-fn free_bytes() -> Option<usize> {
+pub fn free_bytes() -> Option<usize> {
     let number = |path: &str, label: &str| -> Option<usize> {
         let text = std::fs::read_to_string(path).ok()?;
         let line = text.lines().find_map(|line| line.strip_prefix(label))?;

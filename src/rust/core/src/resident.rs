@@ -120,6 +120,17 @@ pub fn copy(job: &Job, x: Source) -> Result<Option<Array>> {
     on_card(job, &[x], |gpu| make(gpu, x.shape(), |out| gpu.load(x, out)))
 }
 
+/// The same, but only if that leaves room for `spare` more values.
+pub fn copy_if_roomy(job: &Job, x: Source, spare: usize) -> Result<Option<Array>> {
+    let wanted = x.rows() * x.cols() + spare;
+    let copied = on_card(job, &[x], |gpu| {
+        (gpu.room(wanted)? == wanted)
+            .then(|| make(gpu, x.shape(), |out| gpu.load(x, out)))
+            .transpose()
+    });
+    copied.map(Option::flatten)
+}
+
 pub fn transpose(job: &Job, x: Source) -> Result<Option<Array>> {
     on_card(job, &[x], |gpu| {
         make(gpu, (x.cols(), x.rows()), |out| gpu.transpose(gpu.hold(x)?.view(), false, out))

@@ -207,6 +207,13 @@ impl Irls {
         })
     }
 
+    /// The triangular factor of the weighted design and working response.
+    pub fn reduce(&self, job: &Job, x: Source) -> Result<Matrix> {
+        dispatch::resume(job, self.placement, |place| {
+            on_backend!(place, |backend| least_squares::triangle(backend, self.system(x, None)))
+        })
+    }
+
     /// The QR decomposition and effects of the last iteration.
     pub fn decompose(
         &self,

@@ -5,6 +5,7 @@ mod normal;
 mod tiled;
 
 pub(crate) use normal::{gram, solve_if_well_conditioned};
+pub(crate) use tiled::triangle;
 
 use crate::dense::{Algebra, Backend, Cpu, Triangle, View};
 use crate::dispatch::{self, Cost, Operation, Work, on_backend};
@@ -79,6 +80,13 @@ pub fn fit(job: &Job, system: System, tol: f64, single: bool) -> Result<(Solutio
 pub fn summarise(job: &Job, system: System, tol: f64, single: bool) -> Result<Solution> {
     dispatch::run(job, system.cost().single(single), |place| {
         on_backend!(place, |backend| solve(backend, system, tol, None))
+    })
+}
+
+/// The triangular factor of `[X y]`, which stands for its rows in any later fit.
+pub fn reduce(job: &Job, system: System) -> Result<Matrix> {
+    dispatch::run(job, system.cost(), |place| {
+        on_backend!(place, |backend| triangle(backend, system))
     })
 }
 

@@ -8,8 +8,30 @@
 
 use super::{Details, Solution, System};
 use crate::dense::{Algebra, Backend, Cpu, View};
-use crate::{Error, Result, ranges};
+use crate::{Error, Matrix, Result, ranges};
 use std::ops::Range;
+
+/// The R of `[X y]`, unpivoted. Each tile of rows is factored under the R of those before it.
+pub fn triangle<B: Backend>(backend: &B, system: System) -> Result<Matrix> {
+    /// The values of a tile that stays in a CPU's cache.
+    const CACHED: usize = 1 << 16;
+    let (n, width) = (system.x.rows(), system.width());
+    let good = (backend.panel().unwrap_or(CACHED) / width).max(8 * width).min(n);
+    let height =
+        (backend.room(2 * (good + width) * width)? / 2 / width).saturating_sub(width).max(1);
+    let work = backend.matrix(width + height, width)?;
+    let r = work.view().row_range(0..width);
+    backend.fill(0.0, 0, r)?;
+    for rows in ranges(n, height) {
+        let tile = work.view().row_range(0..width + rows.len());
+        system.load(backend, rows, tile.row_range(width..tile.rows()))?;
+        backend.householder(tile)?;
+        backend.scale_below(&vec![0.0; width], r)?;
+        backend.pause()?;
+    }
+    let result = backend.job().result(width, width)?;
+    backend.store(r, result.target()).map(|()| result)
+}
 
 pub fn solve<B: Backend>(
     backend: &B,

@@ -1,0 +1,66 @@
+# Where a share keeps its chunks between iterations: on the GPU while there is room, then in memory
+# up to a quarter of what was free, then in temporary files.
+
+# Tests set `host` to a number of bytes.
+store_limits <- new.env(parent = emptyenv())
+
+new_store <- function() {
+  free <- checked(native_settings())$free
+  room <- c(store_limits$host, if (is.na(free)) 2e9 else free / 4)[1]
+  list2env(list(room = room, folder = tempfile("gpurs"), device_has_room = TRUE, on_device = FALSE))
+}
+
+# A vector or design as a matrix on the GPU, or else `otherwise`.
+on_device <- function(store, x, otherwise) {
+  cells <- as.double(NROW(x)) * NCOL(x)
+  # An iteration needs room for its columns, and for a weighted copy of the design.
+  moved <- if (store$device_has_room) checked(native_upload_if_roomy(x, 5 * cells + 16 * NROW(x)))
+  if (is.null(moved)) {
+    # A small chunk may have been left to the CPU for its size alone.
+    store$device_has_room <- store$device_has_room && cells < 2^16
+    return(otherwise)
+  }
+  store$on_device <- TRUE
+  moved
+}
+
+# Puts a list of values away, apart from those that are on the GPU.
+stow <- function(store, values) {
+  resident <- vapply(values, native_is_resident, NA)
+  bytes <- as.double(utils::object.size(values[!resident]))
+  if (bytes <= store$room) {
+    store$room <- store$room - bytes
+    return(list(values = values, bytes = bytes))
+  }
+  file <- tempfile("chunk", store$folder)
+  write <- function() {
+    dir.create(store$folder, showWarnings = FALSE)
+    connection <- file(file, "wb")
+    on.exit(close(connection))
+    serialize(values[!resident], connection, xdr = FALSE)
+  }
+  tryCatch(suppressWarnings(write()), error = function(error) {
+    abort("memory", "the data fits neither in memory nor in ", tempdir(), ": ", conditionMessage(error))
+  })
+  list(values = values[resident], bytes = 0, file = file)
+}
+
+unstow <- function(stowed) c(stowed$values, if (!is.null(stowed$file)) readRDS(stowed$file))
+
+discard <- function(store, stowed) {
+  store$room <- store$room + stowed$bytes
+  unlink(stowed$file)
+}
+
+# A stowed vector as an ordinary one.
+fetched <- function(x) if (native_is_resident(x)) as.vector(checked(native_download(x))) else x
+
+close_share <- function(share) {
+  store <- share$store
+  share$parts <- share$store <- share$summary <- NULL
+  unlink(store$folder, recursive = TRUE)
+  if (isTRUE(store$on_device)) {
+    collect_garbage(TRUE)
+  }
+  NULL
+}
