@@ -54,7 +54,13 @@ payload <- function(x) if (isS4(x)) x@values else x
 
 # The same argument as an ordinary R object.
 on_host <- function(x) {
-  if (!is_gpu_matrix(x)) x else if (isS4(x@values)) x@values else as.matrix(x)
+  if (!is_gpu_matrix(x)) {
+    x
+  } else if (isS4(x@values)) {
+    x@values
+  } else {
+    as.matrix(x)
+  }
 }
 
 is_finite_throughout <- function(x) checked(native_is_finite(payload(x)))

@@ -66,10 +66,24 @@ gpuBenchmark <- function(
 
 benchmark_sizes <- function(name, sizes, columns, single, limit, paths) {
   sizes <- if (length(sizes)) sizes else workloads[[name]]$sizes
-  times <- data.frame(operation = name, size = sizes, base = NA_real_, cpu = NA_real_, gpu = NA_real_, agree = NA)
+  times <- data.frame(
+    operation = name,
+    size = sizes,
+    base = NA_real_,
+    cpu = NA_real_,
+    gpu = NA_real_,
+    agree = NA
+  )
   for (row in seq_along(sizes)) {
-    if (!length(paths)) break
-    job <- make_workload(name, sizes[row], c(columns, workloads[[name]]$columns(sizes[row]))[1], single)
+    if (!length(paths)) {
+      break
+    }
+    job <- make_workload(
+      name,
+      sizes[row],
+      c(columns, workloads[[name]]$columns(sizes[row]))[1],
+      single
+    )
     reference <- NULL
     for (path in setdiff(paths, if (is.null(job$base)) "base")) {
       timed <- if (path == "base") time_on("cpu", job$base) else time_on(path, job$ours)
@@ -78,7 +92,12 @@ benchmark_sizes <- function(name, sizes, columns, single, limit, paths) {
         reference <- job$part(timed$value)
         next
       }
-      same <- all.equal(reference, job$part(timed$value), tolerance = if (single) 1e-3 else 1e-7, check.attributes = FALSE)
+      same <- all.equal(
+        reference,
+        job$part(timed$value),
+        tolerance = if (single) 1e-3 else 1e-7,
+        check.attributes = FALSE
+      )
       times$agree[row] <- isTRUE(same) && !isFALSE(times$agree[row])
     }
     paths <- paths[which(times[row, paths] <= limit)]

@@ -19,7 +19,8 @@
 #' }
 #' @export
 gpuCalibrate <- function(seconds = 20) {
-  deadline <- Sys.time() + check_number(seconds, "seconds", is.finite(seconds) && seconds > 0, "positive")
+  deadline <- Sys.time() +
+    check_number(seconds, "seconds", is.finite(seconds) && seconds > 0, "positive")
   on.exit(end_progress())
   info <- gpuInfo()
   if (!info$available) {
@@ -77,7 +78,12 @@ time_shapes <- function(name, n, devices) {
         seconds <<- min(seconds, run$seconds[4] - run$seconds[1])
       })
       run <- native_last_run()
-      timing <- list(operation = run$operation, device = device, seconds = seconds, terms = run$terms)
+      timing <- list(
+        operation = run$operation,
+        device = device,
+        seconds = seconds,
+        terms = run$terms
+      )
       timings <- c(timings, list(timing))
     }
   }
@@ -99,7 +105,9 @@ calibration_version <- 1L
 unsaved_calibration <- new.env(parent = emptyenv())
 
 describe_machine <- function(card) {
-  cpu <- if (file.exists("/proc/cpuinfo")) grep("^model name", readLines("/proc/cpuinfo"), value = TRUE)
+  cpu <- if (file.exists("/proc/cpuinfo")) {
+    grep("^model name", readLines("/proc/cpuinfo"), value = TRUE)
+  }
   c(
     card = card,
     cpu = paste(length(cpu), "x", sub(".*: *", "", c(cpu, R.version$arch)[1])),
@@ -142,7 +150,9 @@ stored_calibration <- function(card, operations) {
   if (is.null(calibration) && file.exists(file)) {
     calibration <- suppressWarnings(readRDS(file))
   }
-  if (identical(calibration$version, calibration_version) && identical(calibration$machine, machine)) {
+  if (
+    identical(calibration$version, calibration_version) && identical(calibration$machine, machine)
+  ) {
     names <- paste(rep(operations, each = 2L), c("cpu", "gpu"))
     unlist(lapply(calibration$corrections[names], function(x) if (is.null(x)) rep(1, 6) else x))
   }

@@ -7,27 +7,58 @@
 
 most_wide_columns <- 10000
 
+# Text as a factor whose levels are in order of appearance, many times sooner than by factor().
+code_text <- function(x) {
+  codes <- checked(native_code_text(x))
+  labels <- x[attr(codes, "firsts")]
+  attr(codes, "firsts") <- NULL
+  if (anyDuplicated(labels)) {
+    # The same text, in different encodings.
+    codes <- match(labels, unique(labels))[codes]
+  }
+  attributes(codes) <- list(levels = unique(labels), class = "factor")
+  codes
+}
+
 # What is known of one variable. `labels` are its levels in use, or its column numbers.
-describe_variable <- function(x, name) {
-  kind <- if (is.factor(x)) "factor" else if (is.character(x)) "text" else if (is.logical(x)) "logical" else "number"
+describe_variable <- function(x, name, was_text) {
+  kind <- if (was_text) {
+    "text"
+  } else if (is.factor(x)) {
+    "factor"
+  } else if (is.logical(x)) {
+    "logical"
+  } else {
+    "number"
+  }
   if ((kind != "number" && is.matrix(x)) || (kind == "number" && !is_number_storage(x))) {
     abort_input("`", name, "` must be numbers, or a single column of categories")
   }
   labels <- switch(
     kind,
     factor = levels(x)[tabulate(x, nlevels(x)) > 0L],
-    text = unique(x),
+    text = levels(x),
     logical = c("FALSE", "TRUE"),
     number = seq_len(NCOL(x))
   )
   example <- rows_of(x, 0L)
-  list(kind = kind, labels = labels, example = example, orders = if (kind == "factor") list(levels(x)))
+  list(
+    kind = kind,
+    labels = labels,
+    example = example,
+    orders = if (kind == "factor") list(levels(x))
+  )
 }
 
 merge_variables <- function(a, b, name) {
   if (a$kind != b$kind || (a$kind == "number" && !identical(a$labels, b$labels))) {
     abort_input(
-      "`", name, "` is of the kind ", a$kind, " in some chunks and ", b$kind,
+      "`",
+      name,
+      "` is of the kind ",
+      a$kind,
+      " in some chunks and ",
+      b$kind,
       " in others. Give it one type, with `colClasses` or `transform`"
     )
   }
@@ -53,7 +84,11 @@ final_levels <- function(variable, name) {
       return(intersect(levels, variable$labels))
     }
   }
-  abort_input("the order of the levels of `", name, "` differs between chunks. Give them all, as in factor(x, levels)")
+  abort_input(
+    "the order of the levels of `",
+    name,
+    "` differs between chunks. Give them all, as in factor(x, levels)"
+  )
 }
 
 # The names of the variables of each term.
@@ -72,8 +107,13 @@ wide_grids <- function(model, variables) {
   widths <- vapply(sizes, prod, 1)
   if (sum(widths) > most_wide_columns) {
     abort_input(
-      "the term `", attr(model$terms, "term.labels")[which.max(widths)], "` has ", max(widths),
-      " columns or levels, but a fit in chunks takes at most ", most_wide_columns, " in all"
+      "the term `",
+      attr(model$terms, "term.labels")[which.max(widths)],
+      "` has ",
+      max(widths),
+      " columns or levels, but a fit in chunks takes at most ",
+      most_wide_columns,
+      " in all"
     )
   }
   lapply(sizes, function(size) expand.grid(lapply(size, seq_len)))
@@ -81,7 +121,13 @@ wide_grids <- function(model, variables) {
 
 wide_names <- function(grids, variables) {
   of_term <- function(grid, term) {
-    labels <- Map(function(places, variable) encodeString(enc2utf8(as.character(variable$labels)), quote = "'")[places], grid, variables[names(grid)])
+    labels <- Map(
+      function(places, variable) {
+        encodeString(enc2utf8(as.character(variable$labels)), quote = "'")[places]
+      },
+      grid,
+      variables[names(grid)]
+    )
     do.call(paste, c(term, unname(labels)))
   }
   c("intercept", unlist(Map(of_term, grids, seq_along(grids))))
@@ -101,7 +147,9 @@ wide_design <- function(model, variables, values) {
     lapply(labels, function(label) list(codes, as.double(levels %in% label)))
   })
   of_term <- function(grid) {
-    lapply(seq_len(nrow(grid)), function(row) lapply(names(grid), function(name) parts[[name]][[grid[[name]][row]]]))
+    lapply(seq_len(nrow(grid)), function(row) {
+      lapply(names(grid), function(name) parts[[name]][[grid[[name]][row]]])
+    })
   }
   columns <- c(list(list()), unlist(lapply(grids, of_term), recursive = FALSE))
   new_design(NROW(values[[1]]), columns, NULL, wide_names(grids, variables))
@@ -122,7 +170,9 @@ unit_values <- function(variable, places) {
     places,
     levels = variable$labels,
     class = c(if (is.ordered(example)) "ordered", "factor"),
-    contrasts = if (is.character(contrasts) || identical(levels(example), variable$labels)) contrasts
+    contrasts = if (is.character(contrasts) || identical(levels(example), variable$labels)) {
+      contrasts
+    }
   )
 }
 
@@ -137,7 +187,9 @@ final_coding <- function(model, variables, contrasts) {
   terms <- stats::delete.response(model$terms)
   predictors <- setdiff(names(model$expressions)[-1], names(model$extras))
   frame <- lapply(stats::setNames(nm = predictors), function(name) {
-    places <- lapply(grids, function(grid) if (name %in% names(grid)) grid[[name]] else rep(1L, nrow(grid)))
+    places <- lapply(grids, function(grid) {
+      if (name %in% names(grid)) grid[[name]] else rep(1L, nrow(grid))
+    })
     is_used <- name %in% unlist(lapply(grids, names))
     if (is_used) unit_values(variables[[name]], c(1L, unlist(places))) else numeric(length(term))
   })

@@ -46,7 +46,11 @@ new_chunked_fit <- function(call, model, summary, coding, solved) {
   names <- colnames(coding$map)
   unscaled <- matrix(NA_real_, length(names), length(names), dimnames = list(names, names))
   if (solved$rank > 0L) {
-    unscaled[solved$qr$pivot[kept], solved$qr$pivot[kept]] <- chol2inv(solved$qr$qr[kept, kept, drop = FALSE])
+    unscaled[solved$qr$pivot[kept], solved$qr$pivot[kept]] <- chol2inv(solved$qr$qr[
+      kept,
+      kept,
+      drop = FALSE
+    ])
   }
   n <- summary$counts[["weighted"]]
   environment(coding$terms) <- model$env
@@ -79,7 +83,9 @@ print_heading <- function(x) {
   count <- function(n) formatC(n, format = "f", digits = 0, big.mark = ",")
   cat("Call:", deparse(x$call), "", sep = "\n")
   cat(
-    "Fitted in chunks to ", count(x$nobs), " rows",
+    "Fitted in chunks to ",
+    count(x$nobs),
+    " rows",
     if (x$dropped > 0) paste0("; ", count(x$dropped), " more were dropped for missing values"),
     if (isFALSE(x$converged)) "; the fit did not converge",
     ".\n\nCoefficients:\n",
@@ -101,14 +107,17 @@ nobs.gpuChunkedFit <- function(object, ...) object$nobs
 #' @rdname gpuChunkedFit
 #' @export
 logLik.gpuChunkedFit <- function(object, ...) {
-  df <- object$rank + (is_linear(object) || object$family$family %in% c("gaussian", "Gamma", "inverse.gaussian"))
+  df <- object$rank +
+    (is_linear(object) || object$family$family %in% c("gaussian", "Gamma", "inverse.gaussian"))
   structure(df - object$aic / 2, df = df, nobs = object$nobs, class = "logLik")
 }
 
 #' @rdname gpuChunkedFit
 #' @export
 confint.gpuChunkedFit <- function(object, parm, level = 0.95, ...) {
-  tails <- (1 + c(-1, 1) * check_number(level, "level", level > 0 && level < 1, "between 0 and 1")) / 2
+  tails <- (1 +
+    c(-1, 1) * check_number(level, "level", level > 0 && level < 1, "between 0 and 1")) /
+    2
   quantiles <- stats::qt(tails, if (is_linear(object)) object$df.residual else Inf)
   limits <- object$coefficients + outer(sqrt(diag(vcov(object))), quantiles)
   colnames(limits) <- paste(format(100 * tails, trim = TRUE, scientific = FALSE, digits = 3), "%")
@@ -122,8 +131,17 @@ summary.gpuChunkedFit <- function(object, ...) {
   estimates <- object$coefficients[!aliased]
   errors <- sqrt(diag(vcov(object, FALSE)))
   is_t <- is_linear(object) || !has_fixed_dispersion(object$family)
-  table <- cbind(estimates, errors, estimates / errors, 2 * stats::pt(-abs(estimates / errors), if (is_t) object$df.residual else Inf))
-  colnames(table) <- c("Estimate", "Std. Error", sprintf(c("%s value", "Pr(>|%s|)"), if (is_t) "t" else "z"))
+  table <- cbind(
+    estimates,
+    errors,
+    estimates / errors,
+    2 * stats::pt(-abs(estimates / errors), if (is_t) object$df.residual else Inf)
+  )
+  colnames(table) <- c(
+    "Estimate",
+    "Std. Error",
+    sprintf(c("%s value", "Pr(>|%s|)"), if (is_t) "t" else "z")
+  )
   summary <- unclass(object)
   summary[c("coefficients", "aliased", "df", "cov.unscaled")] <- list(
     table,
@@ -137,7 +155,9 @@ summary.gpuChunkedFit <- function(object, ...) {
     summary$sigma <- sqrt(object$dispersion)
     summary$r.squared <- explained / object$null.deviance
     summary$adj.r.squared <- 1 - object$dispersion / (object$null.deviance / object$df.null)
-    summary$fstatistic <- if (df > 0) c(value = explained / df / object$dispersion, numdf = df, dendf = object$df.residual)
+    summary$fstatistic <- if (df > 0) {
+      c(value = explained / df / object$dispersion, numdf = df, dendf = object$df.residual)
+    }
   }
   structure(summary, class = "summary.gpuChunkedFit")
 }
@@ -159,7 +179,14 @@ print.summary.gpuChunkedFit <- function(x, digits = max(3L, getOption("digits") 
       )
     } else {
       c(
-        paste0("Family: ", x$family$family, ", ", x$family$link, " link, dispersion ", shown(x$dispersion)),
+        paste0(
+          "Family: ",
+          x$family$family,
+          ", ",
+          x$family$link,
+          " link, dispersion ",
+          shown(x$dispersion)
+        ),
         paste("Null deviance:", on_df(x$null.deviance, x$df.null)),
         paste("Residual deviance:", on_df(x$deviance, x$df.residual)),
         paste0("AIC: ", shown(x$aic), ", iterations: ", x$iter)
@@ -178,13 +205,20 @@ predict.gpuChunkedFit <- function(object, newdata, type = "link", se.fit = FALSE
   }
   on_response <- match_choice(type, "type", c("link", "response")) == 2L && !is_linear(object)
   with_errors <- check_flag(se.fit, "se.fit")
-  columns <- intersect(object$columns, c(all.vars(stats::delete.response(object$terms)), all.vars(object$offset)))
+  columns <- intersect(
+    object$columns,
+    c(all.vars(stats::delete.response(object$terms)), all.vars(object$offset))
+  )
   parts <- list()
   score <- function(chunk) {
     check_columns(columns, chunk)
     parts[[length(parts) + 1L]] <<- predict_chunk(object, chunk, with_errors)
   }
-  if (is_chunk_source(newdata)) each_chunk(newdata, columns, score) else score(as.data.frame(newdata))
+  if (is_chunk_source(newdata)) {
+    each_chunk(newdata, columns, score)
+  } else {
+    score(as.data.frame(newdata))
+  }
   joined <- function(name) as.double(unlist(lapply(parts, `[[`, name)))
   eta <- joined("eta")
   names(eta) <- if (is.data.frame(newdata)) row.names(newdata)
@@ -199,12 +233,17 @@ predict.gpuChunkedFit <- function(object, newdata, type = "link", se.fit = FALSE
 predict_chunk <- function(fit, chunk, with_errors) {
   # A column that is empty throughout a chunk has no type to go by.
   blank <- function(x) is.logical(x) && all(is.na(x))
-  if (any(vapply(as.list(chunk)[intersect(names(chunk), attr(fit$terms, "term.labels"))], blank, NA))) {
+  if (
+    any(vapply(as.list(chunk)[intersect(names(chunk), attr(fit$terms, "term.labels"))], blank, NA))
+  ) {
     return(list(eta = rep(NA_real_, nrow(chunk)), errors = rep(NA_real_, nrow(chunk))))
   }
   frame <- prediction_frame(fit, chunk)
   design <- frame_design(attr(frame, "terms"), frame, fit$contrasts, if (with_errors) Inf else 2e5)
-  offsets <- list(stats::model.offset(frame), as_input_error(eval(fit$offset, chunk, environment(fit$terms))))
+  offsets <- list(
+    stats::model.offset(frame),
+    as_input_error(eval(fit$offset, chunk, environment(fit$terms)))
+  )
   x <- if (with_errors) design[, !is.na(fit$coefficients), drop = FALSE]
   list(
     eta = Reduce(`+`, Filter(length, offsets), linear_predictor(design, fit$coefficients)),

@@ -13,7 +13,12 @@ chunked_glm <- function(call, frame, caller, family, control, start, contrasts, 
   plan <- list(family = family, levels = coding$response_levels, rows = summary$counts[["rows"]])
   engine <- chunk_engine(team, plan, coding$map, control, singular_ok)
   start <- if (is.null(model$extras[["(etastart)"]])) start
-  course <- irls(engine, if (is.null(start)) engine$visit(NULL) else engine$move(start), start, control)
+  course <- irls(
+    engine,
+    if (is.null(start)) engine$visit(NULL) else engine$move(start),
+    start,
+    control
+  )
 
   last <- engine$last()
   has_intercept <- attr(coding$terms, "intercept") == 1L
@@ -35,9 +40,18 @@ chunked_glm <- function(call, frame, caller, family, control, start, contrasts, 
     }
     fit$null.deviance <- null$deviance
   }
-  fit$dispersion <- if (has_fixed_dispersion(family)) 1 else if (fit$df.residual > 0) sums[["pearson"]] / fit$df.residual else NaN
+  fit$dispersion <- if (has_fixed_dispersion(family)) {
+    1
+  } else if (fit$df.residual > 0) {
+    sums[["pearson"]] / fit$df.residual
+  } else {
+    NaN
+  }
   fit$aic <- sums[["aic"]] + 2 * (fit$rank + !is.null(dispersion_share(family)))
-  fit[c("family", "iter", "converged", "boundary")] <- c(list(family), course[c("iter", "converged", "boundary")])
+  fit[c("family", "iter", "converged", "boundary")] <- c(
+    list(family),
+    course[c("iter", "converged", "boundary")]
+  )
   fit
 }
 
@@ -47,7 +61,10 @@ has_fixed_dispersion <- function(family) family$family %in% c("binomial", "poiss
 chunk_engine <- function(team, plan, map, control, singular_ok) {
   last <- list()
   visit <- function(point) {
-    last[c("point", "sums", "r")] <<- c(list(point), Reduce(merge_passes, team$ask(weigh_share, plan, point)))
+    last[c("point", "sums", "r")] <<- c(
+      list(point),
+      Reduce(merge_passes, team$ask(weigh_share, plan, point))
+    )
     if (last$sums[["rows"]] != plan$rows) {
       abort_input("the data changed during the fit")
     }
@@ -58,7 +75,10 @@ chunk_engine <- function(team, plan, map, control, singular_ok) {
     move = function(coefficients) visit(stats::setNames(c(map %*% coefficients), rownames(map))),
     solve = function() {
       check_weighing(last$sums[c("informative", "unusable")])
-      last[c("solved_at", "solved")] <<- list(last$point, solve_factor(last$r, map, irls_tolerance(control), singular_ok))
+      last[c("solved_at", "solved")] <<- list(
+        last$point,
+        solve_factor(last$r, map, irls_tolerance(control), singular_ok)
+      )
       last$solved$coefficients
     },
     last = function() last
@@ -79,7 +99,13 @@ stow_share <- function(share) {
     share$summary <- read_share(share, function(variables, values, weights, offset) {
       design <- wide_design(share$model, variables, values)
       kept <- on_device(share$store, design, NULL)
-      given <- list(y = values[[1]], weights = weights, offset = offset, etastart = values[["(etastart)"]], mustart = values[["(mustart)"]])
+      given <- list(
+        y = values[[1]],
+        weights = weights,
+        offset = offset,
+        etastart = values[["(etastart)"]],
+        mustart = values[["(mustart)"]]
+      )
       part <- list(
         names = colnames(design),
         variables = variables,
@@ -99,8 +125,23 @@ prepare_part <- function(store, part, plan) {
   discard(store, part$given)
   y <- if (is.null(plan$levels)) given$y else factor(given$y, plan$levels)
   shape <- new_design(NROW(y), vector("list", length(part$names)), NULL, NULL)
-  data <- initialise_family(plan$family, shape, y, given$weights, given$offset, NULL, given$etastart, given$mustart)
-  rows <- list(y = data$y, weights = data$weights, offset = data$offset, eta = starting_eta(plan$family, data), n = data$n)
+  data <- initialise_family(
+    plan$family,
+    shape,
+    y,
+    given$weights,
+    given$offset,
+    NULL,
+    given$etastart,
+    given$mustart
+  )
+  rows <- list(
+    y = data$y,
+    weights = data$weights,
+    offset = data$offset,
+    eta = starting_eta(plan$family, data),
+    n = data$n
+  )
   rows <- lapply(Filter(Negate(is.null), rows), as.double)
   if (native_is_resident(part$design$values[1][[1]])) {
     rows <- lapply(rows, function(values) on_device(store, values, values))
@@ -115,7 +156,12 @@ prepare_part <- function(store, part, plan) {
     sums = if (data$binary) {
       c(rows = n, used = n, weight = n, response = sum(data$y))
     } else {
-      c(rows = n, used = sum(data$weights != 0), weight = sum(data$weights), response = sum(data$weights * data$y))
+      c(
+        rows = n,
+        used = sum(data$weights != 0),
+        weight = sum(data$weights),
+        response = sum(data$weights * data$y)
+      )
     }
   )
 }
@@ -131,7 +177,10 @@ over_parts <- function(share, plan, merge, work) {
     if (is.null(share$parts[[k]]$rows)) {
       share$parts[[k]] <- prepare_part(share$store, share$parts[[k]], plan)
     }
-    total <- merge(total, again_on_cpu_if_needed(function() on_part(share$model, share$parts[[k]], plan$family, work)))
+    total <- merge(
+      total,
+      again_on_cpu_if_needed(function() on_part(share$model, share$parts[[k]], plan$family, work))
+    )
     done <- done + share$parts[[k]]$sums[["rows"]]
     show_rows(done, began, k / length(share$parts))
   }
@@ -158,8 +207,16 @@ weigh_share <- function(share, plan, point) {
     state <- go_to(point)
     counts <- if (state$valid && is.finite(state$deviance)) engine$weigh() else c(0, 0)
     list(
-      sums = c(part$sums, deviance = state$deviance, invalid = !state$valid, informative = counts[1], unusable = counts[2]),
-      r = if (counts[1] > 0 && counts[2] == 0) `colnames<-`(engine$reduce(), c(part$names, "response"))
+      sums = c(
+        part$sums,
+        deviance = state$deviance,
+        invalid = !state$valid,
+        informative = counts[1],
+        unusable = counts[2]
+      ),
+      r = if (counts[1] > 0 && counts[2] == 0) {
+        `colnames<-`(engine$reduce(), c(part$names, "response"))
+      }
     )
   })
 }
@@ -167,7 +224,9 @@ weigh_share <- function(share, plan, point) {
 # What remains to be summed at the final `point`. The weights are those of `solved_at`, as in glm().
 finish_share <- function(share, plan, point, solved_at, totals, has_intercept) {
   family <- plan$family
-  merge <- function(a, b) list(sums = b$sums + if (is.null(a)) 0 else a$sums, means = range(a$means, b$means))
+  merge <- function(a, b) {
+    list(sums = b$sums + if (is.null(a)) 0 else a$sums, means = range(a$means, b$means))
+  }
   total <- over_parts(share, plan, merge, function(part, rows, engine, go_to) {
     root_weights <- if (!has_fixed_dispersion(family)) {
       go_to(solved_at)
@@ -178,10 +237,18 @@ finish_share <- function(share, plan, point, solved_at, totals, has_intercept) {
     mu <- engine$get("mu")
     needed <- if (part$binary && has_intercept) "y" else setdiff(names(rows), "eta")
     data <- c(lapply(rows[needed], fetched), binary = part$binary)
-    null_mean <- if (has_intercept) totals[["response"]] / totals[["weight"]] else family$linkinv(data$offset)
+    null_mean <- if (has_intercept) {
+      totals[["response"]] / totals[["weight"]]
+    } else {
+      family$linkinv(data$offset)
+    }
     list(
       sums = c(
-        pearson = if (is.null(root_weights)) 0 else sum((root_weights * engine$get("residual"))[root_weights > 0]^2),
+        pearson = if (is.null(root_weights)) {
+          0
+        } else {
+          sum((root_weights * engine$get("residual"))[root_weights > 0]^2)
+        },
         null = deviance_at(family, data, null_mean),
         aic = if (part$binary) deviance else part_aic(family, data, mu, part$sums, totals)
       ),
@@ -193,8 +260,15 @@ finish_share <- function(share, plan, point, solved_at, totals, has_intercept) {
 
 # For a family whose likelihood estimates a dispersion from the deviance, what it divides that by.
 dispersion_share <- function(family) {
-  references <- list(rows = stats::gaussian(), weight = stats::Gamma(), weight = stats::inverse.gaussian())
-  names(Find(function(one) has_parts_of(family, one[[1]], "aic"), lapply(seq_along(references), function(k) references[k])))
+  references <- list(
+    rows = stats::gaussian(),
+    weight = stats::Gamma(),
+    weight = stats::inverse.gaussian()
+  )
+  names(Find(
+    function(one) has_parts_of(family, one[[1]], "aic"),
+    lapply(seq_along(references), function(k) references[k])
+  ))
 }
 
 # One part's term of minus twice the log-likelihood. Given its share of the deviance, a part arrives

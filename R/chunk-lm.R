@@ -14,7 +14,10 @@ chunked_lm <- function(call, frame, caller, contrasts, singular_ok, tol = gpuLm.
   explained <- setdiff(seq_len(fit$rank), attr(fit$terms, "intercept"))
   fit$null.deviance <- fit$deviance + sum(solved$effects[explained]^2)
   fit$dispersion <- fit$deviance / fit$df.residual
-  fit$aic <- fit$nobs * (log(2 * pi * fit$deviance / fit$nobs) + 1) - summary$counts[["log_weights"]] + 2 * (fit$rank + 1)
+  fit$aic <- fit$nobs *
+    (log(2 * pi * fit$deviance / fit$nobs) + 1) -
+    summary$counts[["log_weights"]] +
+    2 * (fit$rank + 1)
   fit
 }
 
@@ -25,7 +28,11 @@ reduce_share <- function(share) {
     if (is.factor(y) || !is_number_storage(y) || NCOL(y) != 1L) {
       abort_input("for data in chunks, the response must be one numeric column")
     }
-    r <- checked(native_reduce(design, if (is.null(offset)) y else y - offset, if (!is.null(weights)) sqrt(weights)))
+    r <- checked(native_reduce(
+      design,
+      if (is.null(offset)) y else y - offset,
+      if (!is.null(weights)) sqrt(weights)
+    ))
     if (!all(is.finite(r))) {
       abort_input("the design has values that overflow")
     }

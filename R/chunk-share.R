@@ -38,11 +38,9 @@ summarise_chunk <- function(model, chunk, use) {
     check_finite(values[[name]], paste0("`", name, "`"))
   }
   summary$probe <- found$probe
-  summary$variables <- Map(describe_variable, values[names], names)
-  for (name in names(Filter(is.character, values[names]))) {
-    labels <- summary$variables[[name]]$labels
-    values[[name]] <- structure(match(values[[name]], labels), levels = labels, class = "factor")
-  }
+  is_text <- vapply(values[names], function(x) is.character(x) && !is.matrix(x), NA)
+  values[names[is_text]] <- lapply(values[names[is_text]], code_text)
+  summary$variables <- Map(describe_variable, values[names], names, is_text)
   summary$r <- use(summary$variables, values, weights, chunk_offset(model, values))
   summary
 }

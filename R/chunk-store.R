@@ -40,7 +40,13 @@ stow <- function(store, values) {
     serialize(values[!resident], connection, xdr = FALSE)
   }
   tryCatch(suppressWarnings(write()), error = function(error) {
-    abort("memory", "the data fits neither in memory nor in ", tempdir(), ": ", conditionMessage(error))
+    abort(
+      "memory",
+      "the data fits neither in memory nor in ",
+      tempdir(),
+      ": ",
+      conditionMessage(error)
+    )
   })
   list(values = values[resident], bytes = 0, file = file)
 }

@@ -4,7 +4,9 @@
 # that is new, because no plan promises to send a share to the same process twice.
 
 new_team <- function(source, model) {
-  parallel <- !is.function(source) && isNamespaceLoaded("future") && !inherits(future::plan(), "sequential")
+  parallel <- !is.function(source) &&
+    isNamespaceLoaded("future") &&
+    !inherits(future::plan(), "sequential")
   count <- if (parallel) min(future::nbrOfWorkers(), length(source$files)) else 0L
   if (count > 0L) {
     return(remote_team(source, model, count))
@@ -14,10 +16,22 @@ new_team <- function(source, model) {
 }
 
 remote_team <- function(source, model, count) {
-  each_chunk(source, used_names(model), function(chunk) model <<- bind_model(model, chunk), first_only = TRUE)
+  each_chunk(
+    source,
+    used_names(model),
+    function(chunk) model <<- bind_model(model, chunk),
+    first_only = TRUE
+  )
   # Only what the model and the transform refer to travels, and not the environments around them.
   needs <- function(expr, env) future::getGlobalsAndPackages(expr, env, globals = TRUE)
-  of_model <- needs(call("function", as.pairlist(sapply(model$columns, function(name) 0, simplify = FALSE)), as.call(c(quote(list), unname(model$expressions)))), model$env)
+  of_model <- needs(
+    call(
+      "function",
+      as.pairlist(sapply(model$columns, function(name) 0, simplify = FALSE)),
+      as.call(c(quote(list), unname(model$expressions)))
+    ),
+    model$env
+  )
   of_source <- needs(quote(transform), list2env(source["transform"]))
   model$env <- list2env(as.list(of_model$globals), parent = globalenv())
   environment(model$formula) <- environment(model$terms) <- model$env
@@ -27,7 +41,11 @@ remote_team <- function(source, model, count) {
   job <- list(
     fit = paste(Sys.info()[["nodename"]], Sys.getpid(), basename(tempfile())),
     model = model,
-    options = list(gpurs.device = checked(native_settings())$device, gpurs.memory = getOption("gpurs.memory"), gpurs.progress = FALSE)
+    options = list(
+      gpurs.device = checked(native_settings())$device,
+      gpurs.memory = getOption("gpurs.memory"),
+      gpurs.progress = FALSE
+    )
   )
   shares <- share_files(source$files, count)
   is_open <- FALSE
@@ -36,7 +54,10 @@ remote_team <- function(source, model, count) {
     began <- Sys.time()
     start <- function(k) {
       source$files <- shares[[k]]
-      task <- c(job, list(number = k, source = source, step = step, arguments = list(...), run = work_on_share))
+      task <- c(
+        job,
+        list(number = k, source = source, step = step, arguments = list(...), run = work_on_share)
+      )
       future::future(
         quote(.gpurs_task$run(.gpurs_task)),
         substitute = FALSE,
@@ -46,12 +67,17 @@ remote_team <- function(source, model, count) {
       )
     }
     finish <- function(future, k) {
-      if (Sys.time() - began > 2) show_progress((k - 1) / count, paste(count, "workers"))
+      if (Sys.time() - began > 2) {
+        show_progress((k - 1) / count, paste(count, "workers"))
+      }
       future::value(future)
     }
-    tryCatch(Map(finish, lapply(seq_len(count), start), seq_len(count)), FutureError = function(error) {
-      abort("device", "a worker was lost, so nothing was fitted: ", conditionMessage(error))
-    })
+    tryCatch(
+      Map(finish, lapply(seq_len(count), start), seq_len(count)),
+      FutureError = function(error) {
+        abort("device", "a worker was lost, so nothing was fitted: ", conditionMessage(error))
+      }
+    )
   }
   # After a failure the workers may be busy or gone. They then drop their shares at the next fit.
   list(

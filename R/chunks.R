@@ -8,12 +8,16 @@ each_chunk <- function(source, wanted, visit, first_only = FALSE) {
   began <- Sys.time()
   rows <- 0
   counted <- function(chunk, fraction) {
-    visit(chunk)
     rows <<- rows + nrow(chunk)
+    visit(chunk)
     show_rows(rows, began, fraction)
     !first_only
   }
-  if (is.function(source)) each_function_chunk(source, counted) else each_csv_chunk(source, wanted, counted)
+  if (is.function(source)) {
+    each_function_chunk(source, counted)
+  } else {
+    each_csv_chunk(source, wanted, counted)
+  }
 }
 
 show_rows <- function(rows, began, fraction) {
@@ -46,13 +50,24 @@ chunk_model <- function(call, frame, caller) {
   if (length(formula) != 3L) {
     abort_input("`formula` must have a response")
   }
-  action <- if ("na.action" %in% names(call)) get("na.action", frame) else getOption("na.action", "na.fail")
+  action <- if ("na.action" %in% names(call)) {
+    get("na.action", frame)
+  } else {
+    getOption("na.action", "na.fail")
+  }
   actions <- mget(c("na.fail", "na.omit", "na.exclude"), asNamespace("stats"))
-  action <- if (is.character(action)) match(action[1], names(actions)) else Position(function(f) identical(f, action), actions)
+  action <- if (is.character(action)) {
+    match(action[1], names(actions))
+  } else {
+    Position(function(f) identical(f, action), actions)
+  }
   if (is.na(action)) {
     abort_input("for data in chunks, `na.action` must be na.omit, na.exclude or na.fail")
   }
-  extras <- as.list(call)[intersect(c("subset", "weights", "offset", "etastart", "mustart"), names(call))]
+  extras <- as.list(call)[intersect(
+    c("subset", "weights", "offset", "etastart", "mustart"),
+    names(call)
+  )]
   names(extras) <- sprintf("(%s)", names(extras))
   list(formula = formula, extras = extras, keeps_na = action == 1L, env = environment(formula))
 }
@@ -89,9 +104,12 @@ rows_of <- function(x, rows) if (length(dim(x)) == 2L) x[rows, , drop = FALSE] e
 chunk_variables <- function(model, chunk) {
   check_columns(model$columns, chunk)
   values <- lapply(stats::setNames(nm = names(model$expressions)), function(name) {
-    value <- withCallingHandlers(eval(model$expressions[[name]], chunk, model$env), error = function(error) {
-      abort_input("cannot compute `", name, "`: ", conditionMessage(error))
-    })
+    value <- withCallingHandlers(
+      eval(model$expressions[[name]], chunk, model$env),
+      error = function(error) {
+        abort_input("cannot compute `", name, "`: ", conditionMessage(error))
+      }
+    )
     if (!is.null(value) && (!is.atomic(value) || NROW(value) != nrow(chunk))) {
       abort_input("`", name, "` must have a value for each row")
     }
@@ -128,20 +146,33 @@ chunk_variables <- function(model, chunk) {
 # on the rows of the probes together, it must give what it gave in their own chunks.
 check_row_wise <- function(model, probes) {
   plain <- function(x) if (is.factor(x)) as.character(x) else x
-  stacked <- function(parts) do.call(rbind, lapply(parts, function(x) unname(as.matrix(unclass(plain(x))))))
+  stacked <- function(parts) {
+    do.call(rbind, lapply(parts, function(x) unname(as.matrix(unclass(plain(x))))))
+  }
   join <- function(...) if (length(dim(..1)) == 2L) rbind(...) else c(...)
-  rows <- tryCatch(do.call(Map, c(join, lapply(probes, `[[`, "rows"))), error = function(error) probes[[1]]$rows)
+  rows <- tryCatch(do.call(Map, c(join, lapply(probes, `[[`, "rows"))), error = function(error) {
+    probes[[1]]$rows
+  })
   for (name in names(Filter(is.call, model$expressions))) {
     expected <- lapply(probes, function(probe) probe$values[[name]])
-    if (is.null(expected[[1]])) next
+    if (is.null(expected[[1]])) {
+      next
+    }
     # A factor may need a level that these few rows lack.
     same <- tryCatch(
-      isTRUE(all.equal(stacked(list(suppressWarnings(eval(model$expressions[[name]], rows, model$env)))), stacked(expected), tolerance = 1e-12, check.attributes = FALSE)),
+      isTRUE(all.equal(
+        stacked(list(suppressWarnings(eval(model$expressions[[name]], rows, model$env)))),
+        stacked(expected),
+        tolerance = 1e-12,
+        check.attributes = FALSE
+      )),
       error = function(error) is.factor(expected[[1]])
     )
     if (!same) {
       abort_input(
-        "`", name, "` depends on all the rows at once, so it cannot be computed in chunks. ",
+        "`",
+        name,
+        "` depends on all the rows at once, so it cannot be computed in chunks. ",
         "Fix its constants, as in poly(x, 2, raw = TRUE), scale(x, center = 10, scale = 2) or ",
         "ns(x, knots = 5, Boundary.knots = c(0, 10))"
       )
@@ -151,6 +182,9 @@ check_row_wise <- function(model, probes) {
 
 # The sum of a chunk's offsets, or NULL.
 chunk_offset <- function(model, values) {
-  names <- c(names(model$expressions)[attr(model$terms, "offset")], intersect("(offset)", names(values)))
+  names <- c(
+    names(model$expressions)[attr(model$terms, "offset")],
+    intersect("(offset)", names(values))
+  )
   check_per_row(as.vector(Reduce(`+`, values[names])), "offset", NROW(values[[1]]))
 }

@@ -14,20 +14,34 @@ new_csv_reader <- function(csv, file, buffers, wanted) {
     nThread = checked(native_settings())$threads
   )
   settings <- c(csv$settings, defaults[setdiff(names(defaults), names(csv$settings))])
-  list2env(list(file = file, buffers = buffers, wanted = wanted, settings = settings, most = csv$bytes))
+  list2env(list(
+    file = file,
+    buffers = buffers,
+    wanted = wanted,
+    settings = settings,
+    most = csv$bytes
+  ))
 }
 
 # Calls `visit(chunk)` while that gives TRUE, and says whether it always did.
 read_csv_file <- function(reader, visit) {
   name <- dQuote(reader$file, FALSE)
-  reader$handle <- at_place(name, checked(native_pieces_open(charToRaw(reader$file), charToRaw(reader$settings$quote))))
+  reader$handle <- at_place(
+    name,
+    checked(native_pieces_open(charToRaw(reader$file), charToRaw(reader$settings$quote)))
+  )
   on.exit(native_pieces_close(reader$handle))
   # The first piece is short, as nothing can overlap its reading, but reaches well past any title.
   skip <- reader$settings$skip
   start_piece(reader, min(reader$most, 2^20), layout_records + if (is.numeric(skip)) skip else 0)
   while ((records <- at_place(name, checked(native_pieces_finish(reader$handle)))) > 0) {
     reader$bytes <- piece_record(reader, records)$end
-    lines <- sprintf("%s, lines %.0f to %.0f", name, piece_record(reader, 1)$line, piece_record(reader, records)$line)
+    lines <- sprintf(
+      "%s, lines %.0f to %.0f",
+      name,
+      piece_record(reader, 1)$line,
+      piece_record(reader, records)$line
+    )
     chunk <- at_place(lines, parse_piece(reader, records))
     if (!at_place(lines, nrow(chunk) == 0L || visit(chunk))) {
       return(FALSE)
@@ -49,7 +63,13 @@ at_place <- function(place, expr) {
 
 start_piece <- function(reader, bytes = reader$most, records = 1) {
   reader$buffers <- rev(reader$buffers)
-  checked(native_pieces_start(reader$handle, charToRaw(reader$buffers[1]), as.raw(reader$header), bytes, records))
+  checked(native_pieces_start(
+    reader$handle,
+    charToRaw(reader$buffers[1]),
+    as.raw(reader$header),
+    bytes,
+    records
+  ))
 }
 
 piece_record <- function(reader, number) checked(native_pieces_record(reader$handle, number))
@@ -59,7 +79,9 @@ parse_piece <- function(reader, records) {
   is_first <- is.null(reader$header)
   if (is_first) {
     reader$settings$dec <- c(reader$settings$dec, decimal_mark(piece))[1]
-    reader$names <- names(run_fread(piece, utils::modifyList(reader$settings, list(nrows = layout_records)))$chunk)
+    reader$names <- names(
+      run_fread(piece, utils::modifyList(reader$settings, list(nrows = layout_records)))$chunk
+    )
   } else {
     start_piece(reader)
   }
@@ -74,7 +96,9 @@ parse_piece <- function(reader, records) {
     stopped <- length(parsed$warnings) && all(names(chunk) %in% reader$names)
     at <- if (stopped) nrow(chunk) %% records + 1 else 1
     abort_input(
-      "line ", sprintf("%.0f", piece_record(reader, at)$line), if (at == 1) ", or one soon after,",
+      "line ",
+      sprintf("%.0f", piece_record(reader, at)$line),
+      if (at == 1) ", or one soon after,",
       " has another number of fields than the header. The file may be truncated or damaged"
     )
   }
@@ -98,14 +122,23 @@ parse_piece <- function(reader, records) {
 repeat_records <- function(piece, header_bytes, copies) {
   bytes <- readBin(piece, "raw", file.size(piece))
   in_header <- seq_along(bytes) <= header_bytes
-  writeBin(c(bytes[in_header], rep(c(bytes[!in_header], charToRaw("\n")), copies)), piece)
+  ending <- setdiff(charToRaw("\n"), bytes[length(bytes)])
+  writeBin(c(bytes[in_header], rep(c(bytes[!in_header], ending), copies)), piece)
 }
 
 decimal_mark <- function(piece) {
   lines <- suppressWarnings(readLines(piece, 1000L))
   has <- function(pattern) grepl(pattern, lines, useBytes = TRUE)
-  has_field <- function(mark) any(has(";") & has(paste0("(^|;)[\" -]*[0-9]+", mark, "[0-9]+[\" ]*(;|$)")))
-  if (sum(has(";")) > sum(has("[^ ]")) / 2 && !has_field("[.]") && (has_field(",") || !any(has(",")))) "," else "."
+  has_field <- function(mark) {
+    any(has(";") & has(paste0("(^|;)[\" -]*[0-9]+", mark, "[0-9]+[\" ]*(;|$)")))
+  }
+  if (
+    sum(has(";")) > sum(has("[^ ]")) / 2 && !has_field("[.]") && (has_field(",") || !any(has(",")))
+  ) {
+    ","
+  } else {
+    "."
+  }
 }
 
 # Unused columns are not parsed, and a column that has held text stays text.
@@ -115,7 +148,12 @@ piece_settings <- function(reader) {
     return(settings)
   }
   used <- intersect(reader$names, reader$wanted)
-  if (length(used) && is.null(settings$select) && is.null(settings$drop) && !isTRUE(settings$check.names)) {
+  if (
+    length(used) &&
+      is.null(settings$select) &&
+      is.null(settings$drop) &&
+      !isTRUE(settings$check.names)
+  ) {
     settings$select <- used
   }
   text <- intersect(reader$names, names(which(reader$kinds == "text")))
@@ -145,7 +183,8 @@ take_header <- function(reader, piece, before) {
   may_be_data <- !has_header || !is.null(settings$col.names) || any(is_number_text(reader$names))
   if (before > has_header && is.null(settings$skip) && may_be_data) {
     abort_input(
-      "the lines up to line ", piece_record(reader, before)$line,
+      "the lines up to line ",
+      piece_record(reader, before)$line,
       " differ in their number of fields. If they are a title, give `skip`"
     )
   }
@@ -166,7 +205,11 @@ is_number_text <- function(text) {
 # Records which columns hold numbers and which text, and refuses text among numbers.
 check_kinds <- function(reader, chunk, before) {
   classes <- reader$settings$colClasses
-  declared <- if (is.null(names(classes)) && length(classes)) names(chunk) else c(names(classes), unlist(classes))
+  declared <- if (is.null(names(classes)) && length(classes)) {
+    names(chunk)
+  } else {
+    c(names(classes), unlist(classes))
+  }
   for (name in setdiff(names(chunk), c(declared, names(which(reader$kinds == "text"))))) {
     values <- chunk[[name]]
     if (is.numeric(values)) {
@@ -177,8 +220,12 @@ check_kinds <- function(reader, chunk, before) {
       if (!is.na(reader$kinds[name]) || mean(is_number_text(sample)) > 0.5) {
         row <- known[which.min(is_number_text(values[known]))]
         abort_input(
-          "the numeric column `", name, "` has the text ", encodeString(values[row], quote = "\""),
-          " on line ", sprintf("%.0f", piece_record(reader, before + row)$line),
+          "the numeric column `",
+          name,
+          "` has the text ",
+          encodeString(values[row], quote = "\""),
+          " on line ",
+          sprintf("%.0f", piece_record(reader, before + row)$line),
           ". List it in `na.strings`, give `dec`, or declare the column in `colClasses`"
         )
       }

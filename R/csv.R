@@ -44,8 +44,20 @@ gpuCsv <- function(files, transform = NULL, ..., chunkBytes = 2^27) {
     abort_input("reading CSV files needs the data.table package")
   }
   settings <- list(...)
-  ours <- c("input", "file", "text", "cmd", "nrows", "data.table", "blank.lines.skip", "stringsAsFactors", "yaml")
-  if (sum(names(settings) %in% setdiff(names(formals(data.table::fread)), ours)) < length(settings)) {
+  ours <- c(
+    "input",
+    "file",
+    "text",
+    "cmd",
+    "nrows",
+    "data.table",
+    "blank.lines.skip",
+    "stringsAsFactors",
+    "yaml"
+  )
+  if (
+    sum(names(settings) %in% setdiff(names(formals(data.table::fread)), ours)) < length(settings)
+  ) {
     abort_input("`...` must be named arguments of fread(), other than ", toString(ours))
   }
   structure(
@@ -75,14 +87,24 @@ each_csv_chunk <- function(csv, wanted, visit) {
   sizes <- file.size(csv$files)
   kinds <- character()
   for (k in seq_along(csv$files)) {
-    reader <- new_csv_reader(csv, csv$files[k], file.path(folder, 1:2), if (is.null(csv$transform)) wanted)
+    reader <- new_csv_reader(
+      csv,
+      csv$files[k],
+      file.path(folder, 1:2),
+      if (is.null(csv$transform)) wanted
+    )
     reader$kinds <- kinds
     read <- 0
     go_on <- read_csv_file(reader, function(chunk) {
       read <<- read + reader$bytes
-      visit(transformed(csv, chunk), (sum(sizes[seq_len(k - 1L)]) + min(read, sizes[k])) / sum(sizes))
+      visit(
+        transformed(csv, chunk),
+        (sum(sizes[seq_len(k - 1L)]) + min(read, sizes[k])) / sum(sizes)
+      )
     })
-    if (!go_on) break
+    if (!go_on) {
+      break
+    }
     kinds <- reader$kinds
   }
 }

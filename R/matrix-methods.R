@@ -123,7 +123,11 @@ t.gpuMatrix <- function(x) {
 
 #' @export
 solve.gpuMatrix <- function(a, b = NULL, tol = NULL, ...) {
-  if (is_sparse(a)) through_host("solve", c(list(a), if (!is.null(b)) list(b)), FALSE) else gpuSolve(a, b, tol)
+  if (is_sparse(a)) {
+    through_host("solve", c(list(a), if (!is.null(b)) list(b)), FALSE)
+  } else {
+    gpuSolve(a, b, tol)
+  }
 }
 
 #' @export

@@ -113,7 +113,9 @@ dimnames.gpuMatrix <- function(x) x@labels
   if (is_sparse(x)) {
     return(through_host("dimnames<-", list(x, value), x@single))
   }
-  new_gpu_matrix( x@values, lapply(value, function(names) if (length(names)) as.character(names)),
+  new_gpu_matrix(
+    x@values,
+    lapply(value, function(names) if (length(names)) as.character(names)),
     x@single
   )
 }
@@ -167,7 +169,7 @@ print.gpuMatrix <- function(x, ...) {
     ">\n",
     sep = ""
   )
-  
+
   corner <- pmin(dim(x), 10L)
   print(aside(as.matrix(x[seq_len(corner[1]), seq_len(corner[2]), drop = FALSE])), ...)
   if (any(corner < dim(x))) {

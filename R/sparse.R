@@ -1,6 +1,8 @@
 # Products with the Matrix package's sparse classes, which are never made dense.
 
-is_sparse <- function(x) isS4(x) && (if (is_gpu_matrix(x)) isS4(x@values) else inherits(x, "sparseMatrix"))
+is_sparse <- function(x) {
+  isS4(x) && (if (is_gpu_matrix(x)) isS4(x@values) else inherits(x, "sparseMatrix"))
+}
 
 sparse_slots <- function(x) list(x@Dim, x@p, x@i, x@x)
 
@@ -77,7 +79,13 @@ sparse_product <- function(a, ta, b, tb) {
 # The product of two sparse matrices is sparse, and is left to Matrix.
 product_in_matrix <- function(a, ta, b, tb) {
   product_sizes(a, ta, b, tb)
-  multiply <- if (ta) Matrix::crossprod else if (tb) Matrix::tcrossprod else `%*%`
+  multiply <- if (ta) {
+    Matrix::crossprod
+  } else if (tb) {
+    Matrix::tcrossprod
+  } else {
+    `%*%`
+  }
   result <- multiply(as_sparse(on_host(a)), as_sparse(on_host(b)))
   if (is_gpu_matrix(a) || is_gpu_matrix(b)) gpuMatrix(result) else result
 }

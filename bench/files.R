@@ -49,7 +49,16 @@ tenth <- write_files("tenth", 10)
 
 tidy <- function(trips) {
   names(trips) <- tolower(names(trips))
-  used <- trips[c("fare", "tip", "distance", "passengers", "surcharge", "tolls", "vendor", "payment")]
+  used <- trips[c(
+    "fare",
+    "tip",
+    "distance",
+    "passengers",
+    "surcharge",
+    "tolls",
+    "vendor",
+    "payment"
+  )]
   list2DF(lapply(used, `[`, which(trips$fare > 0 & trips$fare < 100)))
 }
 fare <- fare ~ distance + passengers + surcharge + tolls + vendor + payment
@@ -62,7 +71,12 @@ timed <- function(job, work, files, expected = NULL) {
       list2env(shared, globalenv())
       seconds <- system.time(value <- work(files))[["elapsed"]]
       peak <- grep("^VmHWM", readLines("/proc/self/status"), value = TRUE)
-      list(value = value, seconds = seconds, gb = as.double(gsub("\\D", "", peak)) * 1024 / 1e9, device = gpuLastRun()$device)
+      list(
+        value = value,
+        seconds = seconds,
+        gb = as.double(gsub("\\D", "", peak)) * 1024 / 1e9,
+        device = gpuLastRun()$device
+      )
     },
     list(work, files, mget(c("tidy", "fare", "tipped"), globalenv()))
   )
@@ -70,10 +84,19 @@ timed <- function(job, work, files, expected = NULL) {
   cat(sprintf("%-28s %7.2f s %6.2f GB  %s\n", job, found$seconds, found$gb, toString(found$device)))
 }
 cat(sprintf("%.0f rows, %.1f GB\n", 900 * n, sum(file.size(all)) / 1e9))
-read <- function(files) for (file in files) data.table::fread(file, nThread = parallel::detectCores(), showProgress = FALSE)
+read <- function(files) {
+  for (file in files) {
+    data.table::fread(file, nThread = parallel::detectCores(), showProgress = FALSE)
+  }
+}
 linear <- function(files) coef(gpuLm(fare, gpuCsv(files, tidy)))
 timed("fread alone", read, all)
 timed("gpuLm", linear, all, coef(lm(fare, tidy(block))))
 timed("gpuLm, a tenth of the rows", linear, tenth, coef(lm(fare, tidy(block))))
-timed("gpuGlm, logistic", function(files) coef(gpuGlm(tipped, binomial, gpuCsv(files, tidy))), all, coef(glm(tipped, binomial, tidy(block))))
+timed(
+  "gpuGlm, logistic",
+  function(files) coef(gpuGlm(tipped, binomial, gpuCsv(files, tidy))),
+  all,
+  coef(glm(tipped, binomial, tidy(block)))
+)
 unlink(folder, recursive = TRUE)

@@ -12,7 +12,11 @@ flag <- function(name) {
 }
 groups <- grep("^--", arguments, value = TRUE, invert = TRUE)
 if (!length(groups)) {
-  groups <- if (gpuInfo()$available) c("linear", "models", "clustering", "pairs", "sparse") else "cpu"
+  groups <- if (gpuInfo()$available) {
+    c("linear", "models", "clustering", "pairs", "sparse")
+  } else {
+    "cpu"
+  }
 }
 
 # Standard normal values. Drawing billions would take longer than the benchmark, so they repeat,

@@ -9,8 +9,15 @@ spread_evenly <- function(lengths, span, rows = length(lengths)) {
   step <- as.integer(span %/% pmax(lengths, 1))
   draws <- runif(1000003)
   x <- rep_len(draws, sum(lengths))
-  i <- sequence(lengths, first, step) + as.integer(rep.int(step, lengths) * rep_len(draws[-(1:20)], length(x)))
-  new("dgCMatrix", Dim = as.integer(c(rows, length(lengths))), p = c(0L, cumsum(lengths)), i = i, x = x)
+  i <- sequence(lengths, first, step) +
+    as.integer(rep.int(step, lengths) * rep_len(draws[-(1:20)], length(x)))
+  new(
+    "dgCMatrix",
+    Dim = as.integer(c(rows, length(lengths))),
+    p = c(0L, cumsum(lengths)),
+    i = i,
+    x = x
+  )
 }
 
 # A grid in which each point touches those within one step along every axis, or along one axis.
@@ -20,7 +27,11 @@ mesh <- function(entries, axes, corners) {
   along <- function(axis) {
     Reduce(Matrix::kronecker, replace(rep(list(Matrix::Diagonal(side)), axes), axis, list(line)))
   }
-  if (corners) Reduce(Matrix::kronecker, rep(list(line), axes)) else Reduce(`+`, lapply(1:axes, along))
+  if (corners) {
+    Reduce(Matrix::kronecker, rep(list(line), axes))
+  } else {
+    Reduce(`+`, lapply(1:axes, along))
+  }
 }
 
 between <- function(low, high) exp(runif(1, log(low), log(high)))

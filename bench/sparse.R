@@ -10,7 +10,10 @@ source("bench/sparse-matrices.R")
 file <- commandArgs(TRUE)
 kernels <- c(choice = 0L, Thread = 1L, Warp = 2L, Balanced = 3L, Library = 4L)
 
-plan <- expand.grid(kind = names(sparse_kinds), size = seq(0, 1, length.out = if (length(file)) 50 else 13))
+plan <- expand.grid(
+  kind = names(sparse_kinds),
+  size = seq(0, 1, length.out = if (length(file)) 50 else 13)
+)
 make <- function(k) {
   set.seed(k + if (length(file)) 0 else 1e4)
   sparse_kinds[[plan$kind[k]]](1e3 * 2e4^plan$size[k] * runif(1, 0.8, 1.2))

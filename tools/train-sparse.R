@@ -9,9 +9,15 @@ timings <- read.csv("tools/sparse-timings.csv")
 times <- as.matrix(timings[c("Thread", "Warp", "Balanced", "Library")])
 
 # Each feature is named by its expression in Rust.
-free <- with(timings, cbind(
-  known.rows = rows, known.entries = entries, known.mean = entries / rows, known.reused = products > 1
-))
+free <- with(
+  timings,
+  cbind(
+    known.rows = rows,
+    known.entries = entries,
+    known.mean = entries / rows,
+    known.reused = products > 1
+  )
+)
 informed <- with(timings, cbind(free, longest, `longest / known.mean` = longest * rows / entries))
 
 leaf <- function(costs) list(choice = names(which.min(colSums(costs))), cost = min(colSums(costs)))
@@ -28,7 +34,11 @@ grow <- function(features, costs, depth, toll = 0.5) {
     cuts <- if (name == "known.reused") 0.5 else unique(signif(quantile(values, 1:24 / 25), 2))
     cuts <- Filter(function(cut) min(sum(values < cut), sum(values >= cut)) >= 6, cuts)
     sides <- function(cut) list(values < cut, values >= cut)
-    quick <- vapply(cuts, function(cut) sum(sapply(sides(cut), function(at) leaf(costs[at, ])$cost)), 1)
+    quick <- vapply(
+      cuts,
+      function(cut) sum(sapply(sides(cut), function(at) leaf(costs[at, ])$cost)),
+      1
+    )
     for (cut in cuts[which.min(quick)]) {
       parts <- lapply(sides(cut), function(at) grow(features[at, ], costs[at, ], depth - 1, toll))
       cost <- parts[[1]]$cost + parts[[2]]$cost + toll
@@ -39,11 +49,18 @@ grow <- function(features, costs, depth, toll = 0.5) {
 }
 
 choice_of <- function(tree, row) {
-  if (is.null(tree$parts)) tree$choice else choice_of(tree$parts[[1 + (row[[tree$name]] >= tree$cut)]], row)
+  if (is.null(tree$parts)) {
+    tree$choice
+  } else {
+    choice_of(tree$parts[[1 + (row[[tree$name]] >= tree$cut)]], row)
+  }
 }
 
 time_of <- function(tree, features, times) {
-  times[cbind(seq_len(nrow(times)), match(apply(features, 1, choice_of, tree = tree), colnames(times)))]
+  times[cbind(
+    seq_len(nrow(times)),
+    match(apply(features, 1, choice_of, tree = tree), colnames(times))
+  )]
 }
 
 as_rust <- function(tree, spell) {
@@ -67,7 +84,9 @@ writeLines(
     "use super::{Features, Kernel};\n",
     "/// `None` asks for the longest row.",
     "pub fn without_lengths(known: &Features) -> Option<Kernel> {",
-    as_rust(without_lengths, function(x) if (x == "measure") "None" else paste0("Some(Kernel::", x, ")")),
+    as_rust(without_lengths, function(x) {
+      if (x == "measure") "None" else paste0("Some(Kernel::", x, ")")
+    }),
     "}\n",
     "pub fn with_lengths(known: &Features, longest: f64) -> Kernel {",
     as_rust(with_lengths, function(x) paste0("Kernel::", x)),

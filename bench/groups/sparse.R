@@ -14,4 +14,6 @@ is_eigenvector <- function(v) {
   image <- as.vector(a %*% v)
   agrees(image / sqrt(sum(image^2)), v)
 }
-measure("power iteration 5e7", function() iterate(kept, start), is_eigenvector, function() iterate(a, rep(1, 1e6)))
+measure("power iteration 5e7", function() iterate(kept, start), is_eigenvector, function() {
+  iterate(a, rep(1, 1e6))
+})

@@ -1,4 +1,7 @@
-local_calibration_folder <- function(folder = withr::local_tempdir(.local_envir = env), env = parent.frame()) {
+local_calibration_folder <- function(
+  folder = withr::local_tempdir(.local_envir = env),
+  env = parent.frame()
+) {
   withr::local_envvar(R_USER_CONFIG_DIR = folder, .local_envir = env)
   withr::defer(native_forget_calibration(), env)
   native_forget_calibration()
@@ -51,7 +54,11 @@ test_that("a calibration in the first format changes the predictions that it cov
   machine <- describe_machine(c(gpuInfo()$devices$name, "")[1])
   predicted <- function() {
     native_forget_calibration()
-    vapply(c(gpuCrossprod, gpuDist), function(f) list(f(volcano), gpuLastRun())[[2]]$predicted[["cpu"]], 1)
+    vapply(
+      c(gpuCrossprod, gpuDist),
+      function(f) list(f(volcano), gpuLastRun())[[2]]$predicted[["cpu"]],
+      1
+    )
   }
   before <- predicted()
   dir.create(dirname(calibration_file(machine)), recursive = TRUE)

@@ -1,9 +1,18 @@
 test_devices("every kind of family gives glm's fit", {
   n <- 240
-  data <- data.frame(x = runif(n), g = rep(c("c", "b", "a"), each = 80), w = rpois(n, 3) + 1, o = runif(n) / 9)
+  data <- data.frame(
+    x = runif(n),
+    g = rep(c("c", "b", "a"), each = 80),
+    w = rpois(n, 3) + 1,
+    o = runif(n) / 9
+  )
   data <- transform(
     data,
-    size = rgamma(n, 5, 5 / exp(x)), count = rpois(n, exp(x)), hit = x > runif(n), answer = rep(c("yes", "no", "yes", "no"), c(50, 20, 70, 100)), x2 = -x
+    size = rgamma(n, 5, 5 / exp(x)),
+    count = rpois(n, exp(x)),
+    hit = x > runif(n),
+    answer = rep(c("yes", "no", "yes", "no"), c(50, 20, 70, 100)),
+    x2 = -x
   )
   own <- poisson()
   own$variance <- function(mu) mu^1.5
@@ -30,10 +39,17 @@ test_devices("every kind of family gives glm's fit", {
     expect_as_joined(ours, theirs, 1e-7)
     expect_equal(confint(ours), confint.default(theirs), tolerance = 1e-7)
     new <- data[81:240, ]
-    expect_equal(predict(ours, new, "response", TRUE), suppressWarnings(predict(theirs, new, "response", TRUE))[1:2], tolerance = 1e-7)
+    expect_equal(
+      predict(ours, new, "response", TRUE),
+      suppressWarnings(predict(theirs, new, "response", TRUE))[1:2],
+      tolerance = 1e-7
+    )
   }
   expect_output(print(summary(ours)), "Negative Binomial.*Null deviance")
-  expect_equal(coef(gpuGlm(answer ~ x, binomial, csv)), coef(glm(factor(answer) ~ x, binomial, data)))
+  expect_equal(
+    coef(gpuGlm(answer ~ x, binomial, csv)),
+    coef(glm(factor(answer) ~ x, binomial, data))
+  )
 })
 
 test_devices("the warnings are glm's, once each", {

@@ -1,5 +1,10 @@
 test_devices("real data split into files gives lm's fit", {
-  data <- transform(iris, Species = as.character(Species), wide = Sepal.Width > 3, w = rpois(150, 2))
+  data <- transform(
+    iris,
+    Species = as.character(Species),
+    wide = Sepal.Width > 3,
+    w = rpois(150, 2)
+  )
   data$Petal.Width[c(3, 70)] <- NA
   csv <- gpuCsv(local_csv_files(data, 3), chunkBytes = 500)
   knot <- 3
@@ -9,7 +14,9 @@ test_devices("real data split into files gives lm's fit", {
     log(Sepal.Length) ~ Species * wide * Petal.Length,
     Sepal.Length ~ 0 + Species:Sepal.Width + wide,
     Sepal.Length ~ Species / factor(round(Petal.Length)),
-    Sepal.Length ~ poly(Petal.Length, 2, raw = TRUE) * Species + scale(Sepal.Width, center = 3, scale = 2),
+    Sepal.Length ~ poly(Petal.Length, 2, raw = TRUE) *
+      Species +
+      scale(Sepal.Width, center = 3, scale = 2),
     Sepal.Length ~ splines::ns(Petal.Length, knots = knot, Boundary.knots = c(1, 7)),
     Sepal.Length ~ ordered(Species) + I(2 * Sepal.Width) + Sepal.Width
   )
@@ -28,8 +35,12 @@ test_devices("real data split into files gives lm's fit", {
   expect_identical(gpuLastRun()$device, device)
 
   call <- quote(lm(
-    Sepal.Length ~ Species + offset(Petal.Width), data,
-    subset = Species != "setosa", weights = w, offset = Sepal.Width, contrasts = list(Species = "contr.sum")
+    Sepal.Length ~ Species + offset(Petal.Width),
+    data,
+    subset = Species != "setosa",
+    weights = w,
+    offset = Sepal.Width,
+    contrasts = list(Species = "contr.sum")
   ))
   theirs <- eval(call)
   call[c(1, 3)] <- expression(gpuLm, csv)
@@ -41,13 +52,23 @@ test_devices("real data split into files gives lm's fit", {
 
 test_devices("levels may first appear in any chunk, the baseline included", {
   for (trial in 1:8) {
-    data <- data.frame(x = rnorm(90), code = sample(c(2, 10, 33), 90, TRUE), g = sample(letters[2:4], 90, TRUE), y = rnorm(90))
+    data <- data.frame(
+      x = rnorm(90),
+      code = sample(c(2, 10, 33), 90, TRUE),
+      g = sample(letters[2:4], 90, TRUE),
+      y = rnorm(90)
+    )
     data[88:90, c("g", "code")] <- list("a", 1)
     data$f <- factor(data$g, c("z", "d", "a", "c", "b"))
     for (formula in c(y ~ g * x + factor(code), y ~ f:x + factor(g), y ~ g:factor(code))) {
       expect_as_joined(gpuLm(formula, chunks_of(data, sample(c(3, 40), 1))), lm(formula, data))
     }
   }
+})
+
+test_that("one text in two encodings is one level", {
+  data <- data.frame(y = (1:6)^2, g = c("\u00e9", iconv("\u00e9", "UTF-8", "latin1"), "a"))
+  expect_equal(unname(coef(gpuLm(y ~ g, chunks_of(data, 2)))), unname(coef(lm(y ~ g, data))))
 })
 
 test_devices("long chunks are reduced in tiles", {
@@ -64,7 +85,9 @@ test_that("a database is read through a chunk function", {
   withr::defer(DBI::dbClearResult(query))
   rows <- function(reset) {
     if (reset) {
-      if (!is.null(query)) DBI::dbClearResult(query)
+      if (!is.null(query)) {
+        DBI::dbClearResult(query)
+      }
       query <<- DBI::dbSendQuery(database, "SELECT * FROM births")
     } else if (!DBI::dbHasCompleted(query)) {
       DBI::dbFetch(query, 50)
@@ -72,13 +95,28 @@ test_that("a database is read through a chunk function", {
   }
   data <- transform(infert, education = as.character(education))
   expect_as_joined(gpuLm(age ~ education + parity, rows), lm(age ~ education + parity, data))
-  expect_as_joined(gpuGlm(case ~ education + induced, binomial, rows), glm(case ~ education + induced, binomial, data))
+  expect_as_joined(
+    gpuGlm(case ~ education + induced, binomial, rows),
+    glm(case ~ education + induced, binomial, data)
+  )
 })
 
 test_that("what cannot be computed in chunks is refused by name", {
   data <- data.frame(x = (1:60)^2, year = rep(1:3, each = 20), y = sin(1:60))
-  for (term in c("poly(x, 2)", "scale(x)", "splines::ns(x, 2)", "cut(x, 3)", "I(year - mean(year))", "rank(x)")) {
-    expect_error(gpuLm(paste("y ~", term), chunks_of(data, 20)), paste0("`", term, "` depends"), fixed = TRUE, class = "gpurs_error_input")
+  for (term in c(
+    "poly(x, 2)",
+    "scale(x)",
+    "splines::ns(x, 2)",
+    "cut(x, 3)",
+    "I(year - mean(year))",
+    "rank(x)"
+  )) {
+    expect_error(
+      gpuLm(paste("y ~", term), chunks_of(data, 20)),
+      paste0("`", term, "` depends"),
+      fixed = TRUE,
+      class = "gpurs_error_input"
+    )
   }
   source <- chunks_of(data, 20)
   expect_input_error(gpuLm(y ~ x, source, weights = x / sum(x)), "weights.*depends")

@@ -21,7 +21,11 @@ test_devices("workers fit their own files, and parse them once", {
   expect_as_joined(gpuLm(formula, gpuCsv(files)), lm(formula, data))
   expect_as_joined(gpuLm(Sepal.Width ~ ., gpuCsv(files)), lm(Sepal.Width ~ ., data))
   expect_as_joined(gpuGlm(formula, Gamma, gpuCsv(files, note)), glm(formula, Gamma, data))
-  read <- vapply(setdiff(dir(log), Sys.getpid()), function(id) sum(scan(file.path(log, id), quiet = TRUE)), 1)
+  read <- vapply(
+    setdiff(dir(log), Sys.getpid()),
+    function(id) sum(scan(file.path(log, id), quiet = TRUE)),
+    1
+  )
   expect_identical(sort(unname(read)), c(50, 100))
 
   cat("1,oops,1,1,\"a\",TRUE\n", file = files[3], append = TRUE)
@@ -33,13 +37,18 @@ test_that("workers that keep nothing between steps give the same fit", {
   local_workers("multicore")
   formula <- breaks ~ factor(tension)
   csv <- gpuCsv(local_csv_files(warpbreaks, 2), nThread = 1)
-  expect_as_joined(gpuGlm(formula, poisson, csv), glm(formula, poisson, transform(warpbreaks, tension = as.character(tension))))
+  expect_as_joined(
+    gpuGlm(formula, poisson, csv),
+    glm(formula, poisson, transform(warpbreaks, tension = as.character(tension)))
+  )
 })
 
 test_that("a lost worker is an error, never a fit on part of the data", {
   local_workers()
   die <- function(chunk) {
-    if (chunk$Species[1] == "virginica") tools::pskill(Sys.getpid(), tools::SIGKILL)
+    if (chunk$Species[1] == "virginica") {
+      tools::pskill(Sys.getpid(), tools::SIGKILL)
+    }
     chunk
   }
   csv <- gpuCsv(local_csv_files(iris, 3), die)

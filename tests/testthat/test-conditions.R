@@ -1,23 +1,3 @@
-# A small call of each operation, which returns plain numbers.
-operations <- function(x = gaussian_matrix(40, 4), y = rpois(40, 3), gaps = replace(x, 3, NA)) {
-  force(y)
-  force(gaps)
-  list(
-    function() gpuTcrossprod(x, x),
-    function() gpuSolve(x[1:4, ]),
-    function() gpuQr(x)$qr,
-    function() gpuLm.fit(x, y, y)$residuals,
-    function() gpuGlm.fit(x, y, family = poisson())$coefficients,
-    function() c(gpuDist(x)),
-    function() gpuDistClust(x)$height,
-    function() dist_clust(x, "euclidean", "ward.D2", most_matrix_rows = 0L)$height,
-    function() gpuCor(gaps, use = "pairwise")$ts,
-    function() gpuCor(x, method = "kendall")$coefficients,
-    function() gpuMi(x),
-    function() sum(exp(gpuMatrix(x)) * 2)
-  )
-}
-
 test_that("errors blame the user's call, and text stays text", {
   error <- tryCatch(gpuLm(mpg ~ wt, mtcars, weights = -wt), error = identity)
   expect_identical(conditionCall(error), quote(gpuLm(mpg ~ wt, mtcars, weights = -wt)))
@@ -55,9 +35,14 @@ test_devices("large results are allocated once, and never copied", {
   square <- matrix(rnorm(700^2), 700, dimnames = list(1:700, 1:700))
   d <- data.frame(gaussian_matrix(2e4, 20), y = rpois(2e4, 2))
   counts <- c(
-    allocations(gpuMatMult(square, square)), allocations(gpuSolve(square)), allocations(gpuQr(square)),
-    allocations(gpuDist(square)), allocations(gpuMi(square)), allocations(gpuCor(square)) / 3,
-    allocations(gpuLm(y ~ ., d)), allocations(gpuGlm(y ~ ., poisson, d))
+    allocations(gpuMatMult(square, square)),
+    allocations(gpuSolve(square)),
+    allocations(gpuQr(square)),
+    allocations(gpuDist(square)),
+    allocations(gpuMi(square)),
+    allocations(gpuCor(square)) / 3,
+    allocations(gpuLm(y ~ ., d)),
+    allocations(gpuGlm(y ~ ., poisson, d))
   )
   expect_equal(counts, rep(1, 8))
 })
@@ -86,14 +71,14 @@ test_devices(
   "a failure at each allocation in turn gives an error, and the next call works",
   devices = "gpu",
   {
-    withr::defer(native_fail_allocation(0))
+    withr::defer(native_fail_allocation(0, FALSE))
     for (operation in operations()) {
       expected <- operation()
       for (nth in 1:500) {
-        native_fail_allocation(nth)
+        native_fail_allocation(nth, FALSE)
         result <- tryCatch(operation(), gpurs_error_memory = function(error) expected)
         expect_equal(result, expected)
-        if (native_fail_allocation(0) > 0) break
+        if (native_fail_allocation(0, FALSE) > 0) break
       }
       expect_gt(nth, 1)
       expect_identical(operation(), expected)
@@ -118,7 +103,11 @@ test_devices("an interrupt stops long work, and the next call works", {
         function() gpuQr(square),
         function() gpuSolve(square[, 1:2000]),
         function() gpuGlm.fit(x, x[, 1] + x[, 2] * x[, 3] > 0, family = binomial()),
-        function() gpuCor(square, method = "kendall")
+        function() gpuCor(square, method = "kendall"),
+        function() gpuMi(square[, 1:1000], bins = 8),
+        function() gpuGranger(square[, 1:500], lag = 2),
+        function() gpuMultinom(x[, 1] > 0 ~ x[, -1]),
+        function() gpuLm(X1 ~ ., function(reset) data.frame(x[1:5000, ]))
       )
       vapply(
         work,
@@ -136,7 +125,7 @@ test_devices("an interrupt stops long work, and the next call works", {
     },
     list(device)
   )
-  expect_identical(seen, rep(14, 9))
+  expect_identical(seen, rep(14, 13))
 })
 
 test_that("a progress bar is shown only if wanted", {

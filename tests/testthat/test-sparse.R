@@ -5,7 +5,12 @@ random_sparse <- function(rows, cols, density = 0.2) Matrix::rsparsematrix(rows,
 # A matrix whose columns have these numbers of entries.
 with_lengths <- function(lengths, rows = max(lengths)) {
   i <- unlist(lapply(lengths, sample.int, n = rows))
-  Matrix::sparseMatrix(i, rep(seq_along(lengths), lengths), x = rnorm(length(i)), dims = c(rows, length(lengths)))
+  Matrix::sparseMatrix(
+    i,
+    rep(seq_along(lengths), lengths),
+    x = rnorm(length(i)),
+    dims = c(rows, length(lengths))
+  )
 }
 
 expect_as_in_matrix <- function(ours, theirs) {
@@ -54,7 +59,11 @@ test_devices("every sparse class multiplies as in Matrix, on either side", {
 
 test_devices("any shape works, and only stored entries meet the dense operand", {
   for (shape in list(c(0, 3), c(3, 0), c(1, 1), c(1, 700), c(700, 1), c(257, 33), c(900, 1500))) {
-    a <- if (all(shape > 0)) random_sparse(shape[1], shape[2]) else Matrix::spMatrix(shape[1], shape[2])
+    a <- if (all(shape > 0)) {
+      random_sparse(shape[1], shape[2])
+    } else {
+      Matrix::spMatrix(shape[1], shape[2])
+    }
     for (count in c(0, 2)) {
       b <- gaussian_matrix(shape[2], count)
       expect_equal(gpuMatMult(a, b), as.matrix(a) %*% b)
@@ -120,8 +129,21 @@ test_devices("other methods of a sparse gpuMatrix are Matrix's", {
   kept <- gpuMatrix(a)
   dense <- as.matrix(a)
   for (use in expression(
-    x[2:3, ], x[4, ], x + 1, -x, abs(x), t(x), colSums(x), rowMeans(x), sum(x), dim(x), x %*% x,
-    solve(x), gpuQr(x)$rank, `rownames<-`(x, letters[1:6]), `[<-`(x, 1, 2, value = 5)
+    x[2:3, ],
+    x[4, ],
+    x + 1,
+    -x,
+    abs(x),
+    t(x),
+    colSums(x),
+    rowMeans(x),
+    sum(x),
+    dim(x),
+    x %*% x,
+    solve(x),
+    gpuQr(x)$rank,
+    `rownames<-`(x, letters[1:6]),
+    `[<-`(x, 1, 2, value = 5)
   )) {
     expect_equal(
       as.matrix(eval(use, list(x = kept))),
@@ -135,8 +157,17 @@ test_devices("other methods of a sparse gpuMatrix are Matrix's", {
 test_devices("a malformed matrix is refused", {
   a <- Matrix::sparseMatrix(c(1, 2, 3), c(1, 1, 3), x = 1)
   damage <- list(
-    i = c(0L, 1L, 3L), i = c(0L, 1L, -1L), i = c(1L, 0L, 2L), i = c(0L, NA, 2L), i = c(0, 1, 2),
-    p = c(0L, 9L, 2L, 3L), p = c(0L, 2L, 3L), p = c(1L, 2L, 2L, 3L), x = 1, Dim = c(2L, 3L), Dim = c(-3L, 3L)
+    i = c(0L, 1L, 3L),
+    i = c(0L, 1L, -1L),
+    i = c(1L, 0L, 2L),
+    i = c(0L, NA, 2L),
+    i = c(0, 1, 2),
+    p = c(0L, 9L, 2L, 3L),
+    p = c(0L, 2L, 3L),
+    p = c(1L, 2L, 2L, 3L),
+    x = 1,
+    Dim = c(2L, 3L),
+    Dim = c(-3L, 3L)
   )
   for (k in seq_along(damage)) {
     bad <- a

@@ -45,6 +45,13 @@ pub fn integers(vector: &Robj) -> &[i32] {
     unsafe { slice(vector.get()) }
 }
 
+/// The addresses of a character vector's strings, of which R keeps one copy each.
+pub fn addresses(vector: &Robj) -> &[usize] {
+    assert!(vector.is_string(), "a character vector was expected");
+    // SAFETY: such a vector holds pointers, and the borrow keeps it alive.
+    unsafe { slice(vector.get()) }
+}
+
 /// Positions counted from one, as positions counted from zero. `NULL` stands for all.
 pub fn positions(vector: &Robj) -> Option<Vec<u32>> {
     (!vector.is_null())
@@ -124,7 +131,7 @@ pub fn vector(matrix: Matrix) -> Robj {
 }
 
 /// extendr's own way leaves a reference behind, after which R copies the object to change it.
-fn with_attribute(object: Robj, name: Symbol, value: Robj) -> Robj {
+pub fn with_attribute(object: Robj, name: Symbol, value: Robj) -> Robj {
     // SAFETY: all three are protected, and callers give a value that suits the object.
     unsafe { Rf_setAttrib(object.get(), name.get(), value.get()) };
     object

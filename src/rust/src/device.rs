@@ -101,8 +101,8 @@ fn native_forget_calibration() {
 
 /// For tests: see [`gpurs_core::fail_allocation`].
 #[extendr]
-fn native_fail_allocation(nth: usize) -> i32 {
-    gpurs_core::fail_allocation(nth) as i32
+fn native_fail_allocation(nth: usize, fault: bool) -> i32 {
+    gpurs_core::fail_allocation(nth, fault) as i32
 }
 
 extendr_module! {

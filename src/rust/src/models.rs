@@ -1,11 +1,14 @@
 //! Entry points for QR, least squares and the models built on them.
 
 use crate::boundary::{Outcome, call};
-use crate::convert::{Input, matrix, positions, reals, record, shaped, vector};
+use crate::convert::{
+    Input, addresses, matrix, positions, reals, record, shaped, vector, with_attribute,
+};
 use extendr_api::prelude::*;
 use gpurs_core::glm::{Column, Family, Irls, Link, Step, Variance};
 use gpurs_core::least_squares::{self, Details, Solution, System};
 use gpurs_core::{Job, Source, multinom};
+use std::collections::HashMap;
 
 /// Without details, `qr` holds only the rows that R occupies.
 fn fit_list(solution: Solution, details: Option<Details>) -> Robj {
@@ -70,6 +73,27 @@ fn native_least_squares(
 fn native_reduce(x: Robj, y: Robj, scale: Robj) -> Robj {
     with_system(&x, &y, &().into(), &scale, |job, system| {
         least_squares::reduce(job, system).map(matrix)
+    })
+}
+
+/// Numbers the distinct strings in order of appearance. `firsts` says where each first appears.
+#[extendr]
+fn native_code_text(x: Robj) -> Robj {
+    call(|_| {
+        let (mut known, mut recent, mut firsts) = (HashMap::new(), [(0, 0); 251], Vec::new());
+        let code = |(&address, row): (&usize, i32)| {
+            let slot = &mut recent[address % 251];
+            if slot.0 != address {
+                let new = || {
+                    firsts.push(row);
+                    firsts.len() as i32
+                };
+                *slot = (address, *known.entry(address).or_insert_with(new));
+            }
+            slot.1
+        };
+        let codes: Vec<i32> = addresses(&x).iter().zip(1..).map(code).collect();
+        Ok(with_attribute(codes.into(), Symbol::from_string("firsts"), firsts.into()))
     })
 }
 
@@ -186,6 +210,7 @@ extendr_module! {
     mod models;
     fn native_least_squares;
     fn native_reduce;
+    fn native_code_text;
     fn native_linear_predictor;
     fn native_irls_open;
     fn native_irls_close;

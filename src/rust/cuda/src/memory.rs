@@ -6,7 +6,7 @@ use crate::context::{Caller, Context, Started};
 use crate::error::{Error, Result, Status};
 use cudarc::driver::sys::{self, CUmemPool_attribute as PoolAttribute};
 use std::marker::PhantomData;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 /// Left free for the libraries' own workspaces and for kernels' code.
 const HEADROOM: usize = 384 << 20;
@@ -15,8 +15,12 @@ const SMALL: usize = 32 << 20;
 
 static ALLOCATIONS_UNTIL_FAILURE: AtomicUsize = AtomicUsize::new(0);
 
-/// For tests: makes the `nth` allocation from now fail; 0 disarms. Returns the count it replaces.
-pub fn fail_allocation(nth: usize) -> usize {
+static FAILURE_IS_FAULT: AtomicBool = AtomicBool::new(false);
+
+/// For tests: makes the `nth` allocation from now fail, for want of memory or as a `fault` of the
+/// card; 0 disarms. Returns the count it replaces.
+pub fn fail_allocation(nth: usize, fault: bool) -> usize {
+    FAILURE_IS_FAULT.store(fault, Relaxed);
     ALLOCATIONS_UNTIL_FAILURE.swap(nth, Relaxed)
 }
 
@@ -116,7 +120,9 @@ impl Context<'_> {
         if bytes > 0 {
             let count_down = |left: usize| left.checked_sub(1);
             if ALLOCATIONS_UNTIL_FAILURE.fetch_update(Relaxed, Relaxed, count_down) == Ok(1) {
-                return Err(shortage());
+                let fault =
+                    Error::Fault { call: "cuMemAlloc", status: "a test asked for it".into() };
+                return Err(if FAILURE_IS_FAULT.load(Relaxed) { fault } else { shortage() });
             }
             address = match self.allocate(bytes, cap)? {
                 Some(address) => address,

@@ -1,0 +1,41 @@
+# Launches every kernel on sizes that do not fill their tiles.
+#
+#   R -d compute-sanitizer --debugger-args='--tool memcheck' --no-echo -f tools/sanitize.R
+library(gpurs)
+options(gpurs.device = "gpu")
+for (helper in c("oracles", "chunks", "operations")) {
+  source(sprintf("tests/testthat/helper-%s.R", helper))
+}
+set.seed(1)
+x <- gaussian_matrix(134, 4)
+tied <- round(x)
+for (operation in operations(x, rpois(134, 3))) {
+  operation()
+}
+for (single in c(FALSE, TRUE)) {
+  gpuDist(replace(x, 5, NA), "canberra", useSingle = single)
+  gpuHclust(dist(tied), "single", useSingle = single)
+  gpuHclust(dist(tied), "ward.D2", useSingle = single)
+  gpuLm.fit(x, x[, 1] + 1, c(0, 1:133), useSingle = single)
+  gpuSolve(crossprod(gpuMatrix(x)), useSingle = single)
+}
+for (metric in c("euclidean", "manhattan")) {
+  gpurs:::dist_clust(tied, metric, "single", most_matrix_rows = 0L)
+}
+kept <- gpuMatrix(x)
+results <- list(
+  gpuCor(replace(x, 3, NA), use = "pairwise", method = "spearman"),
+  rowSums(t(kept)[c(2, 1), ]),
+  chol(crossprod(kept))
+)
+sparse <- gpuMatrix(Matrix::drop0(cbind(1, round(gaussian_matrix(2500, 3) / 3), 0)))
+for (kernel in 1:4) {
+  gpurs:::checked(gpurs:::native_sparse_trial(
+    sparse@handle,
+    gaussian_matrix(2500, 2),
+    kernel,
+    1L,
+    TRUE
+  ))
+}
+cat("All kernels ran.\n")
