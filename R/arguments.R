@@ -45,6 +45,9 @@ as_numbers <- function(x, name, complex = FALSE) {
 
 # The same, with a vector made a column.
 as_number_matrix <- function(x, name, complex = FALSE) {
+  if (is.double(x) && is.matrix(x) && !is.object(x)) {
+    return(x)
+  }
   x <- as_numbers(x, name, complex)
   if (inherits(x, "dist") || length(dim(x)) != 2L) as.matrix(x) else x
 }
@@ -70,6 +73,9 @@ check_finite <- function(x, name) {
 }
 
 check_flag <- function(x, name) {
+  if (is.logical(x) && length(x) == 1L && !is.na(x)) {
+    return(x)
+  }
   if (!is_number_storage(x) || length(x) != 1L || is.na(x)) {
     abort_input("`", name, "` must be TRUE or FALSE")
   }
@@ -100,6 +106,9 @@ check_count <- function(x, name, least = 1L) {
 # The position of the choice that `x` names or begins. `aliases` maps other names to choices.
 match_choice <- function(x, name, choices, aliases = character()) {
   if (is.character(x) && length(x) == 1L && !is.na(x) && nzchar(x)) {
+    if (!is.na(found <- match(x, choices))) {
+      return(found)
+    }
     spellings <- c(choices, names(aliases))
     hits <- if (x %in% spellings) spellings == x else startsWith(spellings, x)
     found <- unique(match(c(choices, aliases)[hits], choices))

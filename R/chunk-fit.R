@@ -13,7 +13,10 @@
 #' such as `poly(x, 2)` or `scale(x)`, are refused unless their constants are given.
 #'
 #' Under a [future::plan()], each worker reads its own share of the files, which
-#' must be visible to it, and takes its turn among the GPUs of its machine.
+#' must be visible to it, and takes its turn among the GPUs of its machine. It has
+#' the option `gpurs.threads`, or else the cores that the plan gives it. A plan that
+#' starts a new process for every step, as `multicore` and batch schedulers do,
+#' parses the files again in each iteration of [gpuGlm()].
 #'
 #' @param object,x A fit, or for `print()` also its summary.
 #' @param newdata A data frame, a [gpuCsv()] or a function.

@@ -7,7 +7,7 @@ store_limits <- new.env(parent = emptyenv())
 new_store <- function() {
   free <- checked(native_settings())$free
   room <- c(store_limits$host, if (is.na(free)) 2e9 else free / 4)[1]
-  list2env(list(room = room, folder = tempfile("gpurs"), device_has_room = TRUE, on_device = FALSE))
+  list2env(list(room = room, folder = tempfile("gpurs"), device_has_room = TRUE, device_bytes = 0))
 }
 
 # A vector or design as a matrix on the GPU, or else `otherwise`.
@@ -20,7 +20,7 @@ on_device <- function(store, x, otherwise) {
     store$device_has_room <- store$device_has_room && cells < 2^16
     return(otherwise)
   }
-  store$on_device <- TRUE
+  store$device_bytes <- store$device_bytes + 8 * cells
   moved
 }
 
@@ -65,7 +65,8 @@ close_share <- function(share) {
   store <- share$store
   share$parts <- share$store <- share$summary <- NULL
   unlink(store$folder, recursive = TRUE)
-  if (isTRUE(store$on_device)) {
+  # The collector is slow, and can be left to find a little memory in its own time.
+  if (isTRUE(store$device_bytes > 1e8)) {
     collect_garbage(TRUE)
   }
   NULL

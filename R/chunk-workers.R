@@ -44,6 +44,7 @@ remote_team <- function(source, model, count) {
     options = list(
       gpurs.device = checked(native_settings())$device,
       gpurs.memory = getOption("gpurs.memory"),
+      gpurs.threads = getOption("gpurs.threads"),
       gpurs.progress = FALSE
     )
   )
@@ -105,8 +106,8 @@ share_files <- function(files, count) {
 held <- new.env(parent = emptyenv())
 
 work_on_share <- function(task) {
-  threads <- getOption("gpurs.threads", unname(future::availableCores()))
-  old <- options(c(task$options, list(gpurs.threads = threads)))
+  task$options$gpurs.threads <- c(task$options$gpurs.threads, unname(future::availableCores()))[1]
+  old <- options(task$options)
   on.exit(options(old))
   if (!identical(held$fit, task$fit)) {
     lapply(held$shares, close_share)

@@ -46,7 +46,7 @@ gpuCor <- function(x, y = NULL, use = "everything", method = "pearson", useSingl
     result$ts <- NULL
   }
   names <- pair_names(x, y)
-  for (part in names(result)) {
+  for (part in if (!is.null(names)) names(result)) {
     dimnames(result[[part]]) <- names
   }
   result
@@ -93,6 +93,6 @@ second_columns <- function(y, x) {
 }
 
 pair_names <- function(x, y) {
-  names <- list(colnames(x), colnames(if (is.null(y)) x else y))
+  names <- list(dimnames(x)[[2]], dimnames(if (is.null(y)) x else y)[[2]])
   if (any(lengths(names))) names
 }

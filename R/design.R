@@ -3,7 +3,8 @@
 # The model frame of a call to a modelling function. `frame` is that function's own environment,
 # so that its `formula`, `data` and `na.action` are evaluated once.
 model_frame <- function(call, frame, caller) {
-  given <- intersect(c("formula", "data", "na.action"), names(call))
+  in_call <- function(arguments) arguments[arguments %in% names(call)]
+  given <- in_call(c("formula", "data", "na.action"))
   values <- lapply(stats::setNames(nm = given), get, envir = frame)
   if (is.character(values$formula)) {
     values$formula <- stats::as.formula(values$formula, caller)
@@ -18,10 +19,18 @@ model_frame <- function(call, frame, caller) {
       default_na_action(values$data)
     }
   ))
-  by_expression <- intersect(c("subset", "weights", "etastart", "mustart", "offset"), names(call))
+  by_expression <- in_call(c("subset", "weights", "etastart", "mustart", "offset"))
   arguments <- c(lapply(stats::setNames(nm = names(values)), as.name), as.list(call)[by_expression])
   request <- as.call(c(quote(stats::model.frame), arguments, drop.unused.levels = TRUE))
   as_input_error(eval(request, values, caller))
+}
+
+# The levels of the categorical predictors. Looking for them takes longer than a small fit.
+frame_levels <- function(terms, frame) {
+  if (length(attr(terms, "term.labels")) && all(attr(terms, "dataClasses") == "numeric")) {
+    return(`names<-`(list(), character()))
+  }
+  stats::.getXlevels(terms, frame)
 }
 
 # The frame of a fit's predictors in new data, with a row for each of its rows.
@@ -60,7 +69,8 @@ unless_complete <- function(action) {
   }
   # Subsetting also strips a time series of its times, which fits rely on.
   is_complete <- function(column) {
-    !stats::is.ts(column) && ((is.double(column) && is_finite_throughout(column)) || !anyNA(column))
+    is_long <- is.double(column) && length(column) > 1e4
+    !inherits(column, "ts") && ((is_long && is_finite_throughout(column)) || !anyNA(column))
   }
   function(object) if (all(vapply(object, is_complete, NA))) object else resolved(object)
 }

@@ -99,7 +99,7 @@ gpuGlm <- function(
         control = control,
         method = if (ours) "glm.fit" else method,
         contrasts = attr(design, "contrasts"),
-        xlevels = stats::.getXlevels(terms, frame)
+        xlevels = frame_levels(terms, frame)
       )
     ),
     class = c(fit$class, "glm", "lm")

@@ -82,7 +82,7 @@ gpuLm <- function(
     na.action = attr(frame, "na.action"),
     offset = offset,
     contrasts = attr(design, "contrasts"),
-    xlevels = stats::.getXlevels(terms, frame),
+    xlevels = frame_levels(terms, frame),
     call = call,
     terms = terms,
     model = if (model) frame,
@@ -218,7 +218,10 @@ effect_names <- function(pivoted_names, rank, n) {
 
 new_lm_fit <- function(fit, x, y, w, rows, offset, tol) {
   n <- nrow(fit$qr)
-  names <- colnames(x, do.NULL = FALSE, prefix = "x")
+  names <- dimnames(x)[[2]]
+  if (is.null(names)) {
+    names <- sprintf("x%d", seq_along(fit$pivot))
+  }
   coefficients <- fit$coefficients
   effects <- fit$effects
   residuals <- if (is.null(w)) fit$residuals else unweighted_residuals(fit, x, y, w, rows)
@@ -231,7 +234,7 @@ new_lm_fit <- function(fit, x, y, w, rows, offset, tol) {
     dimnames(coefficients) <- list(names, colnames(y))
     dimnames(effects) <- list(effect_names(names[fit$pivot], fit$rank, n), colnames(y))
   } else {
-    coefficients <- stats::setNames(coefficients[, 1], names)
+    attributes(coefficients) <- list(names = names)
     names(effects) <- effect_names(names[fit$pivot], fit$rank, n)
   }
   fitted <- y - residuals
@@ -245,6 +248,7 @@ new_lm_fit <- function(fit, x, y, w, rows, offset, tol) {
     tol = tol,
     rank = fit$rank
   )
+  class(decomposition) <- "qr"
   c(
     list(coefficients = coefficients, residuals = residuals),
     if (is.null(w)) {
@@ -254,7 +258,7 @@ new_lm_fit <- function(fit, x, y, w, rows, offset, tol) {
     },
     list(
       assign = attr(x, "assign"),
-      qr = structure(decomposition, class = "qr"),
+      qr = decomposition,
       df.residual = n - fit$rank
     )
   )

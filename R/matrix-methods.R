@@ -121,6 +121,7 @@ t.gpuMatrix <- function(x) {
   new_gpu_matrix(if (is.null(values)) t(x@values) else values, rev(x@labels), x@single)
 }
 
+#' @method solve gpuMatrix
 #' @export
 solve.gpuMatrix <- function(a, b = NULL, tol = NULL, ...) {
   if (is_sparse(a)) {

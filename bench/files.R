@@ -64,24 +64,35 @@ tidy <- function(trips) {
 fare <- fare ~ distance + passengers + surcharge + tolls + vendor + payment
 tipped <- update(fare, tip > 0 ~ .)
 
-timed <- function(job, work, files, expected = NULL) {
+# Memory is the sum of the peaks of the process and its workers, which are started beforehand.
+timed <- function(job, work, files, expected = NULL, workers = 0) {
   found <- callr::r(
-    function(work, files, shared) {
+    function(work, files, shared, workers) {
       library(gpurs)
       list2env(shared, globalenv())
+      processes <- Sys.getpid()
+      if (workers > 0) {
+        cluster <- parallelly::makeClusterPSOCK(workers)
+        future::plan(future::cluster, workers = cluster)
+        options(gpurs.threads = ceiling(parallel::detectCores() / workers))
+        processes <- c(processes, unlist(parallel::clusterCall(cluster, Sys.getpid)))
+      }
       seconds <- system.time(value <- work(files))[["elapsed"]]
-      peak <- grep("^VmHWM", readLines("/proc/self/status"), value = TRUE)
+      peaks <- grep(
+        "^VmHWM",
+        unlist(lapply(sprintf("/proc/%d/status", processes), readLines)),
+        value = TRUE
+      )
       list(
         value = value,
         seconds = seconds,
-        gb = as.double(gsub("\\D", "", peak)) * 1024 / 1e9,
-        device = gpuLastRun()$device
+        gb = sum(as.double(gsub("\\D", "", peaks))) * 1024 / 1e9
       )
     },
-    list(work, files, mget(c("tidy", "fare", "tipped"), globalenv()))
+    list(work, files, mget(c("tidy", "fare", "tipped"), globalenv()), workers)
   )
   stopifnot(all.equal(found$value, expected, tolerance = 1e-6))
-  cat(sprintf("%-28s %7.2f s %6.2f GB  %s\n", job, found$seconds, found$gb, toString(found$device)))
+  cat(sprintf("%-28s %7.2f s %6.2f GB\n", job, found$seconds, found$gb))
 }
 cat(sprintf("%.0f rows, %.1f GB\n", 900 * n, sum(file.size(all)) / 1e9))
 read <- function(files) {
@@ -90,13 +101,12 @@ read <- function(files) {
   }
 }
 linear <- function(files) coef(gpuLm(fare, gpuCsv(files, tidy)))
+logistic <- function(files) coef(gpuGlm(tipped, binomial, gpuCsv(files, tidy)))
+expected <- list(coef(lm(fare, tidy(block))), coef(glm(tipped, binomial, tidy(block))))
 timed("fread alone", read, all)
-timed("gpuLm", linear, all, coef(lm(fare, tidy(block))))
-timed("gpuLm, a tenth of the rows", linear, tenth, coef(lm(fare, tidy(block))))
-timed(
-  "gpuGlm, logistic",
-  function(files) coef(gpuGlm(tipped, binomial, gpuCsv(files, tidy))),
-  all,
-  coef(glm(tipped, binomial, tidy(block)))
-)
+timed("gpuLm", linear, all, expected[[1]])
+timed("gpuLm, a tenth of the rows", linear, tenth, expected[[1]])
+timed("gpuGlm, logistic", logistic, all, expected[[2]])
+timed("gpuLm, three workers", linear, all, expected[[1]], 3)
+timed("gpuGlm, three workers", logistic, all, expected[[2]], 3)
 unlink(folder, recursive = TRUE)

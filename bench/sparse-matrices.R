@@ -38,7 +38,7 @@ between <- function(low, high) exp(runif(1, log(low), log(high)))
 
 # Each makes a matrix of about so many entries.
 sparse_kinds <- list(
-  mesh = function(entries) mesh(min(entries, 5e6), sample(2:3, 1), runif(1) < 0.5),
+  mesh = function(entries) mesh(min(entries, 3e6), sample(2:3, 1), runif(1) < 0.5),
   band = function(entries) {
     width <- round(between(2, min(300, sqrt(entries))))
     spread_evenly(rep(width, entries / width), width)

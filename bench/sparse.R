@@ -12,11 +12,11 @@ kernels <- c(choice = 0L, Thread = 1L, Warp = 2L, Balanced = 3L, Library = 4L)
 
 plan <- expand.grid(
   kind = names(sparse_kinds),
-  size = seq(0, 1, length.out = if (length(file)) 50 else 13)
+  size = seq(0, 1, length.out = if (length(file)) 36 else 13)
 )
 make <- function(k) {
   set.seed(k + if (length(file)) 0 else 1e4)
-  sparse_kinds[[plan$kind[k]]](1e3 * 2e4^plan$size[k] * runif(1, 0.8, 1.2))
+  sparse_kinds[[plan$kind[k]]](1e3 * 1e4^plan$size[k] * runif(1, 0.8, 1.2))
 }
 matrices <- parallel::mclapply(seq_len(nrow(plan)), make, mc.cores = parallel::detectCores())
 names(matrices) <- paste0(plan$kind, seq_along(matrices))
@@ -40,7 +40,7 @@ time_matrix <- function(name) {
     stopifnot(all.equal(c(first$values), expected))
     once <- typical(if (first$seconds < 2e-3) 7 else 1, kernel, 1L)
     # A kernel that is hopeless on this matrix is timed for fewer products, and scaled.
-    products <- if (once < 1e-3) 100L else 4L
+    products <- if (once < 5e-4) 100L else 3L
     c(once, typical(if (once < 1e-4) 3 else 1, kernel, products) * 100 / products)
   })
   data.frame(

@@ -67,7 +67,10 @@ A factor's levels may appear in any chunk. Terms that depend on all the rows,
 such as \code{poly(x, 2)} or \code{scale(x)}, are refused unless their constants are given.
 
 Under a \code{\link[future:plan]{future::plan()}}, each worker reads its own share of the files, which
-must be visible to it, and takes its turn among the GPUs of its machine.
+must be visible to it, and takes its turn among the GPUs of its machine. It has
+the option \code{gpurs.threads}, or else the cores that the plan gives it. A plan that
+starts a new process for every step, as \code{multicore} and batch schedulers do,
+parses the files again in each iteration of \code{\link[=gpuGlm]{gpuGlm()}}.
 }
 \examples{
 chunks <- split(warpbreaks, rep(1:3, each = 18))

@@ -1,6 +1,6 @@
 # Launches every kernel on sizes that do not fill their tiles.
 #
-#   R -d compute-sanitizer --debugger-args='--tool memcheck' --no-echo -f tools/sanitize.R
+#   R -d compute-sanitizer --debugger-args='--tool memcheck' --vanilla -s -f tools/sanitize.R
 library(gpurs)
 options(gpurs.device = "gpu")
 for (helper in c("oracles", "chunks", "operations")) {

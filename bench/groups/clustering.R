@@ -68,6 +68,10 @@ x <- normal(5000, 5000)
 measure("dist 5000 x 5000", function() gpuDist(x), has_distances(x))
 cluster("5000 x 5000", x, "average")
 
-with_hard_shapes("1e5 x 32", normal(1e5, 32), "average", 3, repeats = 1)
-cluster("1e5 x 32", normal(1e5, 32), "complete", target = 3, repeats = 1)
-with_hard_shapes("1e6 x 32", normal(1e6, 32), c("single", "ward.D2"), 30, repeats = 0)
+x <- normal(1e5, 32)
+with_hard_shapes("1e5 x 32", x, "average", 3, repeats = 1)
+cluster("1e5 x 32", x, "complete", target = 3, repeats = 1)
+with_hard_shapes("1e5 x 32", x, c("single", "ward.D2"), NA, repeats = 1)
+for (method in c("single", "ward.D2")) {
+  cluster("1e6 x 32", normal(1e6, 32), method, target = 30, repeats = 0)
+}

@@ -66,8 +66,8 @@ test_devices("the data is read once, wherever it has to be kept", {
   data <- data.frame(gaussian_matrix(9000, 4), y = rpois(9000, 2))
   expected <- glm(y ~ ., poisson, data)
   withr::defer(store_limits$host <- NULL)
-  local_device_memory(1.2e6)
-  for (room in c(1e9, 3e5, 0)) {
+  for (room in c(1e9, 5e4, 0)) {
+    local_device_memory(6e5)
     store_limits$host <- room
     calls <- files <- 0
     source <- chunks_of(data, 1000)

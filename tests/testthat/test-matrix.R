@@ -47,6 +47,7 @@ test_devices("operations give what they give for matrices", {
       solve(crossprod(a), t(b)),
       solve(crossprod(a), 1:33),
       chol(crossprod(a)),
+      a[, 1, drop = FALSE] %*% crossprod(b[, 2, drop = FALSE])^-0.5,
       sum(a),
       sum(a, 1),
       mean(a),
@@ -149,6 +150,14 @@ test_devices("it is a value, and survives saving", {
   )
   expect_identical(restored, as.matrix(mtcars))
   expect_identical(as.matrix(readRDS(file) / 2), as.matrix(mtcars))
+})
+
+test_that("methods are found from outside the package", {
+  kept <- in_new_process(function() {
+    x <- gpuMatrix(diag(2))
+    vapply(list(solve(x), solve(x, x), chol(x), t(x), crossprod(x), x %*% x, exp(x)), isS4, NA)
+  })
+  expect_identical(kept, rep(TRUE, 7))
 })
 
 test_devices("a loop that drops its matrices never runs out of memory", devices = "gpu", {

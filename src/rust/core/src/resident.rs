@@ -147,16 +147,15 @@ pub fn arithmetic(
 ) -> Result<Option<Array>> {
     on_card(job, &[a, b], |gpu| {
         // A scalar travels with the launch, since an upload would wait for the card.
-        let prepare = |x: Source<'_>| -> Result<f64> {
+        let is_scalar = |x: Source| x.shape() == (1, 1) && !x.is_resident();
+        let [scalar_a, scalar_b] = [a, b].map(|x| {
             let mut scalar = [0.0];
-            if x.shape() == (1, 1) {
-                x.on_host(job)?.fill(0, 0, &mut scalar);
+            if is_scalar(x) {
+                x.fill(0, 0, &mut scalar);
             }
-            Ok(scalar[0])
-        };
-        let (scalar_a, scalar_b) = (prepare(a)?, prepare(b)?);
-        let [a, b] =
-            [a, b].map(|x| gpu.hold(if x.shape() == (1, 1) { x.row_range(0..0) } else { x }));
+            scalar[0]
+        });
+        let [a, b] = [a, b].map(|x| gpu.hold(if is_scalar(x) { x.row_range(0..0) } else { x }));
         let (a, b) = (a?, b?);
         make(gpu, shape, |out| {
             let (a, b, out) = (flat(a.view()), flat(b.view()), flat(out));

@@ -36,11 +36,18 @@ impl CpuRates {
         let ramp = |work: f64, rate: f64, least: f64| {
             (work / rate + (work / least).min(2e-4)).min(work / least.min(rate))
         };
+        // Factorisations gain less from more threads than products do.
+        let waiting = match cost.operation {
+            Operation::Solve | Operation::Qr | Operation::Glm | Operation::Multinom => {
+                (1.0 + self.threads / 6.0).min(3.5)
+            }
+            _ => 1.0,
+        };
         [
             2e-6,
-            ramp(cost.cpu.blas, self.blas, 20e9),
+            waiting * ramp(cost.cpu.blas, self.blas, 20e9),
             ramp(cost.cpu.loops, 15e9 * self.threads, 15e9),
-            cost.cpu.bytes / self.copying(),
+            waiting * cost.cpu.bytes / self.copying(),
             cost.cpu.steps * 1e-6,
             cost.written / self.filling(),
         ]
@@ -91,8 +98,9 @@ impl GpuRates {
     pub fn terms(self, host: CpuRates, cost: &Cost) -> Terms {
         let precision = usize::from(cost.single);
         let (call, step) = match cost.operation {
-            Operation::Solve | Operation::Qr => (8e-4, 6e-6),
-            Operation::Glm | Operation::Multinom | Operation::MatrixFree => (3e-3, 6e-6),
+            Operation::Solve | Operation::Qr => (6e-4, 6e-6),
+            Operation::Hclust | Operation::DistClust | Operation::Sparse => (4e-4, 5e-6),
+            Operation::Glm | Operation::Multinom | Operation::MatrixFree => (2e-3, 6e-6),
             _ => (1.5e-4, 6e-6),
         };
         [
