@@ -1,7 +1,7 @@
 # Who reads the chunks: this process, or the workers of the `future` plan.
 #
-# `team$ask(step, ...)` gives a list of `step(share, ...)` for each share. A step must work on a share
-# that is new, because no plan promises to send a share to the same process twice.
+# `team$ask(step, ...)` gives a list of `step(share, ...)` for each share. A step must work on a
+# share that is new, because no plan promises to send a share to the same process twice.
 
 new_team <- function(source, model) {
   parallel <- !is.function(source) &&

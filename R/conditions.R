@@ -59,7 +59,8 @@ checked <- function(result, labels = NULL) {
     if (!is.null(labels)) {
       names <- paste0(names, " (", dQuote(labels[names], FALSE), ")")
     }
-    regmatches(message, gregexpr("[{][0-9][}]", message)) <- list(names)
+    slots <- gregexpr("[{][0-9][}]", message)
+    regmatches(message, slots) <- list(names)
   }
   abort(result$kind, message, fields = list(places = result$places))
 }

@@ -78,8 +78,8 @@ print.gpuCsv <- function(x, ...) {
   invisible(x)
 }
 
-# Calls `visit(chunk, fraction)` on each chunk while that gives TRUE. `wanted` names the columns that
-# will be used, or is NULL for all.
+# Calls `visit(chunk, fraction)` on each chunk while that gives TRUE. `wanted` names the columns
+# that will be used, or is NULL for all.
 each_csv_chunk <- function(csv, wanted, visit) {
   folder <- tempfile("gpurs")
   dir.create(folder)

@@ -11,8 +11,9 @@
 #' The fit's `method` is `"glm.fit"`, so it needs nothing from this package once
 #' it is made. [update()] refits it with `gpuGlm()`.
 #'
-#' @param formula,family,weights,subset,na.action,start,etastart,mustart,offset,model,contrasts,singular.ok
+#' @param formula,family,weights,subset,na.action,offset,model,contrasts,singular.ok
 #'   As for [glm()].
+#' @param start,etastart,mustart Starting values, as for [glm()].
 #' @param control A list for [glm.control()]. With `useSingle`, `epsilon` is
 #'   `1e-5` by default.
 #' @param method `"gpuGlm.fit"`, `"model.frame"`, or another fitting function.
@@ -150,9 +151,11 @@ warn_of_null_fit <- function() {
   warn_as_stats("fitting to calculate the null deviance did not converge -- increase 'maxit'?")
 }
 
+# nolint start: object_name_linter. The name is gputools'.
 #' @rdname gpuGlm
 #' @export
 gpuGlm.fit <- function(
+  # nolint end
   x,
   y,
   weights = NULL,

@@ -119,13 +119,19 @@ empty_lm <- function(y, weights, offset) {
   )
 }
 
+# nolint start: object_name_linter. The name is gputools'.
 #' @rdname gpuLm
 #' @export
-gpuLm.defaultTol <- function(useSingle = FALSE) if (allows_single(useSingle)) 1e-4 else 1e-7
+gpuLm.defaultTol <- function(useSingle = FALSE) {
+  # nolint end
+  if (allows_single(useSingle)) 1e-4 else 1e-7
+}
 
+# nolint start: object_name_linter. The name is gputools'.
 #' @rdname gpuLm
 #' @export
 gpuLm.fit <- function(
+  # nolint end
   x,
   y,
   w = NULL,

@@ -87,7 +87,7 @@ product <- function(a, ta, b, tb, single) {
 }
 
 # The rows of the result, the inner dimension and the columns. A vector is taken along the inner
-# dimension if that fits and across it otherwise, except that `tcrossprod` prefers the outer product.
+# dimension if that fits and across it otherwise, but `tcrossprod` prefers the outer product.
 product_sizes <- function(a, ta, b, tb) {
   left <- dim(a)
   right <- dim(b)

@@ -34,7 +34,7 @@ least_squares <- function(x, y, tol, single, rows = NULL, scale = NULL, detailed
   )
 }
 
-# The attributes that a decomposition of `x` inherits. Picking rows drops all but the shape and names.
+# The attributes that a decomposition of `x` inherits. Picking rows keeps only shape and names.
 pivoted_attributes <- function(x, pivot, rows = NULL, bare = !is.null(rows)) {
   names <- dimnames(x)
   if (!is.null(names[[2]])) {

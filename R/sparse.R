@@ -76,6 +76,19 @@ sparse_product <- function(a, ta, b, tb) {
   result
 }
 
+# For tests and training: `crossprod(x, b)` from a fresh start, by kernel number `kernel` or, for 0,
+# by the chosen one. Gives the `values` and the `seconds`.
+sparse_trial <- function(x, b, kernel, products = 1L, measure = FALSE) {
+  checked(native_sparse_trial(
+    sparse_slots(x@values),
+    x@handle,
+    payload(b),
+    kernel,
+    products,
+    measure
+  ))
+}
+
 # The product of two sparse matrices is sparse, and is left to Matrix.
 product_in_matrix <- function(a, ta, b, tb) {
   product_sizes(a, ta, b, tb)

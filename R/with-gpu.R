@@ -102,6 +102,7 @@ cross_replacement <- function(ours) {
   }
 }
 
+# nolint start: cyclocomp_linter. It counts this table of functions as one.
 replacement_makers <- list(
   lm = model_replacement(quote(gpurs::gpuLm)),
   glm = model_replacement(quote(gpurs::gpuGlm)),
@@ -161,3 +162,4 @@ replacement_makers <- list(
     }
   }
 )
+# nolint end

@@ -31,9 +31,7 @@ time_matrix <- function(name) {
   a <- kept@values
   v <- gpuMatrix(rnorm(nrow(a)))
   expected <- as.vector(Matrix::crossprod(a, as.vector(v)))
-  trial <- function(kernel, products, measure = FALSE) {
-    gpurs:::checked(gpurs:::native_sparse_trial(kept@handle, v@values, kernel, products, measure))
-  }
+  trial <- function(...) gpurs:::sparse_trial(kept, v, ...)
   typical <- function(count, ...) median(vapply(seq_len(count), function(k) trial(...)$seconds, 1))
   times <- sapply(kernels, function(kernel) {
     first <- trial(kernel, 1L)

@@ -43,10 +43,12 @@ gpuGlm.fit(
 )
 }
 \arguments{
-\item{formula, family, weights, subset, na.action, start, etastart, mustart, offset, model, contrasts, singular.ok}{As for \code{\link[=glm]{glm()}}.}
+\item{formula, family, weights, subset, na.action, offset, model, contrasts, singular.ok}{As for \code{\link[=glm]{glm()}}.}
 
 \item{data}{As in base R. For data larger than memory, a \code{\link[=gpuCsv]{gpuCsv()}} or a
 function that returns chunks; the result is then a \link{gpuChunkedFit}.}
+
+\item{start, etastart, mustart}{Starting values, as for \code{\link[=glm]{glm()}}.}
 
 \item{useSingle}{Whether to factor in float32 and refine the coefficients and
 residuals in float64. A design that is too ill-conditioned for this is

@@ -1,6 +1,6 @@
 # Launches every kernel on sizes that do not fill their tiles.
 #
-#   R -d compute-sanitizer --debugger-args='--tool memcheck' --vanilla -s -f tools/sanitize.R
+#   compute-sanitizer --target-processes all Rscript tools/sanitize.R
 library(gpurs)
 options(gpurs.device = "gpu")
 for (helper in c("oracles", "chunks", "operations")) {
@@ -30,12 +30,6 @@ results <- list(
 )
 sparse <- gpuMatrix(Matrix::drop0(cbind(1, round(gaussian_matrix(2500, 3) / 3), 0)))
 for (kernel in 1:4) {
-  gpurs:::checked(gpurs:::native_sparse_trial(
-    sparse@handle,
-    gaussian_matrix(2500, 2),
-    kernel,
-    1L,
-    TRUE
-  ))
+  gpurs:::sparse_trial(sparse, gaussian_matrix(2500, 2), kernel, measure = TRUE)
 }
 cat("All kernels ran.\n")

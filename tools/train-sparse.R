@@ -6,6 +6,8 @@
 # A choice costs the logarithm of its time. One tree knows the longest row. The other does not, but
 # may hand over to the first at the price of measuring it.
 timings <- read.csv("tools/sparse-timings.csv")
+# The times of measuring are the card's. Few rows are scanned on the host, at about 25 GB/s.
+timings$measuring <- with(timings, ifelse(rows <= 2^17, 4 * rows / 25e9, measuring))
 times <- as.matrix(timings[c("Thread", "Warp", "Balanced", "Library")])
 
 # Each feature is named by its expression in Rust.
@@ -18,7 +20,7 @@ free <- with(
     known.reused = products > 1
   )
 )
-informed <- with(timings, cbind(free, longest, `longest / known.mean` = longest * rows / entries))
+informed <- with(timings, cbind(free, longest, `longest / known.mean` = longest / (entries / rows)))
 
 leaf <- function(costs) list(choice = names(which.min(colSums(costs))), cost = min(colSums(costs)))
 

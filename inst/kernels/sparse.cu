@@ -79,9 +79,11 @@ KERNEL void balanced(MATRIX, Block<int> ended, Block<double> x, Block<double> ca
       if (at < count) products[at] = value[k] * __ldg(column + index[k]);
     }
     __syncthreads();
-    // A thread sums a short row alone. Rows are dealt round the warps, which share the long ones.
+    // A thread sums a short row alone, and its warp shares a long one. If there are few rows they
+    // are dealt round the warps.
+    int place = open_row - first_row < THREADS / 2 ? lane * (THREADS / 32) + warp : threadIdx.x;
     for (Index base = first_row; base <= open_row; base += THREADS) {
-      Index row = base + lane * (THREADS / 32) + warp;
+      Index row = base + place;
       int from = 0, to = 0;
       if (row <= open_row) {
         from = max(starts(row) - first, (Index)0);

@@ -111,7 +111,7 @@ test_devices(
       for (side in c(8192, 2048)) {
         block <- gpuMatrix(matrix(0, side, side))
         while (!is.null(more <- tryCatch(block + 1, gpurs_error_memory = function(error) NULL))) {
-          .GlobalEnv$held <- c(.GlobalEnv$held, more)
+          assign("held", c(get0("held", globalenv()), more), globalenv())
         }
       }
     })

@@ -96,12 +96,12 @@ test_devices("every kernel is right on every kind of row, and repeats its bits",
   for (lengths in kinds) {
     a <- with_lengths(lengths)
     b <- gaussian_matrix(nrow(a), 2)
-    handle <- gpuMatrix(a)@handle
+    kept <- gpuMatrix(a)
     for (kernel in 1:4) {
-      values <- checked(native_sparse_trial(handle, b, kernel, 1L, TRUE))$values
+      values <- sparse_trial(kept, b, kernel, measure = TRUE)$values
       expect_identical(gpuLastRun()$kernel, names[kernel])
       expect_as_in_matrix(values, Matrix::crossprod(a, b))
-      expect_identical(checked(native_sparse_trial(handle, b, kernel, 2L, FALSE))$values, values)
+      expect_identical(sparse_trial(kept, b, kernel, 2L)$values, values)
     }
   }
 })

@@ -68,6 +68,7 @@ fn native_sparse_product(
 /// For tests and training: see [`Trial`]. Kernel 0 is the dispatcher's choice.
 #[extendr]
 fn native_sparse_trial(
+    slots: List,
     handle: Robj,
     b: Robj,
     kernel: usize,
@@ -80,8 +81,9 @@ fn native_sparse_trial(
             products,
             measure,
         };
-        let a = on_card(&handle).expect("a matrix on the card");
-        let (values, seconds) = sparse::try_out(job, &a, Input::new(&b).source(), trial)?;
+        let kept = on_card(&handle).expect("a matrix on the card");
+        let (values, seconds) =
+            sparse::try_out(job, borrow(&parts(slots)), &kept, Input::new(&b).source(), trial)?;
         Ok(record([("values", matrix(values)), ("seconds", seconds.into())]))
     })
 }

@@ -55,12 +55,22 @@ impl Context<'_> {
     ) -> Result<()> {
         let (m, k) = a.shape(ta);
         assert!(c.rows() == m && b.shape(tb) == (k, c.cols()), "gemm: shapes differ");
+        let is_inner_product = c.len() == 1 && alpha == 1.0 && beta == 0.0;
         let (handle, alpha, beta) = (self.blas()?, T::of(alpha), T::of(beta));
         let (lda, ldb, ldc) = (int(a.stride()), int(b.stride()), int(c.stride()));
         let (x, y, z) = (a.start(), b.start(), c.start());
         // SAFETY: the shapes agree, and the scalars are read before the call returns.
         let status = unsafe {
-            if c.cols() == 1 {
+            if is_inner_product {
+                use sys::cublasPointerMode_t::{
+                    CUBLAS_POINTER_MODE_DEVICE, CUBLAS_POINTER_MODE_HOST,
+                };
+                let (step_a, step_b) = (if ta { 1 } else { lda }, if tb { ldb } else { 1 });
+                sys::cublasSetPointerMode_v2(handle, CUBLAS_POINTER_MODE_DEVICE);
+                let status = (T::ROUTINES.dot)(handle, int(k), x, step_a, y, step_b, z);
+                sys::cublasSetPointerMode_v2(handle, CUBLAS_POINTER_MODE_HOST);
+                status
+            } else if c.cols() == 1 {
                 let (rows, cols, step) = (int(a.rows()), int(a.cols()), if tb { ldb } else { 1 });
                 (T::ROUTINES.gemv)(handle, op(ta), rows, cols, &alpha, x, lda, y, step, &beta, z, 1)
             } else {

@@ -20,6 +20,7 @@ type Solved = cusolverStatus_t;
 pub struct Routines<T> {
     pub(crate) gemm: unsafe fn(Blas, Op, Op, i32, i32, i32, *const T, *const T, i32, *const T, i32, *const T, *mut T, i32) -> Done,
     pub(crate) gemv: unsafe fn(Blas, Op, i32, i32, *const T, *const T, i32, *const T, i32, *const T, *mut T, i32) -> Done,
+    pub(crate) dot: unsafe fn(Blas, i32, *const T, i32, *const T, i32, *mut T) -> Done,
     pub(crate) syrk: unsafe fn(Blas, Fill, Op, i32, i32, *const T, *const T, i32, *const T, *mut T, i32) -> Done,
     pub(crate) trsm: unsafe fn(Blas, Side, Fill, Op, Diag, i32, i32, *const T, *const T, i32, *mut T, i32) -> Done,
     pub(crate) trsv: unsafe fn(Blas, Fill, Op, Diag, i32, *const T, i32, *mut T, i32) -> Done,
@@ -99,6 +100,7 @@ real!(
     Routines {
         gemm: blas::cublasDgemm_v2,
         gemv: blas::cublasDgemv_v2,
+        dot: blas::cublasDdot_v2,
         syrk: blas::cublasDsyrk_v2,
         trsm: blas::cublasDtrsm_v2,
         trsv: blas::cublasDtrsv_v2,
@@ -117,6 +119,7 @@ real!(
     Routines {
         gemm: blas::cublasSgemm_v2,
         gemv: blas::cublasSgemv_v2,
+        dot: blas::cublasSdot_v2,
         syrk: blas::cublasSsyrk_v2,
         trsm: blas::cublasStrsm_v2,
         trsv: blas::cublasStrsv_v2,

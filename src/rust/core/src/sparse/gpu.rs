@@ -3,13 +3,16 @@
 use super::Sparse;
 use super::choice::{Kernel, REUSE, choose};
 use crate::dense::{Backend, Gpu};
-use crate::{Matrix, Result, Source};
+use crate::{Matrix, Result, Source, simd};
 use gpurs_cuda::{Argument, CompressedRows, DeviceBlock, DeviceMatrix, Grid, Kernels};
 use std::cell::{OnceCell, RefCell};
 use std::ffi::CStr;
 use std::time::Instant;
 
 const TILE: usize = 2048;
+/// Up to this many rows are measured sooner on the host than by a round trip to the card.
+/// `tools/train-sparse.R` has the same.
+const MOST_HOST_ROWS: usize = 1 << 17;
 
 /// What has been learnt and prepared for one matrix so far.
 #[derive(Default)]
@@ -35,7 +38,7 @@ pub struct OnCard {
 pub struct Trial {
     pub kernel: Option<Kernel>,
     pub products: usize,
-    /// Whether to measure the rows first.
+    /// Whether to measure the rows on the card first.
     pub measure: bool,
 }
 
@@ -61,7 +64,7 @@ impl OnCard {
     pub(super) fn multiply(
         &self,
         gpu: &Gpu,
-        transposed: bool,
+        (original, transposed): (Sparse, bool),
         x: DeviceBlock,
         y: DeviceBlock,
     ) -> Result<()> {
@@ -77,11 +80,17 @@ impl OnCard {
             }
         };
         let mut plan = self.plans[usize::from(transposed)].borrow_mut();
-        let kernel = plan.next_kernel(gpu, a)?;
+        let kernel = plan.next_kernel(gpu, a, transposed.then_some(original.starts))?;
         plan.run(gpu, kernel, a, x, y)
     }
 
-    pub(super) fn try_out(&self, gpu: &Gpu, x: Source, trial: Trial) -> Result<(Matrix, f64)> {
+    pub(super) fn try_out(
+        &self,
+        gpu: &Gpu,
+        original: Sparse,
+        x: Source,
+        trial: Trial,
+    ) -> Result<(Matrix, f64)> {
         let (a, mut plan) = (&self.transpose, Plan::default());
         assert!(
             x.rows() == a.cols && a.entries() > 0,
@@ -91,10 +100,11 @@ impl OnCard {
         gpu.pause()?;
         let began = Instant::now();
         if trial.measure {
-            plan.longest(gpu, a)?;
+            plan.longest(gpu, a, None)?;
         }
         for _ in 0..trial.products {
-            let kernel = trial.kernel.map_or_else(|| plan.next_kernel(gpu, a), Ok)?;
+            let kernel =
+                trial.kernel.map_or_else(|| plan.next_kernel(gpu, a, Some(original.starts)), Ok)?;
             plan.run(gpu, kernel, a, x.view(), y.block())?;
         }
         gpu.pause()?;
@@ -106,18 +116,32 @@ impl OnCard {
 
 impl Plan {
     /// The choice is made for the first product, and once more when the matrix is seen to be reused.
-    fn next_kernel(&mut self, gpu: &Gpu, a: &CompressedRows) -> Result<Kernel> {
+    fn next_kernel(
+        &mut self,
+        gpu: &Gpu,
+        a: &CompressedRows,
+        starts: Option<&[i32]>,
+    ) -> Result<Kernel> {
         self.uses += 1;
         let kernel = match self.kernel {
             Some(kernel) if self.uses != REUSE => kernel,
-            _ => choose(a.rows(), a.entries(), self.uses, || self.longest(gpu, a))?,
+            _ => choose(a.rows(), a.entries(), self.uses, || self.longest(gpu, a, starts))?,
         };
         Ok(*self.kernel.insert(kernel))
     }
 
-    fn longest(&mut self, gpu: &Gpu, a: &CompressedRows) -> Result<usize> {
+    /// `starts` are the matrix's own, if the host has them.
+    fn longest(&mut self, gpu: &Gpu, a: &CompressedRows, starts: Option<&[i32]>) -> Result<usize> {
         if let Some(longest) = self.longest {
             return Ok(longest);
+        }
+        if let Some(starts) = starts.filter(|_| a.rows() <= MOST_HOST_ROWS) {
+            let lengths = starts[1..].iter().zip(starts).map(|(end, start)| end - start);
+            let longest = simd::vectorised(
+                #[inline(always)]
+                || lengths.fold(0, i32::max),
+            );
+            return Ok(*self.longest.insert(longest as usize));
         }
         let blocks = a.rows().div_ceil(4 * Grid::THREADS).min(256);
         let parts = gpu.context.matrix::<i32>(blocks * Grid::THREADS / 32, 1)?;

@@ -99,7 +99,7 @@ pub fn product(
         };
         let result = gpu.output(rows, b.cols(), resident)?;
         let staged = gpu.stage(result.target())?;
-        copy.multiply(gpu, transposed, gpu.hold(b)?.view(), staged.view())?;
+        copy.multiply(gpu, (a, transposed), gpu.hold(b)?.view(), staged.view())?;
         gpu.store(staged.view(), result.target())?;
         drop(staged);
         Ok(result)
@@ -114,13 +114,16 @@ pub fn product(
 }
 
 /// For tests and training: `a' * b` as `trial` says, and the seconds that its products took.
-pub fn try_out(job: &Job, a: &OnCard, b: Source, trial: Trial) -> Result<(crate::Matrix, f64)> {
+pub fn try_out(
+    job: &Job,
+    a: Sparse,
+    kept: &OnCard,
+    b: Source,
+    trial: Trial,
+) -> Result<(crate::Matrix, f64)> {
     dispatch::run(job, Cost::new(Operation::Sparse, Work::default()).resident(true), |place| {
-        let gpu = place.gpu().filter(|gpu| a.is_on(gpu));
-        a.try_out(
-            &gpu.ok_or_else(|| Error::Unavailable("a trial needs the matrix's GPU".into()))?,
-            b,
-            trial,
-        )
+        let gpu = place.gpu().filter(|gpu| kept.is_on(gpu));
+        let gpu = gpu.ok_or_else(|| Error::Unavailable("a trial needs the matrix's GPU".into()))?;
+        kept.try_out(&gpu, a, b, trial)
     })
 }

@@ -2,10 +2,29 @@
 
 use super::{Features, Kernel};
 
+/// `None` asks for the longest row.
 pub fn without_lengths(known: &Features) -> Option<Kernel> {
-    (known.entries > 1e5).then_some(Kernel::Balanced)
+    if known.reused < 0.5 {
+        if known.mean < 2.5 {
+            Some(Kernel::Thread)
+        } else if known.entries < 520000.0 {
+            if known.rows < 23000.0 { None } else { Some(Kernel::Balanced) }
+        } else if known.mean < 23.0 {
+            Some(Kernel::Balanced)
+        } else {
+            Some(Kernel::Warp)
+        }
+    } else {
+        None
+    }
 }
 
 pub fn with_lengths(known: &Features, longest: f64) -> Kernel {
-    if longest > 10.0 * known.mean { Kernel::Balanced } else { Kernel::Warp }
+    if longest / known.mean < 33.0 {
+        if longest < 8.0 { Kernel::Thread } else { Kernel::Warp }
+    } else if longest / known.mean < 40.0 {
+        Kernel::Warp
+    } else {
+        Kernel::Balanced
+    }
 }
