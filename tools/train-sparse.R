@@ -76,7 +76,8 @@ as_rust <- function(tree, spell) {
 
 with_lengths <- grow(informed, log(times), 4)
 times <- cbind(times, measure = time_of(with_lengths, informed, times) + timings$measuring)
-without_lengths <- grow(free, log(times), 4)
+# One long row makes the first two kernels a hundred times slower, so they are never chosen blind.
+without_lengths <- grow(free, log(times[, -(1:2)]), 4)
 ratios <- cbind(choice = time_of(without_lengths, free, times), times) / apply(times, 1, min)
 print(aggregate(ratios, timings["products"], function(x) round(exp(mean(log(x))), 3)))
 

@@ -5,15 +5,7 @@ use super::{Features, Kernel};
 /// `None` asks for the longest row.
 pub fn without_lengths(known: &Features) -> Option<Kernel> {
     if known.reused < 0.5 {
-        if known.mean < 2.5 {
-            Some(Kernel::Thread)
-        } else if known.entries < 520000.0 {
-            if known.rows < 23000.0 { None } else { Some(Kernel::Balanced) }
-        } else if known.mean < 23.0 {
-            Some(Kernel::Balanced)
-        } else {
-            Some(Kernel::Warp)
-        }
+        if known.rows < 30000.0 { None } else { Some(Kernel::Balanced) }
     } else {
         None
     }
