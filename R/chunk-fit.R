@@ -107,6 +107,14 @@ vcov.gpuChunkedFit <- function(object, complete = TRUE, ...) {
 #' @export
 nobs.gpuChunkedFit <- function(object, ...) object$nobs
 
+#' @export
+residuals.gpuChunkedFit <- function(object, ...) {
+  abort_input("a fit in chunks keeps no rows. predict() gives fitted values for any data")
+}
+
+#' @export
+fitted.gpuChunkedFit <- residuals.gpuChunkedFit
+
 #' @rdname gpuChunkedFit
 #' @export
 logLik.gpuChunkedFit <- function(object, ...) {

@@ -93,7 +93,12 @@ bind_model <- function(model, chunk) {
 check_columns <- function(columns, chunk) {
   absent <- setdiff(columns, names(chunk))
   if (length(absent)) {
-    abort_input("there is no column ", toString(paste0("`", absent, "`"), 200))
+    abort_input(
+      "there is no column ",
+      toString(paste0("`", absent, "`"), 200),
+      " among ",
+      toString(encodeString(names(chunk)), 200)
+    )
   }
 }
 

@@ -78,7 +78,11 @@ parse_piece <- function(reader, records) {
   piece <- reader$buffers[1]
   is_first <- is.null(reader$header)
   if (is_first) {
-    reader$settings$dec <- c(reader$settings$dec, decimal_mark(piece))[1]
+    lines <- first_lines(piece, records)
+    reader$settings$dec <- c(reader$settings$dec, decimal_mark(lines))[1]
+    if (is.null(reader$settings$skip) && !isFALSE(reader$settings$header)) {
+      reader$settings$skip <- padded_title_lines(lines)
+    }
     reader$names <- names(
       run_fread(piece, utils::modifyList(reader$settings, list(nrows = layout_records)))$chunk
     )
@@ -126,8 +130,25 @@ repeat_records <- function(piece, header_bytes, copies) {
   writeBin(c(bytes[in_header], rep(c(bytes[!in_header], ending), copies)), piece)
 }
 
-decimal_mark <- function(piece) {
+first_lines <- function(piece, records) {
+  if (any(readBin(piece, "raw", 1000L) == 0L)) {
+    abort_input("it is not plain text. Save it as UTF-8, and compress it only with gzip")
+  }
   lines <- suppressWarnings(readLines(piece, 1000L))
+  if (records == 1 && sum(nzchar(lines)) > 1L) {
+    abort_input("its lines must end in LF or CRLF")
+  }
+  lines
+}
+
+# A spreadsheet pads a title with separators, so that fread takes it for the header.
+padded_title_lines <- function(lines) {
+  is_title <- grepl("^(\"[^\"]*\"|[^,;\t]*)[,;\t]+$", lines, useBytes = TRUE)
+  count <- match(FALSE, is_title | !nzchar(lines), 1L) - 1L
+  if (any(is_title[seq_len(count)])) count
+}
+
+decimal_mark <- function(lines) {
   has <- function(pattern) grepl(pattern, lines, useBytes = TRUE)
   has_field <- function(mark) {
     any(has(";") & has(paste0("(^|;)[\" -]*[0-9]+", mark, "[0-9]+[\" ]*(;|$)")))
@@ -141,13 +162,13 @@ decimal_mark <- function(piece) {
   }
 }
 
-# Unused columns are not parsed, and a column that has held text stays text.
+# Past the first piece unused columns are not parsed, and a column that has held text stays text.
 piece_settings <- function(reader) {
   settings <- reader$settings
   if (!is.null(settings$col.names)) {
     return(settings)
   }
-  used <- intersect(reader$names, reader$wanted)
+  used <- if (!is.null(reader$header)) intersect(reader$names, reader$wanted)
   if (
     length(used) &&
       is.null(settings$select) &&
@@ -210,7 +231,8 @@ check_kinds <- function(reader, chunk, before) {
   } else {
     c(names(classes), unlist(classes))
   }
-  for (name in setdiff(names(chunk), c(declared, names(which(reader$kinds == "text"))))) {
+  used <- if (is.null(reader$wanted)) names(chunk) else intersect(names(chunk), reader$wanted)
+  for (name in setdiff(used, c(declared, names(which(reader$kinds == "text"))))) {
     values <- chunk[[name]]
     if (is.numeric(values)) {
       reader$kinds[name] <- "number"

@@ -23,6 +23,6 @@
 #'
 #' @useDynLib gpurs, .registration = TRUE
 #' @importFrom methods new setClass setMethod show
-#' @importFrom stats coef confint logLik nobs predict vcov
+#' @importFrom stats coef confint fitted logLik nobs predict residuals vcov
 #' @keywords internal
 "_PACKAGE"

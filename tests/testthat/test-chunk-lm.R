@@ -124,6 +124,7 @@ test_that("what cannot be computed in chunks is refused by name", {
   expect_input_error(gpuLm(y ~ factor(x %% 3, unique(x %% 3)), source), "order of the levels")
   expect_input_error(gpuLm(y ~ x, source, subset = x < 0), "no complete rows")
   expect_input_error(gpuLm(y ~ log(year - 1), source), "chunk 1.*log\\(year - 1\\).*infinite")
+  expect_input_error(residuals(gpuLm(y ~ x, source)), "keeps no rows")
   expect_input_error(gpuLm(y ~ time, source), "no column `time`")
   expect_input_error(gpuLm(y ~ x, source, na.action = na.pass), "na.action")
   expect_input_error(gpuLm(cbind(y, x) ~ year, source), "one numeric column")

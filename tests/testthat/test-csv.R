@@ -40,6 +40,8 @@ test_that("files as people save them give the clean file's fit", {
       ),
       fit_lines(as_lines(clean[4:1]), bytes = bytes),
       fit_lines(c("Trips, by month", "", lines), bytes = bytes),
+      fit_lines(c("\"Trips, by month\",,,", ",,,", lines), bytes = bytes),
+      fit_lines(c("sep=;", as_lines(write = utils::write.csv2)), bytes = bytes),
       fit_lines(c("Trips", as_lines(write = utils::write.csv2)), bytes = bytes),
       fit_lines(replace(lines, 1, paste0("\ufeff", lines[1])), bytes = bytes),
       fit_lines(
@@ -80,7 +82,10 @@ test_that("a transform joins files whose names differ, and drops outliers", {
     gpuLm(y ~ x * n, gpuCsv(files, tidy, chunkBytes = 300)),
     lm(y ~ x * n, tidy(clean))
   )
-  expect_input_error(gpuLm(y ~ x, gpuCsv(files)), "part1.csv\", lines 1 to .*no column `y`, `x`")
+  expect_input_error(
+    gpuLm(y ~ x, gpuCsv(files)),
+    "part1.csv\", lines 1 to .*no column `y`, `x` among N, G"
+  )
   expect_input_error(
     gpuLm(y ~ x, gpuCsv(files, function(chunk) stop("no luck"))),
     "part1.csv.*no luck"
@@ -112,6 +117,8 @@ test_that("damage anywhere is an error that names the file and the place", {
     119
   )
   expect_input_error(fit_lines(character()), "is empty")
+  expect_input_error(fit_lines(lines, ending = "\r"), "LF or CRLF")
+  expect_input_error(fit_lines(lines, open = xzfile), "not plain text")
   expect_input_error(fit_lines(lines[1], formula = y ~ x), "no complete rows")
 
   file <- withr::local_tempfile()
