@@ -9,7 +9,7 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
 mkdir "$scratch/gpurs"
-git ls-files -z --cached --others --exclude-standard | tar --null -T - -c | tar -x -C "$scratch/gpurs"
+tar -c --exclude=./build --exclude='./.?*' --exclude=./src/rust/target . | tar -x -C "$scratch/gpurs"
 cd "$scratch"
 cargo vendor --quiet --locked --manifest-path gpurs/src/rust/Cargo.toml vendor >/dev/null
 tar --owner=0 --group=0 --sort=name -cJf gpurs/src/rust/vendor.tar.xz vendor

@@ -15,7 +15,6 @@ jobs:
     container: rust:1-bookworm
     steps:
       - uses: actions/checkout@v4
-      - run: git config --global --add safe.directory "$PWD"
       - run: rustup component add clippy rustfmt
       - run: .ci/run
 
