@@ -10,6 +10,7 @@ trap 'rm -rf "$scratch"' EXIT
 
 mkdir "$scratch/gpurs"
 tar -c --exclude=./build --exclude='./.?*' --exclude=./src/rust/target . | tar -x -C "$scratch/gpurs"
+cp .Rbuildignore "$scratch/gpurs"
 cd "$scratch"
 cargo vendor --quiet --locked --manifest-path gpurs/src/rust/Cargo.toml vendor >/dev/null
 tar --owner=0 --group=0 --sort=name -cJf gpurs/src/rust/vendor.tar.xz vendor
