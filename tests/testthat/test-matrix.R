@@ -97,6 +97,13 @@ test_devices("mathematical functions and missing values follow R", {
   expect_true(identical(c(as.matrix(exp(gpuMatrix(NA_integer_) + 1))), NA_real_))
 })
 
+test_devices("sum adds every argument that follows a gpuMatrix", devices = "cpu", {
+  a <- gaussian_matrix(7, 3)
+  b <- gaussian_matrix(7, 3)
+  expect_equal(sum(gpuMatrix(a), gpuMatrix(b), 1), sum(a, b, 1))
+  expect_equal(sum(gpuMatrix(a), b, 1), sum(a, b, 1))
+})
+
 test_devices("long margins are summed in parts", {
   expect_as_for_matrices(
     expression(colSums(a), rowSums(t(a)), rowMeans(a)),
