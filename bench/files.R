@@ -108,5 +108,5 @@ timed("gpuLm", linear, all, expected[[1]])
 timed("gpuLm, a tenth of the rows", linear, tenth, expected[[1]])
 timed("gpuGlm, logistic", logistic, all, expected[[2]])
 timed("gpuLm, three workers", linear, all, expected[[1]], 3)
-
+timed("gpuGlm, three workers", logistic, all, expected[[2]], 3)
 unlink(folder, recursive = TRUE)
