@@ -1,5 +1,5 @@
 # Everything is built under build/, and the package is installed in build/library.
-export PATH := $(PATH):$(HOME)/.cargo/bin
+export PATH := $(HOME)/.cargo/bin:$(PATH)
 export CARGO_TARGET_DIR ?= $(CURDIR)/build/target
 export R_LIBS := $(CURDIR)/build/library$(if $(R_LIBS),:$(R_LIBS))
 CARGO_FLAGS = --manifest-path src/rust/Cargo.toml --workspace --locked

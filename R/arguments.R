@@ -4,6 +4,37 @@ is_gpu_matrix <- function(x) isS4(x) && inherits(x, "gpuMatrix")
 
 is_number_storage <- function(x) is.double(x) || is.integer(x) || is.logical(x)
 
+# Whether a vector's storage is not its values: bit64's integers lie in doubles, and the bit
+# package's logicals are packed into integers.
+is_encoded <- function(x) is.object(x) && inherits(x, c("integer64", "booltype"))
+
+# The same values as R's own kind of vector, if they are encoded or of an S4 class.
+decoded <- function(x) {
+  if (!is.object(x) || !is.atomic(x) || (!isS4(x) && !is_encoded(x)) || is.factor(x)) {
+    return(x)
+  }
+  if (inherits(x, "booltype")) {
+    requireNamespace("bit")
+    return(as.logical(x))
+  }
+  shape <- attributes(x)[intersect(c("dim", "dimnames", "names"), names(attributes(x)))]
+  x <- if (inherits(x, "integer64")) checked(native_from_integer64(x)) else asS4(x, FALSE, FALSE)
+  attributes(x) <- shape
+  x
+}
+
+# A data frame or list with those of the columns named that are encoded made plain.
+decoded_columns <- function(data, names = TRUE) {
+  encoded <- vapply(data, is_encoded, NA)
+  encoded <- which(
+    if (any(encoded) && !isTRUE(names)) encoded & names(data) %in% names else encoded
+  )
+  for (column in encoded) {
+    data <- `class<-`(`[[<-`(unclass(data), column, decoded(data[[column]])), oldClass(data))
+  }
+  data
+}
+
 # A vector, matrix or gpuMatrix of real numbers, or of complex ones if those are allowed.
 as_numbers <- function(x, name, complex = FALSE) {
   if (is.object(x)) {
@@ -11,6 +42,7 @@ as_numbers <- function(x, name, complex = FALSE) {
       return(x)
     }
     if (is.data.frame(x)) {
+      x <- decoded_columns(x)
       usable <- vapply(
         x,
         function(column) is.numeric(column) || is.logical(column) || is.complex(column),
@@ -26,10 +58,10 @@ as_numbers <- function(x, name, complex = FALSE) {
         )
       }
     }
-    if (inherits(x, c("factor", "integer64", "Date", "POSIXt"))) {
+    if (inherits(x, c("factor", "Date", "POSIXt"))) {
       abort_input("`", name, "` must be numeric, not of class ", class(x)[1])
     }
-    if (!is.atomic(x)) x <- as.matrix(x)
+    x <- decoded(if (is.atomic(x)) x else as_input_error(as.matrix(x)))
   }
   if (!is_number_storage(x) && !(complex && is.complex(x))) {
     abort_input("`", name, "` must be numeric, not ", typeof(x))
@@ -53,12 +85,12 @@ as_number_matrix <- function(x, name, complex = FALSE) {
 }
 
 # What the native code takes for such an argument.
-payload <- function(x) if (isS4(x)) x@values else x
+payload <- function(x) if (isS4(x) && !is.atomic(x)) x@values else x
 
 # The same argument as an ordinary R object.
 on_host <- function(x) {
   if (!is_gpu_matrix(x)) {
-    x
+    decoded(x)
   } else if (isS4(x@values)) {
     x@values
   } else {
@@ -76,7 +108,7 @@ check_flag <- function(x, name) {
   if (is.logical(x) && length(x) == 1L && !is.na(x)) {
     return(x)
   }
-  if (!is_number_storage(x) || length(x) != 1L || is.na(x)) {
+  if (!is_number_storage(x) || is_encoded(x) || length(x) != 1L || is.na(x)) {
     abort_input("`", name, "` must be TRUE or FALSE")
   }
   as.logical(x)
@@ -88,6 +120,9 @@ allows_single <- function(flag, a = NULL, b = NULL) {
 }
 
 check_number <- function(x, name, valid = x >= 0, expected = "a number that is not negative") {
+  if (is_encoded(x)) {
+    abort_input("`", name, "` must be an ordinary number, not of class ", class(x)[1])
+  }
   if (!is.numeric(x) || length(x) != 1L || is.na(x) || !valid) {
     abort_input("`", name, "` must be ", expected)
   }
@@ -122,3 +157,5 @@ match_choice <- function(x, name, choices, aliases = character()) {
 describe_shape <- function(x) {
   if (length(dim(x)) == 2L) paste(dim(x), collapse = " x ") else paste("of length", length(x))
 }
+
+`%or%` <- function(x, otherwise) if (is.null(x)) otherwise else x

@@ -41,54 +41,12 @@ describe_variable <- function(x, name, was_text) {
     logical = c("FALSE", "TRUE"),
     number = seq_len(NCOL(x))
   )
-  example <- rows_of(x, 0L)
-  list(
-    kind = kind,
-    labels = labels,
-    example = example,
-    orders = if (kind == "factor") list(levels(x))
-  )
+  list(kind = kind, labels = labels, example = rows_of(x, 0L))
 }
 
-merge_variables <- function(a, b, name) {
-  if (a$kind != b$kind || (a$kind == "number" && !identical(a$labels, b$labels))) {
-    abort_input(
-      "`",
-      name,
-      "` is of the kind ",
-      a$kind,
-      " in some chunks and ",
-      b$kind,
-      " in others. Give it one type, with `colClasses` or `transform`"
-    )
-  }
+merge_variables <- function(a, b) {
   a$labels <- union(a$labels, b$labels)
-  a$orders <- unique(c(a$orders, b$orders))
   a
-}
-
-# The levels in the order that they would have in the joined data.
-final_levels <- function(variable, name) {
-  if (variable$kind != "factor") {
-    return(if (variable$kind == "text") sort(variable$labels) else variable$labels)
-  }
-  all <- sort(unique(unlist(variable$orders)), na.last = TRUE)
-  numbers <- suppressWarnings(as.double(all))
-  candidates <- c(
-    Filter(function(order) length(order) == length(all), variable$orders),
-    if (!anyNA(numbers)) list(all[order(numbers)]),
-    list(all)
-  )
-  for (levels in candidates) {
-    if (!any(vapply(variable$orders, function(order) is.unsorted(match(order, levels)), NA))) {
-      return(intersect(levels, variable$labels))
-    }
-  }
-  abort_input(
-    "the order of the levels of `",
-    name,
-    "` differs between chunks. Give them all, as in factor(x, levels)"
-  )
 }
 
 # The names of the variables of each term.
@@ -113,7 +71,7 @@ wide_grids <- function(model, variables) {
       max(widths),
       " columns or levels, but a fit in chunks takes at most ",
       most_wide_columns,
-      " in all"
+      " in all. Merge its rare levels, make it numeric if it is a number, or leave it out"
     )
   }
   lapply(sizes, function(size) expand.grid(lapply(size, seq_len)))
@@ -144,7 +102,7 @@ wide_design <- function(model, variables, values) {
     }
     levels <- if (is.factor(x)) levels(x) else labels
     codes <- if (is.factor(x)) x else x + 1L
-    lapply(labels, function(label) list(codes, as.double(levels %in% label)))
+    lapply(match(labels, levels), indicator, codes)
   })
   of_term <- function(grid) {
     lapply(seq_len(nrow(grid)), function(row) {
@@ -179,19 +137,20 @@ unit_values <- function(variable, places) {
 # The `map` from the wide basis to the model matrix, and what `predict()` needs. R's own
 # model.matrix() gives the map, from a frame with one row for each wide column.
 final_coding <- function(model, variables, contrasts) {
-  for (name in names(variables)) {
-    variables[[name]]$labels <- final_levels(variables[[name]], name)
-  }
   grids <- wide_grids(model, variables)
   term <- c(0L, rep(seq_along(grids), vapply(grids, nrow, 1L)))
   terms <- stats::delete.response(model$terms)
   predictors <- setdiff(names(model$expressions)[-1], names(model$extras))
+  rows <- split(seq_along(term), term)[-1]
+  users <- split(rep(seq_along(grids), lengths(grids)), as.character(unlist(lapply(grids, names))))
   frame <- lapply(stats::setNames(nm = predictors), function(name) {
-    places <- lapply(grids, function(grid) {
-      if (name %in% names(grid)) grid[[name]] else rep(1L, nrow(grid))
-    })
-    is_used <- name %in% unlist(lapply(grids, names))
-    if (is_used) unit_values(variables[[name]], c(1L, unlist(places))) else numeric(length(term))
+    places <- rep(1L, length(term))
+    places[unlist(rows[users[[name]]])] <- as.integer(unlist(lapply(
+      grids[users[[name]]],
+      `[[`,
+      name
+    )))
+    if (is.null(users[[name]])) numeric(length(term)) else unit_values(variables[[name]], places)
   })
   frame <- structure(frame, row.names = seq_along(term), class = "data.frame", terms = terms)
   design <- as_input_error(stats::model.matrix(terms, frame, contrasts))
@@ -214,7 +173,7 @@ final_coding <- function(model, variables, contrasts) {
 # The triangular factor of the rows that two factors stand for. Either may be NULL.
 merge_factors <- function(a, b) {
   if (is.null(a) || is.null(b)) {
-    return(if (is.null(a)) b else a)
+    return(a %or% b)
   }
   names <- union(colnames(a), colnames(b))
   stack <- matrix(0, nrow(a) + nrow(b), length(names), dimnames = list(NULL, names))

@@ -9,9 +9,25 @@
 #' A function as `data` has one argument, `reset`. With `TRUE` it goes back to the
 #' start, and with `FALSE` it returns the next data frame, or `NULL` after the last.
 #'
-#' A factor's levels may appear in any chunk. Terms that depend on all the rows,
-#' such as `poly(x, 2)` or `scale(x)`, are refused unless their constants are given.
+#' @section One answer, however the data is divided:
+#' Each column has one type, unit, time zone and set of levels for the whole source,
+#' and `predict()` converts new data to them. If a later chunk needs a wider type,
+#' such as text after numbers or times after dates, the source is read again. So a
+#' function must give the same rows after every reset. Its chunks may differ in
+#' type as far as `rbind()` could join them; durations get the finest unit among
+#' them, and times the first time zone.
 #'
+#' In the formula, in `transform` and in your own functions that those call,
+#' `factor()`, `ordered()`, `as.factor()`, `as.ordered()`, `addNA()`, `droplevels()`
+#' and `interaction()` give the levels that they would give on all the rows, and a
+#' difference of times has the unit that it would have there. Any other factor must
+#' show the order of its levels: the chunks together imply it, or each has them
+#' sorted. Otherwise it is refused.
+#'
+#' A term whose value depends on other rows, such as `poly(x, 2)` or `scale(x)`, is
+#' refused unless its constants are given. Every row is checked for that.
+#'
+#' @section Workers:
 #' Under a [future::plan()], each worker reads its own share of the files, which
 #' must be visible to it, and takes its turn among the GPUs of its machine. It has
 #' the option `gpurs.threads`, or else the cores that the plan gives it. A plan that
@@ -25,12 +41,17 @@
 #' @param parm,level As for [confint()]. The intervals of a generalised linear
 #'   model are Wald's, as from [confint.default()].
 #' @param complete Whether to include aliased coefficients.
+#' @param dispersion The dispersion of a generalised linear model, or `NULL` for
+#'   the fit's own.
+#' @param correlation Whether to add the correlations of the estimates.
+#' @param use.fallback Has no effect, as the number of rows is always known.
 #' @param digits The number of significant digits.
-#' @param ... Passed to [printCoefmat()] by the summary's `print()`.
+#' @param ... Passed to [printCoefmat()] by the summary's `print()`. Otherwise
+#'   disregarded, with a warning.
 #' @return `summary()` gives those fields of [summary.lm()] or [summary.glm()]
 #'   that do not depend on single rows. `predict()` gives a value for each row, with
 #'   `NA` where a predictor is missing. [coef()], [deviance()], [df.residual()],
-#'   [AIC()] and [BIC()] work too.
+#'   [AIC()], [BIC()] and lmtest's tests work too.
 #' @examples
 #' chunks <- split(warpbreaks, rep(1:3, each = 18))
 #' given <- 0
@@ -44,7 +65,7 @@
 #' @name gpuChunkedFit
 NULL
 
-new_chunked_fit <- function(call, model, summary, coding, solved) {
+new_chunked_fit <- function(call, source, model, summary, coding, solved) {
   kept <- seq_len(solved$rank)
   names <- colnames(coding$map)
   unscaled <- matrix(NA_real_, length(names), length(names), dimnames = list(names, names))
@@ -67,7 +88,10 @@ new_chunked_fit <- function(call, model, summary, coding, solved) {
     df.null = n - attr(coding$terms, "intercept"),
     offset = model$extras[["(offset)"]],
     columns = summary$model$columns,
-    call = call
+    call = call,
+    types = lapply(summary$types, Filter, f = function(type) type$kind != "rows"),
+    transform = if (!is.function(source) && !is.null(source$transform)) deparse(source$transform),
+    aliases = alias_basis(solved$qr$qr, solved$qr$pivot, solved$rank)
   )
   structure(c(fit, coding[c("terms", "assign", "contrasts", "xlevels")]), class = "gpuChunkedFit")
 }
@@ -77,6 +101,7 @@ is_linear <- function(fit) is.null(fit$family)
 #' @rdname gpuChunkedFit
 #' @export
 print.gpuChunkedFit <- function(x, digits = max(3L, getOption("digits") - 3L), ...) {
+  chkDots(...)
   print_heading(x)
   print(x$coefficients, digits = digits)
   invisible(x)
@@ -98,14 +123,28 @@ print_heading <- function(x) {
 
 #' @rdname gpuChunkedFit
 #' @export
-vcov.gpuChunkedFit <- function(object, complete = TRUE, ...) {
-  kept <- complete | !is.na(object$coefficients)
-  object$dispersion * object$cov.unscaled[kept, kept, drop = FALSE]
+vcov.gpuChunkedFit <- function(object, complete = TRUE, dispersion = NULL, ...) {
+  chkDots(...)
+  kept <- check_flag(complete, "complete") | !is.na(object$coefficients)
+  chosen_dispersion(object, dispersion) * object$cov.unscaled[kept, kept, drop = FALSE]
+}
+
+chosen_dispersion <- function(fit, dispersion) {
+  if (is.null(dispersion)) {
+    return(fit$dispersion)
+  }
+  if (is_linear(fit)) {
+    abort_input("`dispersion` is for generalised linear models. Fit one with gpuGlm()")
+  }
+  check_number(dispersion, "dispersion")
 }
 
 #' @rdname gpuChunkedFit
 #' @export
-nobs.gpuChunkedFit <- function(object, ...) object$nobs
+nobs.gpuChunkedFit <- function(object, use.fallback = FALSE, ...) {
+  chkDots(...)
+  object$nobs
+}
 
 #' @export
 residuals.gpuChunkedFit <- function(object, ...) {
@@ -115,33 +154,51 @@ residuals.gpuChunkedFit <- function(object, ...) {
 #' @export
 fitted.gpuChunkedFit <- residuals.gpuChunkedFit
 
+#' @export
+weights.gpuChunkedFit <- function(object, ...) {
+  chkDots(...)
+  if ("weights" %in% names(object$call)) residuals(object)
+}
+
 #' @rdname gpuChunkedFit
 #' @export
 logLik.gpuChunkedFit <- function(object, ...) {
-  df <- object$rank +
-    (is_linear(object) || object$family$family %in% c("gaussian", "Gamma", "inverse.gaussian"))
-  structure(df - object$aic / 2, df = df, nobs = object$nobs, class = "logLik")
+  chkDots(...)
+  df <- object$rank
+  if (is_linear(object)) {
+    df <- df + 1
+  } else {
+    # Which families count their dispersion depends on the version of R, so R is asked.
+    bare <- structure(list(family = object$family, rank = df, aic = 0), class = "glm")
+    df <- attr(logLik(bare), "df")
+  }
+  # For a glm, R counts the rows of zero weight here.
+  structure(
+    df - object$aic / 2,
+    df = df,
+    nobs = object[["rows"]] %or% object$nobs,
+    class = "logLik"
+  )
 }
 
 #' @rdname gpuChunkedFit
 #' @export
 confint.gpuChunkedFit <- function(object, parm, level = 0.95, ...) {
-  tails <- (1 +
-    c(-1, 1) * check_number(level, "level", level > 0 && level < 1, "between 0 and 1")) /
-    2
-  quantiles <- stats::qt(tails, if (is_linear(object)) object$df.residual else Inf)
-  limits <- object$coefficients + outer(sqrt(diag(vcov(object))), quantiles)
-  colnames(limits) <- paste(format(100 * tails, trim = TRUE, scientific = FALSE, digits = 3), "%")
-  if (missing(parm)) limits else as_input_error(limits[parm, , drop = FALSE])
+  chkDots(...)
+  df <- if (is_linear(object)) object$df.residual else Inf
+  limits <- wald_intervals(object$coefficients, sqrt(diag(vcov(object))), level, df)
+  if (missing(parm)) limits else chosen_rows(limits, parm)
 }
 
 #' @rdname gpuChunkedFit
 #' @export
-summary.gpuChunkedFit <- function(object, ...) {
+summary.gpuChunkedFit <- function(object, dispersion = NULL, correlation = FALSE, ...) {
+  chkDots(...)
+  object$dispersion <- chosen_dispersion(object, dispersion)
   aliased <- is.na(object$coefficients)
   estimates <- object$coefficients[!aliased]
   errors <- sqrt(diag(vcov(object, FALSE)))
-  is_t <- is_linear(object) || !has_fixed_dispersion(object$family)
+  is_t <- is_linear(object) || (is.null(dispersion) && !has_fixed_dispersion(object$family))
   table <- cbind(
     estimates,
     errors,
@@ -160,6 +217,10 @@ summary.gpuChunkedFit <- function(object, ...) {
     c(object$rank, object$df.residual, length(aliased)),
     object$cov.unscaled[!aliased, !aliased, drop = FALSE]
   )
+  summary$cov.scaled <- vcov(object, FALSE)
+  if (check_flag(correlation, "correlation")) {
+    summary$correlation <- stats::cov2cor(summary$cov.unscaled)
+  }
   if (is_linear(object)) {
     explained <- object$null.deviance - object$deviance
     df <- object$df.null - object$df.residual
@@ -176,6 +237,9 @@ summary.gpuChunkedFit <- function(object, ...) {
 #' @rdname gpuChunkedFit
 #' @export
 print.summary.gpuChunkedFit <- function(x, digits = max(3L, getOption("digits") - 3L), ...) {
+  known <- setdiff(c(names(formals(stats::printCoefmat)), names(formals(print.default))), "...")
+  given <- setdiff(...names(), "")
+  warn_disregarded(given[is.na(pmatch(given, unique(known)))], "printCoefmat() does not take that")
   print_heading(x)
   stats::printCoefmat(x$coefficients, digits, ...)
   shown <- function(value) format(value, digits = digits)
@@ -204,60 +268,9 @@ print.summary.gpuChunkedFit <- function(x, digits = max(3L, getOption("digits") 
       )
     }
   ))
+  if (!is.null(x[["correlation"]])) {
+    cat("\nCorrelations:\n")
+    print(x$correlation, digits = digits)
+  }
   invisible(x)
-}
-
-#' @rdname gpuChunkedFit
-#' @export
-predict.gpuChunkedFit <- function(object, newdata, type = "link", se.fit = FALSE, ...) {
-  chkDots(...)
-  if (missing(newdata)) {
-    abort_input("a fit in chunks keeps no rows, so `newdata` must be given")
-  }
-  on_response <- match_choice(type, "type", c("link", "response")) == 2L && !is_linear(object)
-  with_errors <- check_flag(se.fit, "se.fit")
-  columns <- intersect(
-    object$columns,
-    c(all.vars(stats::delete.response(object$terms)), all.vars(object$offset))
-  )
-  parts <- list()
-  score <- function(chunk) {
-    check_columns(columns, chunk)
-    parts[[length(parts) + 1L]] <<- predict_chunk(object, chunk, with_errors)
-  }
-  if (is_chunk_source(newdata)) {
-    each_chunk(newdata, columns, score)
-  } else {
-    score(as.data.frame(newdata))
-  }
-  joined <- function(name) as.double(unlist(lapply(parts, `[[`, name)))
-  eta <- joined("eta")
-  names(eta) <- if (is.data.frame(newdata)) row.names(newdata)
-  fit <- if (on_response && length(eta)) object$family$linkinv(eta) else eta
-  if (!with_errors) {
-    return(fit)
-  }
-  slope <- if (on_response && length(eta)) abs(object$family$mu.eta(eta)) else 1
-  list(fit = fit, se.fit = stats::setNames(slope * joined("errors"), names(eta)))
-}
-
-predict_chunk <- function(fit, chunk, with_errors) {
-  # A column that is empty throughout a chunk has no type to go by.
-  blank <- function(x) is.logical(x) && all(is.na(x))
-  if (
-    any(vapply(as.list(chunk)[intersect(names(chunk), attr(fit$terms, "term.labels"))], blank, NA))
-  ) {
-    return(list(eta = rep(NA_real_, nrow(chunk)), errors = rep(NA_real_, nrow(chunk))))
-  }
-  frame <- prediction_frame(fit, chunk)
-  design <- frame_design(attr(frame, "terms"), frame, fit$contrasts, if (with_errors) Inf else 2e5)
-  offsets <- list(
-    stats::model.offset(frame),
-    as_input_error(eval(fit$offset, chunk, environment(fit$terms)))
-  )
-  x <- if (with_errors) design[, !is.na(fit$coefficients), drop = FALSE]
-  list(
-    eta = Reduce(`+`, Filter(length, offsets), linear_predictor(design, fit$coefficients)),
-    errors = if (with_errors) sqrt(rowSums((x %*% vcov(fit, FALSE)) * x))
-  )
 }

@@ -9,8 +9,9 @@ chunked_glm <- function(call, frame, caller, family, control, start, contrasts, 
   on.exit(team$close())
   summary <- read_all(team, stow_share)
   coding <- final_coding(summary$model, summary$variables, contrasts)
-  check_start(start, coding$map)
+  start <- check_start(start, coding$map)
   plan <- list(family = family, levels = coding$response_levels, rows = summary$counts[["rows"]])
+  plan$types <- summary$types
   engine <- chunk_engine(team, plan, coding$map, control, singular_ok)
   start <- if (is.null(model$extras[["(etastart)"]])) start
   course <- irls(
@@ -28,7 +29,8 @@ chunked_glm <- function(call, frame, caller, family, control, start, contrasts, 
   warn_of_extreme_means(family, unlist(lapply(final, `[[`, "means")))
 
   summary$counts[["weighted"]] <- totals[["used"]]
-  fit <- new_chunked_fit(call, model, summary, coding, last$solved)
+  fit <- new_chunked_fit(call, get("data", frame), model, summary, coding, last$solved)
+  fit$rows <- plan$rows
   fit$coefficients[] <- course$coefficients
   fit$deviance <- course$deviance
   fit$null.deviance <- sums[["null"]]
@@ -41,7 +43,7 @@ chunked_glm <- function(call, frame, caller, family, control, start, contrasts, 
     fit$null.deviance <- null$deviance
   }
   fit$dispersion <- if (has_fixed_dispersion(family)) {
-    1
+    fixed_dispersion(family)
   } else if (fit$df.residual > 0) {
     sums[["pearson"]] / fit$df.residual
   } else {
@@ -55,7 +57,12 @@ chunked_glm <- function(call, frame, caller, family, control, start, contrasts, 
   fit
 }
 
-has_fixed_dispersion <- function(family) family$family %in% c("binomial", "poisson")
+# NA if it is to be estimated. From version 4.3 on, R's families say which.
+fixed_dispersion <- function(family) {
+  family[["dispersion"]] %or% if (family$family %in% c("binomial", "poisson")) 1 else NA
+}
+
+has_fixed_dispersion <- function(family) !is.na(fixed_dispersion(family))
 
 # An engine for `irls()`. One pass both evaluates a point and factors the problem there.
 chunk_engine <- function(team, plan, map, control, singular_ok) {
@@ -87,36 +94,37 @@ chunk_engine <- function(team, plan, map, control, singular_ok) {
 
 merge_passes <- function(a, b) {
   if (is.null(a) || is.null(b)) {
-    return(if (is.null(a)) b else a)
+    return(a %or% b)
   }
   list(sums = a$sums + b$sums, r = merge_factors(a$r, b$r))
 }
 
-stow_share <- function(share) {
-  if (is.null(share$store)) {
-    share$store <- new_store()
-    share$parts <- list()
-    share$summary <- read_share(share, function(variables, values, weights, offset) {
-      design <- wide_design(share$model, variables, values)
-      kept <- on_device(share$store, design, NULL)
-      given <- list(
-        y = values[[1]],
-        weights = weights,
-        offset = offset,
-        etastart = values[["(etastart)"]],
-        mustart = values[["(mustart)"]]
-      )
-      part <- list(
-        names = colnames(design),
-        variables = variables,
-        design = stow(share$store, if (is.null(kept)) values[names(variables)] else list(kept)),
-        given = stow(share$store, given)
-      )
-      share$parts <- c(share$parts, list(part))
-      NULL
-    })
+stow_share <- function(share, types) {
+  begin <- function() {
+    if (is.null(share$store) || length(share$parts)) {
+      close_store(share)
+      share$store <- new_store(share$folder)
+    }
   }
-  share$summary
+  read_share(share, types, begin = begin, function(model, variables, values, weights, offset) {
+    design <- wide_design(model, variables, values)
+    kept <- on_device(share$store, design, NULL)
+    given <- list(
+      y = values[[1]],
+      weights = weights,
+      offset = offset,
+      etastart = values[["(etastart)"]],
+      mustart = values[["(mustart)"]]
+    )
+    part <- list(
+      names = colnames(design),
+      variables = variables,
+      design = stow(share$store, if (is.null(kept)) values[names(variables)] else list(kept)),
+      given = stow(share$store, given)
+    )
+    share$parts <- c(share$parts, list(part))
+    NULL
+  })
 }
 
 # Runs the family's preparation, which had to wait for the response's levels.
@@ -168,7 +176,9 @@ prepare_part <- function(store, part, plan) {
 
 # Merges `work(part, rows, engine, go_to)` over a share's parts, where `go_to(point)` evaluates it.
 over_parts <- function(share, plan, merge, work) {
-  stow_share(share)
+  if (is.null(share$reading)) {
+    stow_share(share, plan$types)
+  }
   on.exit(end_progress())
   began <- Sys.time()
   total <- NULL
@@ -179,7 +189,9 @@ over_parts <- function(share, plan, merge, work) {
     }
     total <- merge(
       total,
-      again_on_cpu_if_needed(function() on_part(share$model, share$parts[[k]], plan$family, work))
+      again_on_cpu_if_needed(function() {
+        on_part(share$reading$model, share$parts[[k]], plan$family, work)
+      })
     )
     done <- done + share$parts[[k]]$sums[["rows"]]
     show_rows(done, began, k / length(share$parts))

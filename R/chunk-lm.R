@@ -9,7 +9,7 @@ chunked_lm <- function(call, frame, caller, contrasts, singular_ok, tol = gpuLm.
   summary <- read_all(team, reduce_share)
   coding <- final_coding(summary$model, summary$variables, contrasts)
   solved <- solve_factor(summary$r, coding$map, tol, singular_ok)
-  fit <- new_chunked_fit(call, model, summary, coding, solved)
+  fit <- new_chunked_fit(call, get("data", frame), model, summary, coding, solved)
   fit$deviance <- sum(solved$residuals^2)
   explained <- setdiff(seq_len(fit$rank), attr(fit$terms, "intercept"))
   fit$null.deviance <- fit$deviance + sum(solved$effects[explained]^2)
@@ -21,16 +21,16 @@ chunked_lm <- function(call, frame, caller, contrasts, singular_ok, tol = gpuLm.
   fit
 }
 
-reduce_share <- function(share) {
-  read_share(share, function(variables, values, weights, offset) {
-    design <- wide_design(share$model, variables, values)
+reduce_share <- function(share, types) {
+  read_share(share, types, function(model, variables, values, weights, offset) {
+    design <- wide_design(model, variables, values)
     y <- values[[1]]
     if (is.factor(y) || !is_number_storage(y) || NCOL(y) != 1L) {
       abort_input("for data in chunks, the response must be one numeric column")
     }
     r <- checked(native_reduce(
       design,
-      if (is.null(offset)) y else y - offset,
+      if (is.null(offset)) y else unclass(y) - offset,
       if (!is.null(weights)) sqrt(weights)
     ))
     if (!all(is.finite(r))) {

@@ -1,26 +1,40 @@
 # One process's share of the chunks: reading it once, and what that yields.
 #
-# A summary has the `model`, its `variables`, a `probe`, the `counts` of rows and, for a linear
-# model, the factor `r`. Summaries are small, and merge in any order.
+# A summary has the `variables`, the `counts` of rows and, for a linear model, the factor `r`.
+# Summaries are small, and merge in any order.
 
-new_share <- function(source, model) list2env(list(source = source, model = model))
-
-# Reads the share. `use(variables, values, weights, offset)` gives a chunk's factor, or NULL.
-read_share <- function(share, use) {
-  total <- NULL
-  each_chunk(share$source, used_names(share$model), function(chunk) {
-    if (is.null(share$model$terms)) {
-      share$model <- bind_model(share$model, chunk)
-    }
-    total <<- merge_summaries(total, summarise_chunk(share$model, chunk, use))
-  })
-  total
+new_share <- function(source, model, folder) {
+  list2env(list(source = source, model = model, folder = folder))
 }
 
-summarise_chunk <- function(model, chunk, use) {
-  found <- chunk_variables(model, chunk)
+# The share's reading under `types`, which is kept. `use(model, variables, values, weights, offset)`
+# gives a chunk's factor, or NULL. `begin()` comes before the first chunk, each time that is read.
+read_share <- function(share, types, use, begin = function() NULL) {
+  if (is.null(share$reading) || (!is.null(types) && is_outdated(share$reading, types))) {
+    share$reading <- NULL
+    begin()
+    share$reading <- read_source(
+      share$source,
+      share$model,
+      types,
+      function(total, model, values, n) {
+        if (is.null(total)) {
+          begin()
+        }
+        merge_summaries(total, summarise_chunk(model, values, use), model)
+      }
+    )
+  }
+  share$reading
+}
+
+summarise_chunk <- function(model, values, use) {
+  found <- fitted_rows(model, values)
   values <- found$values
   n <- NROW(values[[1]])
+  if (n == 0L) {
+    return(list(counts = c(rows = 0, weighted = 0, dropped = found$dropped, log_weights = 0)))
+  }
   weights <- check_weights(values[["(weights)"]], "weights", n)
   positive <- if (is.null(weights)) 1 else weights[weights > 0]
   counts <- c(
@@ -29,44 +43,79 @@ summarise_chunk <- function(model, chunk, use) {
     dropped = found$dropped,
     log_weights = sum(log(positive))
   )
-  summary <- list(model = model, counts = counts)
-  if (n == 0L) {
-    return(summary)
-  }
   names <- unique(c(names(values)[1], unlist(term_variables(model))))
   for (name in names(Filter(is.double, values[names]))) {
     check_finite(values[[name]], paste0("`", name, "`"))
   }
-  summary$probe <- found$probe
   is_text <- vapply(values[names], function(x) is.character(x) && !is.matrix(x), NA)
   values[names[is_text]] <- lapply(values[names[is_text]], code_text)
-  summary$variables <- Map(describe_variable, values[names], names, is_text)
-  summary$r <- use(summary$variables, values, weights, chunk_offset(model, values))
-  summary
+  variables <- Map(describe_variable, values[names], names, is_text)
+  offset <- check_per_row(chunk_offset(model, values), "offset", n)
+  list(counts = counts, variables = variables, r = use(model, variables, values, weights, offset))
 }
 
-merge_summaries <- function(a, b) {
+merge_summaries <- function(a, b, model) {
   if (is.null(a) || is.null(b)) {
-    return(if (is.null(a)) b else a)
+    return(a %or% b)
   }
   counts <- a$counts + b$counts
   if (is.null(a$variables)) {
     a <- b
   } else if (!is.null(b$variables)) {
-    a$variables <- Map(merge_variables, a$variables, b$variables, names(a$variables))
-    wide_grids(a$model, a$variables)
-    check_row_wise(a$model, list(a$probe, b$probe))
+    a$variables <- Map(merge_variables, a$variables, b$variables)
+    wide_grids(model, a$variables)
     a$r <- merge_factors(a$r, b$r)
   }
   a$counts <- counts
   a
 }
 
-# The summary of all shares, from the `step` that reads one.
+# The summary of all shares, from the `step` that reads one, with the `model` and the `types`. Its
+# factors have their levels in their final order.
 read_all <- function(team, step) {
-  summary <- Reduce(merge_summaries, team$ask(step))
+  read <- read_shares(function(types) team$ask(step, types))
+  summary <- Reduce(function(a, b) merge_summaries(a, b, read$model), read$totals)
   if (is.null(summary) || summary$counts[["weighted"]] == 0) {
     abort_input("there are no complete rows to fit")
   }
-  summary
+  check_column_orders(read$model, read$schema)
+  summary$variables <- Map(
+    with_final_levels,
+    summary$variables,
+    names(summary$variables),
+    list(read)
+  )
+  c(summary, list(model = read$model, types = read$schema$types))
+}
+
+# Refuses a factor of the data whose order is not known, unless only its labels are used.
+check_column_orders <- function(model, schema) {
+  by_label <- c("==", "!=", "%in%", "is.na", "as.character", "paste", "paste0")
+  factors <- Filter(function(type) type$kind == "factor", schema$types$data)
+  for (name in if (length(factors)) {
+    intersect(names(factors), free_names(model$expressions, by_label))
+  }) {
+    known_levels(factors[[name]]$order, is.ordered(factors[[name]]$example), name)
+  }
+}
+
+# The variable with its labels in the order that they would have in the joined data.
+with_final_levels <- function(variable, name, read) {
+  if (variable$kind == "text") {
+    variable$labels <- as_input_error(sort(variable$labels))
+  } else if (variable$kind == "factor") {
+    levels <- if (name %in% read$model$watched) {
+      known_levels(read$orders[[name]], is.ordered(variable$example), name)
+    } else {
+      rows <- in_data_types(kept_rows(read$schema$types, "terms", " example"), read$schema)
+      levels(suppressWarnings(chunk_value(read$model, read$schema, name, rows, NROW(rows[[1]]))))
+    }
+    # The schema does not follow a call that meets very many values, which factor() then sorts.
+    if (!all(variable$labels %in% levels)) {
+      first <- if (called_name(read$model$expressions[[name]]) == "relevel") levels[1]
+      levels <- union(first, sorted_labels(variable$labels)[[1]])
+    }
+    variable$labels <- intersect(levels, variable$labels)
+  }
+  variable
 }

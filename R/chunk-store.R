@@ -4,10 +4,10 @@
 # Tests set `host` to a number of bytes.
 store_limits <- new.env(parent = emptyenv())
 
-new_store <- function() {
+new_store <- function(folder) {
   free <- checked(native_settings())$free
   room <- c(store_limits$host, if (is.na(free)) 2e9 else free / 4)[1]
-  list2env(list(room = room, folder = tempfile("gpurs"), device_has_room = TRUE, device_bytes = 0))
+  list2env(list(room = room, folder = folder, device_has_room = TRUE, device_bytes = 0))
 }
 
 # A vector or design as a matrix on the GPU, or else `otherwise`.
@@ -34,12 +34,12 @@ stow <- function(store, values) {
   }
   file <- tempfile("chunk", store$folder)
   write <- function() {
-    dir.create(store$folder, showWarnings = FALSE)
+    dir.create(store$folder, showWarnings = FALSE, recursive = TRUE)
     connection <- file(file, "wb")
     on.exit(close(connection))
     serialize(values[!resident], connection, xdr = FALSE)
   }
-  tryCatch(suppressWarnings(write()), error = function(error) {
+  unless_failing(suppressWarnings(write()), function(error) {
     abort(
       "memory",
       "the data fits neither in memory nor in ",
@@ -61,9 +61,9 @@ discard <- function(store, stowed) {
 # A stowed vector as an ordinary one.
 fetched <- function(x) if (native_is_resident(x)) as.vector(checked(native_download(x))) else x
 
-close_share <- function(share) {
+close_store <- function(share) {
   store <- share$store
-  share$parts <- share$store <- share$summary <- NULL
+  share$parts <- share$store <- NULL
   unlink(store$folder, recursive = TRUE)
   # The collector is slow, and can be left to find a little memory in its own time.
   if (isTRUE(store$device_bytes > 1e8)) {

@@ -11,17 +11,32 @@ new_team <- function(source, model) {
   if (count > 0L) {
     return(remote_team(source, model, count))
   }
-  share <- new_share(source, model)
-  list(ask = function(step, ...) list(step(share, ...)), close = function() close_share(share))
+  share <- new_share(source, model, tempfile("gpurs"))
+  list(ask = function(step, ...) list(step(share, ...)), close = function() close_store(share))
+}
+
+# The model as the first chunk binds it, which the workers must all share.
+first_model <- function(source, model) {
+  types <- NULL
+  for (attempt in 1:2) {
+    reading <- read_source(source, model, types, NULL)
+    if (!is.null(reading$model$terms)) {
+      return(reading$model)
+    }
+    types <- reading$types
+    types$file <- vetted_types(types$file, list(reading$tallies))
+  }
+  abort_input(
+    if (is.null(reading$failure)) {
+      "there are no complete rows to fit"
+    } else {
+      conditionMessage(reading$failure)
+    }
+  )
 }
 
 remote_team <- function(source, model, count) {
-  each_chunk(
-    source,
-    used_names(model),
-    function(chunk) model <<- bind_model(model, chunk),
-    first_only = TRUE
-  )
+  model <- first_model(source, model)
   # Only what the model and the transform refer to travels, and not the environments around them.
   needs <- function(expr, env) future::getGlobalsAndPackages(expr, env, globals = TRUE)
   of_model <- needs(
@@ -39,7 +54,7 @@ remote_team <- function(source, model, count) {
   globals <- globals[setdiff(names(globals), "transform")]
 
   job <- list(
-    fit = paste(Sys.info()[["nodename"]], Sys.getpid(), basename(tempfile())),
+    fit = basename(tempfile(paste0("gpurs", Sys.getpid(), "-"))),
     model = model,
     options = list(
       gpurs.device = checked(native_settings())$device,
@@ -49,8 +64,9 @@ remote_team <- function(source, model, count) {
     )
   )
   shares <- share_files(source$files, count)
-  is_open <- FALSE
+  is_open <- has_store <- FALSE
   ask <- function(step, ...) {
+    has_store <<- has_store || !identical(step, reduce_share)
     on.exit(end_progress())
     began <- Sys.time()
     start <- function(k) {
@@ -73,23 +89,30 @@ remote_team <- function(source, model, count) {
       }
       future::value(future)
     }
-    tryCatch(
-      Map(finish, lapply(seq_len(count), start), seq_len(count)),
-      FutureError = function(error) {
+    # Every worker is waited for, even after one has failed, so that each can then clear up.
+    attempt <- function(step) function(...) tryCatch(step(...), error = identity)
+    is_open <<- FALSE
+    futures <- lapply(seq_len(count), attempt(start))
+    started <- which(!vapply(futures, inherits, NA, "error"))
+    answers <- replace(futures, started, Map(attempt(finish), futures[started], started))
+    is_open <<- TRUE
+    for (error in Filter(function(answer) inherits(answer, "error"), answers)) {
+      if (inherits(error, "FutureError")) {
         abort("device", "a worker was lost, so nothing was fitted: ", conditionMessage(error))
       }
-    )
+      stop(if (inherits(error, "gpurs_error")) `[[<-`(error, "call", user_call()) else error)
+    }
+    answers
   }
-  # After a failure the workers may be busy or gone. They then drop their shares at the next fit.
-  list(
-    ask = function(step, ...) {
-      is_open <<- FALSE
-      answers <- ask(step, ...)
-      is_open <<- !identical(step, reduce_share)
-      answers
-    },
-    close = function() if (is_open) ask(close_share)
-  )
+  close <- function() {
+    # Forked workers write to this process's folder. After an interrupt the others may be busy, and
+    # then drop their shares at the next fit.
+    on.exit(unlink(file.path(tempdir(), job$fit), recursive = TRUE))
+    if (is_open && has_store) {
+      tryCatch(suppressWarnings(ask(drop_shares)), gpurs_error_device = function(error) NULL)
+    }
+  }
+  list(ask = ask, close = close)
 }
 
 # Gives each file, largest first, to the share that has the fewest bytes.
@@ -105,14 +128,21 @@ share_files <- function(files, count) {
 # The shares that this process holds as a worker, all of one fit.
 held <- new.env(parent = emptyenv())
 
+drop_shares <- function(...) {
+  lapply(held$shares, close_store)
+  unlink(file.path(tempdir(), held$fit), recursive = TRUE)
+  held$shares <- list()
+  NULL
+}
+
 work_on_share <- function(task) {
-  task$options$gpurs.threads <- c(task$options$gpurs.threads, unname(future::availableCores()))[1]
+  task$options$gpurs.threads <- task$options$gpurs.threads %or%
+    min(future::availableCores(), checked(native_settings())$threads)
   old <- options(task$options)
   on.exit(options(old))
   if (!identical(held$fit, task$fit)) {
-    lapply(held$shares, close_share)
+    drop_shares()
     held$fit <- task$fit
-    held$shares <- list()
   }
   cards <- if (task$options$gpurs.device != "cpu") length(checked(native_info(FALSE))$name) else 0L
   if (cards > 1L) {
@@ -120,7 +150,7 @@ work_on_share <- function(task) {
   }
   name <- as.character(task$number)
   if (is.null(held$shares[[name]])) {
-    held$shares[[name]] <- new_share(task$source, task$model)
+    held$shares[[name]] <- new_share(task$source, task$model, file.path(tempdir(), task$fit, name))
   }
   do.call(task$step, c(list(held$shares[[name]]), task$arguments))
 }

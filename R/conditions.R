@@ -1,13 +1,75 @@
-# The call by which the user entered the package.
+# The call by which the user entered the package: the innermost call of an entry point, unless the
+# package's own code made that on behalf of another.
 user_call <- function() {
-  frames <- seq_len(sys.nframe())
-  ours <- vapply(frames, function(i) identical(environment(sys.function(i)), topenv()), NA)
   parents <- sys.parents()
-  frame <- max(frames[ours])
-  while (parents[frame] > 0L && ours[parents[frame]]) {
-    frame <- parents[frame]
+  functions <- lapply(seq_along(parents), sys.function)
+  homes <- lapply(functions, environment)
+  entries <- which(vapply(functions, is_entry_point, NA))
+  if (!length(entries)) {
+    return(NULL)
   }
-  sys.call(frame)
+  is_ours <- function(frame) {
+    frame > 0L && !is.null(homes[[frame]]) && identical(topenv(homes[[frame]]), topenv())
+  }
+  while (length(entries) > 1L && is_ours(parents[max(entries)])) {
+    entries <- entries[-length(entries)]
+  }
+  sys.call(max(entries))
+}
+
+# `f`, with R's own failures to allocate given our class. See zzz.R.
+as_entry_point <- function(f) {
+  body(f) <- call("withCallingHandlers", body(f), error = quote(raise_memory_error))
+  f
+}
+
+is_entry_point <- function(f) {
+  is.call(body(f)) && identical(as.list(body(f))[["error"]], quote(raise_memory_error))
+}
+
+raise_memory_error <- function(error) {
+  if (!inherits(error, "gpurs_error") && is_memory_error(error)) {
+    abort("memory", "there is too little free memory: ", conditionMessage(error))
+  }
+}
+
+# Whether R itself gave one of these messages, in any language. Most have no class to go by.
+has_r_message <- function(error, templates) {
+  parts <- strsplit(c(templates, gettext(templates, domain = "R")), "%[0-9.$]*[a-z]+")
+  has <- function(part) grepl(part, conditionMessage(error), fixed = TRUE, useBytes = TRUE)
+  any(vapply(parts, function(parts) all(vapply(parts, has, NA)), NA))
+}
+
+is_memory_error <- function(error) {
+  has_r_message(
+    error,
+    c(
+      paste("cannot allocate vector of size", c("%0.1f Gb", "%0.1f Mb", "%0.f Kb")),
+      paste("cannot allocate memory block of size", c("%0.1f Gb", "%0.f Tb")),
+      paste0(c("", "vector ", "cons "), "memory exhausted (limit reached?)"),
+      "vector memory limit of %0.1f %s reached, see mem.maxVSize()",
+      "vector size specified is too large",
+      "memory exhausted",
+      "could not allocate memory",
+      "cannot allocate memory",
+      "Failed to allocate",
+      "Unable to allocate",
+      "could not be memory mapped"
+    )
+  )
+}
+
+# Whether an error says that memory or time ran out, and so says nothing about the input.
+is_exhaustion <- function(error) {
+  limits <- paste0("reached ", c("elapsed", "CPU", "session elapsed", "session CPU"), " time limit")
+  inherits(error, "gpurs_error_memory") || is_memory_error(error) || has_r_message(error, limits)
+}
+
+# The value of `expr`, or else `otherwise(error)`.
+unless_failing <- function(expr, otherwise) {
+  tryCatch(expr, error = function(error) {
+    if (is_exhaustion(error)) stop(error) else otherwise(error)
+  })
 }
 
 # Raises a `gpurs_error` whose message is the parts pasted together.
@@ -21,6 +83,11 @@ abort_input <- function(...) abort("input", ...)
 
 warn <- function(..., class = NULL) {
   warning(warningCondition(paste0(...), class = class, call = user_call()))
+}
+
+# For arguments that cannot be honoured. chkDots() does the same for those that are not known.
+warn_disregarded <- function(names, reason) {
+  if (length(names)) warn(toString(paste0("`", names, "`")), " will be disregarded: ", reason)
 }
 
 # Gives a warning that base R also gives, in the user's language, so that handlers match it.
@@ -49,9 +116,8 @@ checked <- function(result, labels = NULL) {
     warn_fallback(result$message)
     return(result$value)
   }
-  if (result$kind == "interrupt") {
-    signalCondition(structure(list(), class = c("interrupt", "condition")))
-    invokeRestart("abort")
+  if (result$kind == "jump") {
+    native_resume_jump()
   }
   message <- result$message
   if (length(result$places)) {

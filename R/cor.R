@@ -20,6 +20,10 @@ gpuCor <- function(x, y = NULL, use = "everything", method = "pearson", useSingl
   uses <- c("everything", "all.obs", "complete.obs", "na.or.complete", "pairwise.complete.obs")
   use <- uses[match_choice(use, "use", uses)]
   method <- match_choice(method, "method", c("pearson", "kendall", "spearman"))
+  needs_rows <- use %in% uses[2:3] || (use == uses[5] && method == 1L)
+  if (needs_rows && nrow(x) == 0L) {
+    abort_input("`x` has no rows, and `use` is \"", use, "\"")
+  }
   if (use %in% uses[2:4] && !(is_finite_throughout(x) && (is.null(y) || is_finite_throughout(y)))) {
     complete <- stats::complete.cases(on_host(x), on_host(y))
     if (use == "all.obs" && !all(complete)) {

@@ -1,10 +1,7 @@
 # Reads one CSV file. The native code cuts it into pieces of whole records and counts those, so that
-# no record can go missing in the parser unnoticed. Each later piece begins with the header.
+# no record can go missing in the parser unnoticed. Each piece begins with a header of our own.
 
-# fread learns a file's layout from this many records, and may guess wrongly from fewer.
-layout_records <- 100
-
-new_csv_reader <- function(csv, file, buffers, wanted) {
+new_csv_reader <- function(csv, file, buffers) {
   defaults <- list(
     header = TRUE,
     quote = "\"",
@@ -14,54 +11,62 @@ new_csv_reader <- function(csv, file, buffers, wanted) {
     nThread = checked(native_settings())$threads
   )
   settings <- c(csv$settings, defaults[setdiff(names(defaults), names(csv$settings))])
+  # These spellings ask for what happens anyway when the argument is not given.
+  for (name in c("sep", "dec", "skip")) {
+    if (isTRUE(settings[[name]] %in% c("auto", "__auto__"))) settings[[name]] <- NULL
+  }
   list2env(list(
     file = file,
+    name = dQuote(file, FALSE),
     buffers = buffers,
-    wanted = wanted,
     settings = settings,
-    most = csv$bytes
+    words = list()
   ))
 }
 
-# Calls `visit(chunk)` while that gives TRUE, and says whether it always did.
-read_csv_file <- function(reader, visit) {
-  name <- dQuote(reader$file, FALSE)
-  reader$handle <- at_place(
-    name,
-    checked(native_pieces_open(charToRaw(reader$file), charToRaw(reader$settings$quote)))
-  )
+# Calls `visit(chunk, bytes)` while that gives TRUE, and says whether it always did.
+read_csv_file <- function(reader, bytes, schema, uses, visit) {
+  layout <- reader$layout <- csv_layout(reader)
+  used <- which(layout$columns$name %in% (uses$wanted %or% layout$columns$name))
+  reader$columns <- lapply(layout$columns, `[`, if (length(used)) used else 1L)
+  at_place(reader$name, open_pieces(reader, layout$settings$sep))
   on.exit(native_pieces_close(reader$handle))
-  # The first piece is short, as nothing can overlap its reading, but reaches well past any title.
-  skip <- reader$settings$skip
-  start_piece(reader, min(reader$most, 2^20), layout_records + if (is.numeric(skip)) skip else 0)
-  while ((records <- at_place(name, checked(native_pieces_finish(reader$handle)))) > 0) {
-    reader$bytes <- piece_record(reader, records)$end
-    lines <- sprintf(
-      "%s, lines %.0f to %.0f",
-      name,
-      piece_record(reader, 1)$line,
-      piece_record(reader, records)$line
-    )
-    chunk <- at_place(lines, parse_piece(reader, records))
-    if (!at_place(lines, nrow(chunk) == 0L || visit(chunk))) {
+  finish <- function() at_place(reader$name, checked(native_pieces_finish(reader$handle)))
+  if (layout$leading > 0) {
+    start_piece(reader, 0, layout$leading)
+    finish()
+  }
+  # With `fill`, one more column shows whether any record is too long.
+  names <- paste0("V", seq_len(layout$width + is_filled(layout$settings)))
+  reader$header <- charToRaw(paste0(paste(names, collapse = layout$settings$sep), "\n"))
+  # The first piece is short, as nothing can overlap its reading.
+  start_piece(reader, min(bytes, 2^20), layout_records)
+  is_first <- TRUE
+  while ((piece <- finish())$records > 0) {
+    piece$path <- reader$buffers[1]
+    start_piece(reader, bytes)
+    ends <- checked(native_pieces_records(reader$handle, as.integer(c(1, piece$records))))
+    first <- if (is_first) 1 else ends$line[1]
+    schema$place <- sprintf("%s, lines %.0f to %.0f", reader$name, first, ends$line[2])
+    is_first <- FALSE
+    piece$bytes <- ends$end[2]
+    chunk <- at_place(schema$place, typed_chunk(reader, piece, schema, uses))
+    if (!visit(chunk, piece$bytes)) {
       return(FALSE)
     }
-  }
-  if (is.null(reader$header)) {
-    abort_input(name, " is empty")
   }
   TRUE
 }
 
-# Says where bad input was met.
-at_place <- function(place, expr) {
-  withCallingHandlers(expr, gpurs_error_input = function(error) {
-    error$message <- paste0("in ", place, ": ", error$message)
-    stop(error)
-  })
+is_filled <- function(settings) isTRUE(settings$fill > 0)
+
+open_pieces <- function(reader, separator) {
+  marks <- list(reader$file, separator, reader$settings$quote, reader$settings$comment.char)
+  marks <- lapply(marks, function(mark) charToRaw(c(mark, "")[1]))
+  reader$handle <- checked(do.call(native_pieces_open, marks))
 }
 
-start_piece <- function(reader, bytes = reader$most, records = 1) {
+start_piece <- function(reader, bytes, records = 1) {
   reader$buffers <- rev(reader$buffers)
   checked(native_pieces_start(
     reader$handle,
@@ -72,121 +77,45 @@ start_piece <- function(reader, bytes = reader$most, records = 1) {
   ))
 }
 
-piece_record <- function(reader, number) checked(native_pieces_record(reader$handle, number))
-
-parse_piece <- function(reader, records) {
-  piece <- reader$buffers[1]
-  is_first <- is.null(reader$header)
-  if (is_first) {
-    lines <- first_lines(piece, records)
-    reader$settings$dec <- c(reader$settings$dec, decimal_mark(lines))[1]
-    if (is.null(reader$settings$skip) && !isFALSE(reader$settings$header)) {
-      reader$settings$skip <- padded_title_lines(lines)
-    }
-    reader$names <- names(
-      run_fread(piece, utils::modifyList(reader$settings, list(nrows = layout_records)))$chunk
-    )
-  } else {
-    start_piece(reader)
-  }
-  copies <- if (is_first) 1 else ceiling(layout_records / records)
-  if (copies > 1) {
-    repeat_records(piece, length(reader$header), copies)
-  }
-  parsed <- run_fread(piece, piece_settings(reader))
-  chunk <- parsed$chunk
-  if (!is_first && nrow(chunk) < copies * records) {
-    # The parser stops at a line of another length, or starts after it if it comes early.
-    stopped <- length(parsed$warnings) && all(names(chunk) %in% reader$names)
-    at <- if (stopped) nrow(chunk) %% records + 1 else 1
-    abort_input(
-      "line ",
-      sprintf("%.0f", piece_record(reader, at)$line),
-      if (at == 1) ", or one soon after,",
-      " has another number of fields than the header. The file may be truncated or damaged"
-    )
-  }
-  if (length(parsed$warnings)) {
-    abort_input("the file may be truncated or damaged. ", parsed$warnings[1])
-  }
-  if (nrow(chunk) > copies * records) {
-    abort_input("its lines must end in LF or CRLF, and its quotes must be whole fields")
-  }
-  if (is_first) {
-    take_header(reader, piece, records - nrow(chunk))
-    start_piece(reader)
-  }
-  if (copies > 1) {
-    chunk <- chunk[seq_len(records), , drop = FALSE]
-  }
-  check_kinds(reader, chunk, records - nrow(chunk))
-  chunk
+record_line <- function(reader, number) {
+  checked(native_pieces_records(reader$handle, as.integer(number)))$line
 }
 
-repeat_records <- function(piece, header_bytes, copies) {
-  bytes <- readBin(piece, "raw", file.size(piece))
-  in_header <- seq_along(bytes) <= header_bytes
-  ending <- setdiff(charToRaw("\n"), bytes[length(bytes)])
-  writeBin(c(bytes[in_header], rep(c(bytes[!in_header], ending), copies)), piece)
+# The text of consecutive records of the piece that was last finished.
+record_texts <- function(reader, numbers, path = reader$buffers[1]) {
+  ends <- checked(native_pieces_records(
+    reader$handle,
+    as.integer(setdiff(c(numbers[1] - 1, numbers), 0))
+  ))$end
+  ends <- c(if (numbers[1] == 1) 0, ends)
+  connection <- file(path, "rb")
+  on.exit(close(connection))
+  seek(connection, length(reader$header) + ends[1])
+  bytes <- readBin(connection, "raw", max(ends) - ends[1])
+  text <- `Encoding<-`(rawToChar(replace(bytes, bytes == as.raw(0L), as.raw(32L))), "bytes")
+  text <- substring(text, utils::head(ends, -1L) - ends[1] + 1, ends[-1] - ends[1])
+  `Encoding<-`(gsub("^\n+|\n+\\z", "", text, perl = TRUE, useBytes = TRUE), "unknown")
 }
 
-first_lines <- function(piece, records) {
-  if (any(readBin(piece, "raw", 1000L) == 0L)) {
-    abort_input("it is not plain text. Save it as UTF-8, and compress it only with gzip")
-  }
-  lines <- suppressWarnings(readLines(piece, 1000L))
-  if (records == 1 && sum(nzchar(lines)) > 1L) {
-    abort_input("its lines must end in LF or CRLF")
-  }
-  lines
+# fread guesses how a file is quoted from its first lines, and blank or broken lines can mislead it.
+# This copy of a piece begins with empty records instead, and so is read by the usual rule.
+padded <- function(reader, piece) {
+  settings <- reader$layout$settings
+  width <- reader$layout$width + is_filled(settings)
+  field <- if (width == 1L || settings$sep == " ") strrep(settings$quote, 2L) else ""
+  empty <- charToRaw(paste0(paste(rep(field, width), collapse = settings$sep), "\n"))
+  piece$padding <- if (length(empty) > 1L && nzchar(settings$quote)) layout_records else 0
+  body <- readBin(piece$path, "raw", file.size(piece$path))[-seq_along(reader$header)]
+  piece$parsed <- paste0(piece$path, "-padded")
+  writeBin(c(reader$header, rep(empty, piece$padding), body), piece$parsed)
+  piece
 }
 
-# A spreadsheet pads a title with separators, so that fread takes it for the header.
-padded_title_lines <- function(lines) {
-  is_title <- grepl("^(\"[^\"]*\"|[^,;\t]*)[,;\t]+$", lines, useBytes = TRUE)
-  count <- match(FALSE, is_title | !nzchar(lines), 1L) - 1L
-  if (any(is_title[seq_len(count)])) count
-}
-
-decimal_mark <- function(lines) {
-  has <- function(pattern) grepl(pattern, lines, useBytes = TRUE)
-  has_field <- function(mark) {
-    any(has(";") & has(paste0("(^|;)[\" -]*[0-9]+", mark, "[0-9]+[\" ]*(;|$)")))
-  }
-  if (
-    sum(has(";")) > sum(has("[^ ]")) / 2 && !has_field("[.]") && (has_field(",") || !any(has(",")))
-  ) {
-    ","
-  } else {
-    "."
-  }
-}
-
-# Past the first piece unused columns are not parsed, and a column that has held text stays text.
-piece_settings <- function(reader) {
-  settings <- reader$settings
-  if (!is.null(settings$col.names)) {
-    return(settings)
-  }
-  used <- if (!is.null(reader$header)) intersect(reader$names, reader$wanted)
-  if (
-    length(used) &&
-      is.null(settings$select) &&
-      is.null(settings$drop) &&
-      !isTRUE(settings$check.names)
-  ) {
-    settings$select <- used
-  }
-  text <- intersect(reader$names, names(which(reader$kinds == "text")))
-  if (length(text) && is.null(settings$colClasses) && !isTRUE(settings$check.names)) {
-    settings$colClasses <- list(character = text)
-  }
-  settings
-}
-
-run_fread <- function(piece, settings) {
+run_fread <- function(path, settings) {
+  # fread maps the file and fills its columns, and OpenMP ends R if it cannot start a thread.
+  settings$nThread <- checked(native_require(2 * file.size(path), settings$nThread))
   warnings <- character()
-  fixed <- list(file = piece, data.table = FALSE, blank.lines.skip = TRUE)
+  fixed <- list(file = path, data.table = FALSE, blank.lines.skip = TRUE)
   chunk <- withCallingHandlers(
     as_input_error(do.call(data.table::fread, c(fixed, settings))),
     warning = function(warning) {
@@ -194,64 +123,101 @@ run_fread <- function(piece, settings) {
       invokeRestart("muffleWarning")
     }
   )
+  # Quotes that are escaped by a backslash get a warning only when they come late. They are read
+  # properly unless a field is left with its opening quote.
+  is_healed <- grepl("improper quoting", warnings, fixed = TRUE, useBytes = TRUE)
+  has_opening <- function(x) is.character(x) && any(startsWith(x, settings$quote), na.rm = TRUE)
+  if (any(is_healed) && !any(vapply(chunk, has_opening, NA))) {
+    warnings <- warnings[!is_healed]
+  }
   list(chunk = chunk, warnings = warnings)
 }
 
-# `before` records of the first piece came before its rows. They must be a title and a header.
-take_header <- function(reader, piece, before) {
-  settings <- reader$settings
-  has_header <- !isFALSE(settings$header) && before > 0
-  may_be_data <- !has_header || !is.null(settings$col.names) || any(is_number_text(reader$names))
-  if (before > has_header && is.null(settings$skip) && may_be_data) {
+# The columns of a piece that `which` picks from the reader's. `classes` has NA where fread is to
+# choose.
+parse_columns <- function(reader, piece, which, classes) {
+  layout <- reader$layout
+  positions <- reader$columns$position[which]
+  settings <- layout$settings
+  settings$select <- c(positions, if (is_filled(settings)) layout$width + 1L)
+  settings$colClasses <- if (!all(is.na(classes))) split(positions, classes)
+  settings$logical01 <- FALSE
+  parsed <- unless_failing(run_fread(piece$parsed %or% piece$path, settings), function(error) {
+    list(chunk = data.frame(), warnings = conditionMessage(error))
+  })
+  columns <- as.list(parsed$chunk)
+  # Late in a piece, fread may choose 64-bit integers against its setting.
+  is_long <- vapply(columns[seq_along(positions)], inherits, NA, "integer64") & is.na(classes)
+  if (any(is_long) && settings$integer64 != "integer64") {
+    class <- if (settings$integer64 == "character") "character" else "double"
+    return(parse_columns(reader, piece, which, replace(classes, is_long, class)))
+  }
+  if (length(parsed$warnings) || nrow(parsed$chunk) != sum(piece$padding, piece$records)) {
+    if (is.null(piece$padding)) {
+      return(parse_columns(reader, padded(reader, piece), which, classes))
+    }
+    abort_damaged(reader, piece, parsed)
+  }
+  if (!is.null(piece$padding)) {
+    columns <- lapply(columns, `[`, piece$padding + seq_len(piece$records))
+  }
+  too_long <- if (is_filled(settings)) which(!is.na(columns[[length(columns)]]))
+  if (length(too_long)) {
+    abort_input(sprintf(
+      "line %.0f has more fields than the header",
+      record_line(reader, too_long[1])
+    ))
+  }
+  lapply(columns[seq_along(positions)], function(x) {
+    if (is.character(x)) as_written(x, settings, piece$doubled) else x
+  })
+}
+
+# fread leaves a doubled quote doubled, and Latin-1 as it is.
+as_written <- function(text, settings, has_doubled_quote) {
+  if (identical(settings$encoding, "Latin-1")) {
+    text <- enc2utf8(text)
+  }
+  pair <- strrep(settings$quote, 2L)
+  rows <- if (has_doubled_quote && nzchar(pair)) grep(pair, text, fixed = TRUE, useBytes = TRUE)
+  if (length(rows)) {
+    single <- gsub(pair, settings$quote, text[rows], fixed = TRUE, useBytes = TRUE)
+    text[rows] <- `Encoding<-`(single, Encoding(text[rows]))
+  }
+  text
+}
+
+comment_advice <- function(records) {
+  if (any(grepl("^ *#", records, useBytes = TRUE))) ". For comments, give `comment.char = \"#\"`"
+}
+
+abort_damaged <- function(reader, piece, parsed) {
+  layout <- reader$layout
+  # The parser stops at a line of another length.
+  stopped <- min(max(nrow(parsed$chunk) - piece$padding, 0) + 1, piece$records)
+  numbers <- stopped:min(piece$records, stopped + layout_records)
+  texts <- record_texts(reader, numbers, piece$path)
+  counts <- count_fields(texts, layout$settings$sep, layout$settings$quote)
+  odd <- which(counts > layout$width | (counts < layout$width & !is_filled(layout$settings)))[1]
+  if (!is.na(odd)) {
     abort_input(
-      "the lines up to line ",
-      piece_record(reader, before)$line,
-      " differ in their number of fields. If they are a title, give `skip`"
+      sprintf("line %.0f has another number of fields ", record_line(reader, numbers[odd])),
+      sprintf("than the header: %d for %d. ", counts[odd], layout$width),
+      "The file may be truncated or damaged",
+      comment_advice(texts[odd]) %or%
+        if (counts[odd] < layout$width) ". If short lines are meant, give `fill = TRUE`"
     )
   }
-  # Without a header the first row serves as one, which shows the parser how lines are laid out.
-  record <- before + !has_header
-  bytes <- readBin(piece, "raw", piece_record(reader, record)$end)
-  reader$header <- bytes[seq_along(bytes) > piece_record(reader, record - 1)$end]
-  if (!has_header) {
-    reader$settings[c("header", "col.names")] <- list(TRUE, reader$names)
+  if (!length(parsed$warnings)) {
+    abort_input("its lines must end in LF or CRLF, and its quotes must be whole fields")
   }
-  reader$settings$skip <- NULL
-}
-
-is_number_text <- function(text) {
-  !is.na(suppressWarnings(as.double(sub(",", ".", text, fixed = TRUE, useBytes = TRUE))))
-}
-
-# Records which columns hold numbers and which text, and refuses text among numbers.
-check_kinds <- function(reader, chunk, before) {
-  classes <- reader$settings$colClasses
-  declared <- if (is.null(names(classes)) && length(classes)) {
-    names(chunk)
-  } else {
-    c(names(classes), unlist(classes))
-  }
-  used <- if (is.null(reader$wanted)) names(chunk) else intersect(names(chunk), reader$wanted)
-  for (name in setdiff(used, c(declared, names(which(reader$kinds == "text"))))) {
-    values <- chunk[[name]]
-    if (is.numeric(values)) {
-      reader$kinds[name] <- "number"
-    } else if (is.character(values) && !all(is.na(values))) {
-      known <- which(!is.na(values))
-      sample <- values[known[seq(1, length(known), length.out = min(length(known), 1000))]]
-      if (!is.na(reader$kinds[name]) || mean(is_number_text(sample)) > 0.5) {
-        row <- known[which.min(is_number_text(values[known]))]
-        abort_input(
-          "the numeric column `",
-          name,
-          "` has the text ",
-          encodeString(values[row], quote = "\""),
-          " on line ",
-          sprintf("%.0f", piece_record(reader, before + row)$line),
-          ". List it in `na.strings`, give `dec`, or declare the column in `colClasses`"
-        )
-      }
-      reader$kinds[name] <- "text"
-    }
-  }
+  # fread knows the columns by the names of our own header, and counts lines within the piece.
+  report <- iconv(parsed$warnings[1], sub = "byte")
+  found <- gregexpr("(?<=<<|')V[0-9]+(?=>>|')", report, perl = TRUE)
+  positions <- as.integer(substring(regmatches(report, found)[[1]], 2L))
+  regmatches(report, found) <- list(paste(layout$columns$name[match(
+    positions,
+    layout$columns$position
+  )]))
+  abort_input("the file may be truncated or damaged. Of these lines, fread() says: ", report)
 }

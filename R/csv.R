@@ -5,8 +5,12 @@
 #' [data.table::fread()]. See [gpuChunkedFit] for the result.
 #'
 #' Files may differ in separator, line endings and column order, and may have a
-#' title line, blank lines, quoted line breaks or gzip compression. Semicolon files
-#' may have decimal commas. An empty field is missing, even in a column of text.
+#' title line, blank lines, quoted line breaks, row names or gzip compression.
+#' Semicolon files may have decimal commas. An empty field is missing, even in a
+#' column of text.
+#'
+#' Each column gets the type that `fread()` would give it in all the files at once.
+#' A file may spell logicals in its own way, as `TRUE`, `True` or `true`.
 #'
 #' A line with the wrong number of fields is an error, and so is text in a column
 #' that is mostly numbers: name it in `na.strings`, or declare the column in
@@ -16,9 +20,12 @@
 #' @param files Paths of files.
 #' @param transform `NULL`, or a function that takes each chunk as a data frame and
 #'   returns it cleaned: with columns renamed or added, or rows dropped. It must
-#'   treat each row by itself, since it never sees all the data.
+#'   treat each row by itself, since it never sees all the data, and it may be
+#'   given a chunk more than once. [gpuChunkedFit] says how it makes factors and
+#'   time differences.
 #' @param ... Named arguments for [data.table::fread()], such as `na.strings`,
-#'   `colClasses`, `select`, `sep`, `dec` or `skip`.
+#'   `colClasses`, `select`, `sep`, `dec`, `encoding` or `skip`. `comment.char`
+#'   works with every version of data.table.
 #' @param chunkBytes About how much text to parse at once. Twice this is kept in
 #'   [tempdir()], and a fit takes a few times as much memory.
 #' @return An object of class `gpuCsv`. Nothing is read until it is used.
@@ -55,11 +62,11 @@ gpuCsv <- function(files, transform = NULL, ..., chunkBytes = 2^27) {
     "stringsAsFactors",
     "yaml"
   )
-  if (
-    sum(names(settings) %in% setdiff(names(formals(data.table::fread)), ours)) < length(settings)
-  ) {
+  allowed <- c(setdiff(names(formals(data.table::fread)), ours), "comment.char")
+  if (sum(unique(names(settings)) %in% allowed) < length(settings)) {
     abort_input("`...` must be named arguments of fread(), other than ", toString(ours))
   }
+  settings <- checked_csv_settings(settings)
   structure(
     class = "gpuCsv",
     list(
@@ -71,51 +78,101 @@ gpuCsv <- function(files, transform = NULL, ..., chunkBytes = 2^27) {
   )
 }
 
+# Checks those that are used before fread() can judge them.
+checked_csv_settings <- function(settings) {
+  for (name in intersect(c("sep", "dec", "quote", "comment.char"), names(settings))) {
+    mark <- settings[[name]] %or% ""
+    if (
+      !is.character(mark) ||
+        length(mark) != 1L ||
+        !(mark %in% c("", "auto") || isTRUE(nchar(mark, "bytes") == 1L))
+    ) {
+      abort_input("`", name, "` must be one character")
+    }
+  }
+  if (!is.null(settings$skip) && !(is.character(settings$skip) && length(settings$skip) == 1L)) {
+    check_count(settings$skip, "skip", 0L)
+  }
+  if (!is.null(settings$nThread)) {
+    check_count(settings$nThread, "nThread")
+  }
+  idle <- intersect(c("key", "index", "sep2"), names(settings))
+  warn_disregarded(idle, "no fit depends on that")
+  settings[setdiff(names(settings), idle)]
+}
+
 #' @export
 print.gpuCsv <- function(x, ...) {
+  chkDots(...)
   size <- format(structure(sum(file.size(x$files)), class = "object_size"), "auto", "SI")
   cat("<gpuCsv of ", size, ": ", toString(basename(x$files), 200), ">\n", sep = "")
   invisible(x)
 }
 
-# Calls `visit(chunk, fraction)` on each chunk while that gives TRUE. `wanted` names the columns
-# that will be used, or is NULL for all.
-each_csv_chunk <- function(csv, wanted, visit) {
+# Calls `visit(chunk, fraction)` on each chunk while that gives TRUE. `uses` is from column_uses().
+each_csv_chunk <- function(csv, schema, uses, visit) {
   folder <- tempfile("gpurs")
   dir.create(folder)
   on.exit(unlink(folder, recursive = TRUE))
   sizes <- file.size(csv$files)
-  kinds <- character()
+  uses <- if (is.null(csv$transform)) {
+    c(uses, may_use = function(names) TRUE)
+  } else {
+    transform_uses(csv$transform, uses)
+  }
   for (k in seq_along(csv$files)) {
-    reader <- new_csv_reader(
-      csv,
-      csv$files[k],
-      file.path(folder, 1:2),
-      if (is.null(csv$transform)) wanted
-    )
-    reader$kinds <- kinds
     read <- 0
-    go_on <- read_csv_file(reader, function(chunk) {
-      read <<- read + reader$bytes
-      visit(
-        transformed(csv, chunk),
-        (sum(sizes[seq_len(k - 1L)]) + min(read, sizes[k])) / sum(sizes)
-      )
+    reader <- new_csv_reader(csv, csv$files[k], file.path(folder, 1:2))
+    goes_on <- read_csv_file(reader, csv$bytes, schema, uses, function(chunk, bytes) {
+      read <<- read + bytes
+      visit(chunk, (sum(sizes[seq_len(k - 1L)]) + min(read, sizes[k])) / sum(sizes))
     })
-    if (!go_on) {
-      break
-    }
-    kinds <- reader$kinds
+    if (!goes_on) break
   }
 }
 
-transformed <- function(csv, chunk) {
+# A transform gets every column. One that neither it nor the model names is of no concern, unless
+# the transform sets names.
+transform_uses <- function(transform, uses) {
+  code_of <- function(f) {
+    helpers <- if (typeof(f) == "closure") as.list(environment(f), all.names = TRUE)
+    c(deparse(f), unlist(lapply(helpers, code_of)))
+  }
+  code <- paste(c(code_of(enclosed(transform, list())), uses$wanted), collapse = " ")
+  is_any <- is.null(uses$wanted) || grepl("name", code, ignore.case = TRUE, useBytes = TRUE)
+  may_use <- function(names) {
+    is_any | vapply(names, grepl, NA, code, fixed = TRUE, useBytes = TRUE)
+  }
+  list(may_use = may_use)
+}
+
+# A transform may fail on a chunk of which it keeps no row. It is then tried again after a chunk on
+# which it has worked, and the rows that came from that are taken off.
+transformed <- function(csv, schema, chunk) {
   if (is.null(csv$transform)) {
     return(chunk)
   }
-  chunk <- as_input_error(csv$transform(chunk))
-  if (!is.data.frame(chunk)) {
-    abort_input("`transform` must return a data frame, not ", class(chunk)[1])
+  run <- function(chunk) {
+    enclosed(csv$transform, steady_functions(schema, "transform", FALSE))(chunk)
   }
-  chunk
+  name <- paste(c(" rows", names(chunk)), collapse = " ")
+  result <- unless_failing(run(chunk), function(error) {
+    before <- kept_rows(schema$types, "transform", name)
+    rest <- function() {
+      own <- run(before)
+      both <- run(rbind(before, chunk))
+      is_own <- seq_len(nrow(both)) <= nrow(own)
+      stopifnot(all.equal(both[is_own, , drop = FALSE], own, check.attributes = FALSE))
+      both[!is_own, , drop = FALSE]
+    }
+    refuse <- function(again) abort_user_code(error, "`transform` failed: ")
+    if (is.null(before)) refuse() else unless_failing(suppressWarnings(rest()), refuse)
+  })
+  if (!is.data.frame(result)) {
+    abort_input("`transform` must return a data frame, not ", class(result)[1])
+  }
+  if (nrow(result)) {
+    keep_rows(schema, "transform", name, chunk)
+  }
+  result
 }

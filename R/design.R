@@ -22,7 +22,11 @@ model_frame <- function(call, frame, caller) {
   by_expression <- in_call(c("subset", "weights", "etastart", "mustart", "offset"))
   arguments <- c(lapply(stats::setNames(nm = names(values)), as.name), as.list(call)[by_expression])
   request <- as.call(c(quote(stats::model.frame), arguments, drop.unused.levels = TRUE))
-  as_input_error(eval(request, values, caller))
+  data <- decoded_data(c(values$formula, as.list(call)[by_expression]), values$data, values$formula)
+  if (!is.null(data)) {
+    values$data <- data
+  }
+  check_decoded(as_input_error(eval(request, values, caller)))
 }
 
 # The levels of the categorical predictors. Looking for them takes longer than a small fit.
@@ -36,17 +40,18 @@ frame_levels <- function(terms, frame) {
 # The frame of a fit's predictors in new data, with a row for each of its rows.
 prediction_frame <- function(fit, newdata) {
   terms <- stats::delete.response(fit$terms)
+  newdata <- decoded_data(list(terms), newdata, terms)
   as_input_error({
     frame <- stats::model.frame(terms, newdata, na.action = stats::na.pass, xlev = fit$xlevels)
     stats::.checkMFClasses(attr(terms, "dataClasses"), frame)
-    frame
+    check_decoded(frame)
   })
 }
 
 # Gives the errors of R's formula machinery and of families our class.
 as_input_error <- function(expr) {
   withCallingHandlers(expr, error = function(error) {
-    if (inherits(error, c("simpleError", "subscriptOutOfBoundsError"))) {
+    if (inherits(error, c("simpleError", "subscriptOutOfBoundsError")) && !is_exhaustion(error)) {
       abort_input(conditionMessage(error))
     }
   })
@@ -77,14 +82,17 @@ unless_complete <- function(action) {
 
 # The model matrix, or for a large frame a description of it that the native code assembles as it
 # goes. The description is used only if it reproduces R's own matrix on a sample of rows.
-frame_design <- function(terms, frame, contrasts = NULL, least_cells = 2e5) {
+frame_design <- function(terms, frame, contrasts = NULL, least_cells = 2e5, is_fitted = TRUE) {
   n <- nrow(frame)
   in_full <- function() as_input_error(stats::model.matrix(terms, frame, contrasts))
-  if (as.double(n) * ncol(frame) < least_cells) {
+  if (n < 100L && as.double(n) * ncol(frame) < least_cells) {
     return(in_full())
   }
-  for (name in names(Filter(is.character, frame))) {
+  for (name in names(frame)[vapply(frame, is.character, NA)]) {
     frame[[name]] <- factor(frame[[name]])
+  }
+  if (n * design_width(terms, frame, contrasts, is_fitted) < least_cells) {
+    return(in_full())
   }
   rows <- unique(round(seq(1, n, length.out = 50)))
   reference <- as_input_error(stats::model.matrix(terms, frame[rows, , drop = FALSE], contrasts))
@@ -98,6 +106,36 @@ frame_design <- function(terms, frame, contrasts = NULL, least_cells = 2e5) {
     assign = attr(reference, "assign"),
     contrasts = attr(reference, "contrasts")
   )
+}
+
+# At least the number of columns of a design. One that is to be fitted and cannot be held is refused
+# here, before R makes a table of any factor's contrasts.
+design_width <- function(terms, frame, contrasts, is_fitted) {
+  width_of <- function(values, name) {
+    given <- if (is.list(contrasts) && name %in% names(contrasts)) contrasts[[name]]
+    coding <- Find(is.matrix, list(given, attr(values, "contrasts")))
+    if (!is.null(coding)) ncol(coding) + 1 else max(nlevels(values), NCOL(values))
+  }
+  each <- unlist(Map(width_of, frame, names(frame)))
+  codings <- attr(terms, "factors")
+  widths <- if (length(codings)) exp(colSums((codings > 0L) * log(each[seq_len(nrow(codings))])))
+  width <- 1 + round(sum(widths))
+  if (is_fitted && max(widths, 0) > 100) {
+    bytes <- 8 * width * (nrow(frame) + min(width, nrow(frame)))
+    withCallingHandlers(checked(native_require(bytes, 0L)), gpurs_error_memory = function(error) {
+      abort(
+        "memory",
+        sprintf(
+          "the term `%s` has %.0f levels or columns, ",
+          names(which.max(widths)),
+          max(widths)
+        ),
+        sprintf("so the design of %d rows needs %.1f GB, ", nrow(frame), bytes / 1e9),
+        "more than is free. Merge its rare levels, make it numeric if it is a number, or leave it out"
+      )
+    })
+  }
+  width
 }
 
 new_design <- function(rows, columns, row_names, column_names) {
@@ -114,7 +152,7 @@ dim.gpurs_design <- function(x) c(x$rows, length(x$columns))
 dimnames.gpurs_design <- function(x) x$names
 
 # Each column is a list of things to multiply: `list(values, which column of them)` for a number,
-# and `list(codes, value of each level)` for a factor.
+# `list(codes, value of each level)` for a factor, and what `indicator()` gives.
 design_columns <- function(terms, frame, contrasts) {
   codings <- attr(terms, "factors")
   has_intercept <- attr(terms, "intercept") == 1L
@@ -134,20 +172,28 @@ design_columns <- function(terms, frame, contrasts) {
   columns
 }
 
+# One in the rows that have this code, and otherwise zero.
+indicator <- function(code, codes) list(codes, 1, code)
+
 variable_columns <- function(values, contrast, in_full) {
   if (is.null(contrast)) {
     return(lapply(seq_len(NCOL(values)), function(column) list(values, column)))
   }
   levels <- if (is.logical(values)) c("FALSE", "TRUE") else levels(values)
   codes <- if (is.logical(values)) values + 1L else values
+  if (in_full || identical(contrast, "contr.treatment")) {
+    return(lapply(if (in_full) seq_along(levels) else seq_along(levels)[-1], indicator, codes))
+  }
   template <- structure(factor(levels, levels, exclude = NULL), contrasts = contrast)
-  coding <- as.matrix(stats::contrasts(template, contrasts = !in_full))
+  coding <- as.matrix(stats::contrasts(template))
   lapply(seq_len(ncol(coding)), function(column) list(codes, as.double(coding[, column])))
 }
 
 design_values <- function(column, rows, n) {
   value <- function(part) {
-    if (is.double(part[[2]])) {
+    if (length(part) == 3L) {
+      as.double(.subset(part[[1]], rows) == part[[3]])
+    } else if (is.double(part[[2]])) {
       part[[2]][.subset(part[[1]], rows)]
     } else {
       .subset(part[[1]], rows + (part[[2]] - 1) * n)
@@ -171,6 +217,7 @@ check_per_row <- function(x, name, n, columns = 1L) {
   if (is.null(x)) {
     return(NULL)
   }
+  x <- decoded(x)
   if (!is.numeric(x) || NROW(x) != n || !NCOL(x) %in% c(1L, columns)) {
     abort_input("`", name, "` must be numeric, with a value for each of the ", n, " rows")
   }

@@ -1,8 +1,9 @@
 #' What this machine offers
 #'
-#' Looks for the NVIDIA driver, its cards and the CUDA libraries. Libraries are
-#' searched for on the loader's path, under `CUDA_HOME` and `/usr/local/cuda`,
-#' in the active conda environment, and among pip's `nvidia-*` packages.
+#' Looks for the NVIDIA driver, its cards and the CUDA libraries. The first CUDA
+#' that both the driver and the card can run is used. It is looked for under
+#' `CUDA_HOME`, then on the loader's path, in the active conda or Python
+#' environment, under `/usr/local`, and among pip's `nvidia-*` packages.
 #'
 #' @return A list: `available`; `reason`, which says what is missing and the
 #'   cure, or is `NA`; `devices`, a data frame; the `versions` of the driver and
@@ -33,6 +34,7 @@ gpuInfo <- function() {
 
 #' @export
 print.gpuInfo <- function(x, ...) {
+  chkDots(...)
   cards <- x$devices
   writeLines(c(
     if (!x$available) paste0("No usable GPU: ", x$reason, "."),
@@ -86,6 +88,7 @@ gpuLastRun <- function() {
 
 #' @export
 print.gpuLastRun <- function(x, ...) {
+  chkDots(...)
   listed <- function(seconds) {
     toString(sprintf("%s %.3g s", names(seconds), seconds)[!is.na(seconds)])
   }

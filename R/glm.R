@@ -51,6 +51,7 @@ gpuGlm <- function(
   call <- match.call()
   family <- as_family(family, parent.frame())
   if (!missing(data) && is_chunk_source(data)) {
+    check_chunk_arguments(call, environment(), c("gpuGlm.fit", "glm.fit"))
     control <- irls_control(control, FALSE)
     caller <- parent.frame()
     return(warning_once(
@@ -201,6 +202,7 @@ gpuGlm.fit <- function(
 }
 
 check_start <- function(start, x) {
+  start <- decoded(start)
   if (
     !is.null(start) && (!is.numeric(start) || length(start) != ncol(x) || !all(is.finite(start)))
   ) {

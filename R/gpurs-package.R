@@ -9,7 +9,7 @@
 #' * `gpurs.device` (`GPURS_DEVICE`): `"auto"`, the default; `"cpu"`; or
 #'   `"gpu"`, which raises an error rather than use the CPU.
 #' * `gpurs.threads` (`GPURS_THREADS`): CPU threads, by default all that are
-#'   available. The BLAS has its own setting.
+#'   available, up to `OMP_THREAD_LIMIT`. The BLAS has its own setting.
 #' * `gpurs.memory` (`GPURS_MEMORY`): the most bytes of GPU memory to hold in
 #'   matrices. NVIDIA's libraries take their workspaces on top of this.
 #' * `gpurs.progress`: whether work that lasts over two seconds shows a
@@ -17,12 +17,15 @@
 #'
 #' @section Errors:
 #' Every error has class `gpurs_error` and one of `gpurs_error_input`,
-#' `gpurs_error_singular`, `gpurs_error_memory` and `gpurs_error_device`.
+#' `gpurs_error_singular`, `gpurs_error_memory` and `gpurs_error_device`, or
+#' `gpurs_error_internal` for a bug in the package. Interrupts and the errors of
+#' [setTimeLimit()] arrive as R's own.
 #' Under `"auto"`, work that does not fit on the GPU moves to the CPU, and so
 #' does work that meets a GPU fault, with a warning.
 #'
 #' @useDynLib gpurs, .registration = TRUE
 #' @importFrom methods new setClass setMethod show
-#' @importFrom stats coef confint fitted logLik nobs predict residuals vcov
+#' @importFrom stats anova coef confint extractAIC fitted logLik model.frame nobs predict
+#' @importFrom stats residuals vcov weights
 #' @keywords internal
 "_PACKAGE"

@@ -137,6 +137,9 @@ distance_rows <- function(distances) {
   if (!is_number_storage(distances) || is.null(n)) {
     abort_input("`distances` must be a dist object. To cluster points, use gpuDistClust()")
   }
+  if (is_encoded(distances)) {
+    abort_input("`distances` must be ordinary numbers, not of class integer64")
+  }
   n <- check_count(n, "attr(distances, \"Size\")", 0L)
   if (n < 2L) {
     abort_input("`distances` must be of at least two rows to cluster")
@@ -157,6 +160,7 @@ check_members <- function(members, n) {
   if (is.null(members)) {
     return(rep(1, n))
   }
+  members <- decoded(members)
   if (!is.numeric(members) || length(members) != n || !all(is.finite(members) & members > 0)) {
     abort_input("`members` must be ", n, " positive numbers, one for each row")
   }

@@ -84,7 +84,7 @@ warn_of_extreme_means <- function(family, means) {
 }
 
 irls_control <- function(control, single) {
-  control <- as.list(control)
+  control <- lapply(as.list(control), decoded)
   if (single && !"epsilon" %in% names(control)) {
     control$epsilon <- 1e-5
   }
@@ -160,13 +160,13 @@ memory_engine <- function(handle, x, y, weights, offset, family, tol = NULL, sin
   )
 }
 
-# `counts` are the rows that inform the fit, and those whose variance or slope is unusable.
+# `counts` are the rows that inform the fit, and those whose working values are unusable.
 check_weighing <- function(counts) {
   if (counts[2] > 0) {
     abort_input(
-      "the family gives a zero or missing variance, or a missing slope, for ",
+      "the family's variance is not positive, or its working values are not finite, in ",
       counts[2],
-      " rows"
+      " rows. Give other starting values, or another link"
     )
   }
   if (counts[1] == 0) abort_input("no observations are informative")
@@ -191,12 +191,14 @@ working_values <- function(family, eta, mu, residual, weights, offset) {
   slope <- family$mu.eta(eta)
   variance <- family$variance(mu)
   idle <- which(weights == 0 | slope == 0)
+  working <- replace(eta - offset + residual, idle, 0)
+  root_weight <- sqrt(replace(weights * slope^2 / variance, idle, 0))
   list(
-    working = replace(eta - offset + residual, idle, 0),
-    root_weight = sqrt(replace(weights * slope^2 / variance, idle, 0)),
+    working = working,
+    root_weight = root_weight,
     counts = c(
       length(eta) - length(idle),
-      sum(weights > 0 & (is.na(variance) | variance == 0 | is.na(slope)))
+      sum(weights > 0 & (is.na(variance) | variance == 0 | !is.finite(working * root_weight)))
     )
   )
 }

@@ -48,6 +48,7 @@ gpuLm <- function(
 ) {
   call <- match.call()
   if (!missing(data) && is_chunk_source(data)) {
+    check_chunk_arguments(call, environment(), "qr")
     return(chunked_lm(call, environment(), parent.frame(), contrasts, singular.ok, ...))
   }
   frame <- model_frame(call, environment(), parent.frame())
@@ -143,7 +144,7 @@ gpuLm.fit <- function(
   ...
 ) {
   x <- as_design(x)
-  y <- check_response(y, x)
+  y <- check_response(y, x, keeps_times = TRUE)
   w <- check_weights(w, "w", nrow(x))
   offset <- check_per_row(offset, "offset", nrow(x), NCOL(y))
   if (!identical(method, "qr")) {
@@ -167,8 +168,14 @@ gpuLm.fit <- function(
   new_lm_fit(fit, x, y, w, rows, offset, tol)
 }
 
-check_response <- function(y, x) {
-  y <- on_host(as_numbers(y, "y"))
+# `keeps_times` lets dates and times through with their class, as lm.fit() does.
+check_response <- function(y, x, keeps_times = FALSE) {
+  if (!keeps_times || !inherits(y, c("Date", "POSIXct"))) {
+    y <- on_host(as_numbers(y, "y"))
+  } else if (inherits(y, "IDate")) {
+    # data.table's dates cannot hold fractions.
+    class(y) <- "Date"
+  }
   if (nrow(x) == 0L) {
     abort_input("there are no complete rows to fit")
   }

@@ -26,6 +26,7 @@ gpuLsfit <- function(
   if (is.null(yname) && ncol(y) > 1L) {
     yname <- paste0("Y", seq_len(ncol(y)))
   }
+  wt <- decoded(wt)
   complete <- complete_rows(x, y, wt)
   design <- matrix_design(if (all(complete)) x else x[complete, , drop = FALSE], intercept)
   if (nrow(design) < ncol(design)) {

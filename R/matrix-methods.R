@@ -125,8 +125,9 @@ t.gpuMatrix <- function(x) {
 #' @export
 solve.gpuMatrix <- function(a, b = NULL, tol = NULL, ...) {
   if (is_sparse(a)) {
-    through_host("solve", c(list(a), if (!is.null(b)) list(b)), FALSE)
+    through_host("solve", Filter(Negate(is.null), list(a, b, tol = tol, ...)), FALSE)
   } else {
+    chkDots(...)
     gpuSolve(a, b, tol)
   }
 }
@@ -139,6 +140,7 @@ chol.gpuMatrix <- function(x, pivot = FALSE, ...) {
   if (check_flag(pivot, "pivot")) {
     return(chol(as.matrix(x), pivot = TRUE, ...))
   }
+  chkDots(...)
   if (nrow(x) != ncol(x) || nrow(x) == 0L) {
     abort_input("`x` must be square, but is ", describe_shape(x))
   }
@@ -146,7 +148,9 @@ chol.gpuMatrix <- function(x, pivot = FALSE, ...) {
 }
 
 # `name` is that of the base R function.
-margin_sums <- function(x, name, skip_na) {
+margin_sums <- function(x, name, skip_na, dims = 1, ...) {
+  chkDots(...)
+  check_number(dims, "dims", dims == 1, "1 for a matrix")
   of_rows <- startsWith(name, "row")
   skip_na <- check_flag(skip_na, "na.rm")
   if (is_sparse(x)) {
@@ -160,6 +164,16 @@ margin_sums <- function(x, name, skip_na) {
   sums
 }
 
+crossprod_method <- function(x, y = NULL, ...) {
+  chkDots(...)
+  gpuCrossprod(x, y)
+}
+
+tcrossprod_method <- function(x, y = NULL, ...) {
+  chkDots(...)
+  gpuTcrossprod(x, y)
+}
+
 #' Products and sums of a gpuMatrix
 #'
 #' These base R functions dispatch on S4 classes only. See [gpuMatrix()].
@@ -168,7 +182,8 @@ margin_sums <- function(x, name, skip_na) {
 #'   takes.
 #' @param a,b A matrix, and a `gpuMatrix` of right-hand sides.
 #' @param na.rm Whether to leave out missing values.
-#' @param dims,... Not used.
+#' @param dims Must be 1.
+#' @param ... Disregarded, with a warning.
 #' @return A `gpuMatrix` for products, and a vector for sums and means.
 #' @name gpuMatrix-methods
 #' @keywords internal
@@ -188,27 +203,27 @@ setMethod("%*%", c("gpuMatrix", "gpuMatrix"), function(x, y) gpuMatMult(x, y))
 
 #' @rdname gpuMatrix-methods
 #' @export
-setMethod("crossprod", c("gpuMatrix", "ANY"), function(x, y = NULL, ...) gpuCrossprod(x, y))
+setMethod("crossprod", c("gpuMatrix", "ANY"), crossprod_method)
 
 #' @rdname gpuMatrix-methods
 #' @export
-setMethod("crossprod", c("ANY", "gpuMatrix"), function(x, y = NULL, ...) gpuCrossprod(x, y))
+setMethod("crossprod", c("ANY", "gpuMatrix"), crossprod_method)
 
 #' @rdname gpuMatrix-methods
 #' @export
-setMethod("crossprod", c("gpuMatrix", "gpuMatrix"), function(x, y = NULL, ...) gpuCrossprod(x, y))
+setMethod("crossprod", c("gpuMatrix", "gpuMatrix"), crossprod_method)
 
 #' @rdname gpuMatrix-methods
 #' @export
-setMethod("tcrossprod", c("gpuMatrix", "ANY"), function(x, y = NULL, ...) gpuTcrossprod(x, y))
+setMethod("tcrossprod", c("gpuMatrix", "ANY"), tcrossprod_method)
 
 #' @rdname gpuMatrix-methods
 #' @export
-setMethod("tcrossprod", c("ANY", "gpuMatrix"), function(x, y = NULL, ...) gpuTcrossprod(x, y))
+setMethod("tcrossprod", c("ANY", "gpuMatrix"), tcrossprod_method)
 
 #' @rdname gpuMatrix-methods
 #' @export
-setMethod("tcrossprod", c("gpuMatrix", "gpuMatrix"), function(x, y = NULL, ...) gpuTcrossprod(x, y))
+setMethod("tcrossprod", c("gpuMatrix", "gpuMatrix"), tcrossprod_method)
 
 #' @rdname gpuMatrix-methods
 #' @export
@@ -217,23 +232,23 @@ setMethod("solve", c("matrix", "gpuMatrix"), function(a, b, ...) solve.gpuMatrix
 #' @rdname gpuMatrix-methods
 #' @export
 setMethod("colSums", "gpuMatrix", function(x, na.rm = FALSE, dims = 1, ...) {
-  margin_sums(x, "colSums", na.rm)
+  margin_sums(x, "colSums", na.rm, dims, ...)
 })
 
 #' @rdname gpuMatrix-methods
 #' @export
 setMethod("rowSums", "gpuMatrix", function(x, na.rm = FALSE, dims = 1, ...) {
-  margin_sums(x, "rowSums", na.rm)
+  margin_sums(x, "rowSums", na.rm, dims, ...)
 })
 
 #' @rdname gpuMatrix-methods
 #' @export
 setMethod("colMeans", "gpuMatrix", function(x, na.rm = FALSE, dims = 1, ...) {
-  margin_sums(x, "colMeans", na.rm)
+  margin_sums(x, "colMeans", na.rm, dims, ...)
 })
 
 #' @rdname gpuMatrix-methods
 #' @export
 setMethod("rowMeans", "gpuMatrix", function(x, na.rm = FALSE, dims = 1, ...) {
-  margin_sums(x, "rowMeans", na.rm)
+  margin_sums(x, "rowMeans", na.rm, dims, ...)
 })

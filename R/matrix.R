@@ -69,6 +69,7 @@ blank_gpu_matrix <- new("gpuMatrix")
 
 #' @export
 as.matrix.gpuMatrix <- function(x, ...) {
+  chkDots(...)
   if (isS4(x@values)) {
     return(as.matrix(x@values))
   }
@@ -80,7 +81,7 @@ as.matrix.gpuMatrix <- function(x, ...) {
 }
 
 #' @export
-as.double.gpuMatrix <- function(x, ...) as.double(as.matrix(x))
+as.double.gpuMatrix <- function(x, ...) as.double(as.matrix(x, ...))
 
 #' @export
 as.vector.gpuMatrix <- function(x, mode = "any") as.vector(as.matrix(x), mode)
@@ -123,7 +124,7 @@ dimnames.gpuMatrix <- function(x) x@labels
 # The positions along one margin that a subscript picks.
 margin_positions <- function(x, margin, subscript) {
   all <- matrix(seq_len(dim(x)[margin]), dimnames = list(dimnames(x)[[margin]], NULL))
-  as.vector(as_input_error(all[subscript, 1L]))
+  as.vector(as_input_error(all[decoded(subscript), 1L]))
 }
 
 #' @export
@@ -155,6 +156,11 @@ margin_positions <- function(x, margin, subscript) {
 #' @export
 `[<-.gpuMatrix` <- function(x, ..., value) {
   values <- on_host(x)
+  for (k in seq_len(...length())) {
+    if (!eval(call("missing", as.name(paste0("..", k)))) && is_encoded(...elt(k))) {
+      abort_input("subscripts must be ordinary numbers, not of class ", class(...elt(k))[1])
+    }
+  }
   values[...] <- on_host(value)
   gpuMatrix(values, x@single)
 }

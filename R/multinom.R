@@ -1,7 +1,11 @@
 #' Multinomial logistic regression
 #'
 #' Fits the model of `nnet::multinom()` by Newton's method, to convergence. The
-#' first class is the baseline, and aliased columns get `NA`.
+#' first class is the baseline, and aliased columns get `NA`. The fit does not
+#' depend on the origin or the unit of a predictor, nor on the unit of the weights.
+#'
+#' If the predictors separate a class from the others, some estimates are infinite.
+#' The fit then has large estimates and larger standard errors, with a warning.
 #'
 #' @param formula The response is a factor, or a matrix of counts with a column
 #'   for each class. An offset has a column for each class too, or is a vector
@@ -10,14 +14,7 @@
 #' @param maxit The most iterations.
 #' @param useSingle Whether the iterations may use a float32 Hessian, which does
 #'   not change the estimates or their covariance.
-#' @param object A fit.
-#' @param newdata A data frame, or missing for the rows that were fitted.
-#' @param type `"class"` for the likeliest class, or `"probs"` for the
-#'   probability of each.
-#' @param ... Not used.
-#' @return An object of class `gpuMultinom`, whose [coef()], [vcov()],
-#'   [summary()], [predict()], [fitted()] and [logLik()] are laid out as for
-#'   `nnet::multinom()`.
+#' @return An object of class `gpuMultinom`. See [gpuMultinom-methods].
 #' @examples
 #' fit <- gpuMultinom(Species ~ Sepal.Length, iris)
 #' summary(fit)
@@ -36,34 +33,20 @@ gpuMultinom <- function(
   call <- match.call()
   frame <- model_frame(call, environment(), parent.frame())
   terms <- attr(frame, "terms")
-  counts <- class_counts(frame)
+  observed <- class_counts(frame)
+  weights <- check_weights(stats::model.weights(frame), "weights", nrow(frame))
+  counts <- if (is.null(weights)) observed else observed * weights
   totals <- rowSums(counts)
   classes <- colnames(counts)
   design <- frame_design(terms, frame, contrasts)
-  pivots <- least_squares(
-    design,
-    NULL,
-    gpuLm.defaultTol(),
-    FALSE,
-    scale = sqrt(totals),
-    detailed = FALSE
-  )
-  kept <- pivots$pivot[seq_len(pivots$rank)]
-  if (!length(kept)) {
-    abort_input("the model has no coefficient to estimate")
-  }
-  estimable <- design
-  if (is.list(design)) {
-    estimable$columns <- design$columns[kept]
-  } else {
-    estimable <- design[, kept, drop = FALSE]
-  }
+  basis <- working_basis(design, totals, is_categorical_column(terms, design))
+  kept <- basis$kept
   offset <- class_offset(frame, length(classes))
   if (!is.null(offset)) {
     check_finite(offset, "the offset")
   }
   fit <- checked(native_multinom(
-    estimable,
+    basis$design,
     counts,
     offset,
     check_count(maxit, "maxit"),
@@ -72,6 +55,12 @@ gpuMultinom <- function(
   if (!fit$converged) {
     warn("the fit did not converge in ", maxit, " iterations")
   }
+  if (fit$separated) {
+    warn(
+      "fitted probabilities numerically 0 or 1 occurred. If the classes are separated, ",
+      "the largest estimates and their standard errors mean nothing"
+    )
+  }
 
   coefficients <- matrix(
     NA_real_,
@@ -79,7 +68,7 @@ gpuMultinom <- function(
     ncol(design),
     dimnames = list(classes[-1], colnames(design))
   )
-  coefficients[, kept] <- t(fit$coefficients)
+  coefficients[, kept] <- t(basis$map %*% fit$coefficients)
   dimnames(fit$probabilities) <- list(row.names(frame), classes)
   shown <- if (length(classes) == 2L && !is.matrix(frame[[1]])) 2L else seq_along(classes)
   edf <- length(fit$coefficients)
@@ -87,16 +76,18 @@ gpuMultinom <- function(
     class = "gpuMultinom",
     list(
       estimates = coefficients,
-      Hessian = fit$hessian,
+      Hessian = by_class(t(basis$inverse), fit$hessian),
+      covariance = by_class(basis$map, inverse_information(fit$hessian)),
+      aliases = basis$aliases,
       lev = classes,
       shown = shown,
       fitted.values = fit$probabilities[, shown, drop = FALSE],
-      residuals = (counts / totals - fit$probabilities)[, shown, drop = FALSE],
+      residuals = (observed / rowSums(observed) - fit$probabilities)[, shown, drop = FALSE],
       weights = totals,
       deviance = fit$deviance,
       edf = edf,
       AIC = fit$deviance + 2 * edf,
-      rank = pivots$rank,
+      rank = length(kept),
       iter = fit$iterations,
       converged = fit$converged,
       call = call,
@@ -108,7 +99,7 @@ gpuMultinom <- function(
   )
 }
 
-# A column for each class, holding each row's weight in it.
+# A column for each class, holding each row's count in it.
 class_counts <- function(frame) {
   if (attr(attr(frame, "terms"), "response") == 0L) {
     abort_input("`formula` must have a response")
@@ -130,8 +121,7 @@ class_counts <- function(frame) {
   if (ncol(counts) < 2L || nrow(counts) == 0L) {
     abort_input("the response must have at least two classes")
   }
-  weights <- check_weights(stats::model.weights(frame), "weights", nrow(frame))
-  if (is.null(weights)) counts else counts * weights
+  counts
 }
 
 class_offset <- function(frame, classes) {
@@ -148,93 +138,22 @@ class_offset <- function(frame, classes) {
   offset + 0
 }
 
-#' @export
-coef.gpuMultinom <- function(object, ...) {
-  estimates <- object$estimates
-  if (length(object$shown) == 1L) {
-    stats::setNames(estimates[1, ], colnames(estimates))
-  } else {
-    estimates
-  }
+# The inverse of an information matrix. Under separation it is singular to rounding, and what it
+# cannot tell from zero is raised to that rounding, which gives very large variances.
+inverse_information <- function(information) {
+  scale <- 1 / sqrt(pmax(diag(information), 1e-200 * max(diag(information)), 1e-300))
+  scaled <- information * scale * rep(scale, each = length(scale))
+  diag(scaled) <- 1
+  inverse <- unless_failing(chol2inv(chol(scaled)), function(error) {
+    parts <- eigen(scaled, TRUE)
+    parts$vectors %*% (t(parts$vectors) / pmax(parts$values, .Machine$double.eps))
+  })
+  inverse * scale * rep(scale, each = length(scale))
 }
 
-#' @export
-vcov.gpuMultinom <- function(object, ...) {
-  estimates <- t(object$estimates)
-  names <- rownames(estimates)[row(estimates)]
-  if (length(object$shown) > 1L) {
-    names <- paste(colnames(estimates)[col(estimates)], names, sep = ":")
-  }
-  scale <- tcrossprod(sqrt(diag(object$Hessian)))
-  covariance <- matrix(NA_real_, length(names), length(names), dimnames = list(names, names))
-  covariance[which(!is.na(estimates)), which(!is.na(estimates))] <- solve(
-    object$Hessian / scale,
-    tol = 0
-  ) /
-    scale
-  covariance
-}
-
-#' @export
-logLik.gpuMultinom <- function(object, ...) {
-  structure(-object$deviance / 2, df = object$edf, nobs = sum(object$weights), class = "logLik")
-}
-
-#' @export
-nobs.gpuMultinom <- function(object, ...) sum(object$weights)
-
-#' @export
-print.gpuMultinom <- function(x, ...) {
-  print_multinom(x, list(Coefficients = stats::coef(x)), ...)
-}
-
-#' @export
-summary.gpuMultinom <- function(object, ...) {
-  errors <- coefficients <- stats::coef(object)
-  errors[] <- matrix(sqrt(diag(stats::vcov(object))), nrow(object$estimates), byrow = TRUE)
-  structure(
-    c(unclass(object), list(coefficients = coefficients, standard.errors = errors)),
-    class = "summary.gpuMultinom"
-  )
-}
-
-#' @export
-print.summary.gpuMultinom <- function(x, ...) {
-  print_multinom(x, list(Coefficients = x$coefficients, "Std. Errors" = x$standard.errors), ...)
-}
-
-print_multinom <- function(x, tables, ...) {
-  cat("Call:\n")
-  print(x$call)
-  for (title in names(tables)) {
-    cat("\n", title, ":\n", sep = "")
-    print(tables[[title]], ...)
-  }
-  cat("\nResidual Deviance:", format(x$deviance), "\nAIC:", format(x$AIC), "\n")
-  invisible(x)
-}
-
-#' @rdname gpuMultinom
-#' @export
-predict.gpuMultinom <- function(object, newdata, type = c("class", "probs"), ...) {
-  type <- match.arg(type)
-  if (missing(newdata)) {
-    probabilities <- stats::napredict(object$na.action, object$fitted.values)
-    if (length(object$shown) == 1L) probabilities <- cbind(1 - probabilities, probabilities)
-  } else {
-    frame <- prediction_frame(object, as.data.frame(newdata))
-    design <- stats::model.matrix(attr(frame, "terms"), frame, object$contrasts)
-    scores <- cbind(0, gpuTcrossprod(design, replace(object$estimates, is.na(object$estimates), 0)))
-    offset <- class_offset(frame, length(object$lev))
-    if (!is.null(offset)) {
-      scores <- scores + offset
-    }
-    odds <- exp(scores - scores[cbind(seq_len(nrow(scores)), max.col(scores, "first"))])
-    probabilities <- odds / rowSums(odds)
-  }
-  if (type == "class") {
-    return(factor(max.col(probabilities, "first"), seq_along(object$lev), object$lev))
-  }
-  colnames(probabilities) <- object$lev
-  probabilities[, object$shown]
+# `map %*% block %*% t(map)` for each block of a symmetric matrix that has one for each two classes.
+by_class <- function(map, blocks) {
+  from_left <- function(x) matrix(map %*% matrix(x, nrow(map)), nrow(x))
+  result <- from_left(t(from_left(blocks)))
+  (result + t(result)) / 2
 }

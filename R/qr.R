@@ -47,3 +47,15 @@ pivoted_attributes <- function(x, pivot, rows = NULL, bare = !is.null(rows)) {
   others[c("dim", "dimnames", if (is.list(x)) c("names", "class"))] <- NULL
   c(list(dim = c(if (is.null(rows)) nrow(x) else length(rows), ncol(x)), dimnames = names), others)
 }
+
+# A column for each aliased column of a design, with which the design's product is zero. `r` is its
+# triangular factor, in the order of `pivot`.
+alias_basis <- function(r, pivot, rank) {
+  kept <- seq_len(rank)
+  aliased <- setdiff(seq_along(pivot), kept)
+  shares <- r[kept, aliased, drop = FALSE]
+  if (length(shares)) {
+    shares <- backsolve(r, shares, rank)
+  }
+  unname(rbind(-shares, diag(length(aliased)))[order(pivot), , drop = FALSE])
+}

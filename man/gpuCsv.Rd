@@ -11,10 +11,13 @@ gpuCsv(files, transform = NULL, ..., chunkBytes = 2^27)
 
 \item{transform}{\code{NULL}, or a function that takes each chunk as a data frame and
 returns it cleaned: with columns renamed or added, or rows dropped. It must
-treat each row by itself, since it never sees all the data.}
+treat each row by itself, since it never sees all the data, and it may be
+given a chunk more than once. \link{gpuChunkedFit} says how it makes factors and
+time differences.}
 
 \item{...}{Named arguments for \code{\link[data.table:fread]{data.table::fread()}}, such as \code{na.strings},
-\code{colClasses}, \code{select}, \code{sep}, \code{dec} or \code{skip}.}
+\code{colClasses}, \code{select}, \code{sep}, \code{dec}, \code{encoding} or \code{skip}. \code{comment.char}
+works with every version of data.table.}
 
 \item{chunkBytes}{About how much text to parse at once. Twice this is kept in
 \code{\link[=tempdir]{tempdir()}}, and a fit takes a few times as much memory.}
@@ -29,8 +32,12 @@ Describes files that need not fit in memory, for the \code{data} of \code{\link[
 }
 \details{
 Files may differ in separator, line endings and column order, and may have a
-title line, blank lines, quoted line breaks or gzip compression. Semicolon files
-may have decimal commas. An empty field is missing, even in a column of text.
+title line, blank lines, quoted line breaks, row names or gzip compression.
+Semicolon files may have decimal commas. An empty field is missing, even in a
+column of text.
+
+Each column gets the type that \code{fread()} would give it in all the files at once.
+A file may spell logicals in its own way, as \code{TRUE}, \code{True} or \code{true}.
 
 A line with the wrong number of fields is an error, and so is text in a column
 that is mostly numbers: name it in \code{na.strings}, or declare the column in

@@ -12,9 +12,10 @@ cure, or is \code{NA}; \code{devices}, a data frame; the \code{versions} of the 
 libraries; the CPU \code{threads}; and the \code{blas} in use.
 }
 \description{
-Looks for the NVIDIA driver, its cards and the CUDA libraries. Libraries are
-searched for on the loader's path, under \code{CUDA_HOME} and \verb{/usr/local/cuda},
-in the active conda environment, and among pip's \verb{nvidia-*} packages.
+Looks for the NVIDIA driver, its cards and the CUDA libraries. The first CUDA
+that both the driver and the card can run is used. It is looked for under
+\code{CUDA_HOME}, then on the loader's path, in the active conda or Python
+environment, under \verb{/usr/local}, and among pip's \verb{nvidia-*} packages.
 }
 \examples{
 gpuInfo()

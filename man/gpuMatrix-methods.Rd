@@ -50,11 +50,13 @@
 \item{x, y}{A \code{\link[=gpuMatrix]{gpuMatrix()}}, and for products anything that \code{\link[=gpuMatMult]{gpuMatMult()}}
 takes.}
 
+\item{...}{Disregarded, with a warning.}
+
 \item{a, b}{A matrix, and a \code{gpuMatrix} of right-hand sides.}
 
 \item{na.rm}{Whether to leave out missing values.}
 
-\item{dims, ...}{Not used.}
+\item{dims}{Must be 1.}
 }
 \value{
 A \code{gpuMatrix} for products, and a vector for sums and means.

@@ -2,7 +2,6 @@
 % Please edit documentation in R/multinom.R
 \name{gpuMultinom}
 \alias{gpuMultinom}
-\alias{predict.gpuMultinom}
 \title{Multinomial logistic regression}
 \usage{
 gpuMultinom(
@@ -15,8 +14,6 @@ gpuMultinom(
   maxit = 100,
   useSingle = FALSE
 )
-
-\method{predict}{gpuMultinom}(object, newdata, type = c("class", "probs"), ...)
 }
 \arguments{
 \item{formula}{The response is a factor, or a matrix of counts with a column
@@ -29,24 +26,18 @@ if there are two.}
 
 \item{useSingle}{Whether the iterations may use a float32 Hessian, which does
 not change the estimates or their covariance.}
-
-\item{object}{A fit.}
-
-\item{newdata}{A data frame, or missing for the rows that were fitted.}
-
-\item{type}{\code{"class"} for the likeliest class, or \code{"probs"} for the
-probability of each.}
-
-\item{...}{Not used.}
 }
 \value{
-An object of class \code{gpuMultinom}, whose \code{\link[=coef]{coef()}}, \code{\link[=vcov]{vcov()}},
-\code{\link[=summary]{summary()}}, \code{\link[=predict]{predict()}}, \code{\link[=fitted]{fitted()}} and \code{\link[=logLik]{logLik()}} are laid out as for
-\code{nnet::multinom()}.
+An object of class \code{gpuMultinom}. See \link{gpuMultinom-methods}.
 }
 \description{
 Fits the model of \code{nnet::multinom()} by Newton's method, to convergence. The
-first class is the baseline, and aliased columns get \code{NA}.
+first class is the baseline, and aliased columns get \code{NA}. The fit does not
+depend on the origin or the unit of a predictor, nor on the unit of the weights.
+}
+\details{
+If the predictors separate a class from the others, some estimates are infinite.
+The fit then has large estimates and larger standard errors, with a warning.
 }
 \examples{
 fit <- gpuMultinom(Species ~ Sepal.Length, iris)

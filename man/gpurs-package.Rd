@@ -16,7 +16,7 @@ Each of the first three falls back on an environment variable.
 \item \code{gpurs.device} (\code{GPURS_DEVICE}): \code{"auto"}, the default; \code{"cpu"}; or
 \code{"gpu"}, which raises an error rather than use the CPU.
 \item \code{gpurs.threads} (\code{GPURS_THREADS}): CPU threads, by default all that are
-available. The BLAS has its own setting.
+available, up to \code{OMP_THREAD_LIMIT}. The BLAS has its own setting.
 \item \code{gpurs.memory} (\code{GPURS_MEMORY}): the most bytes of GPU memory to hold in
 matrices. NVIDIA's libraries take their workspaces on top of this.
 \item \code{gpurs.progress}: whether work that lasts over two seconds shows a
@@ -27,7 +27,9 @@ progress bar. The default is \code{\link[=interactive]{interactive()}}.
 \section{Errors}{
 
 Every error has class \code{gpurs_error} and one of \code{gpurs_error_input},
-\code{gpurs_error_singular}, \code{gpurs_error_memory} and \code{gpurs_error_device}.
+\code{gpurs_error_singular}, \code{gpurs_error_memory} and \code{gpurs_error_device}, or
+\code{gpurs_error_internal} for a bug in the package. Interrupts and the errors of
+\code{\link[=setTimeLimit]{setTimeLimit()}} arrive as R's own.
 Under \code{"auto"}, work that does not fit on the GPU moves to the CPU, and so
 does work that meets a GPU fault, with a warning.
 }

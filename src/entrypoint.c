@@ -1,6 +1,21 @@
-// R looks for this name. Calling into the Rust library also makes the linker keep it.
+// What has to be written in C.
 #include <R_ext/Rdynload.h>
+#include <Rinternals.h>
+#include <setjmp.h>
 
 void gpurs_initialise(DllInfo *library);
 
+// R looks for this name. Calling into the Rust library also makes the linker keep it.
 void R_init_gpurs(DllInfo *library) { gpurs_initialise(library); }
+
+static void turn_back(void *mark, Rboolean jumping) {
+  if (jumping) longjmp(*(jmp_buf *)mark, 1);
+}
+
+// Runs `body` and returns 0. If R jumps out of it, returns 1 with the jump's destination in `token`.
+int gpurs_catch_jump(SEXP (*body)(void *), void *data, SEXP token) {
+  jmp_buf mark;
+  if (setjmp(mark)) return 1;
+  R_UnwindProtect(body, data, turn_back, &mark, token);
+  return 0;
+}

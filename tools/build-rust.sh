@@ -2,9 +2,13 @@
 # Builds the Rust library during R CMD INSTALL, from src/, and copies it to the file named.
 set -eu
 
-PATH="$PATH:$HOME/.cargo/bin"
 needed=$(sed -n 's/^rust-version = "1\.\([0-9]*\)"/\1/p' rust/Cargo.toml)
-found=$(cargo --version 2>/dev/null | sed -n 's/^cargo 1\.\([0-9]*\).*/\1/p')
+# An old cargo of the system's may stand before rustup's on the path.
+for search in "$PATH" "${CARGO_HOME:-$HOME/.cargo}/bin:$PATH"; do
+  PATH=$search
+  found=$(cargo --version 2>/dev/null | sed -n 's/^cargo 1\.\([0-9]*\).*/\1/p')
+  [ "${found:-0}" -lt "$needed" ] || break
+done
 if [ "${found:-0}" -lt "$needed" ]; then
   cat >&2 <<END
 

@@ -2,7 +2,7 @@
 # Builds the release tarball in the folder named. It carries its crates and credits their authors.
 set -eu
 
-PATH="$PATH:$HOME/.cargo/bin"
+PATH="$HOME/.cargo/bin:$PATH"
 mkdir -p "$1"
 destination=$(cd "$1" && pwd)
 scratch=$(mktemp -d)

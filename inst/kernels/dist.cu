@@ -1,8 +1,11 @@
 // Distances from the points `first..last` to all later ones, in condensed order from `out[0]`.
-// A block owns a 64 x 64 tile of pairs, and a thread 4 x 4 of them.
+// A block owns a 64 x 64 tile of pairs, and a thread 4 x 4 of them. The tiles are numbered row by
+// row, and a launch takes those from `first_tile` on.
 KERNEL void __launch_bounds__(THREADS)
-    distances(Block<Real> points, Index first, Index last, double power, Block<Real> out) {
-  Index i0 = first + 64 * (Index)blockIdx.y, j0 = first + 64 * (Index)blockIdx.x, n = points.rows;
+    distances(Block<Real> points, Index first, Index last, Index first_tile, double power,
+              Block<Real> out) {
+  Index n = points.rows, across = (n - first + 63) / 64, tile = first_tile + blockIdx.x;
+  Index i0 = first + 64 * (tile / across), j0 = first + 64 * (tile % across);
   if (j0 < i0) return;
   Distance pairs[4][4];
   add_tile<4>(pairs, points, i0, points, j0, (Real)power);

@@ -105,7 +105,7 @@ KERNEL void evaluate(Block<double> table, int link, double lambda, int variance,
 }
 
 // Sets the working response and the roots of the weights. Counts the rows that inform the fit,
-// and those whose variance or slope is unusable.
+// and those whose variance, working response or weight is unusable.
 KERNEL void weigh(Block<double> table, int link, double lambda, int variance, double theta,
                   Block<double> sums) {
   double mine[2] = {};
@@ -116,7 +116,7 @@ KERNEL void weigh(Block<double> table, int link, double lambda, int variance, do
     table(row, WORKING) = informs ? eta - table(row, OFFSET) + table(row, RESIDUAL) : 0;
     table(row, ROOT_WEIGHT) = informs ? sqrt(prior * (d * d) / v) : 0;
     mine[0] += informs;
-    mine[1] += prior > 0 && (isnan(v) || v == 0 || isnan(d));
+    mine[1] += prior > 0 && (isnan(v) || v == 0 || !isfinite(table(row, WORKING) * table(row, ROOT_WEIGHT)));
   }
   write_sums(mine, sums);
 }

@@ -57,14 +57,21 @@ __device__ inline double exact_key(Block<double> points, Block<unsigned> sizes, 
   return 2 * sa * sb / (sa + sb) * sum;
 }
 
+// The greatest bound that could still beat a list's `last` key.
+__device__ inline double limit_for(double last, double scale) {
+  return SQUARED ? last * scale * scale * 1.00001 + 1e-30 : last;
+}
+
 // Block (x, y) owns WIDTH queries and every gridDim.y-th tile of candidates; its thread t keeps the
 // list of query t. Tiles are visited `hop` apart, since on sorted data each tile in turn would beat
-// the last. Points of the query's own group are passed over.
+// the last. Points of the query's own group are passed over. A launch makes the visits from
+// `first_visit` up to `last_visit`, and goes on from the lists that the launch before it left.
 KERNEL void __launch_bounds__(THREADS, 2)
     nearest(Block<double> points, Block<unsigned> sizes, Block<unsigned> groups,
             Block<unsigned> chosen, Block<Coordinate> queries, Block<float> query_norms,
             Block<Coordinate> candidates, Block<float> norms, double scale, double power,
-            Index first_query, Index hop, Block<double> keys, Block<unsigned> found) {
+            Index first_query, Index hop, Index first_visit, Index last_visit, Block<double> keys,
+            Block<unsigned> found) {
   __shared__ double list_key[NEIGHBOURS][WIDTH];
   __shared__ unsigned list_point[NEIGHBOURS][WIDTH], passed[WIDTH / 32][WIDTH];
   // A pair passes if its squared distance may be under `limit * (half of the sum of 1 / size)`.
@@ -77,16 +84,20 @@ KERNEL void __launch_bounds__(THREADS, 2)
   bool owner = t < WIDTH && q0 + t < queries.rows;
   unsigned me = owner ? chosen(q0 + t) : 0;
   if (t < WIDTH) {
-    for (int k = 0; k < NEIGHBOURS; k++) list_key[k][t] = INF, list_point[k][t] = ~0u;
+    for (int k = 0; k < NEIGHBOURS; k++) {
+      bool resumed = owner && first_visit > 0;
+      list_key[k][t] = resumed ? keys(blockIdx.y * NEIGHBOURS + k, q0 + t) : INF;
+      list_point[k][t] = resumed ? found(blockIdx.y * NEIGHBOURS + k, q0 + t) : ~0u;
+    }
     for (int word = 0; word < WIDTH / 32; word++) passed[word][t] = 0;
-    limit[t] = owner ? INF : -INF;
+    limit[t] = owner ? limit_for(list_key[NEIGHBOURS - 1][t], scale) : -INF;
     norm[0][t] = owner ? query_norms(q0 + t) : 0;
     half_inverse[0][t] = sizes.rows ? 0.5f / sizes(me) : 0.5f;
     group[0][t] = groups.rows ? groups(me) : me;
   }
 
   Index tiles = (n + WIDTH - 1) / WIDTH;
-  for (Index visit = blockIdx.y; visit < tiles; visit += gridDim.y) {
+  for (Index visit = first_visit + blockIdx.y; visit < last_visit; visit += gridDim.y) {
     Index c0 = visit * hop % tiles * WIDTH;
     if (t >= THREADS - WIDTH) {
       int place = t - (THREADS - WIDTH);
@@ -137,8 +148,7 @@ KERNEL void __launch_bounds__(THREADS, 2)
         }
         if (k < NEIGHBOURS) list_key[k][t] = key, list_point[k][t] = point;
       }
-      double last = list_key[NEIGHBOURS - 1][t];
-      limit[t] = SQUARED ? last * scale * scale * 1.00001 + 1e-30 : last;
+      limit[t] = limit_for(list_key[NEIGHBOURS - 1][t], scale);
     }
   }
 

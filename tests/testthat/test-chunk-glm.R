@@ -40,7 +40,7 @@ test_devices("every kind of family gives glm's fit", {
     expect_equal(confint(ours), confint.default(theirs), tolerance = 1e-7)
     new <- data[81:240, ]
     expect_equal(
-      predict(ours, new, "response", TRUE),
+      suppressWarnings(predict(ours, new, "response", TRUE)),
       suppressWarnings(predict(theirs, new, "response", TRUE))[1:2],
       tolerance = 1e-7
     )

@@ -28,9 +28,12 @@ test_devices("real data split into files gives lm's fit", {
     expect_equal(unname(unclass(summary(ours))[fields]), unname(unclass(summary(theirs))[fields]))
     expect_equal(confint(ours, level = 0.9), confint(theirs, level = 0.9))
     expected <- suppressWarnings(predict(theirs, data, se.fit = TRUE))
-    expect_equal(predict(ours, data), expected$fit)
-    expect_equal(unname(predict(ours, data, se.fit = TRUE)$se.fit), unname(expected$se.fit))
-    expect_equal(predict(ours, csv), unname(expected$fit))
+    expect_equal(outcome(predict(ours, data)), outcome(predict(theirs, data)))
+    expect_equal(
+      unname(suppressWarnings(predict(ours, data, se.fit = TRUE))$se.fit),
+      unname(expected$se.fit)
+    )
+    expect_equal(suppressWarnings(predict(ours, csv)), unname(expected$fit))
   }
   expect_identical(gpuLastRun()$device, device)
 

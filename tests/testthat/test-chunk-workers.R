@@ -1,11 +1,6 @@
 skip_if_not_installed("future")
 skip_on_cran()
 
-local_workers <- function(strategy = "multisession", env = parent.frame()) {
-  old <- future::plan(strategy, workers = 2)
-  withr::defer(future::plan(old), env)
-}
-
 test_devices("workers fit their own files, and parse them once", {
   local_workers()
   data <- transform(iris, Species = as.character(Species), long = Sepal.Length > 6)
@@ -53,4 +48,26 @@ test_that("a lost worker is an error, never a fit on part of the data", {
   }
   csv <- gpuCsv(local_csv_files(iris, 3), die)
   expect_error(gpuLm(Sepal.Width ~ Species, csv), "worker was lost", class = "gpurs_error_device")
+})
+
+test_that("workers leave no files, whether the fit ends well or not", {
+  withr::local_options(gpurs.device = "cpu", parallelly.fork.enable = TRUE)
+  withr::defer(store_limits$host <- NULL)
+  store_limits$host <- 0
+  files <- local_csv_files(warpbreaks, 2)
+  left <- function() dir(tempdir(), "^gpurs")
+  local_workers("multicore")
+  expect_true(gpuGlm(breaks ~ tension, poisson, gpuCsv(files, nThread = 1))$converged)
+  expect_length(left(), 0)
+
+  local_workers()
+  on_workers <- function(code) {
+    start <- function(k) future::future(code, substitute = FALSE, globals = FALSE)
+    unlist(future::value(lapply(1:2, start)))
+  }
+  on_workers(quote(assign("host", 0, asNamespace("gpurs")$store_limits)))
+  expect_input_error(gpuGlm(-breaks ~ tension, poisson, gpuCsv(files)), "negative")
+  cat("1,2\n", file = files[2], append = TRUE)
+  expect_input_error(gpuGlm(breaks ~ tension, poisson, gpuCsv(files)), "line 29")
+  expect_length(on_workers(quote(dir(tempdir(), "^gpurs"))), 0)
 })

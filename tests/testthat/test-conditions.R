@@ -9,7 +9,7 @@ test_that("errors blame the user's call, and text stays text", {
 
 test_that("a panic becomes an error, and the next call works", {
   withr::local_options(gpurs.device = "cpu")
-  expect_error(checked(native_is_finite("text")), "internal error", class = "gpurs_error")
+  expect_error(checked(native_is_finite("text")), "internal error", class = "gpurs_error_internal")
   expect_identical(gpuCrossprod(2), matrix(4))
 })
 
@@ -216,4 +216,84 @@ test_devices("random types and shapes give a result or a classed error", {
     }
   }
   expect_identical(unique(problems), character())
+})
+
+test_that("R's own failure to allocate is a memory error of the user's call", {
+  data <- data.frame(y = 1:3)
+  for (call in expression(
+    gpuLm(y ~ numeric(1e15), data),
+    gpuLm(y ~ numeric(1e15), chunks_of(data, 2)),
+    gpuCrossprod(numeric(1e15))
+  )) {
+    expect_identical(conditionCall(expect_error(eval(call), class = "gpurs_error_memory")), call)
+  }
+  error <- expect_input_error(gpuSolve(gpuCrossprod("a")))
+  expect_identical(conditionCall(error), quote(gpuCrossprod("a")))
+})
+
+test_devices("R's own errors pass through native work, and reach try", {
+  skip_on_cran()
+  seen <- in_new_process(
+    function(device) {
+      options(gpurs.device = device)
+      x <- matrix(rnorm(4e6), 2000)
+      slow <- function(x) {
+        Sys.sleep(0.01)
+        x
+      }
+      work <- list(
+        function() gpuDist(x, "minkowski", 3.5),
+        function() withGpu(dist(x, "minkowski", p = 3.5)),
+        function() gpuGlm.fit(x[, 1:500], x[, 501]),
+        function() gpuLm(dist ~ slow(speed), function(reset) datasets::cars)
+      )
+      limited <- function(operation) {
+        on.exit(setTimeLimit())
+        setTimeLimit(elapsed = 0.3, transient = TRUE)
+        repeat {
+          operation()
+        }
+      }
+      errors <- lapply(work, function(operation) attr(try(limited(operation), TRUE), "condition"))
+      # R expands this vector only when the native code asks for its values.
+      lazy <- tryCatch(gpurs:::checked(gpurs:::native_is_finite(1:1e15)), error = conditionMessage)
+      list(errors, lazy, gpuCrossprod(1:3)[1])
+    },
+    list(device)
+  )
+  for (error in seen[[1]]) {
+    expect_s3_class(error, "simpleError")
+    expect_match(conditionMessage(error), "elapsed time limit")
+  }
+  expect_match(seen[[2]], "cannot allocate")
+  expect_identical(seen[[3]], 14)
+})
+
+test_that("an interrupt reaches into a single long step of the CPU", {
+  skip_on_cran()
+  waits <- in_new_process(function() {
+    options(gpurs.device = "cpu")
+    tall <- matrix(runif(4e7), ncol = 2)
+    wide <- matrix(tall, 8)
+    work <- list(
+      function() gpuDist(wide, "minkowski", 3.5),
+      function() gpuCor(tall, method = "kendall"),
+      function() gpuCor(tall, method = "spearman")
+    )
+    wait <- function(operation) {
+      system(sprintf("(sleep 1; kill -INT %d) &", Sys.getpid()))
+      system.time(
+        tryCatch(
+          repeat {
+            operation()
+          },
+          interrupt = identity
+        ),
+        FALSE
+      )[["elapsed"]] -
+        1
+    }
+    vapply(work, wait, 1)
+  })
+  expect_lt(max(waits), 4)
 })

@@ -80,3 +80,34 @@ test_that("bad input is named", {
   expect_input_error(gpuCor(cars, method = "other"), "one of")
   expect_input_error(gpuTtest(1:2, 1:3), "goodPairs")
 })
+
+test_devices("infinite, huge and absent values give what cor gives", {
+  y <- cbind(c(1, 3, 2, 5, 9), c(2, NA, 1, 1, 7))
+  columns <- cbind(Inf, c(1, 1.5, 1.7, 1, 1.2) * 1e308, c(Inf, Inf, 1, 2, -Inf), y[, 1]^2 * 1e-300)
+  for (method in c("pearson", "kendall", "spearman")) {
+    for (use in c("everything", "complete.obs", "pairwise.complete.obs")) {
+      for (column in 1:4) {
+        expect_same_cor(columns[, column, drop = FALSE], y[, 1, drop = FALSE], use, method)
+      }
+      expect_same_cor(columns, y, "pairwise.complete.obs", method)
+    }
+    for (use in c("everything", "all.obs", "complete.obs", "na.or.complete", "pairwise")) {
+      expect_same_cor(y[0, ], NULL, use, method)
+    }
+  }
+  expect_input_error(gpuCor(y[0, ], use = "complete.obs"), "no rows")
+
+  x <- matrix(runif(120, -1, 1), 40)
+  for (scale in 2^c(-1000, 1023)) {
+    expect_equal(gpuCor(x * scale), gpuCor(x))
+    expect_equal(gpuMi(x * scale, bins = 4), gpuMi(x, bins = 4))
+    expect_equal(gpuGranger(x * scale, lag = 2), gpuGranger(x, lag = 2))
+  }
+})
+
+test_that("a column too long for one run of the sort is ranked as by rank", {
+  withr::local_options(gpurs.device = "cpu")
+  withr::local_seed(1)
+  x <- cbind(round(rnorm(1.2e6), 3), sort(rnorm(1.2e6)))
+  expect_equal(gpuCor(x, method = "spearman")$coefficients, cor(x, method = "spearman"))
+})

@@ -61,8 +61,7 @@ test_that("files as people save them give the clean file's fit", {
       fit_lines(c(rep("# note", 30), lines), skip = 30, bytes = bytes)
     )
     for (fit in fits) {
-      # Names are not compared, as fread leaves a doubled quote doubled.
-      expect_equal(unname(coef(fit)), unname(coef(expected)))
+      expect_equal(coef(fit), coef(expected))
       expect_equal(nobs(fit), 120)
     }
     expect_equal(
@@ -134,4 +133,99 @@ test_that("bad arguments are named, and a path is never a command", {
   expect_input_error(gpuCsv(file, "clean"), "transform")
   expect_input_error(gpuCsv(file, cmd = "ls"), "cmd")
   expect_input_error(gpuCsv(file, chunkBytes = 0), "chunkBytes")
+})
+
+test_that("quotes, encodings, row names and white space are read as they were written", {
+  data <- data.frame(y = c(1, 2, 4, 8), g = c("b\"c", "\u00e9t\u00e9"))
+  file <- withr::local_tempfile()
+  expected <- coef(lm(y ~ g, data))
+  write.csv(data, file, fileEncoding = "latin1")
+  expect_coefficients(y ~ g, file, expected, encoding = "Latin-1")
+  write.csv(data, file)
+  expect_coefficients(y ~ g, file, expected)
+  expect_equal(predict(gpuLm(y ~ g, gpuCsv(file)), read.csv(file)), fitted(lm(y ~ g, data)))
+
+  for (separator in c(" ", "\t")) {
+    write.table(cars, file, sep = separator)
+    expect_coefficients(dist ~ ., file, coef(lm(dist ~ ., cars)))
+  }
+  # A separator at the end of each row is not a sign of row names.
+  ended <- local_text_files("y,x/1,2,/2,3,/4,5,")
+  expect_input_error(gpuLm(y ~ x, gpuCsv(ended)), "end in a separator.*`fill = TRUE`")
+  expect_coefficients(y ~ x, ended, c(-1, 1), fill = TRUE)
+
+  expect_coefficients(y ~ g, local_text_files("g,y/a,1/a,2/  /b,3/\t/b,5/ "), c(1.5, 2.5))
+  long <- data.frame(y = sin(1:3000), g = replace(rep(c("a", "b c"), 1500), 2000, "5\" by 3"))
+  write.table(long, file, row.names = FALSE)
+  expect_coefficients(y ~ g, file, unname(coef(lm(y ~ g, long))))
+})
+
+test_that("the advice of a message works", {
+  lines <- as_lines(clean[c("y", "x")])
+  expected <- coef(lm(y ~ x, clean))
+  follow <- function(lines, advice, ..., coefficients = expected) {
+    for (bytes in c(300, 1e6)) {
+      expect_input_error(fit_lines(lines, formula = y ~ x, bytes = bytes), advice)
+      expect_equal(coef(fit_lines(lines, ..., formula = y ~ x, bytes = bytes)), coefficients)
+    }
+  }
+  for (after in c(1, 2, 50, 110, 121)) {
+    follow(append(lines, "# note", after), "give `comment.char = \"#\"`", comment.char = "#")
+  }
+  follow(append(lines, "0.5", 110), "line 111 .*`fill = TRUE`", fill = TRUE)
+  follow(append(lines, "0.5,\"NA\"", 110), "line 111.*'\"NA\"'", na.strings = c("NA", "", "\"NA\""))
+
+  late <- data.frame(y = sin(1:1001), x = c(1:1000, 0.5), name = "Doe, J")
+  late$y <- round(100 * late$y)
+  follow(
+    as_lines(late, utils::write.csv2),
+    "`x` has the text \"0,5\" on line 1002.*`dec = \",\"`",
+    dec = ",",
+    coefficients = coef(lm(y ~ x, late))
+  )
+})
+
+test_that("every argument for fread is honoured, at any size of chunk", {
+  data <- data.frame(y = round(sin(1:300), 3), "a b" = c(rep(0:1, 140), 1:20), check.names = FALSE)
+  data$code <- c(rep(1:2, 125), rep("03", 50))
+  data$on <- rep(0:1, each = 150)
+  file <- withr::local_tempfile()
+  write.csv(data, file, row.names = FALSE, quote = FALSE)
+  for (settings in list(
+    list(select = c("y", "code")),
+    list(select = c(3, 1), colClasses = list(character = "code")),
+    list(select = c(y = "numeric", code = "character")),
+    list(select = list(numeric = 1, factor = 3)),
+    list(drop = "on", check.names = TRUE),
+    list(drop = 2, colClasses = c(code = "character")),
+    list(colClasses = c("numeric", "NULL", "factor", NA)),
+    list(col.names = c("y", "u", "v", "w"), colClasses = list(character = 3)),
+    list(keepLeadingZeros = TRUE),
+    list(logical01 = TRUE),
+    list(na.strings = "2"),
+    list(skip = "y,a", fill = TRUE, sep = ",", quote = ""),
+    list(skip = 1, header = FALSE, col.names = c("y", "u", "v", "w"))
+  )) {
+    whole <- do.call(data.table::fread, c(file, settings))
+    do.call(expect_coefficients, c(list(y ~ ., file, coef(lm(y ~ ., whole))), settings))
+  }
+  for (bytes in c(300, 1e6)) {
+    fit <- function(...) gpuLm(y ~ ., gpuCsv(file, ..., chunkBytes = bytes))
+    expect_input_error(fit(select = c("y", "absent")), "`select`.*absent")
+    expect_input_error(fit(colClasses = c(y = "integer")), "`colClasses`")
+    expect_input_error(fit(skip = "absent"), "`skip`")
+  }
+  expect_warning(gpuCsv(file, key = "y"), "`key` will be disregarded")
+  expect_input_error(gpuCsv(file, sep = ", "), "`sep`")
+  cat("1,1,1,1,1\n", file = file, append = TRUE)
+  expect_input_error(gpuLm(y ~ ., gpuCsv(file, fill = TRUE, chunkBytes = 300)), "line 302")
+})
+
+test_that("text among numbers matters only in a column that may be used", {
+  file <- local_text_files("y,x,other/1,1,1/2,3,oops/4,4,3")
+  expect_length(coef(gpuLm(y ~ x, gpuCsv(file, function(d) d[d$x > 0, ]))), 2)
+  kept <- function(d) d$other > 0
+  for (transform in c(function(d) d[kept(d), ], function(d) setNames(d, c("y", "z", "x")))) {
+    expect_input_error(gpuLm(y ~ x, gpuCsv(file, transform)), "`other` has the text")
+  }
 })

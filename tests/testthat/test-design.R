@@ -67,3 +67,16 @@ test_that("the user's own na.action always runs", {
   withr::local_options(na.action = "na.fail")
   expect_input_error(gpuLm(Ozone ~ Wind, airquality), "missing values")
 })
+
+test_that("a design that cannot be held is refused at once, by its widest term", {
+  withr::local_options(gpurs.device = "cpu")
+  data <- data.frame(y = rep(0:1, 1e6), x = 1, g = gl(1e6, 2))
+  for (call in expression(
+    gpuLm(y ~ x + g, data),
+    gpuGlm(y ~ g, , data),
+    gpuMultinom(y ~ g, data)
+  )) {
+    error <- expect_error(eval(call), "`g` has 1000000 levels.*Merge", class = "gpurs_error_memory")
+    expect_identical(conditionCall(error), call)
+  }
+})

@@ -98,3 +98,8 @@ test_devices("the number of threads does not change the bits", {
     withr::with_options(list(gpurs.threads = 2), results())
   )
 })
+
+test_that("OMP_THREAD_LIMIT bounds the default number of threads", {
+  withr::local_envvar(OMP_THREAD_LIMIT = "1", GPURS_THREADS = "")
+  expect_identical(gpuInfo()$threads, 1L)
+})

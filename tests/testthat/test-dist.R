@@ -88,3 +88,15 @@ test_that("bad input is named, and a huge result is refused", {
   expect_input_error(gpuDist(1:3, "minkowski", 0), "`p`")
   expect_error(gpuDist(numeric(2e6)), "GB", class = "gpurs_error_memory")
 })
+
+test_devices("wide data takes several launches", devices = "gpu", {
+  x <- matrix(runif(1500 * 40000), 1500)
+  distances <- gpuDist(x, "minkowski", 2.5)
+  rows <- c(1:3, sample(4:1497, 20), 1498:1500)
+  expect_equal(
+    unname(as.matrix(distances)[rows, rows]),
+    unname(as.matrix(dist(x[rows, ], "minkowski", p = 2.5)))
+  )
+  tree <- dist_clust(x, "minkowski", "single", 2.5, most_matrix_rows = 0L)
+  expect_equal(tree[1:3], hclust(distances, "single")[1:3])
+})

@@ -180,3 +180,28 @@ test_devices("bad data is named", {
     class = "gpurs_error_singular"
   )
 })
+
+test_devices("working weights that are not numbers are an error, as in glm", {
+  data <- data.frame(x = 1:5, y = c(1.8, 0.1, 0.8, 3.6, 3), w = c(0, 1, 1, 1, 1))
+  own <- native <- inverse.gaussian("inverse")
+  own$variance <- function(mu) mu * mu * mu
+  for (family in list(native, own)) {
+    expect_null(outcome(glm(y ~ x, family, data, w))$value)
+    for (source in list(data, chunks_of(data, 2))) {
+      expect_input_error(suppressWarnings(gpuGlm(y ~ x, family, source, w)), "variance")
+    }
+  }
+})
+
+test_devices("small hard problems are fitted or refused as by glm", {
+  skip_if_not_installed("MASS")
+  for (family in rep(all_families(), 4)) {
+    data <- simulated(family, 7)
+    data$y <- if (all(data$y %in% 0:1)) rbinom(7, 1, 0.5) else round(data$y * rexp(7)^2) + 1
+    data$w[1] <- 0
+    # Few iterations, as a fit that wanders magnifies rounding.
+    theirs <- outcome(glm(y ~ u, family, data, w, maxit = 4))
+    ours <- outcome(gpuGlm(y ~ u, family, data, w, maxit = 4))
+    expect_equal(coef(ours$value), coef(theirs$value), tolerance = 1e-6)
+  }
+})

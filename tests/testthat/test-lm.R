@@ -146,3 +146,10 @@ test_devices("bad data is named", {
     class = "gpurs_error_singular"
   )
 })
+
+test_devices("dates and times are responses, as in lm", {
+  data <- data.frame(x = c(1, 2, 4, 7), day = as.Date("2020-01-01") + c(1, 3, 4, 9))
+  for (formula in c(day ~ x, as.POSIXct(day) ~ x, I(day - day[1]) ~ x, day ~ x + offset(x / 2))) {
+    expect_same_fit(gpuLm(formula, data), lm(formula, data))
+  }
+})

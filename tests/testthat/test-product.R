@@ -113,3 +113,16 @@ test_that("bad operands are named", {
   expect_input_error(gpuCrossprod(1, useSingle = NA), "useSingle")
   expect_error(gpuTcrossprod(numeric(3e6)), "72000.0 GB", class = "gpurs_error_memory")
 })
+
+test_that("a BLAS that skips zeros loses no NaN", {
+  skip_on_cran()
+  reference <- Sys.glob("/usr/lib/*/blas/libblas.so.3")
+  skip_if(!length(reference), "no reference BLAS")
+  x <- rbind(c(NaN, 1), c(0, 2), c(Inf, 3), c(0, 0))
+  found <- in_new_process(
+    function(x) list(gpuTcrossprod(x), gpuCrossprod(t(x))),
+    list(x),
+    c(LD_PRELOAD = reference[1], GPURS_DEVICE = "cpu")
+  )
+  expect_identical(found, rep(list(base::tcrossprod(x)), 2))
+})

@@ -3,7 +3,7 @@
 //! R sees an ordinary vector, and the values are downloaded if it asks for them. The class has no
 //! serialised state of its own, so `saveRDS()` writes plain numbers that any R can read back.
 
-use crate::boundary;
+use crate::{boundary, jump};
 use extendr_api::prelude::*;
 use extendr_ffi::{self as ffi, R_altrep_class_t, R_xlen_t, Rboolean, SEXP};
 use gpurs_core::Resident;
@@ -49,6 +49,9 @@ unsafe extern "C" fn values(vector: SEXP, _writable: Rboolean) -> *mut c_void {
                 .iter_mut()
                 .zip(error.to_string().bytes().take(255))
                 .for_each(|(to, byte)| *to = byte);
+        }
+        if jump::take_caught() {
+            jump::resume();
         }
         if message[0] != 0 {
             Rf_error(c"%s".as_ptr(), message.as_ptr());

@@ -1,14 +1,18 @@
 //! Entry points for distances and clustering. Metrics and linkages come as places in R's lists.
 
-use crate::boundary::call;
-use crate::convert::{Input, reals, shaped, vector, with_dim};
+use crate::boundary::{Outcome, call};
+use crate::convert::{Input, copy_integers, copy_reals, reals, record, shaped, vector, with_dim};
 use extendr_api::prelude::*;
+use gpurs_core::Job;
 use gpurs_core::dist::{self, Measure, Metric};
 use gpurs_core::hclust::{self, Linkage, Method, Tree};
 
-fn tree_list(tree: Tree) -> Robj {
-    let merge = with_dim(tree.merge.into(), tree.height.len(), 2);
-    list!(merge = merge, height = tree.height, order = tree.order).into()
+fn tree_list(job: &Job, tree: Tree) -> Outcome {
+    Ok(record([
+        ("merge", with_dim(copy_integers(job, tree.merge.into_iter())?, tree.height.len(), 2)),
+        ("height", copy_reals(job, tree.height.into_iter())?),
+        ("order", copy_integers(job, tree.order.into_iter())?),
+    ]))
 }
 
 #[extendr]
@@ -16,7 +20,7 @@ fn native_dist(points: Robj, metric: usize, power: f64, single: bool) -> Robj {
     call(|job| {
         let points = Input::new(&points);
         let measure = Measure::new(job, Metric::ALL[metric - 1], power, &points.source())?;
-        dist::dist(job, points.source(), measure, single).map(vector)
+        dist::dist(job, points.source(), measure, single).and_then(|found| vector(job, found))
     })
 }
 
@@ -31,7 +35,7 @@ fn native_hclust(distances: Robj, members: Robj, method: usize, beta: f64, singl
             linkage,
             single,
         )
-        .map(tree_list)
+        .and_then(|found| tree_list(job, found))
     })
 }
 
@@ -50,7 +54,7 @@ fn native_dist_clust(
             (Input::new(&points), Linkage { method: Method::ALL[method - 1], beta });
         let measure = Measure::new(job, Metric::ALL[metric - 1], power, &points.source())?;
         hclust::dist_clust(job, points.source(), measure, linkage, single, most_matrix_rows)
-            .map(tree_list)
+            .and_then(|found| tree_list(job, found))
     })
 }
 

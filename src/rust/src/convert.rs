@@ -1,12 +1,16 @@
 //! Borrows R's vectors as sources, and hands results back without copying them.
 
-use crate::altrep;
+use crate::boundary::{Outcome, abandon};
+use crate::{altrep, jump};
 use extendr_api::prelude::*;
 use extendr_ffi::{
-    DATAPTR_RO, Rf_ncols, Rf_nrows, Rf_setAttrib, Rf_xlength, SEXP, SEXPTYPE, TYPEOF, VECTOR_ELT,
+    DATAPTR_RO, INTEGER, Rf_allocVector, Rf_ncols, Rf_nrows, Rf_setAttrib, Rf_xlength, SEXP,
+    SEXPTYPE, TYPEOF, VECTOR_ELT,
 };
-use gpurs_core::{Array, Data, Factor, Matrix, Source, Values};
+use gpurs_core::{Array, Data, Error, Factor, Job, Matrix, Source, Values, shortage};
 
+/// R may have to expand the vector first, and that can fail.
+///
 /// # Safety
 /// `vector` must hold values of type `T`, and outlive `'a`.
 unsafe fn slice<'a, T>(vector: SEXP) -> &'a [T] {
@@ -14,7 +18,10 @@ unsafe fn slice<'a, T>(vector: SEXP) -> &'a [T] {
     unsafe {
         match Rf_xlength(vector) as usize {
             0 => &[],
-            len => std::slice::from_raw_parts(DATAPTR_RO(vector).cast(), len),
+            len => match jump::catch(|| DATAPTR_RO(vector)) {
+                Some(start) => std::slice::from_raw_parts(start.cast(), len),
+                None => abandon(Error::Interrupted),
+            },
         }
     }
 }
@@ -53,9 +60,18 @@ pub fn addresses(vector: &Robj) -> &[usize] {
 }
 
 /// Positions counted from one, as positions counted from zero. `NULL` stands for all.
-pub fn positions(vector: &Robj) -> Option<Vec<u32>> {
+pub fn positions(job: &Job, vector: &Robj) -> Outcome<Option<Vec<u32>>> {
     (!vector.is_null())
-        .then(|| integers(vector).iter().map(|&at| (at as u32).wrapping_sub(1)).collect())
+        .then(|| job.listed(integers(vector).iter().map(|&at| (at as u32).wrapping_sub(1))))
+        .transpose()
+}
+
+/// For a design, whose many short lists may together exhaust the memory.
+fn listed<T>(items: impl Iterator<Item = T>) -> Vec<T> {
+    let (len, mut list) = (items.size_hint().0, Vec::new());
+    list.try_reserve_exact(len).unwrap_or_else(|_| abandon(shortage(len * size_of::<T>())));
+    list.extend(items);
+    list
 }
 
 /// An argument that stands for a matrix: a numeric vector, which may be resident, or a design as
@@ -88,13 +104,14 @@ impl<'a> Input<'a> {
                 [all, Values::Integer(&[col])] => {
                     Factor::Numeric(all.column(rows, col as usize - 1))
                 }
+                [Values::Integer(codes), _, Values::Integer(&[code])] => {
+                    Factor::Indicator { codes, code }
+                }
                 _ => panic!("a malformed design"),
             };
             Self {
                 vector,
-                columns: items(parts[1])
-                    .map(|column| items(column).map(factor).collect())
-                    .collect(),
+                columns: listed(items(parts[1]).map(|column| listed(items(column).map(factor)))),
                 rows,
             }
         }
@@ -122,11 +139,52 @@ pub fn shaped(vector: &Robj, rows: usize, cols: usize) -> Source<'_> {
     Source::new(data, rows, cols)
 }
 
+/// A vector whose values are not set, or `None` if R raises an error for want of memory.
+pub fn new_vector(kind: SEXPTYPE, len: usize) -> Option<Robj> {
+    // SAFETY: nothing else is allocated before the vector is protected.
+    unsafe {
+        jump::catch(|| Rf_allocVector(kind, len as isize)).map(|vector| Robj::from_sexp(vector))
+    }
+}
+
+/// An integer vector of `len` values, which `fill` sets.
+pub fn integer_vector(
+    job: &Job,
+    len: usize,
+    fill: impl FnOnce(&mut [i32]) -> Outcome<()>,
+) -> Outcome {
+    let bytes = job.require::<i32>(len, 1)?;
+    let vector = new_vector(SEXPTYPE::INTSXP, len).ok_or_else(|| shortage(bytes))?;
+    // SAFETY: the new vector has that many integers. An empty one's pointer is not aligned.
+    fill(if len == 0 {
+        &mut []
+    } else {
+        unsafe { std::slice::from_raw_parts_mut(INTEGER(vector.get()), len) }
+    })?;
+    Ok(vector)
+}
+
+pub fn copy_integers(job: &Job, values: impl ExactSizeIterator<Item = i32>) -> Outcome {
+    integer_vector(job, values.len(), |out| {
+        out.iter_mut().zip(values).for_each(|(out, value)| *out = value);
+        Ok(())
+    })
+}
+
+pub fn copy_reals(job: &Job, values: impl ExactSizeIterator<Item = f64>) -> Outcome {
+    let mut copy = job.result(values.len(), 1)?;
+    copy.values_mut().iter_mut().zip(values).for_each(|(out, value)| *out = value);
+    vector(job, copy)
+}
+
 /// The values as a vector: R's own if R allocated them, and otherwise a copy.
-pub fn vector(matrix: Matrix) -> Robj {
+pub fn vector(job: &Job, matrix: Matrix) -> Outcome {
     match matrix.into_owner().downcast::<Robj>() {
-        Ok(vector) => *vector,
-        Err(other) => Robj::from(*other.downcast::<Vec<f64>>().expect("a matrix of R's or Rust's")),
+        Ok(vector) => Ok(*vector),
+        Err(other) => copy_reals(
+            job,
+            other.downcast::<Vec<f64>>().expect("a matrix of R's or Rust's").into_iter(),
+        ),
     }
 }
 
@@ -149,17 +207,17 @@ pub fn record<const N: usize>(fields: [(&str, Robj); N]) -> Robj {
     with_attribute(values.into(), names_symbol(), names.into())
 }
 
-pub fn matrix(matrix: Matrix) -> Robj {
+pub fn matrix(job: &Job, matrix: Matrix) -> Outcome {
     let (rows, cols) = (matrix.rows(), matrix.cols());
-    with_dim(vector(matrix), rows, cols)
+    Ok(with_dim(vector(job, matrix)?, rows, cols))
 }
 
-pub fn array(array: Array) -> Robj {
+pub fn array(job: &Job, array: Array) -> Outcome {
     match array {
-        Array::Host(values) => matrix(values),
+        Array::Host(values) => matrix(job, values),
         Array::Resident(values) => {
             let (rows, cols) = values.block().shape(false);
-            with_dim(altrep::new(values), rows, cols)
+            Ok(with_dim(altrep::new(values), rows, cols))
         }
     }
 }

@@ -18,14 +18,15 @@ fn native_info(libraries: bool) -> Robj {
         let found = cards().unwrap_or_default();
         let mut problems: Vec<String> = cards().err().iter().map(ToString::to_string).collect();
         let mut versions = Vec::new();
-        if let Ok(driver) = driver_version() {
-            versions.push(("driver", Robj::from(dotted(driver))));
-            for library in Library::ALL.into_iter().filter(|_| libraries) {
-                match library.version(driver.0) {
+        versions.extend(driver_version().map(|driver| ("driver", Robj::from(dotted(driver)))));
+        if let Some(card) = found.get(ORDINAL.load(Relaxed)).filter(|_| libraries) {
+            for library in Library::ALL {
+                match card.platform().and_then(|platform| library.version(platform)) {
                     Ok(version) => versions.push((library.name(), dotted(version).into())),
                     Err(error) => problems.push(error.to_string()),
                 }
             }
+            problems.dedup();
         }
         Ok(list!(
             problems = problems,
@@ -50,6 +51,15 @@ fn native_settings() -> Robj {
             free = gpurs_core::free_bytes().map_or(NA, |bytes| bytes as f64)
         )
         .into())
+    })
+}
+
+/// Fails unless the host has that many bytes free. Gives how many of `threads` can be started.
+#[extendr]
+fn native_require(bytes: f64, threads: usize) -> Robj {
+    call(|job| {
+        job.require::<u8>(bytes as usize, 1)?;
+        Ok((gpurs_core::startable_threads(threads) as i32).into())
     })
 }
 
@@ -109,6 +119,7 @@ extendr_module! {
     mod device;
     fn native_info;
     fn native_settings;
+    fn native_require;
     fn native_card;
     fn native_last_run;
     fn native_save_run;

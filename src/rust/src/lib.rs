@@ -7,6 +7,7 @@ mod boundary;
 mod clustering;
 mod convert;
 mod device;
+mod jump;
 mod linear;
 mod models;
 mod options;
@@ -15,19 +16,25 @@ mod pieces;
 mod resident;
 mod session;
 mod sparse;
+mod text;
 
 use extendr_api::prelude::*;
+
+#[global_allocator]
+static ALLOCATOR: gpurs_core::Allocator = gpurs_core::Allocator;
 
 extendr_module! {
     mod gpurs;
     use clustering;
     use device;
+    use jump;
     use linear;
     use models;
     use pairs;
     use pieces;
     use resident;
     use sparse;
+    use text;
 }
 
 /// Called when R loads the library. It starts neither threads nor CUDA.
@@ -35,6 +42,8 @@ extendr_module! {
 extern "C" fn gpurs_initialise(library: *mut extendr_api::DllInfo) {
     // The boundary reports panics as R conditions, so they need not be printed too.
     std::panic::set_hook(Box::new(|_| {}));
+    gpurs_core::hold_reserve();
+    jump::initialise();
     R_init_gpurs_extendr(library);
     altrep::register(library);
 }

@@ -1,9 +1,9 @@
 //! Entry points for products and solves.
 
 use crate::boundary::call;
-use crate::convert::{Input, array, shaped};
+use crate::convert::{Input, array, copy_reals, reals, shaped};
 use extendr_api::prelude::*;
-use gpurs_core::{product, solve};
+use gpurs_core::{NA, product, solve};
 
 /// `sizes` holds the result's rows, the inner dimension and the result's columns.
 #[extendr]
@@ -22,7 +22,18 @@ fn native_product(
             (if transposed { shaped(x, cols, rows) } else { shaped(x, rows, cols) }, transposed)
         };
         let right = (!b.is_null()).then(|| side(&b, k, n, tb));
-        product::product(job, side(&a, m, k, ta), right, single, resident).map(array)
+        product::product(job, side(&a, m, k, ta), right, single, resident)
+            .and_then(|found| array(job, found))
+    })
+}
+
+/// A matrix or a design, times a matrix.
+#[extendr]
+fn native_design_product(x: Robj, b: Robj) -> Robj {
+    call(|job| {
+        let (x, b) = (Input::new(&x), Input::new(&b));
+        product::product(job, (x.source(), false), Some((b.source(), false)), false, false)
+            .and_then(|found| array(job, found))
     })
 }
 
@@ -31,20 +42,23 @@ fn native_solve(a: Robj, b: Robj, tol: f64, single: bool, resident: bool) -> Rob
     call(|job| {
         let (a, b) = (Input::new(&a), (!b.is_null()).then(|| Input::new(&b)));
         solve::solve(job, a.source(), b.as_ref().map(Input::source), tol, single, resident)
-            .map(array)
+            .and_then(|found| array(job, found))
     })
 }
 
 #[extendr]
 fn native_pseudo_inverse(a: Robj, tol: f64, single: bool, resident: bool) -> Robj {
     call(|job| {
-        solve::pseudo_inverse(job, Input::new(&a).source(), tol, single, resident).map(array)
+        solve::pseudo_inverse(job, Input::new(&a).source(), tol, single, resident)
+            .and_then(|found| array(job, found))
     })
 }
 
 #[extendr]
 fn native_cholesky(a: Robj) -> Robj {
-    call(|job| solve::cholesky(job, Input::new(&a).source(), true).map(array))
+    call(|job| {
+        solve::cholesky(job, Input::new(&a).source(), true).and_then(|found| array(job, found))
+    })
 }
 
 #[extendr]
@@ -57,12 +71,24 @@ fn native_is_binary(x: Robj) -> Robj {
     call(|job| Ok(Input::new(&x).source().is_binary(job)?.into()))
 }
 
+/// The numbers that the bits of an `integer64` vector stand for.
+#[extendr]
+fn native_from_integer64(x: Robj) -> Robj {
+    let number = |bits: &f64| match bits.to_bits() as i64 {
+        i64::MIN => NA,
+        whole => whole as f64,
+    };
+    call(|job| copy_reals(job, reals(&x).iter().map(number)))
+}
+
 extendr_module! {
     mod linear;
     fn native_product;
+    fn native_design_product;
     fn native_solve;
     fn native_pseudo_inverse;
     fn native_cholesky;
     fn native_is_finite;
     fn native_is_binary;
+    fn native_from_integer64;
 }

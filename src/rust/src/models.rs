@@ -2,31 +2,31 @@
 
 use crate::boundary::{Outcome, call};
 use crate::convert::{
-    Input, addresses, matrix, positions, reals, record, shaped, vector, with_attribute,
+    Input, copy_integers, copy_reals, matrix, positions, reals, record, shaped, vector,
 };
 use extendr_api::prelude::*;
 use gpurs_core::glm::{Column, Family, Irls, Link, Step, Variance};
 use gpurs_core::least_squares::{self, Details, Solution, System};
 use gpurs_core::{Job, Source, multinom};
-use std::collections::HashMap;
 
 /// Without details, `qr` holds only the rows that R occupies.
-fn fit_list(solution: Solution, details: Option<Details>) -> Robj {
+fn fit_list(job: &Job, solution: Solution, details: Option<Details>) -> Outcome {
     let Solution { factors, qraux, coefficients } = solution;
     let (qr, effects, residuals) = match details {
-        Some(details) => (details.qr, vector(details.effects), vector(details.residuals)),
+        Some(details) => {
+            (details.qr, vector(job, details.effects)?, vector(job, details.residuals)?)
+        }
         None => (factors.top, ().into(), ().into()),
     };
-    let pivot: Vec<i32> = factors.pivot.iter().map(|&col| col as i32 + 1).collect();
-    record([
-        ("qr", matrix(qr)),
+    Ok(record([
+        ("qr", matrix(job, qr)?),
         ("rank", (factors.rank as i32).into()),
-        ("qraux", qraux.into()),
-        ("pivot", pivot.into()),
-        ("coefficients", matrix(coefficients)),
+        ("qraux", copy_reals(job, qraux.into_iter())?),
+        ("pivot", copy_integers(job, factors.pivot.iter().map(|&col| col as i32 + 1))?),
+        ("coefficients", matrix(job, coefficients)?),
         ("effects", effects),
         ("residuals", residuals),
-    ])
+    ]))
 }
 
 fn with_system(
@@ -37,7 +37,8 @@ fn with_system(
     work: impl FnOnce(&Job, System) -> Outcome,
 ) -> Robj {
     call(|job| {
-        let (x, y, rows) = (Input::new(x), (!y.is_null()).then(|| Input::new(y)), positions(rows));
+        let (x, y, rows) =
+            (Input::new(x), (!y.is_null()).then(|| Input::new(y)), positions(job, rows)?);
         let y =
             y.as_ref().map_or_else(|| Source::without_columns(x.source().rows()), Input::source);
         let [x, y] = [x.source(), y].map(|source| {
@@ -61,10 +62,10 @@ fn native_least_squares(
 ) -> Robj {
     with_system(&x, &y, &rows, &scale, |job, system| {
         if !detailed {
-            return Ok(fit_list(least_squares::summarise(job, system, tol, single)?, None));
+            return fit_list(job, least_squares::summarise(job, system, tol, single)?, None);
         }
         let (solution, details) = least_squares::fit(job, system, tol, single)?;
-        Ok(fit_list(solution, Some(details)))
+        fit_list(job, solution, Some(details))
     })
 }
 
@@ -72,28 +73,7 @@ fn native_least_squares(
 #[extendr]
 fn native_reduce(x: Robj, y: Robj, scale: Robj) -> Robj {
     with_system(&x, &y, &().into(), &scale, |job, system| {
-        least_squares::reduce(job, system).map(matrix)
-    })
-}
-
-/// Numbers the distinct strings in order of appearance. `firsts` says where each first appears.
-#[extendr]
-fn native_code_text(x: Robj) -> Robj {
-    call(|_| {
-        let (mut known, mut recent, mut firsts) = (HashMap::new(), [(0, 0); 251], Vec::new());
-        let code = |(&address, row): (&usize, i32)| {
-            let slot = &mut recent[address % 251];
-            if slot.0 != address {
-                let new = || {
-                    firsts.push(row);
-                    firsts.len() as i32
-                };
-                *slot = (address, *known.entry(address).or_insert_with(new));
-            }
-            slot.1
-        };
-        let codes: Vec<i32> = addresses(&x).iter().zip(1..).map(code).collect();
-        Ok(with_attribute(codes.into(), Symbol::from_string("firsts"), firsts.into()))
+        least_squares::reduce(job, system).and_then(|found| matrix(job, found))
     })
 }
 
@@ -105,7 +85,7 @@ fn native_linear_predictor(x: Robj, coefficients: Robj) -> Robj {
         let mut sum = job.result(x.source().rows(), 1)?;
         sum.values_mut().fill(0.0);
         x.source().add_product(job, reals(&coefficients), sum.values_mut())?;
-        Ok(vector(sum))
+        vector(job, sum)
     })
 }
 
@@ -135,7 +115,9 @@ fn native_irls_set(handle: ExternalPtr<Option<Irls>>, column: usize, values: Rob
 
 #[extendr]
 fn native_irls_get(handle: ExternalPtr<Option<Irls>>, column: usize) -> Robj {
-    with_irls(&handle, |job, irls| irls.get(job, Column::ALL[column - 1]).map(vector))
+    with_irls(&handle, |job, irls| {
+        irls.get(job, Column::ALL[column - 1]).and_then(|found| vector(job, found))
+    })
 }
 
 #[extendr]
@@ -159,21 +141,24 @@ fn native_irls_step(handle: ExternalPtr<Option<Irls>>, family: Vec<f64>, weigh: 
 #[extendr]
 fn native_irls_solve(handle: ExternalPtr<Option<Irls>>, x: Robj, rows: Robj, tol: f64) -> Robj {
     with_irls(&handle, |job, irls| {
-        irls.solve(job, Input::new(&x).source(), positions(&rows).as_deref(), tol).map(vector)
+        irls.solve(job, Input::new(&x).source(), positions(job, &rows)?.as_deref(), tol)
+            .and_then(|found| vector(job, found))
     })
 }
 
 #[extendr]
 fn native_irls_reduce(handle: ExternalPtr<Option<Irls>>, x: Robj) -> Robj {
-    with_irls(&handle, |job, irls| irls.reduce(job, Input::new(&x).source()).map(matrix))
+    with_irls(&handle, |job, irls| {
+        irls.reduce(job, Input::new(&x).source()).and_then(|found| matrix(job, found))
+    })
 }
 
 #[extendr]
 fn native_irls_decompose(handle: ExternalPtr<Option<Irls>>, x: Robj, rows: Robj, tol: f64) -> Robj {
     with_irls(&handle, |job, irls| {
         let (solution, details) =
-            irls.decompose(job, Input::new(&x).source(), positions(&rows).as_deref(), tol)?;
-        Ok(fit_list(solution, Some(details)))
+            irls.decompose(job, Input::new(&x).source(), positions(job, &rows)?.as_deref(), tol)?;
+        fit_list(job, solution, Some(details))
     })
 }
 
@@ -196,12 +181,13 @@ fn native_multinom(
         };
         let fit = multinom::fit(job, &problem, single)?;
         Ok(record([
-            ("coefficients", matrix(fit.coefficients)),
-            ("probabilities", matrix(fit.probabilities)),
-            ("hessian", matrix(fit.hessian)),
+            ("coefficients", matrix(job, fit.coefficients)?),
+            ("probabilities", matrix(job, fit.probabilities)?),
+            ("hessian", matrix(job, fit.hessian)?),
             ("deviance", fit.deviance.into()),
             ("iterations", (fit.iterations as i32).into()),
             ("converged", fit.converged.into()),
+            ("separated", fit.separated.into()),
         ]))
     })
 }
@@ -210,7 +196,6 @@ extendr_module! {
     mod models;
     fn native_least_squares;
     fn native_reduce;
-    fn native_code_text;
     fn native_linear_predictor;
     fn native_irls_open;
     fn native_irls_close;

@@ -61,11 +61,16 @@ pub fn settings() -> Outcome<Settings> {
     })?;
     let under_check =
         || std::env::var_os("_R_CHECK_PACKAGE_NAME_").is_some_and(|name| !name.is_empty());
+    let default_threads = || {
+        let limit =
+            std::env::var("OMP_THREAD_LIMIT").ok().and_then(|text| text.trim().parse().ok());
+        let limit = limit.filter(|&limit: &usize| limit > 0).unwrap_or(1024);
+        available_threads().min(limit).min(if under_check() { 2 } else { 1024 })
+    };
     Ok(Settings {
         device: device.unwrap_or(Preference::Auto),
         ordinal: ORDINAL.load(Relaxed),
-        threads: threads
-            .unwrap_or_else(|| available_threads().min(if under_check() { 2 } else { 1024 })),
+        threads: threads.unwrap_or_else(default_threads),
         memory: memory.unwrap_or(usize::MAX),
     })
 }

@@ -13,9 +13,9 @@ fn native_cor(x: Robj, y: Robj, method: usize, pairwise: bool, single: bool) -> 
         let found =
             pairs::cor(job, x.source(), y.as_ref().map(Input::source), method, pairwise, single)?;
         Ok(record([
-            ("coefficients", matrix(found.coefficients)),
-            ("ts", found.ts.map_or(().into(), matrix)),
-            ("pairs", matrix(found.pairs)),
+            ("coefficients", matrix(job, found.coefficients)?),
+            ("ts", found.ts.map_or(Ok(().into()), |ts| matrix(job, ts))?),
+            ("pairs", matrix(job, found.pairs)?),
             ("met_constant", found.met_constant.into()),
         ]))
     })
@@ -25,7 +25,7 @@ fn native_cor(x: Robj, y: Robj, method: usize, pairwise: bool, single: bool) -> 
 fn native_granger(effects: Robj, causes: Robj, lag: usize) -> Robj {
     call(|job| {
         pairs::granger(job, Input::new(&effects).source(), Input::new(&causes).source(), lag)
-            .map(matrix)
+            .and_then(|found| matrix(job, found))
     })
 }
 
@@ -34,7 +34,7 @@ fn native_mutual_information(x: Robj, y: Robj, bins: usize, order: usize) -> Rob
     call(|job| {
         let (x, y) = (Input::new(&x), (!y.is_null()).then(|| Input::new(&y)));
         pairs::mutual_information(job, x.source(), y.as_ref().map(Input::source), bins, order)
-            .map(matrix)
+            .and_then(|found| matrix(job, found))
     })
 }
 

@@ -61,7 +61,8 @@ fn native_sparse_product(
         let parts = parts(slots);
         let a = borrow(&parts);
         let b = shaped(&b, if transposed { a.rows } else { a.cols }, count);
-        sparse::product(job, (a, transposed), on_card(&handle).as_deref(), b, resident).map(array)
+        sparse::product(job, (a, transposed), on_card(&handle).as_deref(), b, resident)
+            .and_then(|found| array(job, found))
     })
 }
 
@@ -84,7 +85,7 @@ fn native_sparse_trial(
         let kept = on_card(&handle).expect("a matrix on the card");
         let (values, seconds) =
             sparse::try_out(job, borrow(&parts(slots)), &kept, Input::new(&b).source(), trial)?;
-        Ok(record([("values", matrix(values)), ("seconds", seconds.into())]))
+        Ok(record([("values", matrix(job, values)?), ("seconds", seconds.into())]))
     })
 }
 

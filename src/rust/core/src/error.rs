@@ -17,9 +17,15 @@ pub enum Error {
     /// There is no usable GPU.
     #[error("{0}")]
     Unavailable(String),
+    /// There is a GPU and there is CUDA, but the one cannot run the other.
+    #[error("{0}")]
+    Unsuited(String),
     /// A GPU that should have worked did not.
     #[error("{0}")]
     Fault(String),
+    /// A panic.
+    #[error("an internal error occurred in gpurs: {0}")]
+    Internal(String),
     #[error("interrupted")]
     Interrupted,
 }
@@ -31,6 +37,8 @@ impl From<gpurs_cuda::Error> for Error {
         use gpurs_cuda::Error as Cuda;
         match error {
             Cuda::Unavailable(reason) => Self::Unavailable(reason),
+            Cuda::Unsuited(reason) => Self::Unsuited(reason),
+            Cuda::HostMemory(bytes) => crate::shortage(bytes),
             Cuda::Memory(_) => Self::DeviceMemory(error.to_string()),
             Cuda::Fault { .. } => Self::Fault(error.to_string()),
             Cuda::Interrupted => Self::Interrupted,

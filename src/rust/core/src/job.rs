@@ -1,17 +1,19 @@
 //! One call from the user: its settings, its interrupts and progress, and where its time goes.
 
 use crate::matrix::{Advice, Matrix, advise};
-use crate::{Error, Result};
+use crate::memory::Ledger;
+use crate::{Error, Result, shortage};
 use gpurs_cuda::Caller;
 use std::cell::{Cell, RefCell};
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 /// The interpreter that made the call. It is only ever used from the calling thread.
 pub trait Session {
-    /// Shows progress and says whether the user has interrupted.
+    /// Shows progress and says whether the work must stop, as for an interrupt.
     fn poll(&self, elapsed: Duration, fraction: Option<f64>) -> bool;
     /// A matrix in the interpreter's memory, with its values not set.
     fn allocate(&self, rows: usize, cols: usize) -> Option<Matrix>;
@@ -39,7 +41,7 @@ pub struct Settings {
     pub memory: usize,
 }
 
-const POLL_INTERVAL: Duration = Duration::from_millis(50);
+pub(crate) const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 pub struct Job<'a> {
     pub(crate) settings: Settings,
@@ -48,6 +50,7 @@ pub struct Job<'a> {
     next_poll: Cell<Instant>,
     fraction: Cell<Option<f64>>,
     cancelled: AtomicBool,
+    ledger: Mutex<Ledger>,
     /// Addresses of results whose pages the system has yet to provide.
     untouched: RefCell<Vec<Range<usize>>>,
     pub(crate) upload_seconds: Cell<f64>,
@@ -59,11 +62,11 @@ pub struct Job<'a> {
     pub(crate) warning: RefCell<Option<String>>,
 }
 
-// SAFETY: pool threads reach only `settings` and `cancelled`, through `stopped`, `progress` and
-// `threads`. Everything else is used by the calling thread alone.
+// SAFETY: pool threads reach only `settings`, `cancelled` and `ledger`, through `stopped`,
+// `progress`, `threads` and `require`. Everything else is used by the calling thread alone.
 unsafe impl Sync for Job<'_> {}
 
-fn is_calling_thread() -> bool {
+pub(crate) fn is_calling_thread() -> bool {
     rayon::current_thread_index().is_none()
 }
 
@@ -77,6 +80,7 @@ impl<'a> Job<'a> {
             next_poll: Cell::new(began + POLL_INTERVAL),
             fraction: Cell::default(),
             cancelled: AtomicBool::default(),
+            ledger: Mutex::default(),
             untouched: RefCell::default(),
             upload_seconds: Cell::default(),
             download_seconds: Cell::default(),
@@ -90,7 +94,17 @@ impl<'a> Job<'a> {
         self.warning.take()
     }
 
-    pub(crate) fn check(&self) -> Result<()> {
+    pub(crate) fn ledger(&self) -> MutexGuard<'_, Ledger> {
+        self.ledger.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The items, until an interrupt. What is made of them counts only if `check` then passes.
+    pub fn paced<I: Iterator>(&self, items: I) -> impl Iterator<Item = I::Item> {
+        let goes_on = |count: usize| !count.is_multiple_of(1 << 12) || !self.stopped();
+        items.enumerate().take_while(move |(index, _)| goes_on(index + 1)).map(|(_, item)| item)
+    }
+
+    pub fn check(&self) -> Result<()> {
         if self.stopped() { Err(Error::Interrupted) } else { Ok(()) }
     }
 
@@ -104,7 +118,8 @@ impl<'a> Job<'a> {
     /// A matrix that will be returned to the user. Its values are not set.
     pub fn result(&self, rows: usize, cols: usize) -> Result<Matrix> {
         let bytes = self.require::<f64>(rows, cols)?;
-        let matrix = self.session.allocate(rows, cols).ok_or_else(|| Self::shortage(bytes))?;
+        let matrix = self.session.allocate(rows, cols).ok_or_else(|| shortage(bytes))?;
+        self.ledger().results += bytes;
         let start = matrix.block().start() as usize;
         if advise(start..start + bytes, Advice::HugePages) {
             self.untouched.borrow_mut().insert(0, start..start + bytes);
@@ -119,7 +134,7 @@ impl Caller for Job<'_> {
     }
 
     fn broadcast(&self, count: usize, work: &(dyn Fn(usize) + Sync)) {
-        crate::threads::broadcast(self.threads(), count, work);
+        crate::threads::broadcast(self, count, work);
     }
 
     fn stopped(&self) -> bool {

@@ -9,9 +9,11 @@ pub mod dist;
 mod error;
 pub mod glm;
 pub mod hclust;
+mod host;
 mod job;
 pub mod least_squares;
 mod matrix;
+mod memory;
 pub mod multinom;
 mod nearest;
 pub mod pairs;
@@ -21,17 +23,19 @@ mod qr;
 pub mod resident;
 mod simd;
 pub mod solve;
+mod sort;
 mod source;
 pub mod sparse;
 mod threads;
 
 pub use error::{Error, Result};
 pub use gpurs_cuda::{Card, Library, cards, driver_version, fail_allocation};
+pub use host::{available_threads, free_bytes, startable_threads};
 pub use job::{Job, Preference, Session, Settings};
-pub use matrix::{Array, Matrix, NA, free_bytes};
+pub use matrix::{Array, Matrix, NA};
+pub use memory::{Allocator, hold_reserve, shortage};
 pub use resident::Resident;
 pub use source::{Data, Factor, Source, Values};
-pub use threads::available_threads;
 
 /// Consecutive ranges of at most `step` that cover `0..len`.
 fn ranges(len: usize, step: usize) -> impl Iterator<Item = std::ops::Range<usize>> + Clone {

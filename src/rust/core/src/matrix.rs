@@ -1,6 +1,6 @@
-//! Matrices in host memory, and the check that there is room for them.
+//! Matrices in host memory.
 
-use crate::{Data, Error, Job, Resident, Result, Source, Values};
+use crate::{Data, Job, Resident, Result, Source, Values, shortage};
 use gpurs_cuda::{DeviceBlock, HostBlock, Real};
 use std::alloc::{Layout, alloc_zeroed};
 use std::any::Any;
@@ -166,53 +166,18 @@ pub(crate) fn advise(addresses: Range<usize>, advice: Advice) -> bool {
     }
 }
 
-/// Bytes that can be taken before the system or the container ends the process, where known.
-pub fn free_bytes() -> Option<usize> {
-    let number = |path: &str, label: &str| -> Option<usize> {
-        let text = std::fs::read_to_string(path).ok()?;
-        let line = text.lines().find_map(|line| line.strip_prefix(label))?;
-        line.split_whitespace().next()?.parse().ok()
-    };
-    let swap = number("/proc/meminfo", "SwapFree:").unwrap_or(0);
-    let system = 1024 * (number("/proc/meminfo", "MemAvailable:")? + swap);
-    let container = number("/sys/fs/cgroup/memory.max", "")
-        .zip(number("/sys/fs/cgroup/memory.stat", "anon "))
-        .map_or(usize::MAX, |(limit, used)| limit.saturating_sub(used));
-    Some(system.min(container))
-}
-
 impl Job<'_> {
-    pub(crate) fn shortage(bytes: usize) -> Error {
-        let gigabytes = bytes as f64 / 1e9;
-        Error::HostMemory(format!("this needs {gigabytes:.1} GB of memory, more than is free"))
-    }
-
-    /// Refuses a matrix that the machine cannot hold, before any of it is taken. Returns its bytes.
-    pub(crate) fn require<T>(&self, rows: usize, cols: usize) -> Result<usize> {
-        /// Asking the system is too slow to do for every small matrix.
-        const SURE_TO_FIT: usize = 128 << 20;
-        let bytes = rows.saturating_mul(cols).saturating_mul(size_of::<T>());
-        let fits = || bytes <= SURE_TO_FIT || bytes <= free_bytes().unwrap_or(1 << 46);
-        if !fits() {
-            self.session.collect(true);
-            if !fits() {
-                return Err(Self::shortage(bytes));
-            }
-        }
-        Ok(bytes)
-    }
-
     /// A working matrix of zeros.
     pub(crate) fn zeros<T: Real>(&self, rows: usize, cols: usize) -> Result<Matrix<T>> {
         let (bytes, len) = (self.require::<T>(rows, cols)?, rows * cols);
         if len == 0 {
             return Ok(Matrix::from_vec(Vec::new(), rows, cols));
         }
-        let layout = Layout::array::<T>(len).map_err(|_| Self::shortage(bytes))?;
+        let layout = Layout::array::<T>(len).map_err(|_| shortage(bytes))?;
         // SAFETY: the size is not zero. `vec!` would end the process on failure.
         let start = unsafe { alloc_zeroed(layout) };
         if start.is_null() {
-            return Err(Self::shortage(bytes));
+            return Err(shortage(bytes));
         }
         advise(start as usize..start as usize + bytes, Advice::HugePages);
         // SAFETY: the global allocator gave `len` values of this layout, and zero bits are 0.0.

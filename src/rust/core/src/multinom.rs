@@ -29,6 +29,8 @@ pub struct Fit {
     pub deviance: f64,
     pub iterations: usize,
     pub converged: bool,
+    /// Some probabilities are zero to rounding, or were still falling towards it.
+    pub separated: bool,
 }
 
 pub fn fit(job: &Job, problem: &Problem, single: bool) -> Result<Fit> {
@@ -41,6 +43,25 @@ pub fn fit(job: &Job, problem: &Problem, single: bool) -> Result<Fit> {
     dispatch::run(job, cost.reading([&problem.x]).single(single), |place| {
         on_backend!(place, |backend| newton(backend, problem))
     })
+}
+
+/// One minus a class's probability, with all its digits even if that is nearly one.
+fn complement(probabilities: &Matrix, row: usize, class: usize) -> f64 {
+    match probabilities[(row, class)] {
+        own @ ..0.5 => 1.0 - own,
+        _ => {
+            (0..probabilities.cols()).filter(|&k| k != class).map(|k| probabilities[(row, k)]).sum()
+        }
+    }
+}
+
+/// The least probability in a row that has weight.
+fn least_probability(job: &Job, probabilities: &Matrix, weights: &[f64]) -> Result<f64> {
+    let least = job.map(probabilities.cols(), weights.len(), |class| {
+        let weighted = probabilities.column(class).iter().zip(weights).filter(|pair| *pair.1 > 0.0);
+        weighted.fold(1.0, |least: f64, (&probability, _)| least.min(probability))
+    })?;
+    Ok(least.into_iter().fold(1.0, f64::min))
 }
 
 impl Problem<'_> {
@@ -65,13 +86,16 @@ impl Problem<'_> {
             for (at, row) in rows.enumerate() {
                 let shift = |k: usize| self.offset.get(row + k * n).copied().unwrap_or(0.0);
                 columns.iter_mut().enumerate().for_each(|(k, column)| column[at] += shift(k));
-                let most =
-                    columns.iter().fold(f64::NEG_INFINITY, |most, column| most.max(column[at]));
-                let log_sum =
-                    most + columns.iter().map(|column| (column[at] - most).exp()).sum::<f64>().ln();
+                // The likeliest class is kept apart, as its one would absorb the others' odds.
+                let top = (0..self.classes)
+                    .reduce(|top, k| if columns[k][at] > columns[top][at] { k } else { top });
+                let (top, most) = top.map_or((0, 0.0), |top| (top, columns[top][at]));
+                let others = (0..self.classes).filter(|&k| k != top);
+                let log_sum = others.map(|k| (columns[k][at] - most).exp()).sum::<f64>().ln_1p();
                 for (k, column) in columns.iter_mut().enumerate() {
-                    deviance -= 2.0 * self.counts[row + k * n] * (column[at] - log_sum);
-                    column[at] = (column[at] - log_sum).exp();
+                    let log_probability = column[at] - most - log_sum;
+                    deviance -= 2.0 * self.counts[row + k * n] * log_probability;
+                    column[at] = log_probability.exp();
                 }
             }
             deviance
@@ -87,23 +111,24 @@ impl Problem<'_> {
     ) -> Result<Matrix> {
         let (job, p, others) = (backend.job(), self.x.cols(), self.classes - 1);
         let (mut hessian, mut roots) =
-            (job.zeros(p * others, p * others)?, vec![0.0; weights.len()]);
+            (job.result(p * others, p * others)?, job.filled(0.0, weights.len())?);
         for (k, l) in (0..others).flat_map(|l| (0..=l).map(move |k| (k, l))) {
             let (first, second) = (probabilities.column(k + 1), probabilities.column(l + 1));
             job.each_chunk(&mut roots, 1 << 15, |start, roots| {
                 for (root, row) in roots.iter_mut().zip(start..) {
-                    let other = if k == l { 1.0 - first[row] } else { second[row] };
+                    let other =
+                        if k == l { complement(probabilities, row, k + 1) } else { second[row] };
                     *root = (weights[row] * first[row] * other).sqrt();
                 }
             })?;
             let x = self.x.scaled(&roots);
             let block = gram(backend, System { x, y: x.col_range(0..0) })?;
-            for (i, j) in (0..p).flat_map(|j| (0..p).map(move |i| (i, j))) {
+            for (i, j) in job.paced((0..p).flat_map(|j| (0..p).map(move |i| (i, j)))) {
                 let value = block[(i.min(j), i.max(j))] * if k == l { 1.0 } else { -1.0 };
                 (hessian[(k * p + i, l * p + j)], hessian[(l * p + j, k * p + i)]) = (value, value);
             }
         }
-        Ok(hessian)
+        job.check().map(|()| hessian)
     }
 }
 
@@ -131,11 +156,16 @@ fn newton<B: Backend>(backend: &B, problem: &Problem) -> Result<Fit> {
     let mut residuals = job.zeros::<f64>(n, others)?;
     let mut deviance = problem.evaluate(&double, &beta, &probabilities)?;
     let (mut iterations, mut converged) = (0, false);
+    let (mut least, mut least_before) = (least_probability(job, &probabilities, &weights)?, 0.0);
+    // Convergence must not depend on the unit of the weights.
+    let mean_weight = weights.iter().sum::<f64>() / n as f64;
     while !converged && iterations < problem.most_iterations {
         iterations += 1;
         job.each_chunk(residuals.values_mut(), 1 << 15, |start, residuals| {
             for (residual, cell) in residuals.iter_mut().zip(n + start..) {
-                *residual = problem.counts[cell] - weights[cell % n] * probabilities.values()[cell];
+                let (row, class, count) = (cell % n, cell / n, problem.counts[cell]);
+                *residual = count * complement(&probabilities, row, class)
+                    - (weights[row] - count) * probabilities.values()[cell];
             }
         })?;
         let step = job.zeros::<f64>(p, others)?;
@@ -143,7 +173,7 @@ fn newton<B: Backend>(backend: &B, problem: &Problem) -> Result<Fit> {
         newton_step(job, &problem.hessian(backend, &weights, &probabilities)?, &step)?;
 
         let (start, before) = (beta.values().to_vec(), deviance);
-        let slack = 1e-12 * (before.abs() + 0.1);
+        let slack = 1e-12 * (before.abs() + 0.1 * mean_weight);
         for halvings in 0..=50 {
             let length = if halvings < 50 { 0.5f64.powi(halvings) } else { 0.0 };
             let moved = start.iter().zip(step.values()).map(|(start, step)| start + length * step);
@@ -154,7 +184,18 @@ fn newton<B: Backend>(backend: &B, problem: &Problem) -> Result<Fit> {
             }
         }
         converged = (before - deviance).abs() <= 100.0 * slack;
+        least_before =
+            std::mem::replace(&mut least, least_probability(job, &probabilities, &weights)?);
     }
     let hessian = problem.hessian(&double, &weights, &probabilities)?;
-    Ok(Fit { coefficients: beta, probabilities, hessian, deviance, iterations, converged })
+    let separated = least < 10.0 * f64::EPSILON || (converged && least < 0.7 * least_before);
+    Ok(Fit {
+        coefficients: beta,
+        probabilities,
+        hessian,
+        deviance,
+        iterations,
+        converged,
+        separated,
+    })
 }

@@ -208,7 +208,7 @@ pub(crate) fn multiply<B: Backend>(
 fn restore_missing(job: &Job, a: Side, b: Side, result: gpurs_cuda::HostBlock) -> Result<()> {
     let rows_with_na = |(source, transposed): Side| -> Result<Vec<bool>> {
         let (source, mut found) =
-            (source.on_host(job)?, vec![false; shape((source, transposed)).0]);
+            (source.on_host(job)?, job.filled(false, shape((source, transposed)).0)?);
         for col in 0..source.cols() {
             job.check()?;
             source.read(col, 0..source.rows(), |first, run| {

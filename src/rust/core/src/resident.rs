@@ -192,7 +192,7 @@ pub fn sums(
     of_rows: bool,
     mean: bool,
     skip_nan: bool,
-) -> Result<Option<Vec<f64>>> {
+) -> Result<Option<Matrix>> {
     on_card(job, &[x], |gpu| {
         let (a, (rows, cols)) = (gpu.hold(x)?, x.shape());
         // Each sum is split into as many parts as it takes to fill the card.
@@ -208,8 +208,10 @@ pub fn sums(
         launch(gpu, name, grid, &[&a.view(), &i32::from(skip_nan), &partial.block()])?;
         let partial = gpu.fetch(partial.block())?;
         let total = |col: usize| partial.column(col).iter().sum::<f64>();
-        Ok((0..count)
-            .map(|index| total(2 * index) / if mean { total(2 * index + 1) } else { 1.0 })
-            .collect())
+        let mut sums = job.result(count, 1)?;
+        for (index, sum) in sums.values_mut().iter_mut().enumerate() {
+            *sum = total(2 * index) / if mean { total(2 * index + 1) } else { 1.0 };
+        }
+        Ok(sums)
     })
 }

@@ -24,6 +24,11 @@ pub enum Factor<'a> {
         codes: &'a [i32],
         levels: &'a [f64],
     },
+    /// One where a categorical variable has this code, and otherwise zero.
+    Indicator {
+        codes: &'a [i32],
+        code: i32,
+    },
 }
 
 #[derive(Clone, Copy)]
@@ -132,6 +137,13 @@ impl Factor<'_> {
             Self::Coded { codes, levels } => rows.multiply(codes, out, |code| {
                 levels.get((code as usize).wrapping_sub(1)).copied().unwrap_or(NA)
             }),
+            Self::Indicator { codes, code } => {
+                rows.multiply(
+                    codes,
+                    out,
+                    |v| if v == i32::MIN { NA } else { f64::from(v == code) },
+                );
+            }
         }
     }
 }

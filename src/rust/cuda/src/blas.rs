@@ -5,6 +5,7 @@ use crate::context::Context;
 use crate::error::{Result, Status};
 use crate::loader::{Library, starting};
 use crate::real::Real;
+use crate::routine::call;
 use cudarc::cublas::sys::{
     self, cublasDiagType_t as Diag, cublasFillMode_t as Fill, cublasOperation_t as Op,
 };
@@ -36,9 +37,8 @@ impl Context<'_> {
             let mut handle = std::ptr::null_mut();
             // SAFETY: the library is loaded, and the stream lives as long as the handle.
             unsafe {
-                sys::cublasCreate_v2(&mut handle).check("starting cuBLAS")?;
-                sys::cublasSetStream_v2(handle, self.started.stream.cast())
-                    .check("cublasSetStream")?;
+                call!(Blas, sys::cublasCreate_v2(&mut handle))?;
+                call!(Blas, sys::cublasSetStream_v2(handle, self.started.stream.cast()))?;
             }
             Ok(*self.started.blas.get_or_init(|| handle))
         })
@@ -66,15 +66,28 @@ impl Context<'_> {
                     CUBLAS_POINTER_MODE_DEVICE, CUBLAS_POINTER_MODE_HOST,
                 };
                 let (step_a, step_b) = (if ta { 1 } else { lda }, if tb { ldb } else { 1 });
-                sys::cublasSetPointerMode_v2(handle, CUBLAS_POINTER_MODE_DEVICE);
-                let status = (T::ROUTINES.dot)(handle, int(k), x, step_a, y, step_b, z);
-                sys::cublasSetPointerMode_v2(handle, CUBLAS_POINTER_MODE_HOST);
+                call!(Blas, sys::cublasSetPointerMode_v2(handle, CUBLAS_POINTER_MODE_DEVICE))?;
+                let status = T::ROUTINES.dot.get()?(handle, int(k), x, step_a, y, step_b, z);
+                call!(Blas, sys::cublasSetPointerMode_v2(handle, CUBLAS_POINTER_MODE_HOST))?;
                 status
             } else if c.cols() == 1 {
                 let (rows, cols, step) = (int(a.rows()), int(a.cols()), if tb { ldb } else { 1 });
-                (T::ROUTINES.gemv)(handle, op(ta), rows, cols, &alpha, x, lda, y, step, &beta, z, 1)
+                T::ROUTINES.gemv.get()?(
+                    handle,
+                    op(ta),
+                    rows,
+                    cols,
+                    &alpha,
+                    x,
+                    lda,
+                    y,
+                    step,
+                    &beta,
+                    z,
+                    1,
+                )
             } else {
-                let (m, n, k, gemm) = (int(m), int(c.cols()), int(k), T::ROUTINES.gemm);
+                let (m, n, k, gemm) = (int(m), int(c.cols()), int(k), T::ROUTINES.gemm.get()?);
                 gemm(handle, op(ta), op(tb), m, n, k, &alpha, x, lda, y, ldb, &beta, z, ldc)
             }
         };
@@ -99,7 +112,7 @@ impl Context<'_> {
         assert!(c.shape(false) == (n, n), "syrk: shapes differ");
         let (handle, alpha, beta) = (self.blas()?, T::of(alpha), T::of(beta));
         let (fill, lda, ldc) = (Fill::CUBLAS_FILL_MODE_UPPER, int(a.stride()), int(c.stride()));
-        let (n, k, syrk) = (int(n), int(k), T::ROUTINES.syrk);
+        let (n, k, syrk) = (int(n), int(k), T::ROUTINES.syrk.get()?);
         // SAFETY: as in `gemm`.
         unsafe { syrk(handle, fill, op(ta), n, k, &alpha, a.start(), lda, &beta, c.start(), ldc) }
             .check("a symmetric product")
@@ -124,9 +137,22 @@ impl Context<'_> {
         // SAFETY: as in `gemm`.
         let status = unsafe {
             if n == 1 {
-                (T::ROUTINES.trsv)(handle, fill, op(ta), diag, m, a, lda, b, 1)
+                T::ROUTINES.trsv.get()?(handle, fill, op(ta), diag, m, a, lda, b, 1)
             } else {
-                (T::ROUTINES.trsm)(handle, left, fill, op(ta), diag, m, n, &one, a, lda, b, ldb)
+                T::ROUTINES.trsm.get()?(
+                    handle,
+                    left,
+                    fill,
+                    op(ta),
+                    diag,
+                    m,
+                    n,
+                    &one,
+                    a,
+                    lda,
+                    b,
+                    ldb,
+                )
             }
         };
         status.check("a triangular solve")

@@ -2,6 +2,7 @@
 
 use crate::error::{Error, Result, Status};
 use crate::loader::{open, starting};
+use crate::toolkit::Platform;
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 use std::ffi::CStr;
 use std::path::Path;
@@ -20,6 +21,14 @@ pub struct Card {
     pub single_to_double: f64,
     pub(crate) handle: sys::CUdevice,
     pub(crate) has_pool: bool,
+    /// The most bytes between the columns of one strided copy.
+    pub(crate) most_pitch: usize,
+}
+
+impl Card {
+    pub fn platform(&self) -> Result<Platform> {
+        Ok(Platform { driver: driver_version()?.0, architecture: self.architecture })
+    }
 }
 
 struct Driver {
@@ -58,7 +67,7 @@ fn driver() -> Result<&'static Driver> {
 
 fn probe() -> Result<Driver> {
     let unavailable = |text: String| Err(Error::Unavailable(text));
-    if !open(Path::new("libcuda.so.1")) {
+    if open(Path::new("libcuda.so.1")).map(std::mem::forget).is_none() {
         return unavailable(
             "no NVIDIA driver was found. A GPU needs an NVIDIA card with driver 525 or later"
                 .into(),
@@ -120,5 +129,6 @@ fn describe(ordinal: i32) -> Result<Card> {
         single_to_double: f64::from(ratio),
         handle,
         has_pool: get(Attribute::CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)? != 0,
+        most_pitch: get(Attribute::CU_DEVICE_ATTRIBUTE_MAX_PITCH)? as usize,
     })
 }

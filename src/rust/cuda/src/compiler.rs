@@ -1,8 +1,10 @@
 //! Compiles the kernels with NVRTC, and keeps the machine code on disk.
 
-use crate::error::{Error, Result, Status};
+use crate::error::{Error, Result};
 use crate::loader::Library;
 use crate::real::Real;
+use crate::routine::call;
+use crate::toolkit::Platform;
 use cudarc::nvrtc::sys;
 use std::ffi::{CString, c_char};
 use std::fs;
@@ -98,32 +100,45 @@ impl Program {
 }
 
 /// Compiles to machine code: a driver older than the toolkit cannot load its PTX.
-pub fn compile(program: Program, architecture: i32, driver_major: i32) -> Result<Vec<u8>> {
-    Library::Compiler.load(driver_major)?;
+pub fn compile(program: Program, platform: Platform) -> Result<Vec<u8>> {
+    Library::Compiler.version(platform)?;
     let text = |text: &str| CString::new(text).expect("sources and options hold no NUL");
     let source = text(program.kernels.describe().0);
-    let options = program.options(architecture).map(|option| text(&option));
+    let options = program.options(platform.architecture).map(|option| text(&option));
     let options: Vec<*const c_char> = options.iter().map(|option| option.as_ptr()).collect();
-    let (mut handle, mut size) = (null_mut(), 0);
-    // SAFETY: the strings outlive the calls, and each buffer has the size that NVRTC asked for.
+    let mut handle = null_mut();
+    // SAFETY: the source outlives the program.
     unsafe {
-        sys::nvrtcCreateProgram(&mut handle, source.as_ptr(), null(), 0, null(), null())
-            .check("nvrtcCreateProgram")?;
-        let status = sys::nvrtcCompileProgram(handle, options.len() as i32, options.as_ptr());
-        let result = if status == Status::SUCCESS {
-            sys::nvrtcGetCUBINSize(handle, &mut size);
-            let mut code = vec![0u8; size];
-            sys::nvrtcGetCUBIN(handle, code.as_mut_ptr().cast()).check("NVRTC").map(|()| code)
-        } else {
-            sys::nvrtcGetProgramLogSize(handle, &mut size);
+        call!(
+            Compiler,
+            sys::nvrtcCreateProgram(&mut handle, source.as_ptr(), null(), 0, null(), null())
+        )?
+    };
+    // SAFETY: the strings outlive the calls, and each buffer has the size that NVRTC asked for.
+    let build = || unsafe {
+        let (count, mut size) = (options.len() as i32, 0);
+        if let Err(error) =
+            call!(Compiler, sys::nvrtcCompileProgram(handle, count, options.as_ptr()))
+        {
+            call!(Compiler, sys::nvrtcGetProgramLogSize(handle, &mut size))?;
             let mut log = vec![0u8; size.max(1)];
-            sys::nvrtcGetProgramLog(handle, log.as_mut_ptr().cast());
+            call!(Compiler, sys::nvrtcGetProgramLog(handle, log.as_mut_ptr().cast()))?;
             let log = String::from_utf8_lossy(&log[..log.len() - 1]);
-            Err(Error::Fault { call: "NVRTC", status: format!("{status:?} {log}") })
-        };
-        sys::nvrtcDestroyProgram(&mut handle);
-        result
-    }
+            return Err(match error {
+                Error::Fault { call, status } => {
+                    Error::Fault { call, status: format!("{status} {log}") }
+                }
+                other => other,
+            });
+        }
+        call!(Compiler, sys::nvrtcGetCUBINSize(handle, &mut size))?;
+        let mut code = vec![0u8; size];
+        call!(Compiler, sys::nvrtcGetCUBIN(handle, code.as_mut_ptr().cast())).map(|()| code)
+    };
+    let result = build();
+    // SAFETY: nothing uses the program after this.
+    unsafe { call!(Compiler, sys::nvrtcDestroyProgram(&mut handle))? };
+    result
 }
 
 fn digest(value: impl Hash) -> u64 {
@@ -135,13 +150,13 @@ fn digest(value: impl Hash) -> u64 {
 /// The machine code of a program, from the cache if a sound copy is there.
 pub(crate) fn machine_code(
     program: Program,
-    architecture: i32,
-    driver_major: i32,
+    platform: Platform,
     folder: Option<&Path>,
 ) -> Result<Vec<u8>> {
-    let build = || compile(program, architecture, driver_major);
+    let build = || compile(program, platform);
     let Some(folder) = folder else { return build() };
-    let key = digest((program.kernels.describe().0, program.options(architecture), driver_major));
+    let (source, options) = (program.kernels.describe().0, program.options(platform.architecture));
+    let key = digest((source, options, Library::Compiler.identity(platform)?));
     cached(&folder.join(format!("{key:016x}.cubin")), build)
 }
 

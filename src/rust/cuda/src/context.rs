@@ -3,10 +3,10 @@
 //! All kernels and library calls of a card run in order on one stream. Memory is allocated and
 //! freed in that order too, so a matrix may be dropped while work on it is still queued.
 
-use crate::card::{Card, cards, driver_version};
+use crate::card::{Card, cards};
 use crate::compiler::Program;
 use crate::error::{Error, Result, Status};
-use crate::loader::{Library, starting};
+use crate::loader::{Library, starting, toolkits};
 use crate::memory::make_pool;
 use crate::transfer::Lane;
 use cudarc::cublas::sys::cublasHandle_t;
@@ -158,6 +158,7 @@ impl<'a> Context<'a> {
         let started = match find(ordinal) {
             Some(started) => started,
             None => {
+                toolkits(card.platform()?)?;
                 let started = &*Box::leak(Box::new(starting(|| Started::new(card))?));
                 lock(&STARTED).push((ordinal, started));
                 started
@@ -172,7 +173,7 @@ impl<'a> Context<'a> {
     }
 
     pub(crate) fn load(&self, library: Library) -> Result<()> {
-        library.load(driver_version()?.0)
+        library.load(self.card().platform()?)
     }
 
     /// Marks the end of the work queued so far.

@@ -12,6 +12,11 @@ pub enum Error {
     /// A driver, card or library is missing. The text gives the cure.
     #[error("{0}")]
     Unavailable(String),
+    /// The CUDA that is installed cannot run the card. The text gives the cure.
+    #[error("{0}")]
+    Unsuited(String),
+    #[error("the host has no room for {0} bytes")]
+    HostMemory(usize),
     #[error("the GPU has too little free memory for {0}")]
     Memory(String),
     #[error("the GPU failed in {call}: {status}")]

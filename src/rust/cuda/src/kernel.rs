@@ -1,7 +1,6 @@
 //! Loads and launches our own kernels.
 
 use crate::block::DeviceBlock;
-use crate::card::driver_version;
 use crate::compiler::{Program, machine_code};
 use crate::context::{Context, lock};
 use crate::error::{Result, Status};
@@ -62,8 +61,8 @@ impl Context<'_> {
             return Ok(module);
         }
         starting(|| {
-            let (folder, driver) = (self.caller.cache_folder(), driver_version()?.0);
-            let code = machine_code(program, self.card().architecture, driver, folder.as_deref())?;
+            let folder = self.caller.cache_folder();
+            let code = machine_code(program, self.card().platform()?, folder.as_deref())?;
             let mut module = null_mut();
             // SAFETY: `code` is a whole cubin, which the driver copies.
             unsafe { sys::cuModuleLoadData(&mut module, code.as_ptr().cast()) }

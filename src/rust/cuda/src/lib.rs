@@ -11,8 +11,10 @@ mod kernel;
 mod loader;
 mod memory;
 mod real;
+mod routine;
 mod solver;
 mod sparse;
+mod toolkit;
 mod transfer;
 
 pub use blas::Triangle;
@@ -26,3 +28,4 @@ pub use loader::{Library, startup_seconds};
 pub use memory::{DeviceMatrix, fail_allocation};
 pub use real::Real;
 pub use sparse::CompressedRows;
+pub use toolkit::Platform;

@@ -1,5 +1,6 @@
 //! The two precisions, and the library entry points that belong to each.
 
+use crate::routine::{Routine, routine};
 use cudarc::cublas::sys::{self as blas, cublasHandle_t, cublasOperation_t, cublasStatus_t};
 use cudarc::cusolver::sys::{self as solver, cusolverDnHandle_t, cusolverStatus_t};
 use std::ops::{Add, Div, Mul, Sub};
@@ -18,18 +19,18 @@ type Solved = cusolverStatus_t;
 #[rustfmt::skip]
 #[allow(clippy::type_complexity)]
 pub struct Routines<T> {
-    pub(crate) gemm: unsafe fn(Blas, Op, Op, i32, i32, i32, *const T, *const T, i32, *const T, i32, *const T, *mut T, i32) -> Done,
-    pub(crate) gemv: unsafe fn(Blas, Op, i32, i32, *const T, *const T, i32, *const T, i32, *const T, *mut T, i32) -> Done,
-    pub(crate) dot: unsafe fn(Blas, i32, *const T, i32, *const T, i32, *mut T) -> Done,
-    pub(crate) syrk: unsafe fn(Blas, Fill, Op, i32, i32, *const T, *const T, i32, *const T, *mut T, i32) -> Done,
-    pub(crate) trsm: unsafe fn(Blas, Side, Fill, Op, Diag, i32, i32, *const T, *const T, i32, *mut T, i32) -> Done,
-    pub(crate) trsv: unsafe fn(Blas, Fill, Op, Diag, i32, *const T, i32, *mut T, i32) -> Done,
-    pub(crate) getrf_size: unsafe fn(Solver, i32, i32, *mut T, i32, *mut i32) -> Solved,
-    pub(crate) getrf: unsafe fn(Solver, i32, i32, *mut T, i32, *mut T, *mut i32, *mut i32) -> Solved,
-    pub(crate) geqrf_size: unsafe fn(Solver, i32, i32, *mut T, i32, *mut i32) -> Solved,
-    pub(crate) geqrf: unsafe fn(Solver, i32, i32, *mut T, i32, *mut T, *mut T, i32, *mut i32) -> Solved,
-    pub(crate) potrf_size: unsafe fn(Solver, SolverFill, i32, *mut T, i32, *mut i32) -> Solved,
-    pub(crate) potrf: unsafe fn(Solver, SolverFill, i32, *mut T, i32, *mut T, i32, *mut i32) -> Solved,
+    pub(crate) gemm: Routine<unsafe fn(Blas, Op, Op, i32, i32, i32, *const T, *const T, i32, *const T, i32, *const T, *mut T, i32) -> Done>,
+    pub(crate) gemv: Routine<unsafe fn(Blas, Op, i32, i32, *const T, *const T, i32, *const T, i32, *const T, *mut T, i32) -> Done>,
+    pub(crate) dot: Routine<unsafe fn(Blas, i32, *const T, i32, *const T, i32, *mut T) -> Done>,
+    pub(crate) syrk: Routine<unsafe fn(Blas, Fill, Op, i32, i32, *const T, *const T, i32, *const T, *mut T, i32) -> Done>,
+    pub(crate) trsm: Routine<unsafe fn(Blas, Side, Fill, Op, Diag, i32, i32, *const T, *const T, i32, *mut T, i32) -> Done>,
+    pub(crate) trsv: Routine<unsafe fn(Blas, Fill, Op, Diag, i32, *const T, i32, *mut T, i32) -> Done>,
+    pub(crate) getrf_size: Routine<unsafe fn(Solver, i32, i32, *mut T, i32, *mut i32) -> Solved>,
+    pub(crate) getrf: Routine<unsafe fn(Solver, i32, i32, *mut T, i32, *mut T, *mut i32, *mut i32) -> Solved>,
+    pub(crate) geqrf_size: Routine<unsafe fn(Solver, i32, i32, *mut T, i32, *mut i32) -> Solved>,
+    pub(crate) geqrf: Routine<unsafe fn(Solver, i32, i32, *mut T, i32, *mut T, *mut T, i32, *mut i32) -> Solved>,
+    pub(crate) potrf_size: Routine<unsafe fn(Solver, SolverFill, i32, *mut T, i32, *mut i32) -> Solved>,
+    pub(crate) potrf: Routine<unsafe fn(Solver, SolverFill, i32, *mut T, i32, *mut T, i32, *mut i32) -> Solved>,
 }
 
 /// `f64` or `f32`.
@@ -98,18 +99,18 @@ real!(
     f64,
     false,
     Routines {
-        gemm: blas::cublasDgemm_v2,
-        gemv: blas::cublasDgemv_v2,
-        dot: blas::cublasDdot_v2,
-        syrk: blas::cublasDsyrk_v2,
-        trsm: blas::cublasDtrsm_v2,
-        trsv: blas::cublasDtrsv_v2,
-        getrf_size: solver::cusolverDnDgetrf_bufferSize,
-        getrf: solver::cusolverDnDgetrf,
-        geqrf_size: solver::cusolverDnDgeqrf_bufferSize,
-        geqrf: solver::cusolverDnDgeqrf,
-        potrf_size: solver::cusolverDnDpotrf_bufferSize,
-        potrf: solver::cusolverDnDpotrf,
+        gemm: routine!(Blas, blas::cublasDgemm_v2 as _),
+        gemv: routine!(Blas, blas::cublasDgemv_v2 as _),
+        dot: routine!(Blas, blas::cublasDdot_v2 as _),
+        syrk: routine!(Blas, blas::cublasDsyrk_v2 as _),
+        trsm: routine!(Blas, blas::cublasDtrsm_v2 as _),
+        trsv: routine!(Blas, blas::cublasDtrsv_v2 as _),
+        getrf_size: routine!(Solver, solver::cusolverDnDgetrf_bufferSize as _),
+        getrf: routine!(Solver, solver::cusolverDnDgetrf as _),
+        geqrf_size: routine!(Solver, solver::cusolverDnDgeqrf_bufferSize as _),
+        geqrf: routine!(Solver, solver::cusolverDnDgeqrf as _),
+        potrf_size: routine!(Solver, solver::cusolverDnDpotrf_bufferSize as _),
+        potrf: routine!(Solver, solver::cusolverDnDpotrf as _),
     }
 );
 
@@ -117,17 +118,17 @@ real!(
     f32,
     true,
     Routines {
-        gemm: blas::cublasSgemm_v2,
-        gemv: blas::cublasSgemv_v2,
-        dot: blas::cublasSdot_v2,
-        syrk: blas::cublasSsyrk_v2,
-        trsm: blas::cublasStrsm_v2,
-        trsv: blas::cublasStrsv_v2,
-        getrf_size: solver::cusolverDnSgetrf_bufferSize,
-        getrf: solver::cusolverDnSgetrf,
-        geqrf_size: solver::cusolverDnSgeqrf_bufferSize,
-        geqrf: solver::cusolverDnSgeqrf,
-        potrf_size: solver::cusolverDnSpotrf_bufferSize,
-        potrf: solver::cusolverDnSpotrf,
+        gemm: routine!(Blas, blas::cublasSgemm_v2 as _),
+        gemv: routine!(Blas, blas::cublasSgemv_v2 as _),
+        dot: routine!(Blas, blas::cublasSdot_v2 as _),
+        syrk: routine!(Blas, blas::cublasSsyrk_v2 as _),
+        trsm: routine!(Blas, blas::cublasStrsm_v2 as _),
+        trsv: routine!(Blas, blas::cublasStrsv_v2 as _),
+        getrf_size: routine!(Solver, solver::cusolverDnSgetrf_bufferSize as _),
+        getrf: routine!(Solver, solver::cusolverDnSgetrf as _),
+        geqrf_size: routine!(Solver, solver::cusolverDnSgeqrf_bufferSize as _),
+        geqrf: routine!(Solver, solver::cusolverDnSgeqrf as _),
+        potrf_size: routine!(Solver, solver::cusolverDnSpotrf_bufferSize as _),
+        potrf: routine!(Solver, solver::cusolverDnSpotrf as _),
     }
 );

@@ -6,6 +6,7 @@ use crate::context::Context;
 use crate::error::{Error, Result, Status};
 use crate::loader::{Library, starting};
 use crate::real::Real;
+use crate::routine::call;
 use cudarc::cusolver::sys::{self, cusolverDnHandle_t as Handle, cusolverStatus_t};
 
 impl Context<'_> {
@@ -18,9 +19,8 @@ impl Context<'_> {
             let mut handle = std::ptr::null_mut();
             // SAFETY: the library is loaded, and the stream lives as long as the handle.
             unsafe {
-                sys::cusolverDnCreate(&mut handle).check("starting cuSOLVER")?;
-                sys::cusolverDnSetStream(handle, self.started.stream.cast())
-                    .check("cusolverDnSetStream")?;
+                call!(Solver, sys::cusolverDnCreate(&mut handle))?;
+                call!(Solver, sys::cusolverDnSetStream(handle, self.started.stream.cast()))?;
             }
             Ok(*self.started.solver.get_or_init(|| handle))
         })
@@ -31,14 +31,14 @@ impl Context<'_> {
     fn factor<T>(
         &self,
         call: &'static str,
-        size: impl FnOnce(Handle, &mut i32) -> cusolverStatus_t,
-        run: impl FnOnce(Handle, *mut T, i32, *mut i32) -> cusolverStatus_t,
+        size: impl FnOnce(Handle, &mut i32) -> Result<cusolverStatus_t>,
+        run: impl FnOnce(Handle, *mut T, i32, *mut i32) -> Result<cusolverStatus_t>,
     ) -> Result<usize> {
         let (handle, mut len) = (self.solver()?, 0);
-        size(handle, &mut len).check(call)?;
+        size(handle, &mut len)?.check(call)?;
         let workspace = usize::try_from(len).map_err(|_| Error::Memory(call.into()))?;
         let (info, workspace) = (self.send(&[0])?, self.workspace::<T>(workspace.max(1), 1)?);
-        run(handle, workspace.block().start(), len, info.block().start()).check(call)?;
+        run(handle, workspace.block().start(), len, info.block().start())?.check(call)?;
         drop(workspace);
         let info = self.fetch(info.block())?[0];
         usize::try_from(info).map_err(|_| Error::Fault { call, status: format!("info = {info}") })
@@ -52,9 +52,9 @@ impl Context<'_> {
         // SAFETY: the block, the pivots and the workspace have the sizes that are passed.
         let info = self.factor(
             "LU factorisation",
-            |handle, len| unsafe { (T::ROUTINES.getrf_size)(handle, m, n, at, lda, len) },
+            |handle, len| unsafe { Ok(T::ROUTINES.getrf_size.get()?(handle, m, n, at, lda, len)) },
             |handle, work, _, info| unsafe {
-                (T::ROUTINES.getrf)(handle, m, n, at, lda, work, swaps, info)
+                Ok(T::ROUTINES.getrf.get()?(handle, m, n, at, lda, work, swaps, info))
             },
         )?;
         // A column of NaN has no largest entry, so its pivot is not to be trusted.
@@ -69,9 +69,19 @@ impl Context<'_> {
         // SAFETY: the block, the scalars and the workspace have the sizes that are passed.
         self.factor(
             "QR factorisation",
-            |handle, len| unsafe { (T::ROUTINES.geqrf_size)(handle, m, n, at, lda, len) },
+            |handle, len| unsafe { Ok(T::ROUTINES.geqrf_size.get()?(handle, m, n, at, lda, len)) },
             |handle, work, len, info| unsafe {
-                (T::ROUTINES.geqrf)(handle, m, n, at, lda, tau.block().start(), work, len, info)
+                Ok(T::ROUTINES.geqrf.get()?(
+                    handle,
+                    m,
+                    n,
+                    at,
+                    lda,
+                    tau.block().start(),
+                    work,
+                    len,
+                    info,
+                ))
             },
         )?;
         Ok(self.fetch(tau.block())?.into_iter().map(T::wide).collect())
@@ -85,9 +95,11 @@ impl Context<'_> {
         // SAFETY: the block and the workspace have the sizes that are passed.
         let info = self.factor(
             "Cholesky factorisation",
-            |handle, len| unsafe { (T::ROUTINES.potrf_size)(handle, fill, n, at, lda, len) },
+            |handle, len| unsafe {
+                Ok(T::ROUTINES.potrf_size.get()?(handle, fill, n, at, lda, len))
+            },
             |handle, work, len, info| unsafe {
-                (T::ROUTINES.potrf)(handle, fill, n, at, lda, work, len, info)
+                Ok(T::ROUTINES.potrf.get()?(handle, fill, n, at, lda, work, len, info))
             },
         )?;
         Ok(info.checked_sub(1))

@@ -3,9 +3,10 @@
 use crate::blas::int;
 use crate::block::DeviceBlock;
 use crate::context::Context;
-use crate::error::{Result, Status};
+use crate::error::Result;
 use crate::loader::{Library, starting};
 use crate::memory::DeviceMatrix;
+use crate::routine::call;
 use cudarc::cusparse::sys::{self, cudaDataType};
 use std::ptr::null_mut;
 
@@ -38,10 +39,10 @@ impl Drop for Descriptions {
         // SAFETY: this is their only owner, and queued work does not read them.
         unsafe {
             if !self.0.is_null() {
-                sys::cusparseDestroySpMat(self.0);
+                call!(Sparse, sys::cusparseDestroySpMat(self.0)).ok();
             }
             for vector in self.1.into_iter().filter(|vector| !vector.is_null()) {
-                sys::cusparseDestroyDnVec(vector);
+                call!(Sparse, sys::cusparseDestroyDnVec(vector)).ok();
             }
         }
     }
@@ -57,9 +58,8 @@ impl Context<'_> {
             let mut handle = null_mut();
             // SAFETY: the library is loaded, and the stream lives as long as the handle.
             unsafe {
-                sys::cusparseCreate(&mut handle).check("starting cuSPARSE")?;
-                sys::cusparseSetStream(handle, self.started.stream.cast())
-                    .check("cusparseSetStream")?;
+                call!(Sparse, sys::cusparseCreate(&mut handle))?;
+                call!(Sparse, sys::cusparseSetStream(handle, self.started.stream.cast()))?;
             }
             Ok(*self.started.sparse.get_or_init(|| handle))
         })
@@ -78,25 +78,27 @@ impl Context<'_> {
             ($routine:ident, $last:expr) => {
                 // SAFETY: both matrices and the workspace have the sizes that are passed.
                 unsafe {
-                    sys::$routine(
-                        handle,
-                        int(a.rows()),
-                        int(a.cols),
-                        int(entries),
-                        a.values.block().start().cast(),
-                        a.starts.block().start(),
-                        a.indices.block().start(),
-                        to.values.block().start().cast(),
-                        to.starts.block().start(),
-                        to.indices.block().start(),
-                        DOUBLE,
-                        sys::cusparseAction_t::CUSPARSE_ACTION_NUMERIC,
-                        FROM_ZERO,
-                        sys::cusparseCsr2CscAlg_t::CUSPARSE_CSR2CSC_ALG1,
-                        $last,
+                    call!(
+                        Sparse,
+                        sys::$routine(
+                            handle,
+                            int(a.rows()),
+                            int(a.cols),
+                            int(entries),
+                            a.values.block().start().cast(),
+                            a.starts.block().start(),
+                            a.indices.block().start(),
+                            to.values.block().start().cast(),
+                            to.starts.block().start(),
+                            to.indices.block().start(),
+                            DOUBLE,
+                            sys::cusparseAction_t::CUSPARSE_ACTION_NUMERIC,
+                            FROM_ZERO,
+                            sys::cusparseCsr2CscAlg_t::CUSPARSE_CSR2CSC_ALG1,
+                            $last,
+                        )
                     )
-                }
-                .check("a sparse transposition")?
+                }?
             };
         }
         let mut bytes = 0;
@@ -116,43 +118,54 @@ impl Context<'_> {
         let (index, scalars) = (sys::cusparseIndexType_t::CUSPARSE_INDEX_32I, [1.0f64, 0.0]);
         // SAFETY: each description has the size of the memory that it names.
         unsafe {
-            sys::cusparseCreateCsr(
-                &mut made.0,
-                a.rows() as i64,
-                a.cols as i64,
-                a.entries() as i64,
-                a.starts.block().start().cast(),
-                a.indices.block().start().cast(),
-                a.values.block().start().cast(),
-                index,
-                index,
-                FROM_ZERO,
-                DOUBLE,
-            )
-            .check("cusparseCreateCsr")?;
+            call!(
+                Sparse,
+                sys::cusparseCreateCsr(
+                    &mut made.0,
+                    a.rows() as i64,
+                    a.cols as i64,
+                    a.entries() as i64,
+                    a.starts.block().start().cast(),
+                    a.indices.block().start().cast(),
+                    a.values.block().start().cast(),
+                    index,
+                    index,
+                    FROM_ZERO,
+                    DOUBLE,
+                )
+            )?;
             for (vector, block) in made.1.iter_mut().zip([x, y]) {
-                sys::cusparseCreateDnVec(vector, block.rows() as i64, block.start().cast(), DOUBLE)
-                    .check("cusparseCreateDnVec")?;
+                call!(
+                    Sparse,
+                    sys::cusparseCreateDnVec(
+                        vector,
+                        block.rows() as i64,
+                        block.start().cast(),
+                        DOUBLE
+                    )
+                )?;
             }
         }
         macro_rules! multiply {
             ($routine:ident, $last:expr) => {
                 // SAFETY: the descriptions are live, and the scalars are read during the call.
                 unsafe {
-                    sys::$routine(
-                        handle,
-                        sys::cusparseOperation_t::CUSPARSE_OPERATION_NON_TRANSPOSE,
-                        (&raw const scalars[0]).cast(),
-                        made.0,
-                        made.1[0],
-                        (&raw const scalars[1]).cast(),
-                        made.1[1],
-                        DOUBLE,
-                        sys::cusparseSpMVAlg_t::CUSPARSE_SPMV_CSR_ALG2,
-                        $last,
+                    call!(
+                        Sparse,
+                        sys::$routine(
+                            handle,
+                            sys::cusparseOperation_t::CUSPARSE_OPERATION_NON_TRANSPOSE,
+                            (&raw const scalars[0]).cast(),
+                            made.0,
+                            made.1[0],
+                            (&raw const scalars[1]).cast(),
+                            made.1[1],
+                            DOUBLE,
+                            sys::cusparseSpMVAlg_t::CUSPARSE_SPMV_CSR_ALG2,
+                            $last,
+                        )
                     )
-                }
-                .check("a sparse product")?
+                }?
             };
         }
         let mut bytes = 0;

@@ -67,7 +67,8 @@ impl Lane {
         Ok(Self { stream: make_stream()?, slots: [slot(0)?, slot(SLOT_BYTES)?] })
     }
 
-    /// Queues the copy of `part` from a slot (`up`) or to it.
+    /// Queues the copy of `part` from a slot (`up`) or to it. A piece of several columns must be
+    /// within the card's pitch.
     fn copy<T>(&self, slot: &Slot, part: DeviceBlock<T>, up: bool) -> Result<()> {
         let (address, width) = (part.start() as u64, part.rows() * size_of::<T>());
         let bytes = width * part.cols();
@@ -116,8 +117,10 @@ struct Cut {
 }
 
 impl Cut {
-    fn new(rows: usize, cols: usize, most: usize) -> Self {
-        Self { rows, cols, height: rows.div_ceil(rows.div_ceil(most)), width: (most / rows).max(1) }
+    /// `apart` keeps each piece to one column.
+    fn new(rows: usize, cols: usize, most: usize, apart: bool) -> Self {
+        let width = if apart { 1 } else { (most / rows).max(1) };
+        Self { rows, cols, height: rows.div_ceil(rows.div_ceil(most)), width }
     }
 
     fn count(&self) -> usize {
@@ -149,7 +152,8 @@ impl Context<'_> {
         let threads = self.caller.threads().min(MOST_LANES);
         let share = block.len() * size_of::<T>() / (2 * threads);
         let most = share.clamp(LEAST_PIECE_BYTES, SLOT_BYTES) / size_of::<T>();
-        let cut = Cut::new(block.rows(), block.cols(), most);
+        let apart = block.stride() * size_of::<T>() > self.card().most_pitch;
+        let cut = Cut::new(block.rows(), block.cols(), most, apart);
         let used = threads.min(cut.count());
         // Neighbouring pieces share a huge page, so a lane claims several at a time.
         let claim = (cut.count() / (4 * used)).clamp(1, 8);
@@ -233,7 +237,11 @@ impl Context<'_> {
 
     /// Copies a block to a new vector, once all queued work is done.
     pub fn fetch<T: Copy + Default + Send + Sync>(&self, from: DeviceBlock<T>) -> Result<Vec<T>> {
-        let mut values = vec![T::default(); from.len()];
+        let mut values = Vec::new();
+        values
+            .try_reserve_exact(from.len())
+            .map_err(|_| Error::HostMemory(from.len() * size_of::<T>()))?;
+        values.resize(from.len(), T::default());
         let to = crate::HostBlock::new(&mut values, from.rows(), from.cols());
         self.finish()?;
         self.download(from, &|col, row, run| {
@@ -251,10 +259,11 @@ mod tests {
     #[test]
     fn pieces_cover_each_value_once_and_fit_a_slot() {
         for (rows, cols) in (1..40).flat_map(|rows| (1..12).map(move |cols| (rows, cols))) {
-            let cut = Cut::new(rows, cols, 16);
+            let cut = Cut::new(rows, cols, 16, cols % 2 == 0);
             let mut seen = vec![0; rows * cols];
             for piece in (0..cut.count()).map(|index| cut.piece(index)) {
                 assert!((1..=16).contains(&(piece.rows.len() * piece.cols.len())));
+                assert!(cols % 2 == 1 || piece.cols.len() == 1);
                 for col in piece.cols {
                     piece.rows.clone().for_each(|row| seen[row + col * rows] += 1);
                 }

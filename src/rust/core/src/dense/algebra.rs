@@ -6,14 +6,23 @@
 
 use super::{Backend, Operand, Triangle, View};
 use crate::Result;
+use gpurs_cuda::Block;
 use std::ops::Range;
 
 /// Cuts fall on multiples of this, where the libraries are fastest.
 const ALIGNMENT: usize = 64;
 
+/// Work on fewer columns waits for memory, and takes as long as it would on this many.
+const NARROW: usize = 32;
+
 fn halves(len: usize) -> (Range<usize>, Range<usize>) {
     let cut = if len >= 4 * ALIGNMENT { (len / 2).next_multiple_of(ALIGNMENT) } else { len / 2 };
     (0..cut, cut..len)
+}
+
+/// Whether a library's 32-bit offsets reach every value of a block.
+fn is_addressable<T, S>(block: Block<T, S>) -> bool {
+    block.stride() * block.cols() <= i32::MAX as usize
 }
 
 fn volume(a: usize, b: usize, c: usize) -> f64 {
@@ -116,7 +125,7 @@ pub trait Algebra: Backend {
     fn lu(&self, a: View<Self>) -> Result<(Vec<usize>, Option<usize>)> {
         let (m, n) = a.shape(false);
         let flops = volume(m, n, n) - volume(n, n, n) / 3.0;
-        if n == 1 || (flops <= self.quantum() && a.len() <= i32::MAX as usize) {
+        if n == 1 || (flops <= self.quantum() && is_addressable(a)) {
             return self.getrf(a);
         }
         let (left, right) = halves(n);
@@ -142,7 +151,7 @@ pub trait Algebra: Backend {
         if k == 0 {
             return Ok(Vec::new());
         }
-        if k == 1 || 2.0 * volume(m, n, k) <= self.quantum() {
+        if k == 1 || (2.0 * volume(m, n, k.max(NARROW)) <= self.quantum() && is_addressable(a)) {
             return self.geqrf(a);
         }
         let cut = halves(k).0.end;
@@ -160,7 +169,7 @@ pub trait Algebra: Backend {
         if c.is_empty() || k == 0 {
             return Ok(());
         }
-        if k.max(count) == 1 || 4.0 * volume(m, k, count) <= self.quantum() {
+        if k.max(count) == 1 || 4.0 * volume(m, k, count.max(NARROW)) <= self.quantum() {
             return self.ormqr((a.col_range(0..k), transposed), tau, c);
         }
         let (first, second) = halves(k.max(count));
@@ -182,7 +191,7 @@ pub trait Algebra: Backend {
         if n == 0 {
             return Ok(None);
         }
-        if volume(n, n, n) / 3.0 <= self.quantum() {
+        if n == 1 || (volume(n, n, n) / 3.0 <= self.quantum() && is_addressable(a)) {
             return self.potrf(a);
         }
         let (first, second) = halves(n);

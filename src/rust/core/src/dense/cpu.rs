@@ -2,7 +2,7 @@
 //! since R's own libraries have no float32 routines.
 
 use super::lapack::{self, int};
-use super::{Backend, Operand, Triangle, View, greatest};
+use super::{Algebra, Backend, Operand, Triangle, View, greatest};
 use crate::matrix::Target;
 use crate::threads::GRAIN;
 use crate::{Array, Job, Matrix, Resident, Result, Source, available_threads, ranges, simd};
@@ -168,6 +168,7 @@ impl Backend for Cpu<'_> {
     ) -> Result<()> {
         let (m, k) = a.shape(ta);
         assert!(c.rows() == m && b.shape(tb) == (k, c.cols()), "gemm: shapes differ");
+        lapack::prepare(a.len() + b.len() + c.len())?;
         let (lda, ldb, ldc) = (&int(a.stride()), &int(b.stride()), &int(c.stride()));
         let (x, y, z) = (a.start(), b.start(), c.start());
         // SAFETY: the shapes agree.
@@ -192,6 +193,10 @@ impl Backend for Cpu<'_> {
     fn syrk(&self, alpha: f64, (a, ta): Operand<Self>, beta: f64, c: View<Self>) -> Result<()> {
         let (n, k) = a.shape(ta);
         assert!(c.shape(false) == (n, n), "syrk: shapes differ");
+        lapack::prepare(a.len() + c.len())?;
+        if lapack::syrk_skips_zeros() && !self.one_norm(a)?.is_finite() {
+            return self.multiply(alpha, (a, ta), (a, !ta), beta, c);
+        }
         let (ta, n, k, lda, ldc) =
             (&letter(ta), &int(n), &int(k), &int(a.stride()), &int(c.stride()));
         // SAFETY: the shapes agree.
@@ -203,6 +208,7 @@ impl Backend for Cpu<'_> {
 
     fn trsm(&self, triangle: Triangle, (a, ta): Operand<Self>, b: View<Self>) -> Result<()> {
         assert!(a.shape(false) == (b.rows(), b.rows()), "trsm: shapes differ");
+        lapack::prepare(a.len() + b.len())?;
         let (uplo, diag) =
             if triangle == Triangle::Upper { (&b'U', &b'N') } else { (&b'L', &b'U') };
         let (m, n, lda, ldb) = (&int(b.rows()), &int(b.cols()), &int(a.stride()), &int(b.stride()));
@@ -221,6 +227,7 @@ impl Backend for Cpu<'_> {
     fn getrf(&self, a: View<Self>) -> Result<(Vec<usize>, Option<usize>)> {
         let (m, n, lda) = (int(a.rows()), int(a.cols()), int(a.stride()));
         let (mut swaps, mut info) = (vec![0; a.rows().min(a.cols())], 0);
+        lapack::prepare(a.len())?;
         // SAFETY: there is a pivot for each step.
         unsafe { lapack::dgetrf_(&m, &n, a.start(), &lda, swaps.as_mut_ptr(), &mut info) };
         Ok((swaps.iter().map(|&row| row.clamp(1, m) as usize - 1).collect(), position(info)))
@@ -233,6 +240,7 @@ impl Backend for Cpu<'_> {
         let (t, work) = (self.allocate(width, k)?, self.allocate(width, a.cols())?);
         let (m, n, nb, lda) = (&int(a.rows()), &int(a.cols()), &int(width), &int(a.stride()));
         let (factors, work) = (t.block().start(), work.block().start());
+        lapack::prepare(a.len())?;
         // SAFETY: the two arrays have the sizes that dgeqrt documents.
         unsafe { lapack::dgeqrt_(m, n, nb, a.start(), lda, factors, nb, work, &mut 0) };
         Ok((0..k).map(|col| t[(col % width, col)]).collect())
@@ -242,6 +250,7 @@ impl Backend for Cpu<'_> {
         assert!(a.shape(false) == (c.rows(), tau.len()), "ormqr: shapes differ");
         // The least workspace selects the unblocked form, which is faster for a few columns.
         let work = self.allocate(if c.cols() < 8 { c.cols() } else { 64 * (c.cols() + 65) }, 1)?;
+        lapack::prepare(a.len() + c.len())?;
         let (m, n, k, len) = (&int(c.rows()), &int(c.cols()), &int(tau.len()), &int(work.rows()));
         let (ta, lda, ldc) = (&letter(transposed), &int(a.stride()), &int(c.stride()));
         let (a, tau, c, work) = (a.start(), tau.as_ptr(), c.start(), work.block().start());
@@ -254,6 +263,7 @@ impl Backend for Cpu<'_> {
 
     fn potrf(&self, a: View<Self>) -> Result<Option<usize>> {
         assert!(a.rows() == a.cols(), "potrf: not square");
+        lapack::prepare(a.len())?;
         let mut info = 0;
         // SAFETY: the block is square.
         unsafe {

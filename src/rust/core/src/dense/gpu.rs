@@ -1,7 +1,7 @@
 //! The GPU backend: cuBLAS, cuSOLVER and the kernels of `matrix.cu`, in either precision.
 
 use super::{Backend, Operand, Triangle, View, greatest};
-use crate::dispatch::GpuRates;
+use crate::dispatch::{GpuRates, Work};
 use crate::matrix::Target;
 use crate::source::Scale;
 use crate::{Array, Data, Job, Resident, Result, Source, ranges};
@@ -36,6 +36,12 @@ impl<'a, T: Real> Gpu<'a, T> {
 
     fn kernel(&self, name: &'static CStr, grid: Grid, arguments: &[&dyn Argument]) -> Result<()> {
         Ok(self.context.launch(Kernels::Matrix.program::<T>(0), name, grid, arguments)?)
+    }
+
+    /// See [`GpuRates::blocks_per_launch`].
+    pub(crate) fn blocks_per_launch(&self, work: Work, single: bool) -> usize {
+        let card = self.context.card();
+        GpuRates::of(card).blocks_per_launch(work, single, card.processors)
     }
 
     /// The source's whole data, if it is on this card.
@@ -204,7 +210,7 @@ impl<'a, T: Real> Backend for Gpu<'a, T> {
 
     /// The swaps are composed on the host, so that the rows can then move in parallel.
     fn swap_rows(&self, swaps: &[usize], a: View<Self>) -> Result<()> {
-        let mut origin: Vec<u32> = (0..a.rows() as u32).collect();
+        let mut origin = self.job.listed(0..a.rows() as u32)?;
         swaps.iter().enumerate().for_each(|(row, &other)| origin.swap(row, other));
         let (to, from): (Vec<u32>, Vec<u32>) =
             (0..).zip(origin).filter(|(to, from)| to != from).unzip();

@@ -3,6 +3,9 @@
 //! Fortran takes every argument by reference, and then the length of each character argument by
 //! value. Leaving those lengths out can corrupt the stack.
 
+use crate::host::free_addresses;
+use crate::memory::MARGIN;
+use crate::{Result, shortage};
 use std::sync::OnceLock;
 
 type Int<'a> = &'a i32;
@@ -26,6 +29,39 @@ unsafe extern "C" {
 
 pub fn int(size: usize) -> i32 {
     i32::try_from(size).expect("a dimension exceeds 2^31 - 1")
+}
+
+/// Comes before a routine that works on `cells` values. OpenBLAS takes a large buffer at its first
+/// call and a small one in each threaded call, and hangs or ends the process if it cannot.
+pub fn prepare(cells: usize) -> Result<()> {
+    static STARTED: OnceLock<()> = OnceLock::new();
+    let needed = match STARTED.get() {
+        None if is_tuned() => MARGIN + (128 << 20),
+        _ if cells < 1 << 10 => return Ok(()),
+        _ => MARGIN / 2,
+    };
+    if free_addresses().is_some_and(|free| free < needed) {
+        return Err(shortage(needed));
+    }
+    // SAFETY: both matrices are one value.
+    STARTED.get_or_init(|| unsafe {
+        dtrsm_(&b'L', &b'U', &b'N', &b'N', &1, &1, &1.0, &1.0, &1, &mut 1.0, &1, 1, 1, 1, 1);
+    });
+    Ok(())
+}
+
+/// Whether `dsyrk` leaves out products with zero, as the reference BLAS does. It then loses the NaN
+/// that zero makes of NaN and of infinity.
+pub fn syrk_skips_zeros() -> bool {
+    static SKIPS: OnceLock<bool> = OnceLock::new();
+    *SKIPS.get_or_init(|| {
+        let (a, mut c) = ([f64::NAN, 0.0], [0.0; 4]);
+        // SAFETY: `a` is 2 by 1, and `c` is 2 by 2.
+        unsafe {
+            dsyrk_(&b'U', &b'N', &2, &1, &1.0, a.as_ptr(), &2, &0.0, c.as_mut_ptr(), &2, 1, 1)
+        };
+        !c[2].is_nan()
+    })
 }
 
 /// The Euclidean length, without overflow or underflow.

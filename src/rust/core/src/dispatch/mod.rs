@@ -13,6 +13,7 @@ use gpurs_cuda::{Context, Library, cards, is_probed, is_started, startup_seconds
 use model::{Corrections, CpuRates};
 use std::borrow::Cow;
 use std::cell::RefCell;
+use std::mem::replace;
 use std::time::Instant;
 
 pub(crate) enum Place<'a> {
@@ -59,11 +60,13 @@ struct Memory {
     corrections: Option<(usize, Corrections)>,
     /// Why the GPU is not to be used again.
     broken: Option<String>,
+    /// Whether the user has been told that the card and CUDA do not suit each other.
+    told_unsuited: bool,
 }
 
 thread_local! {
     static MEMORY: RefCell<Memory> =
-        const { RefCell::new(Memory { last: None, missed: 0.0, corrections: None, broken: None }) };
+        const { RefCell::new(Memory { last: None, missed: 0.0, corrections: None, broken: None, told_unsuited: false }) };
 }
 
 pub fn last_run() -> Option<Run> {
@@ -206,6 +209,12 @@ pub(crate) fn run<R>(
             match (job.settings.device, result) {
                 (Preference::Auto, Err(Error::Unavailable(why) | Error::DeviceMemory(why))) => {
                     run.reason = why.into()
+                }
+                (Preference::Auto, Err(Error::Unsuited(why))) => {
+                    if !MEMORY.with_borrow_mut(|memory| replace(&mut memory.told_unsuited, true)) {
+                        job.warning.replace(Some(format!("{why}. The CPU is used instead")));
+                    }
+                    run.reason = why.into();
                 }
                 (Preference::Auto, Err(Error::Fault(why))) => {
                     job.warning.replace(Some(format!("{why}. The CPU was used instead")));

@@ -1,7 +1,7 @@
 //! The cost model. A path's time is a sum of six terms, each an amount of work over a rate.
 //! Calibration multiplies each term by a correction, for each operation and device.
 
-use super::cost::{Cost, Operation};
+use super::cost::{Cost, Operation, Work};
 use gpurs_cuda::{Card, Library};
 
 /// Seconds for: the call itself, BLAS, our own loops, memory traffic, sequential steps, and moving
@@ -95,6 +95,12 @@ impl GpuRates {
         )
     }
 
+    /// How many blocks of `work` each make a launch of about a quarter of a second, or else fill
+    /// the card once. A card that drives a display ends a launch after a few seconds.
+    pub fn blocks_per_launch(self, work: Work, single: bool, processors: usize) -> usize {
+        ((0.25 * self.loops[usize::from(single)] / work.loops) as usize).max(processors)
+    }
+
     pub fn terms(self, host: CpuRates, cost: &Cost) -> Terms {
         let precision = usize::from(cost.single);
         let (call, step) = match cost.operation {
@@ -154,7 +160,6 @@ impl Corrections {
 
 #[cfg(test)]
 mod tests {
-    use super::super::cost::Work;
     use super::*;
 
     // NVIDIA's published peaks. Both cards usually come with four cores.
@@ -193,6 +198,14 @@ mod tests {
         assert!(speed_up(T4, 4, cost) > 1.0);
         assert!(speed_up(T4, 16, cost) < 1.0);
         assert!(speed_up(A10G, 16, cost) > 1.0);
+    }
+
+    #[test]
+    fn a_launch_of_distances_is_bounded_in_work() {
+        use crate::dist::{Measure, Metric};
+        let measure = Measure { metric: Metric::Minkowski, power: 3.0, gaps: false };
+        let blocks = |p| T4.blocks_per_launch(measure.work(4096.0, p).1, false, 40);
+        assert_eq!([blocks(100), blocks(1000), blocks(100_000)], [617, 61, 40]);
     }
 
     #[test]

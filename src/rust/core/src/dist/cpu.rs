@@ -27,7 +27,7 @@ pub fn condensed<T: Real, U: Real>(
         job.progress(row_start(first * SIDE, n), pair_count(n));
         for right in (first..panels.count()).take_while(|right| right % 16 != 0 || !job.stopped()) {
             for left in first..(first + band).min(right + 1) {
-                let values = tile(panels.get(left), panels.get(right), measure.power);
+                let values = tile(job, panels.get(left), panels.get(right), measure.power);
                 for (i, row) in (left * SIDE..n).zip(&values) {
                     let (from, to) = ((right * SIDE).max(i + 1), n.min((right + 1) * SIDE));
                     if from < to {

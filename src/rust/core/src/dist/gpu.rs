@@ -2,12 +2,12 @@
 
 use super::{Measure, pair_count, row_start};
 use crate::dense::{Backend, Gpu};
-use crate::{NA, Result, Source};
+use crate::{NA, Result, Source, ranges};
 use gpurs_cuda::{DeviceBlock, Grid, HostBlock, Kernels, Real};
 use std::ops::Range;
 
 const TILE: usize = 64;
-/// The distances in a band, which bounds both its memory and the time to the next interrupt.
+/// The distances in a band, which bounds its memory.
 const BAND: usize = 1 << 25;
 
 /// Bands of points that have at most `most` distances, or one point.
@@ -31,15 +31,23 @@ fn launch<T: Real>(
     band: &Range<usize>,
     out: DeviceBlock<T>,
 ) -> Result<()> {
-    let grid = Grid::blocks((points.rows() - band.start).div_ceil(TILE), band.len().div_ceil(TILE));
+    let tiles = (points.rows() - band.start).div_ceil(TILE) * band.len().div_ceil(TILE);
+    let most =
+        gpu.blocks_per_launch(measure.work((TILE * TILE) as f64, points.cols()).1, T::SINGLE);
     let program = Kernels::Dist.program::<T>(measure.variant());
     gpu.job().progress(row_start(band.start, points.rows()), pair_count(points.rows()));
-    Ok(gpu.context.launch(
-        program,
-        c"distances",
-        grid,
-        &[&points, &band.start, &band.end, &measure.power, &out],
-    )?)
+    for part in ranges(tiles, most) {
+        if part.start > 0 {
+            gpu.pause()?;
+        }
+        gpu.context.launch(
+            program,
+            c"distances",
+            Grid::blocks(part.len(), 1),
+            &[&points, &band.start, &band.end, &part.start, &measure.power, &out],
+        )?;
+    }
+    Ok(())
 }
 
 /// Downloads each band while the next is computed, so the result need only fit on the host.

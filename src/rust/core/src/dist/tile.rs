@@ -5,8 +5,8 @@
 
 use super::{Measure, Metric};
 use crate::threads::GRAIN;
-use crate::{Job, Matrix, Result, simd};
-use gpurs_cuda::Real;
+use crate::{Job, Matrix, Result, ranges, simd};
+use gpurs_cuda::{Caller, Real};
 
 pub const SIDE: usize = 8;
 
@@ -28,7 +28,7 @@ impl<T: Real> Panels<T> {
         job.each_chunk(values.values_mut(), len * (GRAIN / len.max(1)).max(1), |start, panels| {
             for (panel, first) in panels.chunks_mut(len).zip((start / coordinates..).step_by(SIDE))
             {
-                for (coordinate, out) in panel.chunks_mut(SIDE).enumerate() {
+                for (coordinate, out) in job.paced(panel.chunks_mut(SIDE).enumerate()) {
                     fill(coordinate, first, &mut out[..SIDE.min(count - first)]);
                 }
             }
@@ -45,8 +45,9 @@ impl<T: Real> Panels<T> {
     }
 }
 
-/// The distances from each point of one panel to each of another, given Minkowski's power.
-pub type Tile<T> = fn(&[[T; SIDE]], &[[T; SIDE]], f64) -> [[T; SIDE]; SIDE];
+/// The distances from each point of one panel to each of another, given Minkowski's power. They mean
+/// nothing if the job has been interrupted.
+pub type Tile<T> = fn(&Job, &[[T; SIDE]], &[[T; SIDE]], f64) -> [[T; SIDE]; SIDE];
 
 /// Euclidean distance without its root, after the numbers of the metrics.
 const SQUARED: usize = Metric::ALL.len();
@@ -104,12 +105,15 @@ fn term<T: Real>(metric: Metric, gaps: bool, x: T, y: T, power: f64) -> (T, bool
 }
 
 fn tile<T: Real, const METRIC: usize, const GAPS: bool>(
+    job: &Job,
     a: &[[T; SIDE]],
     b: &[[T; SIDE]],
     power: f64,
 ) -> [[T; SIDE]; SIDE] {
     /// Rows of the tile whose sums are held in registers together.
     const HELD: usize = 4;
+    /// Coordinates between two looks for an interrupt.
+    const RUN: usize = 512;
     simd::vectorised(
         #[inline(always)]
         || {
@@ -119,22 +123,25 @@ fn tile<T: Real, const METRIC: usize, const GAPS: bool>(
             let mut out = [[zero; SIDE]; SIDE];
             for first in [0, HELD] {
                 let [mut sum, mut used, mut either] = [[[zero; SIDE]; HELD]; 3];
-                for (xs, ys) in a.iter().zip(b) {
-                    for i in 0..HELD {
-                        for j in 0..SIDE {
-                            let (value, counts, set) =
-                                term(metric, GAPS, xs[first + i], ys[j], power);
-                            let value = if counts { value } else { zero };
-                            sum[i][j] = match metric {
-                                Metric::Maximum if value > sum[i][j] => value,
-                                Metric::Maximum => sum[i][j],
-                                _ => sum[i][j] + value,
-                            };
-                            if GAPS || metric == Metric::Canberra {
-                                used[i][j] = used[i][j] + if counts { one } else { zero };
-                            }
-                            if metric == Metric::Binary {
-                                either[i][j] = either[i][j] + if counts & set { one } else { zero };
+                for run in ranges(a.len(), RUN).take_while(|_| a.len() <= RUN || !job.stopped()) {
+                    for (xs, ys) in a[run.clone()].iter().zip(&b[run]) {
+                        for i in 0..HELD {
+                            for j in 0..SIDE {
+                                let (value, counts, set) =
+                                    term(metric, GAPS, xs[first + i], ys[j], power);
+                                let value = if counts { value } else { zero };
+                                sum[i][j] = match metric {
+                                    Metric::Maximum if value > sum[i][j] => value,
+                                    Metric::Maximum => sum[i][j],
+                                    _ => sum[i][j] + value,
+                                };
+                                if GAPS || metric == Metric::Canberra {
+                                    used[i][j] = used[i][j] + if counts { one } else { zero };
+                                }
+                                if metric == Metric::Binary {
+                                    either[i][j] =
+                                        either[i][j] + if counts & set { one } else { zero };
+                                }
                             }
                         }
                     }

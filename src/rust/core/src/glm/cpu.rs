@@ -34,7 +34,9 @@ pub fn run(job: &Job, table: &Matrix, family: &Family, step: Step) -> Result<[f6
                     } else {
                         (0.0, 0.0)
                     };
-                    let unusable = variance.is_nan() || variance == 0.0 || slope.is_nan();
+                    let unusable = variance.is_nan()
+                        || variance == 0.0
+                        || !(working[row] * root_weight[row]).is_finite();
                     sums[0] += f64::from(informs);
                     sums[1] += f64::from(prior[row] > 0.0 && unusable);
                 }

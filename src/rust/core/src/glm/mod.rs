@@ -48,7 +48,7 @@ pub enum Step {
     /// Sets the means and residuals. Gives the deviance and the number of invalid rows.
     Evaluate,
     /// Sets the working response and weights. Gives the numbers of informative rows and of rows
-    /// with an unusable variance or slope.
+    /// whose variance, working response or weight is unusable.
     Weigh,
 }
 

@@ -12,18 +12,18 @@ use crate::{Job, Matrix, Result};
 /// The tree's edges. A missing distance ends the search, as a last edge of negative height.
 pub fn merges(job: &Job, place: &Place, coordinates: &Matrix, key: Key) -> Result<Vec<Merge>> {
     let n = coordinates.cols();
-    let (mut forest, mut merges) = (Forest::new(n), Vec::with_capacity(n - 1));
-    let mut lists = vec![Neighbours::UNSEARCHED; n];
+    let (mut forest, mut merges) = (Forest::new(job, n)?, job.vector(n - 1)?);
+    let mut lists = job.filled(Neighbours::UNSEARCHED, n)?;
     while merges.len() < n - 1 {
-        let groups: Vec<u32> = (0..n as u32).map(|point| forest.find(point)).collect();
-        let mut counts = vec![0u32; n];
+        let groups = job.listed((0..n as u32).map(|point| forest.find(point)))?;
+        let mut counts = job.filled(0u32, n)?;
         groups.iter().for_each(|&group| counts[group as usize] += 1);
         let largest = (0..n as u32)
             .max_by_key(|&group| counts[group as usize])
             .filter(|_| !merges.is_empty());
         let active = (0..n as u32).filter(|&point| Some(groups[point as usize]) != largest);
 
-        let mut shortest = vec![Merge { a: 0, b: 0, height: f64::INFINITY }; n];
+        let mut shortest = job.filled(Merge { a: 0, b: 0, height: f64::INFINITY }, n)?;
         let offer = |shortest: &mut [Merge], a: u32, list: &Neighbours| {
             let group = groups[a as usize];
             let edge = list.entries().find(|&(_, b)| groups[b as usize] != group);
@@ -32,19 +32,21 @@ pub fn merges(job: &Job, place: &Place, coordinates: &Matrix, key: Key) -> Resul
                 shortest[group as usize] = Merge { a, b, height };
             }
         };
-        active.clone().for_each(|point| offer(&mut shortest, point, &lists[point as usize]));
+        job.paced(active.clone())
+            .for_each(|point| offer(&mut shortest, point, &lists[point as usize]));
         let in_doubt = |&point: &u32| {
             lists[point as usize].radius() < shortest[groups[point as usize] as usize].height
         };
-        let queries: Vec<u32> = active.filter(in_doubt).collect();
+        let queries = job.listed(job.paced(active).filter(in_doubt))?;
+        job.check()?;
 
         let points = Points { coordinates: coordinates.source(), key, sizes: &[], groups: &groups };
-        for (&point, list) in queries.iter().zip(points.nearest(job, place, &queries)?) {
+        for (&point, list) in job.paced(queries.iter().zip(points.nearest(job, place, &queries)?)) {
             offer(&mut shortest, point, &list);
             lists[point as usize] = list;
         }
         // Edges that close a cycle are all equally long, so any of them may be left out.
-        for edge in shortest.into_iter().filter(|edge| edge.height < f64::INFINITY) {
+        for edge in job.paced(shortest.into_iter()).filter(|edge| edge.height < f64::INFINITY) {
             let (first, second) = forest.join(edge.a, edge.b);
             if edge.height < 0.0 {
                 return Ok(vec![edge]);

@@ -10,6 +10,7 @@ use crate::dispatch::{Cost, Operation, Place, Work};
 use crate::dist::tile::{self, Panels};
 use crate::dist::{Measure, Metric};
 use crate::nearest::Key;
+use crate::sort::{ordinal, sort};
 use crate::{Job, Matrix, Result, Source};
 use std::hash::{DefaultHasher, Hasher};
 
@@ -77,9 +78,11 @@ impl Kind {
                 height: if squared { height.sqrt() } else { height },
             });
         }
-        // The sort is stable, so a cluster is still made before it is used.
-        distinct.merges.sort_by(|x, y| x.height.total_cmp(&y.height));
-        Ok(Tree::new(&distinct.merges, true))
+        // Equal heights keep their order, so a cluster is still made before it is used.
+        let heights = distinct.merges.iter().map(|merge| ordinal(merge.height));
+        let mut order = job.listed(heights.zip(0..distinct.merges.len()))?;
+        sort(job, &mut order)?;
+        Tree::new(job, &job.listed(order.iter().map(|step| distinct.merges[step.1]))?, true)
     }
 }
 
@@ -105,29 +108,31 @@ impl Distinct {
             bits(row as u32).for_each(|word| hasher.write_u64(word));
             (hasher.finish(), row as u32)
         })?;
-        order.sort_unstable();
+        sort(job, &mut order)?;
 
-        let (mut sizes, mut merges) = (vec![1; n], Vec::with_capacity(n - 1));
+        let (mut sizes, mut merges) = (job.filled(1, n)?, job.vector(n - 1)?);
+        let mut copies = job.vector(n)?;
         let tile = tile::for_measure::<f64>(measure);
-        for equal in order
-            .chunk_by(|a, b| a.0 == b.0 && bits(a.1).eq(bits(b.1)))
+        for equal in job
+            .paced(order.chunk_by(|a, b| a.0 == b.0 && bits(a.1).eq(bits(b.1))))
             .filter(|equal| equal.len() > 1)
         {
             let a = equal[0].1;
             // A row may have no distance even to its own copy, as when all of it is missing.
             let own = Panels::new(job, 1, p, |k, _, out| out[0] = all[(k, a as usize)])?;
-            if tile(own.get(0), own.get(0), measure.power)[0][0].is_nan() {
+            if tile(job, own.get(0), own.get(0), measure.power)[0][0].is_nan() {
                 return Err(missing_distance(a as usize, equal[1].1 as usize));
             }
             for &(_, b) in &equal[1..] {
                 sizes[b as usize] = 0;
-                merges.push(Merge { a, b, height: 0.0 });
+                copies.push((a, b));
             }
             sizes[a as usize] = equal.len() as u32;
         }
-        merges.sort_unstable_by_key(|merge| (merge.a, merge.b));
+        sort(job, &mut copies)?;
+        merges.extend(copies.into_iter().map(|(a, b)| Merge { a, b, height: 0.0 }));
 
-        let rows: Vec<u32> = (0..n as u32).filter(|&row| sizes[row as usize] > 0).collect();
+        let rows = job.listed((0..n as u32).filter(|&row| sizes[row as usize] > 0))?;
         sizes.retain(|&size| size > 0);
         if rows.len() < n {
             all = cpu.allocate(p, rows.len()).and_then(|kept| {

@@ -114,7 +114,7 @@ impl Problem<'_> {
         if self.linkage.method == Method::Ward2 {
             merges.iter_mut().for_each(|merge| merge.height = merge.height.sqrt());
         }
-        Ok(Tree::new(&merges, self.linkage.method.is_monotone()))
+        Tree::new(job, &merges, self.linkage.method.is_monotone())
     }
 }
 
@@ -147,7 +147,7 @@ pub fn dist_clust(
             kind.cluster(job, place, points, measure)
         });
     }
-    let sizes = vec![1.0; points.rows()];
+    let sizes = job.filled(1.0, points.rows())?;
     let problem =
         Problem { distances: Distances::Between(points, measure), sizes: &sizes, linkage, single };
     dispatch::run(job, problem.cost(), |place| match (problem.solve(job, place), matrix_free) {

@@ -1,5 +1,7 @@
 //! From a list of merges to the `merge`, `height` and `order` of an `hclust` object.
 
+use crate::{Job, Result};
+
 /// Two clusters, each named by any of its points.
 #[derive(Clone, Copy)]
 pub struct Merge {
@@ -14,8 +16,8 @@ pub struct Forest {
 }
 
 impl Forest {
-    pub fn new(n: usize) -> Self {
-        Self { parents: (0..n as u32).collect() }
+    pub fn new(job: &Job, n: usize) -> Result<Self> {
+        Ok(Self { parents: job.listed(0..n as u32)? })
     }
 
     pub fn root(&self, mut point: u32) -> u32 {
@@ -51,11 +53,11 @@ pub struct Tree {
 }
 
 impl Tree {
-    pub(super) fn new(merges: &[Merge], monotone: bool) -> Self {
+    pub(super) fn new(job: &Job, merges: &[Merge], monotone: bool) -> Result<Self> {
         let count = merges.len();
-        let (mut forest, mut merge) = (Forest::new(count + 1), vec![0; 2 * count]);
-        let mut labels: Vec<i32> = (1..=count as i32 + 1).map(|point| -point).collect();
-        for (step, pair) in merges.iter().enumerate() {
+        let (mut forest, mut merge) = (Forest::new(job, count + 1)?, job.filled(0, 2 * count)?);
+        let mut labels = job.listed((1..=count as i32 + 1).map(|point| -point))?;
+        for (step, pair) in job.paced(merges.iter().enumerate()) {
             let (first, second) = forest.join(pair.a, pair.b);
             let (a, b) = (labels[first as usize], labels[second as usize]);
             // Two points stay in order. Otherwise a point, or the older cluster, comes first.
@@ -64,18 +66,24 @@ impl Tree {
             labels[first as usize] = step as i32 + 1;
         }
 
-        let (mut order, mut pending) = (Vec::with_capacity(count + 1), vec![count as i32]);
-        while let Some(label) = pending.pop() {
+        job.check()?;
+
+        let (mut order, mut pending) = (job.vector(count + 1)?, labels);
+        pending.splice(.., [count as i32]);
+        for _ in job.paced(0..2 * count + 1) {
+            let label = pending.pop().expect("a tree has a label for each point and merge");
             match usize::try_from(label - 1) {
                 Ok(step) => pending.extend([merge[count + step], merge[step]]),
                 Err(_) => order.push(-label),
             }
         }
 
-        let mut height: Vec<f64> = merges.iter().map(|merge| merge.height).collect();
+        job.check()?;
+
+        let mut height = job.listed(merges.iter().map(|merge| merge.height))?;
         for step in (1..count).filter(|_| monotone) {
             height[step] = height[step].max(height[step - 1]);
         }
-        Self { merge, height, order }
+        Ok(Self { merge, height, order })
     }
 }

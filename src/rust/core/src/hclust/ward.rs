@@ -113,20 +113,19 @@ impl Clusters {
 /// The merges, with squared heights, each after those of its parts.
 pub fn merges(job: &Job, place: &Place, centroids: Matrix, sizes: Vec<u32>) -> Result<Vec<Merge>> {
     let n = sizes.len();
-    let mut clusters = Clusters { centroids, sizes, forest: Forest::new(n) };
-    let (mut lists, mut heights) = (vec![List::default(); n], vec![0.0f64; n]);
-    let (mut live, mut merges): (Vec<u32>, _) =
-        ((0..n as u32).collect(), Vec::with_capacity(n - 1));
+    let mut clusters = Clusters { centroids, sizes, forest: Forest::new(job, n)? };
+    let (mut lists, mut heights) = (job.filled(List::default(), n)?, job.filled(0.0f64, n)?);
+    let (mut live, mut merges) = (job.listed(0..n as u32)?, job.vector(n - 1)?);
+    let mut chain = job.vector(n)?;
     // The last round in which a cluster's chain led to one whose nearest neighbour is not known.
-    let mut blocked = vec![0; n];
+    let mut blocked = job.filled(0, n)?;
     for round in 1usize.. {
         live.retain(|&cluster| clusters.sizes[cluster as usize] > 0);
         if live.len() == 1 {
             break;
         }
         search(job, place, &clusters, &live, &mut lists)?;
-        let mut chain = Vec::new();
-        for &start in &live {
+        for &start in job.paced(live.iter()) {
             chain.push(start);
             while let Some(&top) = chain.last() {
                 if clusters.sizes[top as usize] == 0 {
@@ -177,16 +176,16 @@ fn search(
         }
     })?;
     let unknown = |&place: &u32| lists[live[place as usize] as usize].nearest().is_none();
-    let queries: Vec<u32> = (0..live.len() as u32).filter(unknown).collect();
-    let sizes: Vec<u32> = live.iter().map(|&cluster| clusters.sizes[cluster as usize]).collect();
+    let queries = job.listed((0..live.len() as u32).filter(unknown))?;
+    let sizes = job.listed(live.iter().map(|&cluster| clusters.sizes[cluster as usize]))?;
     let coordinates = clusters.centroids.source().with_cols(live);
     let points = Points { coordinates, key: Key::Squared, sizes: &sizes, groups: &[] };
-    for (&query, found) in queries.iter().zip(points.nearest(job, place, &queries)?) {
+    for (&query, found) in job.paced(queries.iter().zip(points.nearest(job, place, &queries)?)) {
         let list = &mut lists[live[query as usize] as usize];
         *list = List { radius: found.radius(), ..List::default() };
         for (key, place) in found.entries() {
             list.insert(Entry { key, cluster: live[place as usize], size: sizes[place as usize] });
         }
     }
-    Ok(())
+    job.check()
 }

@@ -166,5 +166,5 @@ fn in_core<B: Backend>(
         backend.scale_below(tau, a.col_range(0..tau.len()))?;
         backend.store(a, Target::Host(details.qr.block()))?;
     }
-    Ok(Some(Solution { qraux: factors.qraux(n), factors, coefficients }))
+    Ok(Some(Solution { qraux: factors.qraux(job, n)?, factors, coefficients }))
 }

@@ -25,12 +25,12 @@ pub fn nearest(job: &Job, points: &Points, queries: &[u32]) -> Result<Vec<Neighb
     };
     let group = |point: usize| points.groups.get(point).map_or(point, |&group| group as usize);
 
-    let mut lists = vec![Neighbours::EMPTY; queries.len()];
+    let mut lists = job.filled(Neighbours::EMPTY, queries.len())?;
     job.each_chunk(&mut lists, 8 * SIDE, |first, lists| {
         job.progress(first, queries.len());
         for right in (0..all.count()).take_while(|right| right % 16 != 0 || !job.stopped()) {
             for (lists, first) in lists.chunks_mut(SIDE).zip((first..).step_by(SIDE)) {
-                let values = tile(asked.get(first / SIDE), all.get(right), power);
+                let values = tile(job, asked.get(first / SIDE), all.get(right), power);
                 for ((list, row), &query) in lists.iter_mut().zip(&values).zip(&queries[first..]) {
                     // Ward's weight is least for a single point, which rules most rows out at once.
                     let size = points.sizes.get(query as usize).copied();

@@ -2,30 +2,32 @@
 
 use super::{Key, NEIGHBOURS, Neighbours, Points};
 use crate::dense::{Backend, Gpu};
-use crate::{Result, ranges};
+use crate::dist::{Measure, Metric};
+use crate::{Job, Result, ranges};
 use gpurs_cuda::{DeviceBlock, Grid, Kernels, Real};
 
 pub fn nearest(gpu: &Gpu, points: &Points, queries: &[u32]) -> Result<Vec<Neighbours>> {
     match points.key {
-        Key::Squared => search::<f32>(gpu, points, queries, 12, 0.0),
-        Key::Distance(measure) => {
-            search::<f64>(gpu, points, queries, measure.variant(), measure.power)
+        Key::Squared => {
+            let measure = Measure { metric: Metric::Euclidean, power: 0.0, gaps: false };
+            search::<f32>(gpu, points, queries, 12, measure)
         }
+        Key::Distance(measure) => search::<f64>(gpu, points, queries, measure.variant(), measure),
     }
 }
 
 /// A centre and a scale that bring the points well within float32's range, from a sample of them.
 /// They affect only how many pairs must be measured exactly.
-fn frame(points: &Points) -> (Vec<f64>, f64) {
+fn frame(job: &Job, points: &Points) -> Result<(Vec<f64>, f64)> {
     let (p, n) = points.coordinates.shape();
-    let (count, mut centre, mut point) = (n.min(1024), vec![0.0; p], vec![0.0; p]);
+    let (count, mut centre, mut point) = (n.min(1024), job.filled(0.0, p)?, job.filled(0.0, p)?);
     let mut reach = 1e-140f64;
     for index in 0..count {
         points.coordinates.fill(index * n / count, 0, &mut point);
         centre.iter_mut().zip(&point).for_each(|(sum, value)| *sum += value / count as f64);
         reach = point.iter().fold(reach, |reach, value: &f64| reach.max(value.abs()));
     }
-    (centre, 1.0 / reach)
+    Ok((centre, 1.0 / reach))
 }
 
 /// A step near the golden section of `tiles` that visits each of them once.
@@ -42,11 +44,11 @@ fn search<C: Real>(
     points: &Points,
     queries: &[u32],
     variant: u32,
-    power: f64,
+    measure: Measure,
 ) -> Result<Vec<Neighbours>> {
     let (context, program) = (gpu.context, Kernels::Nearest.program::<f64>(variant));
     let ((p, n), width) = (points.coordinates.shape(), if C::SINGLE { 128 } else { 64 });
-    let (centre, scale) = frame(points);
+    let (centre, scale) = frame(gpu.job(), points)?;
     let (exact, centre) = (gpu.copy(points.coordinates)?, context.send(&centre)?);
     let (sizes, groups, chosen) =
         (context.send(points.sizes)?, context.send(points.groups)?, context.send(queries)?);
@@ -72,7 +74,12 @@ fn search<C: Real>(
     let keys = gpu.allocate(splits * NEIGHBOURS, queries.len())?;
     let found = context.matrix::<u32>(splits * NEIGHBOURS, queries.len())?;
     let (keys, found, hop) = (keys.block(), found.block(), hop(tiles));
-    for part in ranges(queries.len(), 4 * at_once * width) {
+    let most = gpu.blocks_per_launch(measure.work((width * width) as f64, p).1, C::SINGLE);
+    let launches = ranges(queries.len(), 4 * at_once * width).flat_map(|part| {
+        let visits = (most / part.len().div_ceil(width)).max(1).next_multiple_of(splits);
+        ranges(tiles, visits).map(move |visits| (part.clone(), visits))
+    });
+    for (part, visits) in launches {
         gpu.pause()?;
         gpu.job().progress(part.start, queries.len());
         context.launch(
@@ -89,16 +96,18 @@ fn search<C: Real>(
                 &all,
                 &norms,
                 &scale,
-                &power,
+                &measure.power,
                 &part.start,
                 &hop,
+                &visits.start,
+                &visits.end,
                 &keys,
                 &found,
             ],
         )?;
     }
     let (keys, found) = (gpu.fetch(keys)?, context.fetch(found)?);
-    let mut lists = vec![Neighbours::EMPTY; queries.len()];
+    let mut lists = gpu.job().filled(Neighbours::EMPTY, queries.len())?;
     gpu.job().each_chunk(&mut lists, 4096, |first, lists| {
         for (list, query) in lists.iter_mut().zip(first..) {
             let points = &found[query * keys.rows()..];

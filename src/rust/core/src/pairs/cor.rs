@@ -30,13 +30,14 @@ struct Column {
 }
 
 impl Column {
-    fn new(values: &[f64]) -> Self {
+    /// An infinity has a rank like any other value, but no deviation.
+    fn new(values: &[f64], ranked: bool) -> Self {
         let mut known = values.iter().filter(|value| !value.is_nan());
         Self {
             has_gaps: values.iter().any(|value| value.is_nan()),
-            constant: known
-                .next()
-                .is_some_and(|first| first.is_finite() && known.all(|value| value == first)),
+            constant: known.next().is_some_and(|first| {
+                (ranked || first.is_finite()) && known.all(|value| value == first)
+            }),
         }
     }
 }
@@ -54,6 +55,7 @@ fn cross_product(job: &Job, left: Matrix, right: Option<Matrix>, single: bool) -
 fn presence(job: &Job, x: Source) -> Result<Matrix> {
     let make = |column: &[f64], out: &mut [f64]| {
         out.iter_mut().zip(column).for_each(|(out, value)| *out = f64::from(!value.is_nan()));
+        Ok(())
     };
     Ok(features(job, x, (x.rows(), 1), make)?.0)
 }
@@ -63,14 +65,15 @@ fn standardised(job: &Job, x: Source, ranked: bool) -> Result<Matrix> {
     let make = |column: &[f64], out: &mut [f64]| {
         out.copy_from_slice(column);
         if ranked {
-            ranks::each_tie(column, |rows, smaller| {
-                rows.iter().for_each(|&row| out[row as usize] = (2 * smaller + rows.len()) as f64);
-            });
+            ranks::each_rank(job, column, |row, smaller, tied| {
+                out[row as usize] = (2 * smaller + tied) as f64;
+            })?;
         }
         centre(out);
         if normalise(out) == 0.0 || column.iter().any(|value| value.is_nan()) {
             out.fill(0.0);
         }
+        Ok(())
     };
     Ok(features(job, x, (x.rows(), 1), make)?.0)
 }
@@ -79,29 +82,32 @@ fn standardised(job: &Job, x: Source, ranked: bool) -> Result<Matrix> {
 fn moments(job: &Job, x: Source) -> Result<Matrix> {
     let make = |column: &[f64], out: &mut [f64]| {
         let rows = (0..column.len()).filter(|&row| !column[row].is_nan());
-        let mut known: Vec<f64> = rows.clone().map(|row| column[row]).collect();
+        let mut known = job.listed(rows.clone().map(|row| column[row]))?;
         centre(&mut known);
         normalise(&mut known);
-        for (row, value) in rows.zip(known) {
+        for (row, value) in job.paced(rows.zip(known)) {
             [out[row], out[row + column.len()], out[row + 2 * column.len()]] =
                 [1.0, value, value * value];
         }
+        Ok(())
     };
     Ok(features(job, x, (x.rows(), 3), make)?.0)
 }
 
 /// Pearson's correlation of the shared rows, or `None` if a column does not vary there.
-fn directly(x: &[f64], y: &[f64]) -> Option<f64> {
-    let (mut x, mut y): (Vec<f64>, Vec<f64>) =
-        x.iter().zip(y).filter(|(a, b)| !a.is_nan() && !b.is_nan()).unzip();
+fn directly(job: &Job, x: &[f64], y: &[f64]) -> Result<Option<f64>> {
+    let shared = x.iter().zip(y).filter(|(a, b)| !a.is_nan() && !b.is_nan());
+    let (mut x, mut y) =
+        (job.listed(shared.clone().map(|(a, _)| *a))?, job.listed(shared.map(|(_, b)| *b))?);
     for values in [&mut x, &mut y] {
-        if Column::new(values).constant {
-            return None;
+        job.check()?;
+        if Column::new(values, false).constant {
+            return Ok(None);
         }
         centre(values);
         normalise(values);
     }
-    Some(simd::dot(&x, &y))
+    Ok(Some(simd::dot(&x, &y)))
 }
 
 /// With `pairwise`, each pair uses the rows that both columns have. Otherwise a missing value makes
@@ -117,7 +123,8 @@ pub fn cor(
     let (n, rows, cols, cpu) = (x.rows(), x.cols(), y.unwrap_or(x).cols(), Cpu(job));
     job.require::<[f64; 3]>(rows, cols)?;
     let describe = |x: Source| {
-        Ok::<_, crate::Error>(features(job, x, (n, 0), |column, _| Column::new(column))?.1)
+        let ranked = method != Method::Pearson;
+        features(job, x, (n, 0), |column, _| Ok(Column::new(column, ranked))).map(|found| found.1)
     };
     let (of_x, of_y) = (describe(x)?, y.map(describe).transpose()?);
     let of_y = of_y.as_ref().unwrap_or(&of_x);
@@ -158,27 +165,27 @@ pub fn cor(
     let met_constant = AtomicBool::new(false);
     let ts = (method != Method::Kendall).then(|| job.result(rows, cols)).transpose()?;
     let values = values.as_ref().map(|(x, y)| (x.view(), y.view()));
-    let settle = |i: usize, j: usize, r: f64, count: usize| {
+    let settle = |i: usize, j: usize, r: f64, count: usize| -> Result<f64> {
         let (a, b): (&Column, &Column) = (&of_x[i], &of_y[j]);
         let unusable = !pairwise && (a.has_gaps || b.has_gaps);
         let own = !pairwise && y.is_none() && i == j;
         let r = match values {
-            _ if count < 2 || (unusable && !own) => return NA,
+            _ if count < 2 || (unusable && !own) => return Ok(NA),
             _ if a.constant || b.constant => None,
             // SAFETY: the inputs are only read.
-            Some((x, y)) if r.is_nan() => unsafe { directly(x.run(i, 0..n), y.run(j, 0..n)) },
+            Some((x, y)) if r.is_nan() => unsafe { directly(job, x.run(i, 0..n), y.run(j, 0..n))? },
             _ => Some(r).filter(|r| !r.is_nan() || method == Method::Pearson),
         };
         if r.is_none() && !unusable {
             met_constant.store(true, Relaxed);
         }
         let is_one = own || (y.is_none() && i == j && r.is_some_and(f64::is_finite));
-        if is_one { 1.0 } else { r.map_or(NA, |r| r.clamp(-1.0, 1.0)) }
+        Ok(if is_one { 1.0 } else { r.map_or(NA, |r| r.clamp(-1.0, 1.0)) })
     };
     let is_usable = |column: &Column| !column.constant && (pairwise || !column.has_gaps);
     let all_usable = of_x.iter().all(is_usable);
     let blocks = (coefficients.block(), pairs.block(), ts.as_ref().map(Matrix::block));
-    job.each_run((rows, cols), |j, run| {
+    job.try_each_run((rows, cols), |j, run| {
         // SAFETY: runs do not overlap.
         let (rs, counts) =
             unsafe { (blocks.0.run_mut(j, run.clone()), blocks.1.run_mut(j, run.clone())) };
@@ -200,7 +207,7 @@ pub fn cor(
                     for ((r, &count), i) in rs.iter_mut().zip(counts).zip(rows) {
                         let usable = is_usable(&of_x[i]) && is_usable(&of_y[j]);
                         if !(usable && i != j && is_final(*r, count)) {
-                            *r = settle(i, j, *r, count as usize);
+                            *r = settle(i, j, *r, count as usize)?;
                         }
                     }
                 }
@@ -209,8 +216,9 @@ pub fn cor(
                 for ((t, &r), &count) in ts.iter_mut().zip(&*rs).zip(&*counts) {
                     *t = if r.is_nan() { r } else { r * ((count - 2.0) / (1.0 - r * r)).sqrt() };
                 }
+                Ok(())
             },
-        );
+        )
     })?;
     Ok(Correlations { coefficients, ts, pairs, met_constant: met_constant.into_inner() })
 }

@@ -1,7 +1,7 @@
 //! Mutual information with B-spline bins, in which a value shares its weight among `order` bins.
 
 use super::rule::entropy;
-use super::{Rule, all_pairs, features, update};
+use super::{Rule, all_pairs, features, safe_scale, update};
 use crate::{Job, Matrix, Result, Source};
 
 /// Writes the B-splines that are not zero at `z`, on clamped knots at `0..=spans`. Returns the
@@ -29,8 +29,10 @@ fn binned(job: &Job, x: Source, bins: usize, order: usize) -> Result<(Matrix, Ve
     features(job, x, (n, bins), |column, weights| {
         let (low, high) =
             column.iter().fold((f64::MAX, f64::MIN), |(l, h), &v| (l.min(v), h.max(v)));
-        let (mut values, root) = (vec![0.0; order], (n as f64).sqrt());
-        for (row, value) in column.iter().enumerate() {
+        let scale = safe_scale(low.abs().max(high.abs()));
+        let (low, high) = (scale * low, scale * high);
+        let (mut values, root) = (job.filled(0.0, order)?, (n as f64).sqrt());
+        for (row, value) in job.paced(column.iter().map(|value| scale * value).enumerate()) {
             let z = if high > low { (value - low) / (high - low) * spans as f64 } else { 0.0 };
             let first = splines(z, spans, &mut values);
             values
@@ -38,7 +40,7 @@ fn binned(job: &Job, x: Source, bins: usize, order: usize) -> Result<(Matrix, Ve
                 .zip(first..)
                 .for_each(|(value, bin)| weights[row + bin * n] = value / root);
         }
-        entropy(&weights.chunks(n).map(|bin| bin.iter().sum::<f64>() / root).collect::<Vec<_>>())
+        Ok(entropy(&job.listed(weights.chunks(n).map(|bin| bin.iter().sum::<f64>() / root))?))
     })
 }
 
@@ -55,6 +57,6 @@ pub fn mutual_information(
         (binned(job, x, bins, order)?, y.map(|y| binned(job, y, bins, order)).transpose()?);
     let y = y.as_ref().unwrap_or(&x);
     all_pairs(job, Rule::Information, x.0.source(), y.0.source(), &result)?;
-    update(job, &mut result, |i, j, joint| x.1[i] + y.1[j] - joint)?;
+    update(job, &mut result, |i, j, joint| Ok(x.1[i] + y.1[j] - joint))?;
     Ok(result)
 }

@@ -24,21 +24,36 @@ fn features<R: Send + Default>(
     job: &Job,
     x: Source,
     (rows, width): (usize, usize),
-    make: impl Fn(&[f64], &mut [f64]) -> R + Sync,
+    make: impl Fn(&[f64], &mut [f64]) -> Result<R> + Sync,
 ) -> Result<(Matrix, Vec<R>)> {
     let (x, features) = (x.on_host(job)?, job.zeros::<f64>(rows, width * x.cols())?);
     let by_column = features.block().reshape(rows * width, x.cols());
-    let results = job.map(x.cols(), 4 * rows * width, |col| {
-        let mut column = vec![0.0; x.rows()];
+    let results = job.try_map(x.cols(), 4 * rows * width.max(1), |col| {
+        let mut column = job.filled(0.0, x.rows())?;
         x.fill(col, 0, &mut column);
+        job.check()?;
         // SAFETY: each task has its own features.
         make(&column, unsafe { by_column.run_mut(col, 0..rows * width) })
     })?;
     Ok((features, results))
 }
 
-/// Subtracts the mean twice over, which leaves none even if it was huge beside the spread.
+/// An exact factor that keeps the sums and differences of values of this size in range.
+fn safe_scale(size: f64) -> f64 {
+    match size {
+        1e150.. => 0.5f64.powi(600),
+        ..1e-150 => 2f64.powi(600),
+        _ => 1.0,
+    }
+}
+
+/// Subtracts the mean twice over, which leaves none even if it was huge beside the spread. Very
+/// large or small values are scaled first, which no statistic here depends on.
 fn centre(values: &mut [f64]) {
+    let scale = safe_scale(crate::simd::sum_of(values, f64::abs));
+    if scale != 1.0 {
+        values.iter_mut().for_each(|value| *value *= scale);
+    }
     for _ in 0..2 {
         let mean = crate::simd::sum_of(values, |value| value) / values.len() as f64;
         values.iter_mut().for_each(|value| *value -= mean);
@@ -115,12 +130,13 @@ fn in_strips<B: Backend>(
 fn update(
     job: &Job,
     matrix: &mut Matrix,
-    update: impl Fn(usize, usize, f64) -> f64 + Sync,
+    update: impl Fn(usize, usize, f64) -> Result<f64> + Sync,
 ) -> Result<()> {
     let rows = matrix.rows();
-    job.each_chunk(matrix.values_mut(), 1 << 13, |start, values| {
+    job.try_each_chunk(matrix.values_mut(), 1 << 13, |start, values| {
         for (value, cell) in values.iter_mut().zip(start..) {
-            *value = update(cell % rows, cell / rows, *value);
+            *value = update(cell % rows, cell / rows, *value)?;
         }
+        Ok(())
     })
 }

@@ -3,7 +3,8 @@
 use crate::dense::{Backend, Gpu};
 use crate::dispatch::{self, Cost, Operation, Work};
 use crate::dist::pair_count;
-use crate::{Job, Matrix, Result, Source, ranges};
+use crate::sort::{ordinal, sort};
+use crate::{Error, Job, Matrix, Result, Source, ranges};
 use gpurs_cuda::{DeviceMatrix, Grid, Kernels};
 
 const MISSING: u32 = u32::MAX;
@@ -15,87 +16,100 @@ pub struct Ranks {
     order: Matrix<u32>,
 }
 
-/// The rows that have a value, in its order.
-fn sorted_rows(column: &[f64]) -> Vec<u32> {
-    let mut rows: Vec<u32> =
-        (0..column.len() as u32).filter(|&row| !column[row as usize].is_nan()).collect();
-    rows.sort_by(|&a, &b| column[a as usize].total_cmp(&column[b as usize]));
-    rows
-}
-
-/// Calls `visit(rows, the number of smaller values)` on each run of equal values.
-pub fn each_tie(column: &[f64], mut visit: impl FnMut(&[u32], usize)) {
+/// Calls `visit(row, the number of smaller values, the number of equal ones)` on the rows that
+/// have a value, in its order.
+pub fn each_rank(
+    job: &Job,
+    column: &[f64],
+    mut visit: impl FnMut(u32, usize, usize),
+) -> Result<()> {
+    let known = column.iter().zip(0..column.len() as u32).filter(|(value, _)| !value.is_nan());
+    let mut sorted = job.listed(known.map(|(&value, row)| (ordinal(value), row)))?;
+    sort(job, &mut sorted)?;
     let mut smaller = 0;
-    for tied in sorted_rows(column).chunk_by(|&a, &b| column[a as usize] == column[b as usize]) {
-        visit(tied, smaller);
+    for tied in job.paced(sorted.chunk_by(|a, b| a.0 == b.0)) {
+        job.paced(tied.iter()).for_each(|&(_, row)| visit(row, smaller, tied.len()));
         smaller += tied.len();
     }
+    job.check()
 }
 
 impl Ranks {
     pub fn new(job: &Job, x: Source) -> Result<Self> {
-        let (n, x) = (x.rows(), x.on_host(job)?);
-        job.require::<[u32; 4]>(n, x.cols())?;
-        let columns = job.map(x.cols(), 32 * n, |col| {
-            let (mut column, mut ranks, mut order) = (vec![0.0; n], vec![MISSING; n], Vec::new());
+        let ((n, p), x) = (x.shape(), x.on_host(job)?);
+        let unset = || Ok::<_, Error>(Matrix::from_vec(job.filled(MISSING, n * p)?, n, p));
+        let (ranks, order) = (unset()?, unset()?);
+        let blocks = [ranks.block(), order.block()];
+        job.try_map(p, 32 * n, |col| {
+            let mut column = job.filled(0.0, n)?;
             x.fill(col, 0, &mut column);
-            each_tie(&column, |rows, smaller| {
-                rows.iter().for_each(|&row| ranks[row as usize] = smaller as u32);
-                order.extend(rows);
-            });
-            order.extend((0..n as u32).filter(|&row| ranks[row as usize] == MISSING));
-            [ranks, order]
+            // SAFETY: each task has its own columns.
+            let [ranks, order] = blocks.map(|block| unsafe { block.run_mut(col, 0..n) });
+            let mut known = 0;
+            each_rank(job, &column, |row, smaller, _| {
+                (ranks[row as usize], order[known]) = (smaller as u32, row);
+                known += 1;
+            })?;
+            let missing = (0..n as u32).filter(|&row| ranks[row as usize] == MISSING);
+            order[known..].iter_mut().zip(missing).for_each(|(place, row)| *place = row);
+            Ok(())
         })?;
-        let [ranks, order] = [0, 1].map(|part| {
-            Matrix::from_vec(
-                columns.iter().flat_map(|column| &column[part]).copied().collect(),
-                n,
-                x.cols(),
-            )
-        });
         Ok(Self { ranks, order })
     }
 
-    /// The runs of tied rows of a column, in order.
-    fn ties(&self, col: usize) -> impl Iterator<Item = &[u32]> {
-        let ranks = self.ranks.column(col);
-        let runs = self.order.column(col).chunk_by(|&a, &b| ranks[a as usize] == ranks[b as usize]);
-        runs.take_while(|run| ranks[run[0] as usize] != MISSING)
+    /// The runs of tied rows of a column, in order, until an interrupt.
+    fn ties(&self, job: &Job, col: usize) -> impl Iterator<Item = &[u32]> {
+        let (ranks, mut rest) = (self.ranks.column(col), self.order.column(col));
+        job.paced(std::iter::from_fn(move || {
+            let rank = Some(ranks[*rest.first()? as usize]).filter(|&rank| rank != MISSING)?;
+            let tied =
+                job.paced(rest.iter()).take_while(|&&row| ranks[row as usize] == rank).count();
+            rest.split_off(..tied)
+        }))
     }
 
     /// Calls `visit(row, twice its rank)` on the rows that `other` has too. Returns their number.
-    fn rank_shared(&self, col: usize, other: &[u32], mut visit: impl FnMut(usize, f64)) -> f64 {
-        self.ties(col).fold(0.0, |seen, run| {
-            let shared = run.iter().map(|&row| row as usize).filter(|&row| other[row] != MISSING);
-            let tied = shared.clone().count() as f64;
-            shared.for_each(|row| visit(row, 2.0 * seen + tied + 1.0));
+    fn rank_shared(
+        &self,
+        job: &Job,
+        col: usize,
+        other: &[u32],
+        mut visit: impl FnMut(usize, f64),
+    ) -> f64 {
+        self.ties(job, col).fold(0.0, |seen, run| {
+            let shared = || {
+                job.paced(run.iter()).map(|&row| row as usize).filter(|&row| other[row] != MISSING)
+            };
+            let tied = shared().count() as f64;
+            shared().for_each(|row| visit(row, 2.0 * seen + tied + 1.0));
             seen + tied
         })
     }
 }
 
-fn spearman(x: &Ranks, i: usize, y: &Ranks, j: usize) -> f64 {
-    let (mut of_x, mut sums) = (vec![0.0; x.ranks.rows()], [0.0; 3]);
-    let centre = 1.0 + x.rank_shared(i, y.ranks.column(j), |row, rank| of_x[row] = rank);
-    y.rank_shared(j, x.ranks.column(i), |row, rank| {
+fn spearman(job: &Job, x: &Ranks, i: usize, y: &Ranks, j: usize) -> Result<f64> {
+    let (mut of_x, mut sums) = (job.filled(0.0, x.ranks.rows())?, [0.0; 3]);
+    let centre = 1.0 + x.rank_shared(job, i, y.ranks.column(j), |row, rank| of_x[row] = rank);
+    y.rank_shared(job, j, x.ranks.column(i), |row, rank| {
         let (a, b) = (of_x[row] - centre, rank - centre);
         sums = [sums[0] + a * a, sums[1] + b * b, sums[2] + a * b];
     });
-    sums[2] / (sums[0] * sums[1]).sqrt()
+    Ok(sums[2] / (sums[0] * sums[1]).sqrt())
 }
 
 /// Tau-b in `n log n` steps: rows enter in the order of x, and a Fenwick tree counts their y.
-fn kendall(x: &Ranks, i: usize, y: &Ranks, j: usize) -> f64 {
+fn kendall(job: &Job, x: &Ranks, i: usize, y: &Ranks, j: usize) -> Result<f64> {
     let of_y = y.ranks.column(j);
-    let (mut tree, mut equal) = (vec![0u32; of_y.len() + 1], vec![0u32; of_y.len()]);
+    let (mut tree, mut equal) = (job.filled(0u32, of_y.len() + 1)?, job.filled(0u32, of_y.len())?);
     let (mut seen, mut score, mut untied_x, mut untied_y) = (0i64, 0i64, 0i64, 0i64);
-    for run in x.ties(i) {
-        let ranks = run
-            .iter()
-            .map(|&row| of_y[row as usize])
-            .filter(|&rank| rank != MISSING)
-            .map(|rank| rank as usize);
-        for rank in ranks.clone() {
+    for run in x.ties(job, i) {
+        let ranks = || {
+            job.paced(run.iter())
+                .map(|&row| of_y[row as usize])
+                .filter(|&rank| rank != MISSING)
+                .map(|rank| rank as usize)
+        };
+        for rank in ranks() {
             let (mut smaller, mut node) = (0, rank);
             while node > 0 {
                 smaller += i64::from(tree[node]);
@@ -104,7 +118,7 @@ fn kendall(x: &Ranks, i: usize, y: &Ranks, j: usize) -> f64 {
             score += 2 * smaller + i64::from(equal[rank]) - seen;
             untied_x += seen;
         }
-        for rank in ranks {
+        for rank in ranks() {
             untied_y += seen - i64::from(equal[rank]);
             (equal[rank], seen) = (equal[rank] + 1, seen + 1);
             let mut node = rank + 1;
@@ -114,7 +128,7 @@ fn kendall(x: &Ranks, i: usize, y: &Ranks, j: usize) -> f64 {
             }
         }
     }
-    score as f64 / (untied_x as f64 * untied_y as f64).sqrt()
+    Ok(score as f64 / (untied_x as f64 * untied_y as f64).sqrt())
 }
 
 fn send(gpu: &Gpu, matrix: &Matrix<u32>) -> Result<DeviceMatrix<u32>> {
@@ -210,7 +224,7 @@ pub fn correlate(
             Some(gpu) => spearman_on_gpu(&gpu, &x, y, out),
             None => {
                 let (rows, statistic) = (out.rows(), if is_kendall { kendall } else { spearman });
-                job.each_chunk(
+                job.try_each_chunk(
                     out.values_mut(),
                     (1 << 14) / x.ranks.rows().max(1),
                     |start, values| {
@@ -220,8 +234,9 @@ pub fn correlate(
                             .zip(start..)
                             .filter(|(_, cell)| !symmetric || cell % rows <= cell / rows)
                         {
-                            *value = statistic(&x, cell % rows, y, cell / rows);
+                            *value = statistic(job, &x, cell % rows, y, cell / rows)?;
                         }
+                        Ok(())
                     },
                 )?;
                 if symmetric {

@@ -50,8 +50,8 @@ fn explained_share(g: &mut Matrix) -> f64 {
 impl Rule {
     pub fn finish_all(self, job: &Job, products: HostBlock, out: HostBlock) -> Result<()> {
         let (rows, cols) = (products.rows() / out.rows(), products.cols() / out.cols());
-        job.map(out.cols(), 8 * products.rows() * cols, |j| {
-            let mut g = Matrix::from_vec(vec![0.0; rows * cols], rows, cols);
+        job.try_map(out.cols(), 8 * products.rows() * cols, |j| {
+            let mut g = job.zeros::<f64>(rows, cols)?;
             // SAFETY: each task has its own column of the result, and the products are only read.
             for (i, value) in unsafe { out.run_mut(j, 0..out.rows()) }.iter_mut().enumerate() {
                 for k in 0..cols {
@@ -65,7 +65,11 @@ impl Rule {
                     Self::Granger => explained_share(&mut g),
                     Self::Information => entropy(g.values()),
                 };
+                if rows * cols > 1 << 8 {
+                    job.check()?;
+                }
             }
+            Ok(())
         })?;
         Ok(())
     }

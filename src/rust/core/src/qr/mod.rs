@@ -32,13 +32,13 @@ impl Factors {
 
     /// LINPACK's `qraux` for a matrix of `rows` rows. It makes no reflection for the last row, and
     /// leaves there what remains of each column's norm.
-    pub(crate) fn qraux(&self, rows: usize) -> Vec<f64> {
+    pub(crate) fn qraux(&self, job: &Job, rows: usize) -> Result<Vec<f64>> {
         let entry = |col: usize| match rows.checked_sub(1) {
             None => 0.0,
             Some(last) if col >= last => self.top[(last, col)].abs(),
             Some(_) => self.tau[col],
         };
-        (0..self.pivot.len()).map(entry).collect()
+        job.listed((0..self.pivot.len()).map(entry))
     }
 }
 

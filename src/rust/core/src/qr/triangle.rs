@@ -31,12 +31,12 @@ pub fn apply_rank_rule(
     let is_spanned =
         |rest: f64, col: usize| rest < tol * if norms[col] == 0.0 { 1.0 } else { norms[col] };
     let Some(first) = (0..rows).find(|&col| is_spanned(top[(col, col)].abs(), col)) else {
-        return Ok(((0..cols as u32).collect(), rows));
+        return Ok((job.listed(0..cols as u32)?, rows));
     };
 
     // Without the moved columns R is a staircase, which short reflections make triangular again.
-    let (mut r, mut rank, mut moved) = (Cpu(job).fetch(top.block())?, first, Vec::new());
-    for col in first..cols {
+    let (mut r, mut rank, mut moved) = (Cpu(job).fetch(top.block())?, first, job.vector(cols)?);
+    for col in job.paced(first..cols) {
         if rank == rows {
             break;
         }
@@ -60,8 +60,8 @@ pub fn apply_rank_rule(
             }
         })?;
     }
-    let mut order: Vec<u32> =
-        (0..cols as u32).filter(|col| moved.binary_search(col).is_err()).collect();
+    job.check()?;
+    let mut order = job.listed((0..cols as u32).filter(|col| moved.binary_search(col).is_err()))?;
     order.extend(moved);
     Ok((order, rank))
 }

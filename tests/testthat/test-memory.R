@@ -1,0 +1,91 @@
+skip_on_cran()
+skip_if(Sys.which("prlimit") == "", "no prlimit")
+
+# Runs in a new process. Gives "done" or the error's class for each call, with `spare` bytes of
+# addresses left at its start. The inputs have `size` values.
+under_cap <- function(spare, size, file) {
+  tall <- matrix(runif(size), ncol = 2)
+  square <- matrix(tall, sqrt(size))
+  wide <- matrix(tall, 4)
+  gaps <- replace(tall, 1, NA)
+  y <- round(tall[, 1])
+  data <- data.frame(y, x = tall[, 2], g = rep_len(c("a", "b", "c"), length(y)))
+  distances <- structure(
+    tall[seq_len(choose(nrow(square), 2))],
+    Size = nrow(square),
+    class = "dist"
+  )
+  chunk <- function(reset) if (given <<- !reset && !given) data
+  given <- FALSE
+  calls <- expression(
+    gpuMatMult(square, square),
+    cpuMatMult(tall, diag(2)),
+    gpuCrossprod(wide),
+    gpuTcrossprod(gaps, gaps[1:2, ]),
+    gpuSolve(square),
+    gpuSolve(tall),
+    gpuQr(wide),
+    gpuLm(y ~ x + g, data),
+    gpuLm.fit(tall, y, y),
+    gpuLsfit(tall, y),
+    gpuGlm(y ~ x + g, binomial, data),
+    gpuGlm.fit(tall, y, y),
+    predict(gpuMultinom(g ~ I(x + 1e9), data), data),
+    predict(gpuLm(y ~ x + g, chunk), chunk, se.fit = TRUE),
+    gpuGlm(y ~ x + g, binomial, gpuCsv(file)),
+    gpuDist(tall),
+    gpuDist(wide),
+    gpuHclust(distances),
+    gpuDistClust(square[, 1:2]),
+    gpuDistClust(round(tall, 1), clustmethod = "ward.D2"),
+    gpuDistClust(round(tall, 1), clustmethod = "single"),
+    gpuCor(gaps, use = "pairwise"),
+    gpuCor(gaps, use = "pairwise", method = "spearman"),
+    gpuCor(tall, method = "spearman"),
+    gpuCor(tall, method = "kendall"),
+    gpuCor(wide, wide[, 1]),
+    gpuTtest(tall + 3, tall),
+    gpuMi(tall, bins = 4),
+    gpuGranger(tall, lag = 2),
+    t(exp(gpuMatrix(square))[-1, ] + 1),
+    gpuBenchmark("dist", 1e6)
+  )
+  # These would take hours if they had the memory.
+  if (spare < 50 * size) {
+    calls <- c(
+      calls,
+      lapply(c("single", "ward.D2"), function(method) {
+        bquote(gpuDistClust(tall, clustmethod = .(method)))
+      })
+    )
+  }
+  loadNamespace("data.table")
+  gc()
+  used <- as.double(gsub("\\D", "", grep("^VmSize", readLines("/proc/self/status"), value = TRUE)))
+  system2("prlimit", c("--pid", Sys.getpid(), sprintf("--as=%.0f", 1024 * used + spare)))
+  attempt <- function(call) {
+    tryCatch(
+      {
+        eval(call)
+        "done"
+      },
+      error = function(error) {
+        if (inherits(error, "gpurs_error_memory")) "memory" else conditionMessage(error)
+      }
+    )
+  }
+  stats::setNames(vapply(calls, attempt, ""), as.character(calls))
+}
+
+# GPURS_TEST_CAPS lists other caps to try, in megabytes.
+test_that("under a cap on memory, every function gives its result or a memory error", {
+  size <- 1600^2
+  file <- local_csv_files(data.frame(y = 0:1, x = sin(1:3e5), g = c("a", "b", "c")))
+  caps <- scan(text = Sys.getenv("GPURS_TEST_CAPS", "10 60 120 260 450"), quiet = TRUE)
+  outcomes <- lapply(1e6 * caps, function(spare) {
+    in_new_process(under_cap, list(spare, size, file), c(GPURS_DEVICE = "cpu"))
+  })
+  outcomes <- unlist(outcomes)
+  expect_identical(outcomes[!outcomes %in% c("done", "memory")], outcomes[0])
+  expect_gt(min(table(outcomes)), 20)
+})
