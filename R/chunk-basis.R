@@ -71,7 +71,8 @@ wide_grids <- function(model, variables) {
       max(widths),
       " columns or levels, but a fit in chunks takes at most ",
       most_wide_columns,
-      " in all. Merge its rare levels, make it numeric if it is a number, or leave it out"
+      " in all. ",
+      many_levels_advice
     )
   }
   lapply(sizes, function(size) expand.grid(lapply(size, seq_len)))

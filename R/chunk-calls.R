@@ -1,8 +1,8 @@
 # Functions of base R that choose levels or a unit from the rows that they are given.
 #
 # `transform` and the terms run among replacements for them. Each call has its own type in the
-# schema, and so chooses as it would among all the rows: factor(g) has every level of the source, and
-# `end - start` has one unit.
+# schema, and so chooses as it would among all the rows: factor(g) has every level of the source,
+# and `end - start` has one unit.
 
 # The type of a call that makes a factor: the distinct `values` that it has met, and their `levels`.
 # It has neither once there are too many, or once their order is lost.

@@ -1,7 +1,8 @@
 # The order of a factor's levels, when each chunk shows only some of them.
 #
-# An order has the `levels` as they are now thought to stand, the same as they were first `seen`, and
-# the pairs that stood next to each other in some chunk, as places in `seen`: `before` and `after`.
+# An order has the `levels` as they are now thought to stand, the same as they were first `seen`,
+# and the pairs that stood next to each other in some chunk, as places in `seen`: `before` and
+# `after`.
 
 new_level_order <- function(levels) {
   later <- seq_along(levels)[-1]

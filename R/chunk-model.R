@@ -127,8 +127,8 @@ in_data_types <- function(columns, schema) {
   Map(recast, columns, types)
 }
 
-# Raises an error of the user's own code. Unless it is a name that does not exist, it `may_pass` once
-# later rows have settled a type or a level.
+# Raises an error of the user's own code. Unless it is a name that does not exist, it `may_pass`
+# once later rows have settled a type or a level.
 abort_user_code <- function(error, ...) {
   unknown <- c("could not find function \"%s\"", "object '%s' not found")
   may_pass <- !has_r_message(error, unknown)

@@ -179,7 +179,11 @@ read_text <- function(text, type) {
 }
 
 read_times <- function(text, zone) {
-  pattern <- "^(\\d{4}-\\d\\d?-\\d\\d?)(?:[ T](\\d\\d:\\d\\d:\\d\\d(?:[.]\\d+)?))? ?(Z|[+-]\\d\\d(?::?\\d\\d)?)?$"
+  pattern <- paste0(
+    "^(\\d{4}-\\d\\d?-\\d\\d?)",
+    "(?:[ T](\\d\\d:\\d\\d:\\d\\d(?:[.]\\d+)?))?",
+    " ?(Z|[+-]\\d\\d(?::?\\d\\d)?)?$"
+  )
   text[!grepl(pattern, text, perl = TRUE, useBytes = TRUE)] <- NA
   part <- function(number) sub(pattern, number, text, perl = TRUE)
   clock <- paste(part("\\1"), sub("^$", "00:00:00", part("\\2")))

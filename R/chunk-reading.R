@@ -1,13 +1,14 @@
 # Reads a source under one schema, going back when a chunk widens it.
 #
 # A reading has the `model`, the `types` it ended with, the `total` that was made of its chunks, its
-# `watch`, the `tallies` of text among numbers and the `warnings`. It has no usable total if it has a
-# `failure`, or if it `is_doubtful`: see csv-types.R.
+# `watch`, the `tallies` of text among numbers and the `warnings`. It has no usable total if it has
+# a `failure`, or if it `is_doubtful`: see csv-types.R.
 
 most_readings <- 50
 
 # `add(total, model, values, n)` takes each chunk's values into the total, which starts as NULL.
-# `fixed` has the types of a fit, for a prediction. Without `add`, reading ends once the model is bound.
+# `fixed` has the types of a fit, for a prediction. Without `add`, reading ends once the model is
+# bound.
 read_source <- function(source, model, types, add, fixed = NULL) {
   wasted <- 0
   rows <- NULL

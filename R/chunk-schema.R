@@ -39,7 +39,8 @@ join_in_stage <- function(stage, name, a, b) {
   joined
 }
 
-# Widens the types of a stage to hold those `found`, and returns them. `is_bare` has a value for each.
+# Widens the types of a stage to hold those `found`, and returns them. `is_bare` has a value for
+# each.
 widen <- function(schema, stage, found, is_bare) {
   types <- schema$types[[stage]][names(found)]
   for (k in seq_along(found)) {
@@ -94,7 +95,8 @@ first_outdated <- function(own, all, among = stages) {
   min(match(Find(is_outdated, among), stages), Inf)
 }
 
-# The types that hold for several shares. A share's later stages count only if its earlier ones hold.
+# The types that hold for several shares. A share's later stages count only if its earlier ones
+# hold.
 merge_types <- function(each) {
   all <- each[[1]]
   for (stage in stages) {

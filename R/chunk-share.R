@@ -76,7 +76,11 @@ read_all <- function(team, step) {
   read <- read_shares(function(types) team$ask(step, types))
   summary <- Reduce(function(a, b) merge_summaries(a, b, read$model), read$totals)
   if (is.null(summary) || summary$counts[["weighted"]] == 0) {
-    abort_input("there are no complete rows to fit")
+    empty <- names(Filter(function(type) isTRUE(type$blank), read$schema$types$terms))
+    abort_input(
+      "there are no complete rows to fit",
+      if (length(empty)) sprintf(": `%s` has no value", empty[1])
+    )
   }
   check_column_orders(read$model, read$schema)
   summary$variables <- Map(
@@ -103,6 +107,8 @@ check_column_orders <- function(model, schema) {
 with_final_levels <- function(variable, name, read) {
   if (variable$kind == "text") {
     variable$labels <- as_input_error(sort(variable$labels))
+    written <- read$schema$types$file[[name]]
+    if (isTRUE(written$is_guessed) && written$kind == "text") warn_if_misread(name, variable$labels)
   } else if (variable$kind == "factor") {
     levels <- if (name %in% read$model$watched) {
       known_levels(read$orders[[name]], is.ordered(variable$example), name)

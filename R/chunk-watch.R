@@ -1,9 +1,9 @@
 # Catches an expression whose value in a row depends on other rows, as poly() and scale() do.
 #
-# Rows gather in windows of a fixed length, whatever the chunks. Every row must get the value that it
-# had in its chunk when the expression is computed on its whole window, after the end of the window
-# before, and on half a window backwards. A source that fits one window is thus compared with the
-# computation on all its rows at once.
+# Rows gather in windows of a fixed length, whatever the chunks. Every row must get the value that
+# it had in its chunk when the expression is computed on its whole window, after the end of the
+# window before, and on half a window backwards. A source that fits one window is thus compared with
+# the computation on all its rows at once.
 #
 # A batch has the `columns` of some rows and the `values` that the expressions had there.
 

@@ -1,8 +1,8 @@
 # How a CSV file is laid out, from its first records. It does not depend on the size of a chunk.
 #
 # A layout has the number of `leading` records, which are a title and a header, the `width` of a
-# record, the `settings` with which every piece is parsed, and the `columns` that fread() would give:
-# the `name`, `position` and declared `class` of each.
+# record, the `settings` with which every piece is parsed, and the `columns` that fread() would
+# give: the `name`, `position` and declared `class` of each.
 
 # fread learns a layout from this many records, and may guess wrongly from fewer.
 layout_records <- 100
@@ -140,8 +140,8 @@ found_separator <- function(reader, head, header, settings) {
   if (ncol(head$chunk) > 1L) c(Find(gives_same, marks[-length(marks)]), rev(marks))[1] else "\037"
 }
 
-# write.table() gives row names no field in the header. Told that there is a header, fread then takes
-# the first row for it. Left to itself, it adds a name and warns.
+# write.table() gives row names no field in the header. Told that there is a header, fread then
+# takes the first row for it. Left to itself, it adds a name and warns.
 with_row_names <- function(reader, head, settings) {
   head$has_row_names <- FALSE
   is_row <- count_numbers(names(head$chunk))$numbers > 0 &&

@@ -138,8 +138,8 @@ check_declared <- function(reader, columns) {
 }
 
 # Text in a column that is mostly numbers is nearly always damage, and is refused. That is judged on
-# all the values of the source. Once the count so far says so, the reading `is_doubtful`, and goes on
-# only to count. A tally has the number of `known` values, of `numbers`, and the first `offence`.
+# all the values of the source. Once the count so far says so, the reading `is_doubtful`, and goes
+# on only to count. A tally has the number of `known` values, of `numbers`, and the first `offence`.
 
 count_numbers <- function(text, mark = ".") {
   stats::setNames(
@@ -195,6 +195,10 @@ vetted_types <- function(types, tallies) {
   for (name in names(Filter(function(tally) !is.null(tally$offence), doubtful))) {
     abort_offence(name, doubtful[[name]]$offence)
   }
+  # No class was declared for these, so text was fread's last resort.
+  for (name in intersect(names(types), unlist(lapply(tallies, names)))) {
+    types[[name]]$is_guessed <- TRUE
+  }
   lapply(types, function(type) if (type$kind == "text") `[[<-`(type, "is_vetted", TRUE) else type)
 }
 
@@ -205,6 +209,8 @@ abort_offence <- function(name, offence) {
     sprintf("%s on line %.0f. ", encodeString(offence$text, quote = "\""), offence$line),
     if (count_numbers(offence$text, other_mark)$first == 0) {
       sprintf("If that is a decimal mark, give `dec = \"%s\"`", other_mark)
+    } else if (grepl("^[-(]?[0-9][0-9,. ']*[-)]?$", offence$text, useBytes = TRUE)) {
+      "For marks between thousands or other signs, read it as text and convert it in `transform`"
     } else if (offence$text == "NA") {
       "If it is quoted and means a missing value, give `na.strings = c(\"NA\", \"\", '\"NA\"')`"
     } else {
@@ -213,4 +219,26 @@ abort_offence <- function(name, offence) {
     comment_advice(offence$text),
     ". To read the column as text, declare it in `colClasses`"
   )
+}
+
+# Warns of a column that is fitted as categories only because fread cannot read how it is spelt.
+warn_if_misread <- function(name, labels) {
+  patterns <- c(
+    dates = "^(\\d{1,4}([-/.])\\d\\d?\\2\\d{1,4}|\\d\\d?[- ][A-Za-z]{3,9}[- ]\\d{2,4}|%s)([ T].*)?$",
+    numbers = "^-?([$]|\\xe2\\x82\\xac|\\xc2\\xa3)?-?\\d+([,. ']\\d{3})*([.,]\\d+)? ?%?$",
+    logicals = "^(?i)(true|false)$"
+  )
+  patterns[1] <- sprintf(patterns[1], "[A-Za-z]{3,9}[.]? \\d\\d?, \\d{4}")
+  # Plain numbers among text are codes, or have been judged as damage already.
+  odd <- labels[!grepl("^[0-9]*[.]?[0-9]*$", labels, useBytes = TRUE)]
+  for (kind in if (length(labels) > 2L) names(patterns)) {
+    is_like <- grepl(patterns[[kind]], odd, perl = TRUE, useBytes = TRUE)
+    if (sum(is_like) > 0.75 * length(odd)) {
+      warn(
+        sprintf("`%s` is fitted as %d categories, but looks like %s ", name, length(labels), kind),
+        sprintf("in a form that fread() does not read, such as \"%s\". ", odd[is_like][1]),
+        "Convert it in `transform`, or declare it \"character\" in `colClasses`"
+      )
+    }
+  }
 }

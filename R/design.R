@@ -108,6 +108,8 @@ frame_design <- function(terms, frame, contrasts = NULL, least_cells = 2e5, is_f
   )
 }
 
+many_levels_advice <- "Merge its rare levels, make it numeric if it is a number, or leave it out"
+
 # At least the number of columns of a design. One that is to be fitted and cannot be held is refused
 # here, before R makes a table of any factor's contrasts.
 design_width <- function(terms, frame, contrasts, is_fitted) {
@@ -131,7 +133,8 @@ design_width <- function(terms, frame, contrasts, is_fitted) {
           max(widths)
         ),
         sprintf("so the design of %d rows needs %.1f GB, ", nrow(frame), bytes / 1e9),
-        "more than is free. Merge its rare levels, make it numeric if it is a number, or leave it out"
+        "more than is free. ",
+        many_levels_advice
       )
     })
   }

@@ -60,7 +60,8 @@ coefci.gpuMultinom <- function(x, parm = NULL, level = 0.95, vcov. = NULL, df = 
   lmtest::coefci.default(stacked_fit(x), parm, level, vcov. = vcov., df = df, ...)
 }
 
-# car's method for nnet's fit refits the design with nnet. Its default would test the wrong estimates.
+# car's method for nnet's fit refits the design with nnet. Its default would test the wrong
+# estimates.
 #' @exportS3Method car::Anova
 Anova.gpuMultinom <- function(mod, ...) {
   if (!is.null(attr(mod$terms, "offset")) || (!is.null(mod$call$weights) && has_counts(mod))) {

@@ -31,7 +31,8 @@ free_names <- function(expressions, except = NULL) {
   setdiff(as.character(unlist(lapply(expressions, of))), "")
 }
 
-# Those of the names whose 64-bit integers must become doubles. As labels they keep all their digits.
+# Those of the names whose 64-bit integers must become doubles. As labels they keep all their
+# digits.
 names_to_decode <- function(expressions) {
   labelling <- c("factor", "as.factor", "ordered", "as.character")
   free_names(expressions, if (requireNamespace("bit64", quietly = TRUE)) labelling)

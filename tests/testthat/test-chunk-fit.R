@@ -42,7 +42,7 @@ test_that("other packages get the distribution, degrees of freedom and likelihoo
     null <- both_fits(`[[<-`(call, 2, update(eval(call[[2]]), . ~ 1)), mtcars)
     tools <- function(fit, null) {
       list(
-        unclass(lmtest::coeftest(fit))[,],
+        unclass(lmtest::coeftest(fit))[, 1:4],
         lmtest::coefci(fit),
         as.matrix(lmtest::waldtest(fit, null)),
         if (!is.na(AIC(fit))) as.matrix(lmtest::lrtest(fit, null)),

@@ -111,7 +111,9 @@ test_that("text is text in every chunk, whatever it starts as", {
 test_that("each file may spell logicals in its own way", {
   expect_coefficients(y ~ s, local_text_files("y,s/1,TRUE/2,FALSE", "y,s/3,true/6,false"), c(4, -2))
   data <- data.frame(y = sin(1:400), s = c(rep(c("TRUE", "FALSE"), 150), rep("true", 100)))
-  expect_coefficients(y ~ s, local_csv_files(data), coef(lm(y ~ s, data)))
+  file <- local_csv_files(data)
+  warnings <- capture_warnings(expect_coefficients(y ~ s, file, coef(lm(y ~ s, data))))
+  expect_match(warnings, "`s` is fitted as 3 categories, but looks like logicals")
 })
 
 test_that("whole numbers among fractions are doubles", {

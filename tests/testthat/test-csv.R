@@ -229,3 +229,17 @@ test_that("text among numbers matters only in a column that may be used", {
     expect_input_error(gpuLm(y ~ x, gpuCsv(file, transform)), "`other` has the text")
   }
 })
+
+test_that("dates and numbers that fread cannot read are not taken for categories in silence", {
+  days <- as.Date("2020-01-01") + 9 * 1:6
+  spellings <- c(
+    lapply(c("%d/%m/%Y", "%d.%m.%Y", "%Y/%m/%d 10:00", "%d %b %Y", "%B %d, %Y"), format, x = days),
+    list(paste0("$", 1:6), paste0(1:6, ",000.5"), paste0(1:6, "%"))
+  )
+  for (x in spellings) {
+    file <- local_csv_files(data.frame(y = sin(1:12), x))
+    expect_warning(gpuLm(y ~ x, gpuCsv(file)), "`x` is fitted as 6 categories.*`transform`")
+    expect_no_warning(gpuLm(y ~ x, gpuCsv(file, colClasses = c(x = "character"))))
+    expect_no_warning(gpuLm(y ~ factor(x), gpuCsv(file)))
+  }
+})

@@ -37,13 +37,15 @@ seen_with <- function(capability, home, on_path) {
   build_library(
     file.path(driver, "libcuda.so.1"),
     c(
-      "int cuInit() { return 0; } int cuDeviceGet() { return 0; } int cuDeviceGetName() { return 0; }",
+      "int cuInit() { return 0; } int cuDeviceGet() { return 0; }",
+      "int cuDeviceGetName() { return 0; }",
       "int cuDriverGetVersion(int *to) { *to = 13000; return 0; }",
       "int cuDeviceGetCount(int *to) { *to = 1; return 0; }",
       "int cuDeviceTotalMem_v2(long *to) { *to = 1L << 34; return 0; }",
       sprintf(
-        "int cuDeviceGetAttribute(int *to, int a) { *to = a == 75 ? %d : a == 76 ? 0 : 2; return 0; }",
-        capability
+        "int cuDeviceGetAttribute(int *to, int a) { *to = a == 75 ? %d : 2 * (a != 76); %s }",
+        capability,
+        "return 0;"
       )
     )
   )

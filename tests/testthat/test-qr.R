@@ -95,3 +95,20 @@ test_devices("the column with a missing value is named", {
   }
   expect_input_error(gpuQr(replace(t(x), 90, NaN)), "column 30")
 })
+
+test_devices("a very wide matrix is factored in parts", {
+  for (rows in c(1, 3)) {
+    x <- gaussian_matrix(rows, 3e5)
+    ours <- gpuQr(x)
+    expect_identical(ours$rank, as.integer(rows))
+    picks <- c(1:4, 2e5, 3e5)
+    expect_equal(ours$qr[, picks, drop = FALSE], qr(x[, picks, drop = FALSE])$qr)
+  }
+})
+
+test_devices("a very tall matrix is factored in parts", {
+  skip_on_cran()
+  x <- cbind(c(1, numeric(14e5 - 1)), matrix(runif(14e5 * 11), ncol = 11))
+  y <- x[, 2:5] + runif(14e5)
+  expect_same_fit(gpuLm.fit(x, y), lm.fit(x, y))
+})

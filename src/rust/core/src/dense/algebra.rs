@@ -15,6 +15,9 @@ const ALIGNMENT: usize = 64;
 /// Work on fewer columns waits for memory, and takes as long as it would on this many.
 const NARROW: usize = 32;
 
+/// Reflections are applied to fewer columns one at a time.
+pub(super) const FEW: usize = 4;
+
 fn halves(len: usize) -> (Range<usize>, Range<usize>) {
     let cut = if len >= 4 * ALIGNMENT { (len / 2).next_multiple_of(ALIGNMENT) } else { len / 2 };
     (0..cut, cut..len)
@@ -151,10 +154,16 @@ pub trait Algebra: Backend {
         if k == 0 {
             return Ok(Vec::new());
         }
-        if k == 1 || (2.0 * volume(m, n, k.max(NARROW)) <= self.quantum() && is_addressable(a)) {
+        let is_short = 2.0 * volume(m, n, k) <= self.quantum()
+            && 2.0 * volume(m.max(NARROW), n, NARROW) <= self.narrow_quantum();
+        if n == 1 || (is_short && is_addressable(a)) {
             return self.geqrf(a);
         }
-        let cut = halves(k).0.end;
+        let cut = match halves(k).0.end {
+            _ if n > 2 * k || k == 1 => k,
+            half if k > NARROW => half.next_multiple_of(NARROW),
+            half => half,
+        };
         let mut tau = self.householder(a.col_range(0..cut))?;
         self.pause()?;
         self.reflect((a.col_range(0..cut), true), &tau, a.col_range(cut..n))?;
@@ -169,7 +178,9 @@ pub trait Algebra: Backend {
         if c.is_empty() || k == 0 {
             return Ok(());
         }
-        if k.max(count) == 1 || 4.0 * volume(m, k, count.max(NARROW)) <= self.quantum() {
+        let is_narrow = count < FEW || m < NARROW;
+        let quantum = if is_narrow { self.narrow_quantum() } else { self.quantum() };
+        if k.max(count) == 1 || 4.0 * volume(m.max(NARROW), k, count) <= quantum {
             return self.ormqr((a.col_range(0..k), transposed), tau, c);
         }
         let (first, second) = halves(k.max(count));
@@ -183,6 +194,29 @@ pub trait Algebra: Backend {
             self.pause()?;
         }
         Ok(())
+    }
+
+    /// One panel of `reflect`, as `I - V T V'`. The inverse of `T` is the upper triangle of `V'V`
+    /// with `1 / tau` on its diagonal, which `set_diagonal` puts there. `head` has the top rows of
+    /// `V` in full and `tail` the others, and `inverse` and `along` are room to work in.
+    fn reflect_panel(
+        &self,
+        ([head, tail], transposed): ([View<Self>; 2], bool),
+        [inverse, along]: [View<Self>; 2],
+        set_diagonal: impl FnOnce() -> Result<()>,
+        c: View<Self>,
+    ) -> Result<()> {
+        let parts =
+            [(head, c.row_range(0..head.rows())), (tail, c.row_range(head.rows()..c.rows()))];
+        for ((v, c), beta) in parts.into_iter().zip([0.0, 1.0]) {
+            self.square(1.0, (v, true), beta, inverse)?;
+            self.multiply(1.0, (v, true), (c, false), beta, along)?;
+        }
+        set_diagonal()?;
+        self.trsm(Triangle::Upper, (inverse, transposed), along)?;
+        parts
+            .into_iter()
+            .try_for_each(|(v, c)| self.multiply(-1.0, (v, false), (along, false), 1.0, c))
     }
 
     /// Cholesky factor in the upper triangle. Returns the first pivot that is not positive.

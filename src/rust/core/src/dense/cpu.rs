@@ -1,6 +1,7 @@
 //! The CPU backend: R's BLAS and LAPACK, and threads for everything else. It always uses float64,
 //! since R's own libraries have no float32 routines.
 
+use super::algebra::FEW;
 use super::lapack::{self, int};
 use super::{Algebra, Backend, Operand, Triangle, View, greatest};
 use crate::matrix::Target;
@@ -17,6 +18,41 @@ fn letter(transposed: bool) -> u8 {
 
 fn position(info: i32) -> Option<usize> {
     usize::try_from(info).expect("LAPACK refused an argument").checked_sub(1)
+}
+
+impl Cpu<'_> {
+    /// `ormqr` in matrix products. LAPACK's own makes a pass over the rows for each reflection.
+    fn reflect_tall(
+        &self,
+        (a, transposed): Operand<Self>,
+        tau: &[f64],
+        c: View<Self>,
+    ) -> Result<()> {
+        let mut panels: Vec<_> = ranges(tau.len(), 32).collect();
+        if !transposed {
+            panels.reverse();
+        }
+        for panel in panels {
+            let (k, tau) = (panel.len(), &tau[panel.clone()]);
+            let mut head = self.fetch(a.part(panel.clone(), panel.clone()))?;
+            for (col, &tau) in tau.iter().enumerate() {
+                // A reflection whose scalar is zero does nothing, and becomes zero.
+                head.column_mut(col)[..if tau == 0.0 { k } else { col }].fill(0.0);
+                head[(col, col)] = f64::from(tau != 0.0);
+            }
+            let (inverse, along) = (self.allocate(k, k)?, self.allocate(k, c.cols())?);
+            let set_diagonal = || {
+                let reciprocals: Vec<f64> =
+                    tau.iter().map(|&tau| if tau == 0.0 { 1.0 } else { 1.0 / tau }).collect();
+                self.load(Matrix::from_vec(reciprocals, 1, k).source(), inverse.block().diagonal())
+            };
+            let v = [head.block(), a.part(panel.end..a.rows(), panel.clone())];
+            let c = c.row_range(panel.start..c.rows());
+            self.reflect_panel((v, transposed), [inverse.block(), along.block()], set_diagonal, c)?;
+            self.pause()?;
+        }
+        Ok(())
+    }
 }
 
 impl Backend for Cpu<'_> {
@@ -36,6 +72,10 @@ impl Backend for Cpu<'_> {
 
     fn quantum(&self) -> f64 {
         if lapack::is_tuned() { 1e10 * available_threads().min(32) as f64 } else { 1e9 }
+    }
+
+    fn narrow_quantum(&self) -> f64 {
+        1.4e9
     }
 
     fn pause(&self) -> Result<()> {
@@ -248,6 +288,9 @@ impl Backend for Cpu<'_> {
 
     fn ormqr(&self, (a, transposed): Operand<Self>, tau: &[f64], c: View<Self>) -> Result<()> {
         assert!(a.shape(false) == (c.rows(), tau.len()), "ormqr: shapes differ");
+        if c.cols() >= FEW && c.len() >= 16 * GRAIN && c.rows() >= 16 * tau.len() {
+            return self.reflect_tall((a, transposed), tau, c);
+        }
         // The least workspace selects the unblocked form, which is faster for a few columns.
         let work = self.allocate(if c.cols() < 8 { c.cols() } else { 64 * (c.cols() + 65) }, 1)?;
         lapack::prepare(a.len() + c.len())?;

@@ -1,6 +1,6 @@
 //! The GPU backend: cuBLAS, cuSOLVER and the kernels of `matrix.cu`, in either precision.
 
-use super::{Backend, Operand, Triangle, View, greatest};
+use super::{Algebra, Backend, Operand, Triangle, View, greatest};
 use crate::dispatch::{GpuRates, Work};
 use crate::matrix::Target;
 use crate::source::Scale;
@@ -115,6 +115,10 @@ impl<'a, T: Real> Backend for Gpu<'a, T> {
 
     fn quantum(&self) -> f64 {
         0.3 * GpuRates::of(self.context.card()).blas[usize::from(T::SINGLE)]
+    }
+
+    fn narrow_quantum(&self) -> f64 {
+        self.quantum()
     }
 
     fn pause(&self) -> Result<()> {
@@ -263,8 +267,7 @@ impl<'a, T: Real> Backend for Gpu<'a, T> {
         Ok(self.context.geqrf(a)?)
     }
 
-    /// cuSOLVER's routine refuses very tall matrices. Here a panel of reflectors `V` is applied as
-    /// `I - V T V'`, where the inverse of `T` is the upper triangle of `V'V` with `1 / tau` on its diagonal.
+    /// cuSOLVER's routine refuses very tall matrices, so this goes panel by panel.
     fn ormqr(&self, (a, transposed): Operand<Self>, tau: &[f64], c: View<Self>) -> Result<()> {
         const WIDTH: usize = 256;
         let (scalars, most) = (self.context.send(tau)?, tau.len().min(WIDTH));
@@ -280,20 +283,9 @@ impl<'a, T: Real> Backend for Gpu<'a, T> {
             let (corner, tau) =
                 (a.part(panel.clone(), panel.clone()), scalars.block().row_range(panel.clone()));
             self.kernel(c"reflector_heads", Grid::cells(head), &[&corner, &tau, &head])?;
-            let parts = [
-                (head, c.row_range(panel.clone())),
-                (a.part(below.clone(), panel), c.row_range(below)),
-            ];
-            let parts = parts.iter().filter(|(v, _)| !v.is_empty());
-            for (&(v, c), beta) in parts.clone().zip([0.0, 1.0]) {
-                self.gemm(1.0, (v, true), (v, false), beta, inverse)?;
-                self.gemm(1.0, (v, true), (c, false), beta, along)?;
-            }
-            self.kernel(c"set_reciprocals", Grid::over(k), &[&tau, &inverse])?;
-            self.trsm(Triangle::Upper, (inverse, transposed), along)?;
-            for &(v, c) in parts {
-                self.gemm(-1.0, (v, false), (along, false), 1.0, c)?;
-            }
+            let (v, c) = ([head, a.part(below, panel.clone())], c.row_range(panel.start..c.rows()));
+            let set_diagonal = || self.kernel(c"set_reciprocals", Grid::over(k), &[&tau, &inverse]);
+            self.reflect_panel((v, transposed), [inverse, along], set_diagonal, c)?;
         }
         Ok(())
     }

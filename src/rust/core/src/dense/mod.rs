@@ -50,6 +50,8 @@ pub trait Backend: Sized {
     fn double(&self) -> Self::Double;
     /// Floating-point operations that take a small part of a second.
     fn quantum(&self) -> f64;
+    /// The same, for a routine that waits for memory, as those on few columns do.
+    fn narrow_quantum(&self) -> f64;
     /// Lets queued work finish, and fails if the user has interrupted.
     fn pause(&self) -> Result<()>;
     fn mark(&self) -> Result<Self::Mark>;
