@@ -130,7 +130,7 @@ steady_functions <- function(schema, stage, is_bare) {
 }
 
 # An environment in front of `env`, for code that calls the functions named in `code`. It has the
-# `replacements`, and copies of the user's own functions that have them too.
+# `replacements`, and copies of the user's own functions that have them too, four calls deep.
 enclosure <- function(code, env, replacements, passed = character()) {
   is_original <- function(name) identical(get0(name, env), get(name, baseenv()))
   named <- c(all.names(code, unique = TRUE), "-.POSIXt")
@@ -138,7 +138,7 @@ enclosure <- function(code, env, replacements, passed = character()) {
     replacements[Filter(is_original, intersect(named, names(replacements)))],
     parent = env
   )
-  for (name in setdiff(named, c(all.vars(code), passed, names(inner)))) {
+  for (name in if (length(passed) < 4L) setdiff(named, c(all.vars(code), passed, names(inner)))) {
     f <- get0(name, env, "function")
     if (typeof(f) == "closure" && !is.object(f) && !isNamespace(environment(f))) {
       inner[[name]] <- enclosed(f, replacements, c(passed, name))

@@ -28,6 +28,8 @@ is_entry_point <- function(f) {
 }
 
 raise_memory_error <- function(error) {
+  # Even loading the next function takes memory, which there may be none of.
+  .Call(wrap__native_release_reserve)
   if (!inherits(error, "gpurs_error") && is_memory_error(error)) {
     abort("memory", "there is too little free memory: ", conditionMessage(error))
   }

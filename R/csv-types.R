@@ -116,7 +116,8 @@ typed_chunk <- function(reader, piece, schema, uses) {
   columns <- settle(schema, "file", columns, is_bare, find_type)
   schema$is_doubtful <- isTRUE(schema$is_doubtful) ||
     length(doubtful_text(schema$types$file, schema$tallies)) > 0L
-  chunk <- list2DF(stats::setNames(columns, names))
+  # The names are a copy, since data.table's functions change them in place.
+  chunk <- list2DF(stats::setNames(columns, names[seq_along(names)]))
   if (is.null(uses$wanted)) chunk else structure(chunk, all_names = reader$layout$columns$name)
 }
 

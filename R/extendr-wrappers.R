@@ -6,6 +6,7 @@ native_dist_clust <- function(points, metric, power, method, beta, single, most_
 native_info <- function(libraries) .Call(wrap__native_info, libraries)
 native_settings <- function() .Call(wrap__native_settings)
 native_require <- function(bytes, threads) .Call(wrap__native_require, bytes, threads)
+native_release_reserve <- function() .Call(wrap__native_release_reserve)
 native_card <- function(ordinal) .Call(wrap__native_card, ordinal)
 native_last_run <- function() .Call(wrap__native_last_run)
 native_save_run <- function() .Call(wrap__native_save_run)

@@ -243,3 +243,9 @@ test_that("dates and numbers that fread cannot read are not taken for categories
     expect_no_warning(gpuLm(y ~ factor(x), gpuCsv(file)))
   }
 })
+
+test_that("a transform may change its chunk in place", {
+  rename <- function(d) data.table::setnames(data.table::setDT(d), "n", "m")
+  file <- local_csv_files(clean)
+  expect_coefficients(y ~ m, file, unname(coef(lm(y ~ n, clean))), rename)
+})

@@ -63,6 +63,11 @@ fn native_require(bytes: f64, threads: usize) -> Robj {
     })
 }
 
+#[extendr]
+fn native_release_reserve() {
+    gpurs_core::release_reserve();
+}
+
 /// Returns the card in use, after changing it if `ordinal` is not negative.
 #[extendr]
 fn native_card(ordinal: i32) -> i32 {
@@ -120,6 +125,7 @@ extendr_module! {
     fn native_info;
     fn native_settings;
     fn native_require;
+    fn native_release_reserve;
     fn native_card;
     fn native_last_run;
     fn native_save_run;

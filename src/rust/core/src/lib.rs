@@ -33,7 +33,7 @@ pub use gpurs_cuda::{Card, Library, cards, driver_version, fail_allocation};
 pub use host::{available_threads, free_bytes, startable_threads};
 pub use job::{Job, Preference, Session, Settings};
 pub use matrix::{Array, Matrix, NA};
-pub use memory::{Allocator, hold_reserve, shortage};
+pub use memory::{Allocator, hold_reserve, release_reserve, shortage};
 pub use resident::Resident;
 pub use source::{Data, Factor, Source, Values};
 

@@ -38,11 +38,7 @@ fn counted(bytes: usize) -> usize {
 fn allocating(before: usize, after: usize, allocate: impl Fn() -> *mut u8) -> *mut u8 {
     let mut start = allocate();
     if start.is_null() && after <= RESERVE.size() / 2 {
-        let reserve = RESERVED.swap(null_mut(), Relaxed);
-        if !reserve.is_null() {
-            // SAFETY: `hold_reserve` allocated it, and the swap made this its only owner.
-            unsafe { System.dealloc(reserve, RESERVE) };
-        }
+        release_reserve();
         start = allocate();
     }
     if !start.is_null() && before.max(after) >= SMALL {
@@ -84,6 +80,15 @@ pub fn hold_reserve() -> bool {
         RESERVED.store(unsafe { System.alloc(RESERVE) }, Relaxed);
     }
     !RESERVED.load(Relaxed).is_null()
+}
+
+/// Gives the reserve back, so that a shortage can be reported.
+pub fn release_reserve() {
+    let reserve = RESERVED.swap(null_mut(), Relaxed);
+    if !reserve.is_null() {
+        // SAFETY: `hold_reserve` allocated it, and the swap made this its only owner.
+        unsafe { System.dealloc(reserve, RESERVE) };
+    }
 }
 
 pub fn shortage(bytes: usize) -> Error {

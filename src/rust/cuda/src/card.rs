@@ -83,6 +83,11 @@ fn probe() -> Result<Driver> {
                     "the driver sees no GPU. Check nvidia-smi and CUDA_VISIBLE_DEVICES".into(),
                 );
             }
+            CUresult::CUDA_ERROR_OUT_OF_MEMORY => {
+                return unavailable(
+                    "the NVIDIA driver has too little memory to start. Raise `ulimit -v`".into(),
+                );
+            }
             status => {
                 return unavailable(format!(
                     "the NVIDIA driver did not start ({status:?}). Check nvidia-smi"
