@@ -5,7 +5,7 @@ reference:
   - title: Linear algebra
     contents: [gpuMatMult, gpuSolve, gpuQr, gpuMatrix]
   - title: Models
-    contents: [gpuLm, gpuGlm, gpuLsfit, gpuMultinom]
+    contents: [gpuLm, gpuGlm, gpuLsfit, gpuMultinom, gpuMultinom-methods]
   - title: Data larger than memory
     contents: [gpuCsv, gpuChunkedFit]
   - title: Distances and clustering

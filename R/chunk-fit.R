@@ -146,6 +146,14 @@ nobs.gpuChunkedFit <- function(object, use.fallback = FALSE, ...) {
   object$nobs
 }
 
+# Newer versions of R take a generalised linear model's from its dispersion.
+#' @export
+sigma.gpuChunkedFit <- function(object, ...) {
+  chkDots(...)
+  by_dispersion <- !is.null(utils::getS3method("sigma", "glm", optional = TRUE))
+  sqrt(if (by_dispersion) object$dispersion else object$deviance / object$df.residual)
+}
+
 #' @export
 residuals.gpuChunkedFit <- function(object, ...) {
   abort_input("a fit in chunks keeps no rows. predict() gives fitted values for any data")

@@ -26,6 +26,6 @@
 #' @useDynLib gpurs, .registration = TRUE
 #' @importFrom methods new setClass setMethod show
 #' @importFrom stats anova coef confint extractAIC fitted logLik model.frame nobs predict
-#' @importFrom stats residuals vcov weights
+#' @importFrom stats residuals sigma vcov weights
 #' @keywords internal
 "_PACKAGE"
