@@ -2,7 +2,7 @@
 #
 # A reading has the `model`, the `types` it ended with, the `total` that was made of its chunks, its
 # `watch`, the `tallies` of text among numbers and the `warnings`. It has no usable total if it has
-# a `failure`, or if it `is_doubtful`: see csv-types.R.
+# a `failure`, or if it `is_doubtful`: see csv-misread.R.
 
 most_readings <- 50
 

@@ -1,4 +1,5 @@
 skip_if_not_installed("data.table")
+skip_on_cran()
 
 # GPURS_TEST_TABLES=5000 makes a long run of it.
 test_that("every division of a random table gives lm's fit, or every one is refused", {

@@ -106,6 +106,7 @@ test_devices("infinite, huge and absent values give what cor gives", {
 })
 
 test_that("a column too long for one run of the sort is ranked as by rank", {
+  skip_on_cran()
   withr::local_options(gpurs.device = "cpu")
   withr::local_seed(1)
   x <- cbind(round(rnorm(1.2e6), 3), sort(rnorm(1.2e6)))

@@ -69,6 +69,7 @@ test_that("the user's own na.action always runs", {
 })
 
 test_that("a design that cannot be held is refused at once, by its widest term", {
+  skip_on_cran()
   withr::local_options(gpurs.device = "cpu")
   data <- data.frame(y = rep(0:1, 1e6), x = 1, g = gl(1e6, 2))
   for (call in expression(
