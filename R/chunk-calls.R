@@ -56,18 +56,19 @@ among_all_values <- function(schema, stage, name, x, make, is_bare) {
     # In a prediction, levels that the fit has not seen must leave the codes of the others alone.
     all <- factor(all, union(levels(make(fixed$values)), levels(all)), exclude = NULL)
     if (stage == "calls" && !is_bare) {
-      abort_new_levels(sub(" [^ ]+ [0-9]+$", "", name), setdiff(type$levels, fixed$levels))
+      labels <- encodeString(setdiff(type$levels, fixed$levels), quote = "\"")
+      stop("it has new levels that the fit has not seen: ", toString(labels, 200), domain = NA)
     }
   }
   `names<-`(all[match(value_keys(x), value_keys(type$values))], names(x))
 }
 
 # The replacements, for one run of the user's code. `is_bare` says that only labels matter to it.
-steady_functions <- function(schema, stage, is_bare) {
+steady_functions <- function(schema, stage, is_bare, owner = "") {
   met <- character()
-  # A call is known by its text, and by how often that has run before.
+  # A call is known by its term, its text, and by how often that has run before.
   name_of <- function(call, x) {
-    name <- paste(deparse1(call, nlines = 5L), class(x)[1])
+    name <- paste(owner, deparse1(call, nlines = 5L), class(x)[1])
     met[length(met) + 1L] <<- name
     paste(name, sum(met == name))
   }

@@ -139,7 +139,7 @@ abort_user_code <- function(error, ...) {
 expression_value <- function(model, schema, name, columns, n) {
   expr <- model$expressions[[name]]
   value <- if (is.call(expr)) {
-    replacements <- steady_functions(schema, "calls", model$is_bare_factor[[name]])
+    replacements <- steady_functions(schema, "calls", model$is_bare_factor[[name]], name)
     eval(expr, columns, enclosure(expr, model$env, replacements))
   } else {
     eval(expr, columns, model$env)

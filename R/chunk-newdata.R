@@ -125,11 +125,6 @@ read_times <- function(text, zone) {
   times
 }
 
-abort_new_levels <- function(name, labels) {
-  labels <- toString(encodeString(labels, quote = "\""), 200)
-  abort_input("`", name, "` has new levels that the fit has not seen: ", labels)
-}
-
 with_fitted_levels <- function(x, levels, name, fit) {
   x <- if (is.factor(x)) x else code_text(as.character(x))
   labels <- levels(x)
@@ -140,7 +135,8 @@ with_fitted_levels <- function(x, levels, name, fit) {
   }
   is_new <- is.na(codes) & !is.na(labels) & tabulate(x, length(labels)) > 0L
   if (any(is_new)) {
-    abort_new_levels(name, labels[is_new])
+    labels <- toString(encodeString(labels[is_new], quote = "\""), 200)
+    abort_input("`", name, "` has new levels that the fit has not seen: ", labels)
   }
   structure(codes[unclass(x)], levels = levels, class = "factor")
 }

@@ -77,8 +77,15 @@ check_window <- function(watch, model, schema, window) {
   n <- batch_rows(window)
   whole <- if (is.null(watch$end)) window else bind_batches(list(watch$end, window), schema)
   watch <- compare_batch(watch, model, schema, whole, FALSE)
-  if (watch$chunks == 1 && is.null(watch$end)) {
-    watch$own_orders <- watch$orders
+  # If this window is the whole source, it shows the true order of levels. That must not rest on the
+  # order of the chunks, which workers change.
+  if (is.null(watch$end)) {
+    backwards <- if (watch$chunks > 1) {
+      compare_batch(watch, model, schema, batch_part(window, n:1), TRUE)
+    }
+    watch$whole_orders <- (backwards %or% watch)$orders
+  } else {
+    watch$whole_orders <- NULL
   }
   singles <- as.list(unique(round(seq(1, n, length.out = 8))))
   for (rows in c(if (n > 1L) list(n:(n %/% 2L + 1L), (n %/% 2L):1L), singles)) {
@@ -132,7 +139,7 @@ finish_watches <- function(watches, model, schema) {
   watch <- new_watch()
   for (one in watches) {
     watch$batches <- c(watch$batches, if (!is.null(one$end)) list(one$end), one$batches)
-    watch$chunks <- watch$chunks + one$chunks + !is.null(one$end)
+    watch$chunks <- watch$chunks + one$chunks
     watch$orders[names(one$orders)] <- Map(
       join_level_orders,
       watch$orders[names(one$orders)],
@@ -140,6 +147,6 @@ finish_watches <- function(watches, model, schema) {
     )
   }
   watch <- check_windows(watch, model, schema, TRUE)
-  # A source of one chunk shows the order of its levels, however that came about.
-  watch$own_orders %or% watch$orders
+  is_whole <- all(vapply(watches, function(one) is.null(one$end), NA))
+  (if (is_whole) watch$whole_orders) %or% watch$orders
 }

@@ -50,6 +50,22 @@ test_that("a factor that is made chunk by chunk has all its levels", {
   expect_input_error(predict(fit, data.frame(g = "aa")), "new levels.*aa")
 })
 
+test_that("calls that read alike keep their own levels", {
+  data <- data.frame(
+    y = sin(1:9),
+    g = c("b", "c", "b", "c", "b", "a", "d", "a", "c"),
+    h = 9:1 %/% 2
+  )
+  code <- function(x) as.integer(factor(x))
+  for (formula in c(
+    y ~ code(g) + code(paste(h)),
+    y ~ relevel(factor(g), "b"):as.integer(factor(g)),
+    y ~ reorder(g, y)
+  )) {
+    expect_equal(coef(gpuLm(formula, chunks_of(data, 3))), coef(lm(formula, data)))
+  }
+})
+
 test_that("a time difference has one unit, in the fit and in predictions", {
   parts <- list(trips(c(2, 5, 9)), trips(c(0.5, 4, 7)))
   files <- c(local_csv_files(parts[[1]]), local_csv_files(parts[[2]]))

@@ -35,6 +35,7 @@ under_cap <- function(spare, size, file) {
     gpuGlm(y ~ x + g, binomial, gpuCsv(file)),
     gpuDist(tall),
     gpuDist(wide),
+    withGpu(dist(tall)),
     gpuHclust(distances),
     gpuDistClust(square[, 1:2]),
     gpuDistClust(round(tall, 1), clustmethod = "ward.D2"),
