@@ -13,17 +13,18 @@ count_numbers <- function(text, mark = ".") {
 
 tally_numbers <- function(reader, schema, columns) {
   of_column <- function(x, name) {
+    has_offence <- !is.null(schema$tallies[[name]]$offence)
     count <- if (is.character(x)) {
       count_numbers(x, reader$layout$settings$dec)
     } else {
-      known <- if (anyNA(x)) sum(!is.na(x)) else length(x)
+      known <- if (inherits(x, "integer64")) sum(!is.na(x)) else checked(native_count_known(x))
       list(
         known = known,
         numbers = known * is.numeric(x),
-        first = if (is.numeric(x)) 0 else which.min(is.na(x))
+        first = if (is.numeric(x) || has_offence || known == 0) 0 else which.min(is.na(x))
       )
     }
-    if (count$first > 0 && count$known > 0 && is.null(schema$tallies[[name]]$offence)) {
+    if (count$first > 0 && !has_offence) {
       count$offence <- list(
         place = schema$place,
         text = as.character(x[count$first]),

@@ -320,26 +320,35 @@ impl<'a> Source<'a> {
 
     /// Whether every value is finite.
     pub fn is_finite(&self, job: &Job) -> Result<bool> {
-        self.is_zero_throughout(job, |value| value * 0.0)
+        Ok(self.count(job, |value| !value.is_finite())? == 0)
     }
 
     /// Whether every value is 0 or 1.
     pub fn is_binary(&self, job: &Job) -> Result<bool> {
-        self.is_zero_throughout(job, |value| (value * (1.0 - value)).abs())
+        Ok(self.count(job, |value| (value != 0.0) & (value != 1.0))? == 0)
     }
 
-    /// Whether `fault`, which is never negative, is zero for every value.
-    fn is_zero_throughout(&self, job: &Job, fault: impl Fn(f64) -> f64 + Sync) -> Result<bool> {
-        use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-        let (source, sound) = (self.on_host(job)?, AtomicBool::new(true));
+    /// How many values are neither NA nor NaN.
+    pub fn count_known(&self, job: &Job) -> Result<usize> {
+        self.count(job, |value| !value.is_nan())
+    }
+
+    fn count(&self, job: &Job, holds: impl Fn(f64) -> bool + Sync) -> Result<usize> {
+        use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+        let (source, total) = (self.on_host(job)?, AtomicUsize::new(0));
         job.each_run(self.shape(), |col, rows| {
+            let mut count = 0;
             source.read(col, rows, |_, run| {
-                if simd::sum_of(run, &fault) != 0.0 {
-                    sound.store(false, Relaxed);
-                }
+                count += simd::vectorised(
+                    #[inline(always)]
+                    || run.iter().map(|&value| usize::from(holds(value))).sum::<usize>(),
+                );
             });
+            if count > 0 {
+                total.fetch_add(count, Relaxed);
+            }
         })?;
-        Ok(sound.into_inner())
+        Ok(total.into_inner())
     }
 
     /// Adds the product of this matrix and `vector` to `sum`, on the host.
