@@ -10,7 +10,7 @@ demo: install
 	Rscript tools/demo.R build/dendrogram.png
 
 test: install
-	cargo test $(CARGO_FLAGS) --exclude gpurs --lib
+	cargo test $(CARGO_FLAGS) --exclude gpurs
 	Rscript tools/test.R
 
 setup:
@@ -32,8 +32,7 @@ lint: install
 # NVRTC needs no GPU. This takes NVIDIA's own build of it from PyPI.
 kernels: setup
 	test -d build/nvrtc || python3 -m pip install --quiet --target build/nvrtc 'nvidia-cuda-nvrtc==13.0.*'
-	CUDA_HOME=$(CURDIR)/build/nvrtc/nvidia/cu13 cargo run --manifest-path src/rust/Cargo.toml \
-	  --locked -p gpurs-cuda --example compile_kernels -- 75 90
+	CUDA_HOME=$(CURDIR)/build/nvrtc/nvidia/cu13 cargo test $(CARGO_FLAGS) --exclude gpurs --lib -- --ignored
 
 generate: install
 	Rscript tools/generate.R

@@ -49,28 +49,22 @@ as_numbers <- function(x, name, complex = FALSE) {
         NA
       )
       if (!all(usable)) {
-        abort_input(
-          "`",
-          name,
-          "` must be numeric, but its column `",
-          names(x)[!usable][1],
-          "` is not"
-        )
+        abort_argument(name, "must be numeric, but its column `", names(x)[!usable][1], "` is not")
       }
     }
     if (inherits(x, c("factor", "Date", "POSIXt"))) {
-      abort_input("`", name, "` must be numeric, not of class ", class(x)[1])
+      abort_argument(name, "must be numeric, not of class ", class(x)[1])
     }
     x <- decoded(if (is.atomic(x)) x else as_input_error(as.matrix(x)))
   }
   if (!is_number_storage(x) && !(complex && is.complex(x))) {
-    abort_input("`", name, "` must be numeric, not ", typeof(x))
+    abort_argument(name, "must be numeric, not ", typeof(x))
   }
   if (length(dim(x)) > 2L) {
-    abort_input("`", name, "` must be a matrix, not an array of ", length(dim(x)), " dimensions")
+    abort_argument(name, "must be a matrix, not an array of ", length(dim(x)), " dimensions")
   }
   if (!is.matrix(x) && length(x) > .Machine$integer.max) {
-    abort_input("`", name, "` is too long to be a row or column of a matrix")
+    abort_argument(name, "is too long to be a row or column of a matrix")
   }
   x
 }
@@ -84,8 +78,8 @@ as_number_matrix <- function(x, name, complex = FALSE) {
   if (inherits(x, "dist") || length(dim(x)) != 2L) as.matrix(x) else x
 }
 
-# What the native code takes for such an argument.
-payload <- function(x) if (isS4(x) && !is.atomic(x)) x@values else x
+# Such an argument without the gpuMatrix around it, as the native code takes it.
+bare_values <- function(x) if (isS4(x) && !is.atomic(x)) x@values else x
 
 # The same argument as an ordinary R object.
 on_host <- function(x) {
@@ -98,7 +92,7 @@ on_host <- function(x) {
   }
 }
 
-is_finite_throughout <- function(x) checked(native_is_finite(payload(x)))
+is_finite_throughout <- function(x) checked(native_is_finite(bare_values(x)))
 
 check_finite <- function(x, name) {
   if (!is_finite_throughout(x)) abort_input(name, " has missing or infinite values")
@@ -109,7 +103,7 @@ check_flag <- function(x, name) {
     return(x)
   }
   if (!is_number_storage(x) || is_encoded(x) || length(x) != 1L || is.na(x)) {
-    abort_input("`", name, "` must be TRUE or FALSE")
+    abort_argument(name, "must be TRUE or FALSE")
   }
   as.logical(x)
 }
@@ -121,10 +115,10 @@ allows_single <- function(flag, a = NULL, b = NULL) {
 
 check_number <- function(x, name, valid = x >= 0, expected = "a number that is not negative") {
   if (is_encoded(x)) {
-    abort_input("`", name, "` must be an ordinary number, not of class ", class(x)[1])
+    abort_argument(name, "must be an ordinary number, not of class ", class(x)[1])
   }
   if (!is.numeric(x) || length(x) != 1L || is.na(x) || !valid) {
-    abort_input("`", name, "` must be ", expected)
+    abort_argument(name, "must be ", expected)
   }
   as.double(x)
 }
@@ -138,21 +132,32 @@ check_count <- function(x, name, least = 1L) {
   ))
 }
 
-# The position of the choice that `x` names or begins. `aliases` maps other names to choices.
+# The choice that `x` names or begins. `aliases` maps other names to choices.
 match_choice <- function(x, name, choices, aliases = character()) {
   if (is.character(x) && length(x) == 1L && !is.na(x) && nzchar(x)) {
     if (!is.na(found <- match(x, choices))) {
-      return(found)
+      return(choices[found])
     }
     spellings <- c(choices, names(aliases))
     hits <- if (x %in% spellings) spellings == x else startsWith(spellings, x)
-    found <- unique(match(c(choices, aliases)[hits], choices))
+    found <- unique(c(choices, aliases)[hits])
     if (length(found) == 1L) {
       return(found)
     }
   }
-  abort_input("`", name, "` must be one of ", toString(dQuote(choices, FALSE)))
+  abort_argument(
+    name,
+    "must be one of ",
+    toString(dQuote(choices, FALSE)),
+    fields = list(choices = choices)
+  )
 }
+
+check_has_response <- function(formula) {
+  if (length(formula) != 3L) abort_argument("formula", "must have a response")
+}
+
+is_numeric_response <- function(y) is_number_storage(y) && !is.factor(y)
 
 describe_shape <- function(x) {
   if (length(dim(x)) == 2L) paste(dim(x), collapse = " x ") else paste("of length", length(x))

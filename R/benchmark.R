@@ -41,7 +41,7 @@ gpuBenchmark <- function(
   limit = 1
 ) {
   choices <- available_workloads()
-  operations <- choices[vapply(operations, match_choice, 1L, "operations", choices)]
+  operations <- unname(vapply(operations, match_choice, "", "operations", choices))
   if (!length(operations) || (!is.null(sizes) && !length(sizes))) {
     abort_input("`operations` and `sizes` must not be empty")
   }

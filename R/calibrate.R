@@ -26,7 +26,7 @@ gpuCalibrate <- function(seconds = 20) {
   if (!info$available) {
     message("Only the CPU is timed, as there is no usable GPU: ", info$reason, ".")
   }
-  timings <- with_own_seed(time_workloads(c("cpu", if (info$available) "gpu"), deadline, seconds))
+  timings <- time_workloads(c("cpu", if (info$available) "gpu"), deadline, seconds)
   groups <- split(timings, vapply(timings, function(at) paste(at$operation, at$device), ""))
   corrections <- lapply(groups, fit_corrections)
   file <- store_calibration(c(info$devices$name, "")[getGpuId() + 1L], corrections)
@@ -43,51 +43,44 @@ gpuCalibrate <- function(seconds = 20) {
 # workload stops growing once it is slow on the CPU, where the choice is no longer in doubt.
 time_workloads <- function(devices, deadline, seconds) {
   timings <- list()
-  growing <- available_workloads()
-  for (level in 1:7) {
-    for (name in growing) {
-      left <- as.double(deadline - Sys.time(), units = "secs")
+  sizes <- native_workloads()
+  growing <- seq_along(sizes)
+  for (level in seq_len(max(lengths(sizes)))) {
+    for (number in growing) {
+      left <- -seconds_since(deadline)
       if (left < 0 && length(timings)) {
         return(timings)
       }
       show_progress(min(1, 1 - left / seconds))
       began <- Sys.time()
-      found <- time_shapes(name, workloads[[name]]$sizes[level], devices)
-      timings <- c(timings, found)
-      spent <- as.double(Sys.time() - began, units = "secs")
-      if (level == length(workloads[[name]]$sizes) || (level > 1L && spent > seconds / 60)) {
-        growing <- setdiff(growing, name)
+      size <- sizes[[number]][[level]]
+      for (columns in size$columns) {
+        timings <- c(timings, time_trial(number, size$rows, columns, devices))
+      }
+      if (level == length(sizes[[number]]) || (level > 1L && seconds_since(began) > seconds / 60)) {
+        growing <- setdiff(growing, number)
       }
     }
   }
   timings
 }
 
-# Two shapes of a workload, which tell the cost of arithmetic from that of moving data.
-time_shapes <- function(name, n, devices) {
-  usual <- workloads[[name]]$columns(n)
-  timings <- list()
-  for (p in c(usual, if (usual == 1) n else usual / 8)) {
-    job <- make_workload(name, n, p)
-    for (device in devices) {
-      # Only the part that the model predicts is timed, and not the R code around it.
-      seconds <- Inf
-      time_on(device, function() {
-        job$ours()
-        run <- native_last_run()
-        seconds <<- min(seconds, run$seconds[4] - run$seconds[1])
-      })
+# A timing of one workload on each device.
+time_trial <- function(number, rows, columns, devices) {
+  old <- options(gpurs.device = "cpu")
+  on.exit(options(old))
+  trial <- checked(native_trial_open(number, rows, columns))
+  on.exit(native_trial_close(trial), add = TRUE)
+  lapply(devices, function(device) {
+    # Only the part that the model predicts is timed.
+    seconds <- Inf
+    time_on(device, function() {
+      checked(native_trial_run(trial))
       run <- native_last_run()
-      timing <- list(
-        operation = run$operation,
-        device = device,
-        seconds = seconds,
-        terms = run$terms
-      )
-      timings <- c(timings, list(timing))
-    }
-  }
-  timings
+      seconds <<- min(seconds, run$seconds[4] - run$seconds[1])
+    })
+    c(native_last_run()[c("operation", "terms")], list(device = device, seconds = seconds))
+  })
 }
 
 # A positive factor for each term, which minimises the squared logarithms of predicted over measured
@@ -105,12 +98,10 @@ calibration_version <- 1L
 unsaved_calibration <- new.env(parent = emptyenv())
 
 describe_machine <- function(card) {
-  cpu <- if (file.exists("/proc/cpuinfo")) {
-    grep("^model name", readLines("/proc/cpuinfo"), value = TRUE)
-  }
+  cpu <- native_processor_models()
   c(
     card = card,
-    cpu = paste(length(cpu), "x", sub(".*: *", "", c(cpu, R.version$arch)[1])),
+    cpu = paste(length(cpu), "x", c(cpu, R.version$arch)[1]),
     blas = unname(extSoftVersion()["BLAS"])
   )
 }
@@ -143,7 +134,7 @@ store_calibration <- function(card, corrections) {
 }
 
 # Called by the dispatcher, which takes any error here to mean that there is no calibration.
-stored_calibration <- function(card, operations) {
+stored_calibration <- function(card) {
   machine <- describe_machine(card)
   file <- calibration_file(machine)
   calibration <- unsaved_calibration[[file]]
@@ -153,7 +144,6 @@ stored_calibration <- function(card, operations) {
   if (
     identical(calibration$version, calibration_version) && identical(calibration$machine, machine)
   ) {
-    names <- paste(rep(operations, each = 2L), c("cpu", "gpu"))
-    unlist(lapply(calibration$corrections[names], function(x) if (is.null(x)) rep(1, 6) else x))
+    calibration$corrections
   }
 }

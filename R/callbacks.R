@@ -31,6 +31,8 @@ show_progress <- function(fraction, status = "") {
   )
 }
 
+seconds_since <- function(time) as.double(Sys.time() - time, units = "secs")
+
 end_progress <- function() {
   bar <- progress$bar
   progress$bar <- NULL

@@ -180,12 +180,12 @@ merge_factors <- function(a, b) {
   stack <- matrix(0, nrow(a) + nrow(b), length(names), dimnames = list(NULL, names))
   stack[seq_len(nrow(a)), colnames(a)] <- a
   stack[nrow(a) + seq_len(nrow(b)), colnames(b)] <- b
-  `colnames<-`(aside(checked(native_reduce(stack, NULL, NULL))), names)
+  `colnames<-`(unrecorded(checked(native_reduce(stack, NULL, NULL))), names)
 }
 
 # The least-squares fit of the rows that `r` stands for.
 solve_factor <- function(r, map, tol, singular_ok) {
   wide <- setdiff(colnames(r), "response")
   x <- r[, wide, drop = FALSE] %*% map[wide, , drop = FALSE]
-  aside(gpuLm.fit(x, r[, "response"], tol = tol, singular.ok = singular_ok))
+  unrecorded(gpuLm.fit(x, r[, "response"], tol = tol, singular.ok = singular_ok))
 }

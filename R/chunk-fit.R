@@ -181,12 +181,7 @@ logLik.gpuChunkedFit <- function(object, ...) {
     df <- attr(logLik(bare), "df")
   }
   # For a glm, R counts the rows of zero weight here.
-  structure(
-    df - object$aic / 2,
-    df = df,
-    nobs = object[["rows"]] %or% object$nobs,
-    class = "logLik"
-  )
+  new_log_likelihood(object$aic - 2 * df, df, object[["rows"]] %or% object$nobs)
 }
 
 #' @rdname gpuChunkedFit

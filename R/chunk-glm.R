@@ -7,18 +7,19 @@ chunked_glm <- function(call, frame, caller, family, control, start, contrasts, 
   model <- chunk_model(call, frame, caller)
   team <- new_team(get("data", frame), model)
   on.exit(team$close())
-  summary <- read_all(team, stow_share)
+  summary <- read_all(team, store_share)
   coding <- final_coding(summary$model, summary$variables, contrasts)
   start <- check_start(start, coding$map)
   plan <- list(family = family, levels = coding$response_levels, rows = summary$counts[["rows"]])
   plan$types <- summary$types
-  engine <- chunk_engine(team, plan, coding$map, control, singular_ok)
+  engine <- chunk_engine(team, plan, coding$map)
   start <- if (is.null(model$extras[["(etastart)"]])) start
   course <- irls(
     engine,
     if (is.null(start)) engine$visit(NULL) else engine$move(start),
     start,
-    control
+    control,
+    singular_ok
   )
 
   last <- engine$last()
@@ -35,8 +36,8 @@ chunked_glm <- function(call, frame, caller, family, control, start, contrasts, 
   fit$deviance <- course$deviance
   fit$null.deviance <- sums[["null"]]
   if (has_intercept && (!is.null(attr(coding$terms, "offset")) || !is.null(fit$offset))) {
-    null <- chunk_engine(team, plan, coding$map[, 1L, drop = FALSE], control, TRUE)
-    null <- irls(null, null$visit(last$point), NULL, control)
+    null <- chunk_engine(team, plan, coding$map[, 1L, drop = FALSE])
+    null <- irls(null, null$visit(last$point), NULL, control, TRUE)
     if (!null$converged) {
       warn_of_null_fit()
     }
@@ -65,7 +66,7 @@ fixed_dispersion <- function(family) {
 has_fixed_dispersion <- function(family) !is.na(fixed_dispersion(family))
 
 # An engine for `irls()`. One pass both evaluates a point and factors the problem there.
-chunk_engine <- function(team, plan, map, control, singular_ok) {
+chunk_engine <- function(team, plan, map) {
   last <- list()
   visit <- function(point) {
     last[c("point", "sums", "r")] <<- c(
@@ -80,11 +81,11 @@ chunk_engine <- function(team, plan, map, control, singular_ok) {
   list(
     visit = visit,
     move = function(coefficients) visit(stats::setNames(c(map %*% coefficients), rownames(map))),
-    solve = function() {
+    solve = function(tol, singular_ok) {
       check_weighing(last$sums[c("informative", "unusable")])
       last[c("solved_at", "solved")] <<- list(
         last$point,
-        solve_factor(last$r, map, irls_tolerance(control), singular_ok)
+        solve_factor(last$r, map, tol, singular_ok)
       )
       last$solved$coefficients
     },
@@ -99,7 +100,7 @@ merge_passes <- function(a, b) {
   list(sums = a$sums + b$sums, r = merge_factors(a$r, b$r))
 }
 
-stow_share <- function(share, types) {
+store_share <- function(share, types) {
   begin <- function() {
     if (is.null(share$store) || length(share$parts)) {
       close_store(share)
@@ -119,8 +120,11 @@ stow_share <- function(share, types) {
     part <- list(
       names = colnames(design),
       variables = variables,
-      design = stow(share$store, if (is.null(kept)) values[names(variables)] else list(kept)),
-      given = stow(share$store, given)
+      design = store_values(
+        share$store,
+        if (is.null(kept)) values[names(variables)] else list(kept)
+      ),
+      given = store_values(share$store, given)
     )
     share$parts <- c(share$parts, list(part))
     NULL
@@ -129,7 +133,7 @@ stow_share <- function(share, types) {
 
 # Runs the family's preparation, which had to wait for the response's levels.
 prepare_part <- function(store, part, plan) {
-  given <- unstow(part$given)
+  given <- load_values(part$given)
   discard(store, part$given)
   y <- if (is.null(plan$levels)) given$y else factor(given$y, plan$levels)
   shape <- new_design(NROW(y), vector("list", length(part$names)), NULL, NULL)
@@ -159,7 +163,7 @@ prepare_part <- function(store, part, plan) {
     names = part$names,
     variables = part$variables,
     design = part$design,
-    rows = stow(store, rows),
+    rows = store_values(store, rows),
     binary = data$binary,
     sums = if (data$binary) {
       c(rows = n, used = n, weight = n, response = sum(data$y))
@@ -177,7 +181,7 @@ prepare_part <- function(store, part, plan) {
 # Merges `work(part, rows, engine, go_to)` over a share's parts, where `go_to(point)` evaluates it.
 over_parts <- function(share, plan, merge, work) {
   if (is.null(share$reading)) {
-    stow_share(share, plan$types)
+    store_share(share, plan$types)
   }
   on.exit(end_progress())
   began <- Sys.time()
@@ -187,12 +191,7 @@ over_parts <- function(share, plan, merge, work) {
     if (is.null(share$parts[[k]]$rows)) {
       share$parts[[k]] <- prepare_part(share$store, share$parts[[k]], plan)
     }
-    total <- merge(
-      total,
-      again_on_cpu_if_needed(function() {
-        on_part(share$reading$model, share$parts[[k]], plan$family, work)
-      })
-    )
+    total <- merge(total, on_part(share$reading$model, share$parts[[k]], plan$family, work))
     done <- done + share$parts[[k]]$sums[["rows"]]
     show_rows(done, began, k / length(share$parts))
   }
@@ -200,17 +199,16 @@ over_parts <- function(share, plan, merge, work) {
 }
 
 on_part <- function(model, part, family, work) {
-  kept <- unstow(part$design)
+  kept <- load_values(part$design)
   x <- if (native_is_resident(kept[[1]])) kept[[1]] else wide_design(model, part$variables, kept)
-  rows <- unstow(part$rows)
+  rows <- load_values(part$rows)
   if (is.null(native_family(family))) {
-    rows <- lapply(rows, fetched)
+    rows <- lapply(rows, downloaded)
   }
-  handle <- checked(native_irls_open(x, FALSE))
-  on.exit(native_irls_close(handle))
-  engine <- memory_engine(handle, x, rows$y, rows$weights, rows$offset, family)
-  work(part, rows, engine, function(point) {
-    if (is.null(point)) engine$start_at(rows$eta) else engine$move(point[part$names])
+  with_engine(x, rows, family, FALSE, function(engine) {
+    work(part, rows, engine, function(point) {
+      if (is.null(point)) engine$start_at(rows$eta) else engine$move(point[part$names])
+    })
   })
 }
 
@@ -248,7 +246,7 @@ finish_share <- function(share, plan, point, solved_at, totals, has_intercept) {
     deviance <- go_to(point)$deviance
     mu <- engine$get("mu")
     needed <- if (part$binary && has_intercept) "y" else setdiff(names(rows), "eta")
-    data <- c(lapply(rows[needed], fetched), binary = part$binary)
+    data <- c(lapply(rows[needed], downloaded), binary = part$binary)
     null_mean <- if (has_intercept) {
       totals[["response"]] / totals[["weight"]]
     } else {

@@ -25,7 +25,7 @@ reduce_share <- function(share, types) {
   read_share(share, types, function(model, variables, values, weights, offset) {
     design <- wide_design(model, variables, values)
     y <- values[[1]]
-    if (is.factor(y) || !is_number_storage(y) || NCOL(y) != 1L) {
+    if (!is_numeric_response(y) || NCOL(y) != 1L) {
       abort_input("for data in chunks, the response must be one numeric column")
     }
     r <- checked(native_reduce(

@@ -17,9 +17,7 @@ check_chunk_arguments <- function(call, frame, methods) {
 # The formula of a call, and its other expressions that have a value for each row.
 chunk_model <- function(call, frame, caller) {
   formula <- as_input_error(stats::as.formula(get("formula", frame), caller))
-  if (length(formula) != 3L) {
-    abort_input("`formula` must have a response")
-  }
+  check_has_response(formula)
   action <- if ("na.action" %in% names(call)) {
     get("na.action", frame)
   } else {
@@ -80,7 +78,8 @@ check_columns <- function(columns, chunk) {
       toString(paste0("`", absent, "`"), 200),
       " among ",
       toString(encodeString(names), 200),
-      if (!all(validEnc(names))) ". Give the file's `encoding`"
+      if (!all(validEnc(names))) ". Give the file's `encoding`",
+      fields = list(columns = absent)
     )
   }
 }

@@ -14,7 +14,8 @@ predict.gpuChunkedFit <- function(
   if (missing(newdata)) {
     abort_input("a fit in chunks keeps no rows, so `newdata` must be given")
   }
-  on_response <- match_choice(type, "type", c("link", "response")) == 2L && !is_linear(object)
+  on_response <- match_choice(type, "type", c("link", "response")) == "response" &&
+    !is_linear(object)
   covariance <- vcov(object, FALSE, dispersion)
   if (!check_flag(se.fit, "se.fit")) {
     covariance <- NULL

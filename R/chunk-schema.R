@@ -33,7 +33,8 @@ join_in_stage <- function(stage, name, a, b) {
     abort_input(
       sprintf("`%s` is of the kind %s in %s, ", name, describe_type(a), a$place),
       sprintf("but %s in %s. ", describe_type(b), b$place),
-      "Give it one type"
+      "Give it one type",
+      fields = list(column = name)
     )
   }
   joined

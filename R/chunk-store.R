@@ -25,7 +25,7 @@ on_device <- function(store, x, otherwise) {
 }
 
 # Puts a list of values away, apart from those that are on the GPU.
-stow <- function(store, values) {
+store_values <- function(store, values) {
   resident <- vapply(values, native_is_resident, NA)
   bytes <- as.double(utils::object.size(values[!resident]))
   if (bytes <= store$room) {
@@ -51,15 +51,15 @@ stow <- function(store, values) {
   list(values = values[resident], bytes = 0, file = file)
 }
 
-unstow <- function(stowed) c(stowed$values, if (!is.null(stowed$file)) readRDS(stowed$file))
+load_values <- function(stored) c(stored$values, if (!is.null(stored$file)) readRDS(stored$file))
 
-discard <- function(store, stowed) {
-  store$room <- store$room + stowed$bytes
-  unlink(stowed$file)
+discard <- function(store, stored) {
+  store$room <- store$room + stored$bytes
+  unlink(stored$file)
 }
 
-# A stowed vector as an ordinary one.
-fetched <- function(x) if (native_is_resident(x)) as.vector(checked(native_download(x))) else x
+# A stored vector as an ordinary one.
+downloaded <- function(x) if (native_is_resident(x)) as.vector(checked(native_download(x))) else x
 
 close_store <- function(share) {
   store <- share$store

@@ -84,7 +84,7 @@ remote_team <- function(source, model, count) {
       )
     }
     finish <- function(future, k) {
-      if (Sys.time() - began > 2) {
+      if (seconds_since(began) > 2) {
         show_progress((k - 1) / count, paste(count, "workers"))
       }
       future::value(future)

@@ -74,7 +74,8 @@ unless_failing <- function(expr, otherwise) {
   })
 }
 
-# Raises a `gpurs_error` whose message is the parts pasted together.
+# Raises a `gpurs_error` whose message is the parts pasted together. `fields` has the facts that the
+# message tells of, for programs.
 abort <- function(kind, ..., fields = list()) {
   condition <- c(list(message = paste0(...), call = user_call()), fields)
   class(condition) <- c(paste0("gpurs_error_", kind), "gpurs_error", "error", "condition")
@@ -82,6 +83,24 @@ abort <- function(kind, ..., fields = list()) {
 }
 
 abort_input <- function(...) abort("input", ...)
+
+# For an argument that is wrong by itself.
+abort_argument <- function(name, ..., fields = list()) {
+  abort_input("`", name, "` ", ..., fields = c(list(argument = name), fields))
+}
+
+# `operands` is a named list of the two.
+abort_nonconforming <- function(operands) {
+  described <- sprintf("`%s` is %s", names(operands), vapply(operands, describe_shape, ""))
+  shapes <- lapply(operands, function(x) dim(x) %or% length(x))
+  abort_input(
+    described[1],
+    " and ",
+    described[2],
+    ", which do not conform",
+    fields = list(shapes = shapes)
+  )
+}
 
 warn <- function(..., class = NULL) {
   warning(warningCondition(paste0(...), class = class, call = user_call()))
@@ -121,6 +140,10 @@ checked <- function(result, labels = NULL) {
   if (result$kind == "jump") {
     native_resume_jump()
   }
+  if (result$kind == "restart") {
+    lapply(Filter(nzchar, result$message), warn_fallback)
+    invokeRestart("gpurs_restart")
+  }
   message <- result$message
   if (length(result$places)) {
     names <- result$places
@@ -130,23 +153,5 @@ checked <- function(result, labels = NULL) {
     slots <- gregexpr("[{][0-9][}]", message)
     regmatches(message, slots) <- list(names)
   }
-  abort(result$kind, message, fields = list(places = result$places))
-}
-
-# For work that takes several native calls, and so cannot fall back within one of them.
-again_on_cpu_if_needed <- function(work) {
-  retry <- function(error) {
-    if (checked(native_settings())$device != "auto" || !native_last_run()$on_gpu) {
-      stop(error)
-    }
-    old <- options(gpurs.device = "cpu")
-    on.exit(options(old))
-    if (inherits(error, "gpurs_error_device")) {
-      warn_fallback(paste0(conditionMessage(error), ". The CPU was used instead"))
-    }
-    result <- work()
-    native_restore_run(native_save_run(), conditionMessage(error))
-    result
-  }
-  tryCatch(work(), gpurs_error_memory = retry, gpurs_error_device = retry)
+  abort(result$kind, message, fields = c(list(places = result$places), result$facts))
 }

@@ -18,9 +18,9 @@ gpuCor <- function(x, y = NULL, use = "everything", method = "pearson", useSingl
   x <- as_number_matrix(x, "x")
   y <- second_columns(y, x)
   uses <- c("everything", "all.obs", "complete.obs", "na.or.complete", "pairwise.complete.obs")
-  use <- uses[match_choice(use, "use", uses)]
+  use <- match_choice(use, "use", uses)
   method <- match_choice(method, "method", c("pearson", "kendall", "spearman"))
-  needs_rows <- use %in% uses[2:3] || (use == uses[5] && method == 1L)
+  needs_rows <- use %in% uses[2:3] || (use == uses[5] && method == "pearson")
   if (needs_rows && nrow(x) == 0L) {
     abort_input("`x` has no rows, and `use` is \"", use, "\"")
   }
@@ -36,8 +36,8 @@ gpuCor <- function(x, y = NULL, use = "everything", method = "pearson", useSingl
     y <- y[complete, , drop = FALSE]
   }
   result <- checked(native_cor(
-    payload(x),
-    payload(y),
+    bare_values(x),
+    bare_values(y),
     method,
     use == uses[5],
     allows_single(useSingle, x, y)
@@ -75,8 +75,9 @@ gpuTtest <- function(goodPairs, coeffs, useSingle = FALSE) {
   r <- as_numbers(coeffs, "coeffs")
   allows_single(useSingle)
   if (!length(n) %in% c(1L, length(r))) {
-    abort_input(
-      "`goodPairs` must be one number, or one for each of the ",
+    abort_argument(
+      "goodPairs",
+      "must be one number, or one for each of the ",
       length(r),
       " coefficients"
     )

@@ -1,5 +1,5 @@
-# Reads one CSV file. The native code cuts it into pieces of whole records and counts those, so that
-# no record can go missing in the parser unnoticed. Each piece begins with a header of our own.
+# Reads one CSV file. The native code cuts it into excerpts of whole records and counts those, so that
+# no record can go missing in the parser unnoticed. Each excerpt begins with a header of our own.
 
 new_csv_reader <- function(csv, file, buffers) {
   defaults <- list(
@@ -29,29 +29,29 @@ read_csv_file <- function(reader, bytes, schema, uses, visit) {
   layout <- reader$layout <- csv_layout(reader)
   used <- which(layout$columns$name %in% (uses$wanted %or% layout$columns$name))
   reader$columns <- lapply(layout$columns, `[`, if (length(used)) used else 1L)
-  at_place(reader$name, open_pieces(reader, layout$settings$sep))
-  on.exit(native_pieces_close(reader$handle))
-  finish <- function() at_place(reader$name, checked(native_pieces_finish(reader$handle)))
+  at_place(reader$name, open_records(reader, layout$settings$sep))
+  on.exit(native_csv_close(reader$handle))
+  finish <- function() at_place(reader$name, checked(native_csv_finish(reader$handle)))
   if (layout$leading > 0) {
-    start_piece(reader, 0, layout$leading)
+    start_excerpt(reader, 0, layout$leading)
     finish()
   }
   # With `fill`, one more column shows whether any record is too long.
   names <- paste0("V", seq_len(layout$width + is_filled(layout$settings)))
   reader$header <- charToRaw(paste0(paste(names, collapse = layout$settings$sep), "\n"))
-  # The first piece is short, as nothing can overlap its reading.
-  start_piece(reader, min(bytes, 2^20), layout_records)
+  # The first excerpt is short, as nothing can overlap its reading.
+  start_excerpt(reader, min(bytes, 2^20), layout_records)
   is_first <- TRUE
-  while ((piece <- finish())$records > 0) {
-    piece$path <- reader$buffers[1]
-    start_piece(reader, bytes)
-    ends <- checked(native_pieces_records(reader$handle, as.integer(c(1, piece$records))))
+  while ((excerpt <- finish())$records > 0) {
+    excerpt$path <- reader$buffers[1]
+    start_excerpt(reader, bytes)
+    ends <- checked(native_csv_records(reader$handle, as.integer(c(1, excerpt$records))))
     first <- if (is_first) 1 else ends$line[1]
     schema$place <- sprintf("%s, lines %.0f to %.0f", reader$name, first, ends$line[2])
     is_first <- FALSE
-    piece$bytes <- ends$end[2]
-    chunk <- at_place(schema$place, typed_chunk(reader, piece, schema, uses))
-    if (!visit(chunk, piece$bytes)) {
+    excerpt$bytes <- ends$end[2]
+    chunk <- at_place(schema$place, typed_chunk(reader, excerpt, schema, uses))
+    if (!visit(chunk, excerpt$bytes)) {
       return(FALSE)
     }
   }
@@ -60,15 +60,15 @@ read_csv_file <- function(reader, bytes, schema, uses, visit) {
 
 is_filled <- function(settings) isTRUE(settings$fill > 0)
 
-open_pieces <- function(reader, separator) {
+open_records <- function(reader, separator) {
   marks <- list(reader$file, separator, reader$settings$quote, reader$settings$comment.char)
   marks <- lapply(marks, function(mark) charToRaw(c(mark, "")[1]))
-  reader$handle <- checked(do.call(native_pieces_open, marks))
+  reader$handle <- checked(do.call(native_csv_open, marks))
 }
 
-start_piece <- function(reader, bytes, records = 1) {
+start_excerpt <- function(reader, bytes, records = 1) {
   reader$buffers <- rev(reader$buffers)
-  checked(native_pieces_start(
+  checked(native_csv_start(
     reader$handle,
     charToRaw(reader$buffers[1]),
     as.raw(reader$header),
@@ -78,12 +78,12 @@ start_piece <- function(reader, bytes, records = 1) {
 }
 
 record_line <- function(reader, number) {
-  checked(native_pieces_records(reader$handle, as.integer(number)))$line
+  checked(native_csv_records(reader$handle, as.integer(number)))$line
 }
 
-# The text of consecutive records of the piece that was last finished.
+# The text of consecutive records of the excerpt that was last finished.
 record_texts <- function(reader, numbers, path = reader$buffers[1]) {
-  ends <- checked(native_pieces_records(
+  ends <- checked(native_csv_records(
     reader$handle,
     as.integer(setdiff(c(numbers[1] - 1, numbers), 0))
   ))$end
@@ -98,17 +98,17 @@ record_texts <- function(reader, numbers, path = reader$buffers[1]) {
 }
 
 # fread guesses how a file is quoted from its first lines, and blank or broken lines can mislead it.
-# This copy of a piece begins with empty records instead, and so is read by the usual rule.
-padded <- function(reader, piece) {
+# This copy of an excerpt begins with empty records instead, and so is read by the usual rule.
+padded <- function(reader, excerpt) {
   settings <- reader$layout$settings
   width <- reader$layout$width + is_filled(settings)
   field <- if (width == 1L || settings$sep == " ") strrep(settings$quote, 2L) else ""
   empty <- charToRaw(paste0(paste(rep(field, width), collapse = settings$sep), "\n"))
-  piece$padding <- if (length(empty) > 1L && nzchar(settings$quote)) layout_records else 0
-  body <- readBin(piece$path, "raw", file.size(piece$path))[-seq_along(reader$header)]
-  piece$parsed <- paste0(piece$path, "-padded")
-  writeBin(c(reader$header, rep(empty, piece$padding), body), piece$parsed)
-  piece
+  excerpt$padding <- if (length(empty) > 1L && nzchar(settings$quote)) layout_records else 0
+  body <- readBin(excerpt$path, "raw", file.size(excerpt$path))[-seq_along(reader$header)]
+  excerpt$parsed <- paste0(excerpt$path, "-padded")
+  writeBin(c(reader$header, rep(empty, excerpt$padding), body), excerpt$parsed)
+  excerpt
 }
 
 run_fread <- function(path, settings) {
@@ -133,43 +133,44 @@ run_fread <- function(path, settings) {
   list(chunk = chunk, warnings = warnings)
 }
 
-# The columns of a piece that `which` picks from the reader's. `classes` has NA where fread is to
+# The columns of an excerpt that `which` picks from the reader's. `classes` has NA where fread is to
 # choose.
-parse_columns <- function(reader, piece, which, classes) {
+parse_columns <- function(reader, excerpt, which, classes) {
   layout <- reader$layout
   positions <- reader$columns$position[which]
   settings <- layout$settings
   settings$select <- c(positions, if (is_filled(settings)) layout$width + 1L)
   settings$colClasses <- if (!all(is.na(classes))) split(positions, classes)
   settings$logical01 <- FALSE
-  parsed <- unless_failing(run_fread(piece$parsed %or% piece$path, settings), function(error) {
+  parsed <- unless_failing(run_fread(excerpt$parsed %or% excerpt$path, settings), function(error) {
     list(chunk = data.frame(), warnings = conditionMessage(error))
   })
   columns <- as.list(parsed$chunk)
-  # Late in a piece, fread may choose 64-bit integers against its setting.
+  # Late in an excerpt, fread may choose 64-bit integers against its setting.
   is_long <- vapply(columns[seq_along(positions)], inherits, NA, "integer64") & is.na(classes)
   if (any(is_long) && settings$integer64 != "integer64") {
     class <- if (settings$integer64 == "character") "character" else "double"
-    return(parse_columns(reader, piece, which, replace(classes, is_long, class)))
+    return(parse_columns(reader, excerpt, which, replace(classes, is_long, class)))
   }
-  if (length(parsed$warnings) || nrow(parsed$chunk) != sum(piece$padding, piece$records)) {
-    if (is.null(piece$padding)) {
-      return(parse_columns(reader, padded(reader, piece), which, classes))
+  if (length(parsed$warnings) || nrow(parsed$chunk) != sum(excerpt$padding, excerpt$records)) {
+    if (is.null(excerpt$padding)) {
+      return(parse_columns(reader, padded(reader, excerpt), which, classes))
     }
-    abort_damaged(reader, piece, parsed)
+    abort_damaged(reader, excerpt, parsed)
   }
-  if (!is.null(piece$padding)) {
-    columns <- lapply(columns, `[`, piece$padding + seq_len(piece$records))
+  if (!is.null(excerpt$padding)) {
+    columns <- lapply(columns, `[`, excerpt$padding + seq_len(excerpt$records))
   }
   too_long <- if (is_filled(settings)) which(!is.na(columns[[length(columns)]]))
   if (length(too_long)) {
-    abort_input(sprintf(
-      "line %.0f has more fields than the header",
-      record_line(reader, too_long[1])
-    ))
+    line <- record_line(reader, too_long[1])
+    abort_input(
+      sprintf("line %.0f has more fields than the header", line),
+      fields = list(line = line)
+    )
   }
   lapply(columns[seq_along(positions)], function(x) {
-    if (is.character(x)) as_written(x, settings, piece$doubled) else x
+    if (is.character(x)) as_written(x, settings, excerpt$doubled) else x
   })
 }
 
@@ -191,27 +192,29 @@ comment_advice <- function(records) {
   if (any(grepl("^ *#", records, useBytes = TRUE))) ". For comments, give `comment.char = \"#\"`"
 }
 
-abort_damaged <- function(reader, piece, parsed) {
+abort_damaged <- function(reader, excerpt, parsed) {
   layout <- reader$layout
   # The parser stops at a line of another length.
-  stopped <- min(max(nrow(parsed$chunk) - piece$padding, 0) + 1, piece$records)
-  numbers <- stopped:min(piece$records, stopped + layout_records)
-  texts <- record_texts(reader, numbers, piece$path)
+  stopped <- min(max(nrow(parsed$chunk) - excerpt$padding, 0) + 1, excerpt$records)
+  numbers <- stopped:min(excerpt$records, stopped + layout_records)
+  texts <- record_texts(reader, numbers, excerpt$path)
   counts <- count_fields(texts, layout$settings$sep, layout$settings$quote)
   odd <- which(counts > layout$width | (counts < layout$width & !is_filled(layout$settings)))[1]
   if (!is.na(odd)) {
+    line <- record_line(reader, numbers[odd])
     abort_input(
-      sprintf("line %.0f has another number of fields ", record_line(reader, numbers[odd])),
+      sprintf("line %.0f has another number of fields ", line),
       sprintf("than the header: %d for %d. ", counts[odd], layout$width),
       "The file may be truncated or damaged",
       comment_advice(texts[odd]) %or%
-        if (counts[odd] < layout$width) ". If short lines are meant, give `fill = TRUE`"
+        if (counts[odd] < layout$width) ". If short lines are meant, give `fill = TRUE`",
+      fields = list(line = line)
     )
   }
   if (!length(parsed$warnings)) {
     abort_input("its lines must end in LF or CRLF, and its quotes must be whole fields")
   }
-  # fread knows the columns by the names of our own header, and counts lines within the piece.
+  # fread knows the columns by the names of our own header, and counts lines within the excerpt.
   report <- iconv(parsed$warnings[1], sub = "byte")
   found <- gregexpr("(?<=<<|')V[0-9]+(?=>>|')", report, perl = TRUE)
   positions <- as.integer(substring(regmatches(report, found)[[1]], 2L))

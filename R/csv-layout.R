@@ -1,7 +1,7 @@
 # How a CSV file is laid out, from its first records. It does not depend on the size of a chunk.
 #
 # A layout has the number of `leading` records, which are a title and a header, the `width` of a
-# record, the `settings` with which every piece is parsed, and the `columns` that fread() would
+# record, the `settings` with which every excerpt is parsed, and the `columns` that fread() would
 # give: the `name`, `position` and declared `class` of each.
 
 # fread learns a layout from this many records, and may guess wrongly from fewer.
@@ -46,10 +46,10 @@ csv_layout <- function(reader) {
 first_records <- function(reader) {
   skip <- if (is.numeric(reader$settings$skip)) reader$settings$skip else 0
   at_place(reader$name, {
-    open_pieces(reader, reader$settings$sep)
-    on.exit(native_pieces_close(reader$handle))
-    start_piece(reader, 2^20, layout_records + 1 + skip)
-    count <- checked(native_pieces_finish(reader$handle))$records
+    open_records(reader, reader$settings$sep)
+    on.exit(native_csv_close(reader$handle))
+    start_excerpt(reader, 2^20, layout_records + 1 + skip)
+    count <- checked(native_csv_finish(reader$handle))$records
     if (any(readBin(reader$buffers[1], "raw", 1000L) == 0L)) {
       abort_input("it is not plain text. Save it as UTF-8, and compress it only with gzip")
     }
@@ -62,7 +62,7 @@ first_records <- function(reader) {
   if (count == 1 && grepl("\r[^\r]", text, useBytes = TRUE)) {
     abort_input("in ", reader$name, ": its lines must end in LF or CRLF")
   }
-  list(text = text, line = checked(native_pieces_records(reader$handle, numbers))$line)
+  list(text = text, line = checked(native_csv_records(reader$handle, numbers))$line)
 }
 
 # The records that `skip` passes over. Without it, those of a title that a spreadsheet has padded

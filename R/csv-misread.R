@@ -80,7 +80,8 @@ abort_offence <- function(name, offence) {
       "If it means a missing value, list it in `na.strings`"
     },
     comment_advice(offence$text),
-    ". To read the column as text, declare it in `colClasses`"
+    ". To read the column as text, declare it in `colClasses`",
+    fields = list(place = offence$place, column = name, line = offence$line, text = offence$text)
   )
 }
 

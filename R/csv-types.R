@@ -1,4 +1,4 @@
-# Gives each piece of a file the types that fread would give the whole source.
+# Gives each excerpt of a file the types that fread would give the whole source.
 
 # fread takes a column as logical if it keeps to one of these.
 logical_spellings <- list(c("FALSE", "TRUE"), c("False", "True"), c("false", "true"), c("N", "Y"))
@@ -27,13 +27,13 @@ join_file_types <- function(a, b) {
 
 # What fread calls logical may hide its spelling, or a quoted NA, which is text among numbers. For
 # such columns, this gives the words that they may hold, beside missing values that are not quoted.
-hidden_words <- function(reader, piece, columns, which, known) {
+hidden_words <- function(reader, excerpt, columns, which, known) {
   settings <- reader$settings
   missing <- if (nzchar(settings$quote)) union("", settings$na.strings)
   words <- c(unlist(logical_spellings[1:3]), missing)
   written <- c(words[1:6], sprintf("%s%s%s", settings$quote, missing, settings$quote))
-  words <- words[checked(native_pieces_have(charToRaw(piece$path), lapply(written, charToRaw)))]
-  # The piece as a whole mostly settles that, which spares reading the columns as text.
+  words <- words[checked(native_csv_has_words(charToRaw(excerpt$path), lapply(written, charToRaw)))]
+  # The excerpt as a whole mostly settles that, which spares reading the columns as text.
   in_column <- function(x, type) {
     if (!is_blank(x)) {
       spelt <- setdiff(words, missing)
@@ -46,7 +46,7 @@ hidden_words <- function(reader, piece, columns, which, known) {
   found <- Map(in_column, columns[which], known[which])
   unclear <- vapply(found, is.null, NA)
   if (any(unclear)) {
-    text <- parse_columns(reader, piece, which[unclear], rep("character", sum(unclear)))
+    text <- parse_columns(reader, excerpt, which[unclear], rep("character", sum(unclear)))
     found[unclear] <- lapply(text, function(text) setdiff(levels(code_text(text)), NA))
   }
   found
@@ -64,33 +64,33 @@ logical_type <- function(reader, name, words) {
   }
 }
 
-# The `columns` of a piece, and for those whose values do not tell all, their `types` and how
+# The `columns` of an excerpt, and for those whose values do not tell all, their `types` and how
 # they were `written`.
-parse_piece <- function(reader, piece, known) {
+parse_excerpt <- function(reader, excerpt, known) {
   declared <- reader$columns$class
   is_text <- vapply(known, function(type) identical(type$kind, "text"), NA)
   as_text <- ifelse(is.na(declared), is_text, declared == "factor")
-  columns <- parse_columns(reader, piece, TRUE, replace(declared, as_text, "character"))
+  columns <- parse_columns(reader, excerpt, TRUE, replace(declared, as_text, "character"))
   names(columns) <- names(known)
   logical <- which(is.na(declared) & vapply(columns, is.logical, NA))
-  words <- if (length(logical)) hidden_words(reader, piece, columns, logical, known)
+  words <- if (length(logical)) hidden_words(reader, excerpt, columns, logical, known)
   types <- Map(logical_type, name = names(words), words, MoreArgs = list(reader = reader))
   is_mixed <- lengths(types) == 0L
   wordy <- logical[is_mixed | vapply(types, function(type) any(nzchar(type$quoted)), NA)]
   written <- columns
   if (length(wordy)) {
-    written[wordy] <- parse_columns(reader, piece, wordy, rep("character", length(wordy)))
+    written[wordy] <- parse_columns(reader, excerpt, wordy, rep("character", length(wordy)))
   }
   columns[logical[is_mixed]] <- written[logical[is_mixed]]
   list(columns = columns, written = written, types = types)
 }
 
-# A piece as a data frame in the types of the schema, which is first widened to hold it.
-typed_chunk <- function(reader, piece, schema, uses) {
+# An excerpt as a data frame in the types of the schema, which is first widened to hold it.
+typed_chunk <- function(reader, excerpt, schema, uses) {
   names <- reader$columns$name
   keys <- make.unique(names)
   declared <- reader$columns$class
-  parsed <- parse_piece(reader, piece, stats::setNames(schema$types$file[keys], keys))
+  parsed <- parse_excerpt(reader, excerpt, stats::setNames(schema$types$file[keys], keys))
   columns <- parsed$columns
   types <- parsed$types
   check_declared(reader, columns)
@@ -121,7 +121,7 @@ typed_chunk <- function(reader, piece, schema, uses) {
   if (is.null(uses$wanted)) chunk else structure(chunk, all_names = reader$layout$columns$name)
 }
 
-# Late in a piece, fread gives up a declared class without a word.
+# Late in an excerpt, fread gives up a declared class without a word.
 check_declared <- function(reader, columns) {
   kinds <- c(logical = "logical", integer = "integer", numeric = "double", double = "double")
   expected <- kinds[reader$columns$class]

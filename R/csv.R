@@ -38,14 +38,14 @@
 #' @export
 gpuCsv <- function(files, transform = NULL, ..., chunkBytes = 2^27) {
   if (!is.character(files) || !length(files) || anyNA(files)) {
-    abort_input("`files` must be the paths of one or more files")
+    abort_argument("files", "must be the paths of one or more files")
   }
   absent <- !utils::file_test("-f", files)
   if (any(absent)) {
     abort_input("there is no file ", toString(dQuote(files[absent], FALSE), 300))
   }
   if (!is.null(transform) && !is.function(transform)) {
-    abort_input("`transform` must be a function or NULL")
+    abort_argument("transform", "must be a function or NULL")
   }
   if (!requireNamespace("data.table", quietly = TRUE)) {
     abort_input("reading CSV files needs the data.table package")
@@ -169,7 +169,7 @@ transformed <- function(csv, schema, chunk) {
     if (is.null(before)) refuse() else unless_failing(suppressWarnings(rest()), refuse)
   })
   if (!is.data.frame(result)) {
-    abort_input("`transform` must return a data frame, not ", class(result)[1])
+    abort_argument("transform", "must return a data frame, not ", class(result)[1])
   }
   if (nrow(result)) {
     keep_rows(schema, "transform", name, chunk)

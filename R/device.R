@@ -102,10 +102,10 @@ print.gpuLastRun <- function(x, ...) {
 }
 
 # Evaluates a lesser step of an operation, which gpuLastRun() should not report in its place.
-aside <- function(expr) {
+unrecorded <- function(expr) {
   run <- native_save_run()
   value <- expr
-  native_restore_run(run, "")
+  native_restore_run(run)
   value
 }
 
@@ -123,7 +123,15 @@ chooseGpu <- function(deviceId = 0) {
   id <- check_count(deviceId, "deviceId", 0L)
   count <- if (id > 0L) length(checked(native_info(FALSE))$name) else 1L
   if (id >= count) {
-    abort("device", "there is no GPU number ", id, ": gpuInfo() lists ", count, ", counted from 0")
+    abort(
+      "device",
+      "there is no GPU number ",
+      id,
+      ": gpuInfo() lists ",
+      count,
+      ", counted from 0",
+      fields = list(id = id, count = count)
+    )
   }
   invisible(native_card(id))
 }

@@ -28,14 +28,14 @@ gpuDist <- function(
   points <- as_number_matrix(points, "points")
   metric <- match_metric(method, "method", points)
   single <- allows_single(useSingle, points)
-  result <- checked(native_dist(payload(points), metric, check_power(p, metric), single))
+  result <- checked(native_dist(bare_values(points), metric, check_power(p, metric), single))
   attributes(result) <- list(
     Size = nrow(points),
     Labels = rownames(points),
     Diag = diag,
     Upper = upper,
-    method = metrics[metric],
-    p = if (metrics[metric] == "minkowski") p,
+    method = metric,
+    p = if (metric == "minkowski") p,
     call = match.call(),
     class = "dist"
   )
@@ -44,7 +44,7 @@ gpuDist <- function(
 
 match_metric <- function(method, name, points) {
   metric <- match_choice(method, name, metrics, c(euclidian = "euclidean"))
-  if (metrics[metric] == "binary" && !is_finite_throughout(points)) {
+  if (metric == "binary" && !is_finite_throughout(points)) {
     points <- on_host(points)
     if (any(colSums(is.infinite(points)) > 0 & colSums(!is.na(points)) > 1)) {
       warn(gettext("treating non-finite values as NA", domain = "stats"))
@@ -54,7 +54,7 @@ match_metric <- function(method, name, points) {
 }
 
 check_power <- function(p, metric) {
-  if (metrics[metric] != "minkowski") {
+  if (metric != "minkowski") {
     return(2)
   }
   check_number(p, "p", is.finite(p) && p > 0, "a positive, finite number")

@@ -63,9 +63,7 @@ gpuGlm <- function(
     return(frame)
   }
   terms <- attr(frame, "terms")
-  if (attr(terms, "response") == 0L) {
-    abort_input("`formula` must have a response")
-  }
+  check_has_response(terms)
   ours <- identical(method, gpuGlm.fit) ||
     isTRUE(is.character(method) && method %in% c("gpuGlm.fit", "glm.fit"))
   fitter <- if (ours) {
@@ -79,33 +77,25 @@ gpuGlm <- function(
   design <- frame_design(terms, frame, contrasts, if (x || !ours) Inf else 2e5)
   offset <- as.vector(stats::model.offset(frame))
   fit <- fit_with_null(fitter, design, frame, offset, family, control, start, singular.ok)
-  if (model) {
-    fit$model <- frame
-  }
-  fit$na.action <- attr(frame, "na.action")
-  if (x) {
-    fit$x <- design
-  }
-  if (!y) {
-    fit$y <- NULL
-  }
-  structure(
-    c(
-      fit,
-      list(
-        call = call,
-        formula = formula,
-        terms = terms,
-        data = if (missing(data)) environment(formula) else data,
-        offset = offset,
-        control = control,
-        method = if (ours) "glm.fit" else method,
-        contrasts = attr(design, "contrasts"),
-        xlevels = frame_levels(terms, frame)
-      )
-    ),
-    class = c(fit$class, "glm", "lm")
+  # A part that was not asked for, or does not apply, is absent. The rest are there even if NULL.
+  optional <- list(
+    model = if (model) frame,
+    na.action = attr(frame, "na.action"),
+    x = if (x) design
   )
+  optional["y"] <- if (!y) list(NULL)
+  described <- list(
+    call = call,
+    formula = formula,
+    terms = terms,
+    data = if (missing(data)) environment(formula) else data,
+    offset = offset,
+    control = control,
+    method = if (ours) "glm.fit" else method,
+    contrasts = attr(design, "contrasts"),
+    xlevels = frame_levels(terms, frame)
+  )
+  structure(c(with_parts(fit, optional), described), class = c(fit$class, "glm", "lm"))
 }
 
 # With an offset and an intercept, the null deviance takes a fit of its own.
@@ -136,7 +126,7 @@ fit_with_null <- function(fitter, design, frame, offset, family, control, start,
     singular.ok = singular_ok
   )
   if (length(offset) && intercept) {
-    null_fit <- aside(fit_to(
+    null_fit <- unrecorded(fit_to(
       matrix(1, nrow(frame), dimnames = list(NULL, "(Intercept)")),
       mustart = fit$fitted.values
     ))
@@ -174,7 +164,7 @@ gpuGlm.fit <- function(
   n <- nrow(x)
   y <- if (is.factor(y)) y else check_response(y, x)
   if (length(y) < n) {
-    abort_input("`y` must have a value for each of the ", n, " rows")
+    abort_argument("y", "must have a value for each of the ", n, " rows")
   }
   single <- allows_single(useSingle, x)
   control <- irls_control(control, single)
@@ -193,11 +183,12 @@ gpuGlm.fit <- function(
     check_per_row(etastart, "etastart", n),
     check_per_row(mustart, "mustart", n)
   )
-  fit <- if (ncol(x) == 0L) {
-    fit_offset_alone(family, data)
-  } else {
-    again_on_cpu_if_needed(function() fit_by_irls(x, family, data, control, single, singular.ok))
-  }
+  fit <- with_engine(x, data, family, single, function(engine) {
+    if (ncol(x) == 0L) {
+      return(fit_offset_alone(engine, data$offset))
+    }
+    fit_by_irls(engine, x, family, data, control, singular.ok)
+  })
   new_glm_fit(fit, family, data, row_names, check_flag(intercept, "intercept"))
 }
 
@@ -206,8 +197,9 @@ check_start <- function(start, x) {
   if (
     !is.null(start) && (!is.numeric(start) || length(start) != ncol(x) || !all(is.finite(start)))
   ) {
-    abort_input(
-      "`start` must be ",
+    abort_argument(
+      "start",
+      "must be ",
       ncol(x),
       " finite numbers, one for each of ",
       toString(colnames(x, FALSE), 200)
@@ -216,61 +208,33 @@ check_start <- function(start, x) {
   start
 }
 
-fit_by_irls <- function(x, family, data, control, single, singular_ok) {
-  handle <- checked(native_irls_open(payload(x), single))
-  on.exit(native_irls_close(handle))
-  tol <- irls_tolerance(control)
-  engine <- memory_engine(handle, x, data$y, data$weights, data$offset, family, tol, singular_ok)
+fit_by_irls <- function(engine, x, family, data, control, singular_ok) {
   start <- if (is.null(data$etastart)) data$start
   state <- if (is.null(start)) engine$start_at(starting_eta(family, data)) else engine$move(start)
-  fit <- irls(engine, state, start, control)
+  fit <- c(irls(engine, state, start, control, singular_ok), row_values(engine))
   names(fit$coefficients) <- colnames(x)
-  fit$mu <- engine$get("mu")
   warn_of_extreme_means(family, fit$mu)
 
-  last <- engine$decompose()
+  tol <- irls_tolerance(control)
+  last <- engine$decompose(tol)
   names(last$effects) <- effect_names(colnames(last$qr), last$rank, nrow(last$qr))
   r <- diag(ncol(x))
   top <- seq_len(min(dim(last$qr)))
   r[top, ] <- last$qr[top, , drop = FALSE]
   r[lower.tri(r)] <- 0
   dimnames(r) <- list(colnames(last$qr), colnames(last$qr))
-  c(
-    fit,
-    list(
-      eta = engine$get("eta"),
-      residuals = engine$get("residual"),
-      weights = engine$get("root_weight")^2,
-      effects = last$effects,
-      R = r,
-      rank = last$rank,
-      qr = structure(c(last[c("qr", "rank", "qraux", "pivot")], tol = tol), class = "qr")
-    )
-  )
+  decomposition <- structure(c(last[c("qr", "rank", "qraux", "pivot")], tol = tol), class = "qr")
+  c(fit, last[c("effects", "rank")], list(R = r, qr = decomposition))
 }
 
-fit_offset_alone <- function(family, data) {
-  eta <- as.double(data$offset)
-  mu <- family$linkinv(eta)
-  if (!is_valid_for(family, eta, mu)) {
+fit_offset_alone <- function(engine, offset) {
+  state <- engine$start_at(offset)
+  if (!state$valid) {
     abort_input("the offset alone is outside the family's range")
   }
-  slope <- family$mu.eta(eta)
-  list(
-    coefficients = numeric(),
-    eta = eta,
-    mu = mu,
-    residuals = (data$y - mu) / slope,
-    weights = data$weights * slope^2 / family$variance(mu),
-    deviance = sum(family$dev.resids(data$y, mu, data$weights)),
-    effects = NULL,
-    R = NULL,
-    qr = NULL,
-    rank = 0,
-    iter = 0L,
-    converged = TRUE,
-    boundary = TRUE
-  )
+  engine$weigh()
+  course <- list(coefficients = numeric(), rank = 0, iter = 0L, converged = TRUE, boundary = TRUE)
+  c(course, state, row_values(engine))
 }
 
 new_glm_fit <- function(fit, family, data, row_names, intercept) {

@@ -20,6 +20,16 @@
 #' `gpurs_error_singular`, `gpurs_error_memory` and `gpurs_error_device`, or
 #' `gpurs_error_internal` for a bug in the package. Interrupts and the errors of
 #' [setTimeLimit()] arrive as R's own.
+#'
+#' An error also carries the facts of its message as fields, where it has any:
+#'
+#' * Input: the `argument` and its `choices`, the `shapes` that do not conform,
+#'   the `places` of bad rows or columns, and for files the `place`, `line`,
+#'   `column` and `text`.
+#' * Singular: the `pivot`, `rcond`, `rank`, the `order` of a minor, and the
+#'   `aliased` columns.
+#' * Memory: the `bytes` that were needed.
+#'
 #' Under `"auto"`, work that does not fit on the GPU moves to the CPU, and so
 #' does work that meets a GPU fault, with a warning.
 #'

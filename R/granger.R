@@ -17,7 +17,7 @@ gpuGranger <- function(x, y = NULL, lag, useSingle = FALSE) {
   x <- as_number_matrix(x, "x")
   y <- second_columns(y, x)
   if (missing(lag)) {
-    abort_input("`lag` must be given")
+    abort_argument("lag", "must be given")
   }
   lag <- check_count(lag, "lag")
   allows_single(useSingle)
@@ -29,7 +29,7 @@ gpuGranger <- function(x, y = NULL, lag, useSingle = FALSE) {
   if (!is.null(y)) {
     check_finite(y, "`y`")
   }
-  statistics <- checked(native_granger(payload(x), payload(if (is.null(y)) x else y), lag))
+  statistics <- checked(native_granger(bare_values(x), bare_values(if (is.null(y)) x else y), lag))
   if (is.null(y)) {
     diag(statistics) <- 0
   }

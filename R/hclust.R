@@ -97,11 +97,11 @@ dist_clust <- function(
   metric <- match_metric(distmethod, "distmethod", points)
   linkage <- match_linkage(clustmethod, "clustmethod")
   if (nrow(points) < 2L) {
-    abort_input("`points` must have at least two rows to cluster")
+    abort_argument("points", "must have at least two rows to cluster")
   }
   tree <- checked(
     native_dist_clust(
-      payload(points),
+      bare_values(points),
       metric,
       check_power(p, metric),
       linkage,
@@ -111,13 +111,13 @@ dist_clust <- function(
     ),
     rownames(points)
   )
-  new_hclust(tree, rownames(points), linkage, call, metrics[metric])
+  new_hclust(tree, rownames(points), linkage, call, metric)
 }
 
 new_hclust <- function(tree, labels, linkage, call, metric) {
   tree <- c(
     tree,
-    list(labels = labels, method = linkages[linkage], call = call, dist.method = metric)
+    list(labels = labels, method = linkage, call = call, dist.method = metric)
   )
   class(tree) <- "hclust"
   tree
@@ -135,14 +135,14 @@ check_beta <- function(beta) {
 distance_rows <- function(distances) {
   n <- attr(distances, "Size")
   if (!is_number_storage(distances) || is.null(n)) {
-    abort_input("`distances` must be a dist object. To cluster points, use gpuDistClust()")
+    abort_argument("distances", "must be a dist object. To cluster points, use gpuDistClust()")
   }
   if (is_encoded(distances)) {
-    abort_input("`distances` must be ordinary numbers, not of class integer64")
+    abort_argument("distances", "must be ordinary numbers, not of class integer64")
   }
   n <- check_count(n, "attr(distances, \"Size\")", 0L)
   if (n < 2L) {
-    abort_input("`distances` must be of at least two rows to cluster")
+    abort_argument("distances", "must be of at least two rows to cluster")
   }
   if (length(distances) != n * (n - 1) / 2) {
     abort_input(
@@ -162,7 +162,7 @@ check_members <- function(members, n) {
   }
   members <- decoded(members)
   if (!is.numeric(members) || length(members) != n || !all(is.finite(members) & members > 0)) {
-    abort_input("`members` must be ", n, " positive numbers, one for each row")
+    abort_argument("members", "must be ", n, " positive numbers, one for each row")
   }
   as.double(members)
 }

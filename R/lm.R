@@ -90,20 +90,20 @@ gpuLm <- function(
     x = if (x) design,
     y = if (y) response
   )
-  for (name in names(extras)) {
-    fit[[name]] <- extras[[name]]
-  }
-  if (!qr) {
-    fit$qr <- NULL
+  with_parts(fit, c(extras, if (!qr) list(qr = NULL)))
+}
+
+# The fit with these parts set, and without those that are NULL.
+with_parts <- function(fit, parts) {
+  for (name in names(parts)) {
+    fit[[name]] <- parts[[name]]
   }
   fit
 }
 
 numeric_response <- function(frame) {
-  if (attr(attr(frame, "terms"), "response") == 0L) {
-    abort_input("`formula` must have a response")
-  }
-  if (is.factor(frame[[1]]) || !is_number_storage(frame[[1]])) {
+  check_has_response(attr(frame, "terms"))
+  if (!is_numeric_response(frame[[1]])) {
     abort_input("the response must be numeric, not of class ", class(frame[[1]])[1])
   }
   stats::model.response(frame, "numeric")
@@ -180,42 +180,35 @@ check_response <- function(y, x, keeps_times = FALSE) {
     abort_input("there are no complete rows to fit")
   }
   if (NROW(y) != nrow(x) || NCOL(y) == 0L) {
-    abort_input(
-      "`x` is ",
-      describe_shape(x),
-      " and `y` is ",
-      describe_shape(y),
-      ", which do not conform"
-    )
+    abort_nonconforming(list(x = x, y = y))
   }
   if (NCOL(y) == 1L) drop(y) else y
 }
 
 abort_aliased <- function(x, coefficients) {
   names <- colnames(x, do.NULL = FALSE, prefix = "x")[is.na(coefficients)]
-  abort("singular", "singular fit encountered: aliased columns ", toString(names, 200))
+  abort(
+    "singular",
+    "`singular.ok` is FALSE, but other columns already span ",
+    toString(names, 200),
+    fields = list(aliased = names)
+  )
 }
 
+# With no column, or no row of any weight, nothing is estimated. Which parts such a fit has, and of
+# which types, depends on whether it is weighted.
 fit_of_nothing <- function(x, y, w) {
-  if (is.null(w)) {
-    return(list(
-      coefficients = numeric(),
-      residuals = y,
-      fitted.values = 0 * y,
-      rank = 0,
-      df.residual = length(y)
-    ))
-  }
-  if (ncol(x) > 0L) {
-    y <- w <- numeric()
-  }
-  list(
-    coefficients = rep(NA_real_, ncol(x)),
-    residuals = y,
-    fitted.values = 0 * y,
-    weights = w,
-    rank = 0L,
-    df.residual = length(y)
+  is_weighted <- !is.null(w)
+  keep <- function(values) if (ncol(x) == 0L) values else numeric()
+  fit <- list(coefficients = rep(NA_real_, ncol(x)), residuals = keep(y))
+  with_parts(
+    fit,
+    list(
+      fitted.values = 0 * fit$residuals,
+      weights = keep(w),
+      rank = vector(if (is_weighted) "integer" else "double", 1L),
+      df.residual = length(fit$residuals)
+    )
   )
 }
 

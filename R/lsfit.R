@@ -23,9 +23,7 @@ gpuLsfit <- function(
   y <- on_host(as_number_matrix(y, "y"))
   check_response(y, x)
   tol <- if (missing(tolerance)) gpuLm.defaultTol() else check_number(tolerance, "tolerance")
-  if (is.null(yname) && ncol(y) > 1L) {
-    yname <- paste0("Y", seq_len(ncol(y)))
-  }
+  yname <- yname %or% if (ncol(y) > 1L) numbered_names("Y", y)
   wt <- decoded(wt)
   complete <- complete_rows(x, y, wt)
   design <- matrix_design(if (all(complete)) x else x[complete, , drop = FALSE], intercept)
@@ -77,7 +75,7 @@ gpuLsfit <- function(
 
 complete_rows <- function(x, y, wt) {
   if (!is.null(wt) && (!is.numeric(wt) || length(wt) != nrow(y))) {
-    abort_input("`wt` must be numeric, with a value for each of the ", nrow(y), " rows")
+    abort_argument("wt", "must be numeric, with a value for each of the ", nrow(y), " rows")
   }
   complete <- stats::complete.cases(y, wt, if (!is_finite_throughout(x)) on_host(x))
   dropped <- sum(!complete)
@@ -87,14 +85,16 @@ complete_rows <- function(x, y, wt) {
   complete
 }
 
+# A name for each column. A lone column needs no number.
+numbered_names <- function(letter, x) {
+  if (ncol(x) == 1L) letter else sprintf("%s%d", letter, seq_len(ncol(x)))
+}
+
 # The columns of `x` under lsfit's names, after a column of ones if one is wanted.
 matrix_design <- function(x, intercept) {
   intercept <- check_flag(intercept, "intercept")
-  names <- colnames(x)
-  if (is.null(names)) {
-    names <- if (ncol(x) == 1L) "X" else sprintf("X%d", seq_len(ncol(x)))
-  }
-  columns <- lapply(seq_len(ncol(x)), function(column) list(list(payload(x), column)))
+  names <- colnames(x) %or% numbered_names("X", x)
+  columns <- lapply(seq_len(ncol(x)), function(column) list(list(bare_values(x), column)))
   new_design(
     nrow(x),
     c(if (intercept) list(list()), columns),

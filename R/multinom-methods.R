@@ -70,7 +70,7 @@ multinom_errors <- function(fit) {
 #' @export
 logLik.gpuMultinom <- function(object, ...) {
   chkDots(...)
-  structure(-object$deviance / 2, df = object$edf, nobs = sum(object$weights), class = "logLik")
+  new_log_likelihood(object$deviance, object$edf, stats::nobs(object))
 }
 
 #' @export
@@ -155,7 +155,8 @@ print_multinom <- function(x, tables, digits = NULL, ...) {
     cat("\n", title, ":\n", sep = "")
     print(tables[[title]], digits = digits)
   }
-  cat("\nResidual Deviance:", format(x$deviance), "\nAIC:", format(x$AIC), "\n")
+  figures <- c("Residual Deviance" = x$deviance, AIC = x$AIC)
+  writeLines(c("", sprintf("%s: %s ", names(figures), vapply(figures, format, ""))))
   invisible(x)
 }
 

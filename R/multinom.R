@@ -101,9 +101,7 @@ gpuMultinom <- function(
 
 # A column for each class, holding each row's count in it.
 class_counts <- function(frame) {
-  if (attr(attr(frame, "terms"), "response") == 0L) {
-    abort_input("`formula` must have a response")
-  }
+  check_has_response(attr(frame, "terms"))
   y <- frame[[1]]
   if (is.matrix(y)) {
     if (!is.numeric(y) || !all(is.finite(y) & y >= 0)) {

@@ -26,7 +26,7 @@
 #' @export
 gpuMatMult <- function(a, b, useSingle = FALSE) {
   if (is.null(b)) {
-    abort_input("`b` must be numeric, not NULL")
+    abort_argument("b", "must be numeric, not NULL")
   }
   product(a, FALSE, b, FALSE, useSingle)
 }
@@ -75,7 +75,7 @@ product <- function(a, ta, b, tb, single) {
   }
   single <- allows_single(single, a, b)
   resident <- isS4(a) || isS4(b)
-  result <- checked(native_product(payload(a), ta, payload(b), tb, sizes, single, resident))
+  result <- checked(native_product(bare_values(a), ta, bare_values(b), tb, sizes, single, resident))
   names <- joined_dimnames(a, 1L + ta, right, 2L - tb)
   if (resident) {
     return(new_gpu_matrix(result, names, single))
@@ -114,13 +114,7 @@ product_sizes <- function(a, ta, b, tb) {
       return(c(left, right[2]))
     }
   }
-  abort_input(
-    "`a` is ",
-    describe_shape(a),
-    " and `b` is ",
-    describe_shape(b),
-    ", which do not conform"
-  )
+  abort_nonconforming(list(a = a, b = b))
 }
 
 # Dimnames from one margin of `a` and one of `b`, or NULL if neither has any.

@@ -36,7 +36,7 @@ gpuSolve <- function(x, y = NULL, tol = NULL, useSingle = FALSE) {
   single <- allows_single(useSingle, x, y)
   resident <- (isS4(x) || isS4(y)) && (is.null(y) || length(dim(y)) == 2L)
   result <- if (square) {
-    checked(native_solve(payload(x), payload(y), tol, single, resident))
+    checked(native_solve(bare_values(x), bare_values(y), tol, single, resident))
   } else {
     solve_tall(x, y, tol, single, resident)
   }
@@ -58,26 +58,20 @@ gpuSolve <- function(x, y = NULL, tol = NULL, useSingle = FALSE) {
 
 check_system <- function(x, y) {
   if (ncol(x) == 0L || nrow(x) < ncol(x)) {
-    abort_input("`x` must be square or tall, with at least one column, but is ", describe_shape(x))
+    abort_argument(
+      "x",
+      "must be square or tall, with at least one column, but is ",
+      describe_shape(x)
+    )
   }
   if (!is.null(y) && NROW(y) != nrow(x)) {
-    abort_input(
-      "`x` is ",
-      describe_shape(x),
-      " and `y` is ",
-      describe_shape(y),
-      ", which do not conform"
-    )
+    abort_nonconforming(list(x = x, y = y))
   }
 }
 
 solve_tall <- function(x, y, tol, single, resident) {
   if (is.null(y)) {
-    return(checked(native_pseudo_inverse(payload(x), tol, single, resident), colnames(x)))
+    return(checked(native_pseudo_inverse(bare_values(x), tol, single, resident), colnames(x)))
   }
-  fit <- least_squares(x, y, tol, single, detailed = FALSE)
-  if (fit$rank < ncol(x)) {
-    abort("singular", "`x` has rank ", fit$rank, " but ", ncol(x), " columns")
-  }
-  fit$coefficients
+  checked(native_solve_tall(bare_values(x), bare_values(y), tol, single), colnames(x))
 }

@@ -57,7 +57,7 @@ sparse_product <- function(a, ta, b, tb) {
   multiply <- function(transposed, flip_dense, count) {
     operand <- if (flip_dense && length(dim(dense)) == 2L) t(dense) else dense
     slots <- sparse_slots(if (is_gpu_matrix(sparse)) sparse@values else sparse)
-    checked(native_sparse_product(slots, transposed, handle, payload(operand), count, resident))
+    checked(native_sparse_product(slots, transposed, handle, bare_values(operand), count, resident))
   }
   if (sparse_first) {
     result <- multiply(ta, tb, product_sizes(sparse, ta, dense, tb)[3])
@@ -76,13 +76,13 @@ sparse_product <- function(a, ta, b, tb) {
   result
 }
 
-# For tests and training: `crossprod(x, b)` from a fresh start, by kernel number `kernel` or, for 0,
-# by the chosen one. Gives the `values` and the `seconds`.
+# For tests and training: `crossprod(x, b)` from a fresh start, by the kernel that gpuLastRun() calls
+# `kernel` or, for NULL, by the chosen one. Gives the `values` and the `seconds`.
 sparse_trial <- function(x, b, kernel, products = 1L, measure = FALSE) {
   checked(native_sparse_trial(
     sparse_slots(x@values),
     x@handle,
-    payload(b),
+    bare_values(b),
     kernel,
     products,
     measure

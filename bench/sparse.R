@@ -8,7 +8,13 @@
 library(gpurs)
 source("bench/sparse-matrices.R")
 file <- commandArgs(TRUE)
-kernels <- c(choice = 0L, Thread = 1L, Warp = 2L, Balanced = 3L, Library = 4L)
+kernels <- list(
+  choice = NULL,
+  Thread = "thread per row",
+  Warp = "warp per row",
+  Balanced = "load-balanced",
+  Library = "cuSPARSE"
+)
 
 plan <- expand.grid(
   kind = names(sparse_kinds),
@@ -47,7 +53,7 @@ time_matrix <- function(name) {
     entries = length(a@x),
     longest = max(diff(a@p)),
     products = c(1, 100),
-    measuring = signif(typical(5, 0L, 0L, TRUE), 3),
+    measuring = signif(typical(5, NULL, 0L, TRUE), 3),
     signif(times, 3)
   )
 }

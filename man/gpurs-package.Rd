@@ -30,6 +30,17 @@ Every error has class \code{gpurs_error} and one of \code{gpurs_error_input},
 \code{gpurs_error_singular}, \code{gpurs_error_memory} and \code{gpurs_error_device}, or
 \code{gpurs_error_internal} for a bug in the package. Interrupts and the errors of
 \code{\link[=setTimeLimit]{setTimeLimit()}} arrive as R's own.
+
+An error also carries the facts of its message as fields, where it has any:
+\itemize{
+\item Input: the \code{argument} and its \code{choices}, the \code{shapes} that do not conform,
+the \code{places} of bad rows or columns, and for files the \code{place}, \code{line},
+\code{column} and \code{text}.
+\item Singular: the \code{pivot}, \code{rcond}, \code{rank}, the \code{order} of a minor, and the
+\code{aliased} columns.
+\item Memory: the \code{bytes} that were needed.
+}
+
 Under \code{"auto"}, work that does not fit on the GPU moves to the CPU, and so
 does work that meets a GPU fault, with a warning.
 }

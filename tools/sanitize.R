@@ -22,6 +22,9 @@ for (single in c(FALSE, TRUE)) {
 for (metric in c("euclidean", "manhattan")) {
   gpurs:::dist_clust(tied, metric, "single", most_matrix_rows = 0L)
 }
+own_family <- poisson()
+own_family$linkinv <- function(eta) exp(eta)
+gpuGlm.fit(x, rpois(134, 3), family = own_family)
 kept <- gpuMatrix(x)
 results <- list(
   gpuCor(replace(x, 3, NA), use = "pairwise", method = "spearman"),
@@ -29,7 +32,7 @@ results <- list(
   chol(crossprod(kept))
 )
 sparse <- gpuMatrix(Matrix::drop0(cbind(1, round(gaussian_matrix(2500, 3) / 3), 0)))
-for (kernel in 1:4) {
+for (kernel in c("thread per row", "warp per row", "load-balanced", "cuSPARSE")) {
   gpurs:::sparse_trial(sparse, gaussian_matrix(2500, 2), kernel, measure = TRUE)
 }
 cat("All kernels ran.\n")

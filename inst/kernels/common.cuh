@@ -1,21 +1,25 @@
-// Shared by every kernel file. REAL (float or double) and VARIANT come from the compiler's options.
+// Shared by every kernel file. `Real`, THREADS and each file's enums and constants come from Rust.
 
-typedef REAL Real;
 typedef long long Index;
 
 #define KERNEL extern "C" __global__
-#define THREADS 256
 #define WHOLE_WARP 0xffffffffu
 #define INF __longlong_as_double(0x7ff0000000000000LL)
 // R's NA is the NaN whose low word is 1954.
 #define NA __longlong_as_double(0x7ff80000000007a2LL)
 
-// A column-major view, laid out as `Block` in block.rs. One without rows is an absent argument.
-template <class T> struct Block {
+// A column-major view, laid out as in view.rs. One without rows is an absent argument.
+template <class T> struct Strided {
   T *start;
   Index rows, cols, stride;
   __device__ T &operator()(Index row, Index col = 0) const { return start[row + col * stride]; }
 };
+template <class T> using In = Strided<const T>;
+template <class T> using Out = Strided<T>;
+
+// For checking a kernel's parameters against what Rust passes.
+template <class A, class B> constexpr bool IS_SAME = false;
+template <class A> constexpr bool IS_SAME<A, A> = true;
 
 // Loops that share their items among all the threads of the grid.
 #define EACH(item, count)                                                                \

@@ -1,11 +1,12 @@
 // Distances from the points `first..last` to all later ones, in condensed order from `out[0]`.
-// A block owns a 64 x 64 tile of pairs, and a thread 4 x 4 of them. The tiles are numbered row by
+// A block owns TILE x TILE pairs, and a thread 4 x 4 of them. The tiles are numbered row by
 // row, and a launch takes those from `first_tile` on.
 KERNEL void __launch_bounds__(THREADS)
-    distances(Block<Real> points, Index first, Index last, Index first_tile, double power,
-              Block<Real> out) {
-  Index n = points.rows, across = (n - first + 63) / 64, tile = first_tile + blockIdx.x;
-  Index i0 = first + 64 * (tile / across), j0 = first + 64 * (tile % across);
+    distances(In<Real> points, Index first, Index last, Index first_tile, double power,
+              Out<Real> out) {
+  static_assert(TILE == 4 * 16, "16 x 16 threads cover a tile");
+  Index n = points.rows, across = (n - first + TILE - 1) / TILE, tile = first_tile + blockIdx.x;
+  Index i0 = first + TILE * (tile / across), j0 = first + TILE * (tile % across);
   if (j0 < i0) return;
   Distance pairs[4][4];
   add_tile<4>(pairs, points, i0, points, j0, (Real)power);

@@ -3,25 +3,24 @@
 // All blocks run at once and meet once per step. A step is either a merge, in which a thread
 // updates the rows it owns, or a refresh, in which each block rescans its most pressing row.
 
-#define TEAM 512
 #define NOBODY 0x7fffffff
 
-enum { WARD, WARD2, SINGLE, COMPLETE, AVERAGE, MCQUITTY, MEDIAN, CENTROID, FLEXIBLE, GROUP };
 // A row's `neighbour` when its `bound` is only a lower bound. An urgent row must be rescanned
 // before the next merge; the two kinds differ in how the new cluster ranks in a tie.
 enum { STALE = -1, URGENT_AS_GONE = -2, URGENT_LAST = -3, DEAD = -4 };
 
-__device__ inline Real linkage(int method, Real beta, Real a, Real b, Real d, Real si, Real sj,
+__device__ inline Real linkage(Method method, Real beta, Real a, Real b, Real d, Real si, Real sj,
                                Real sk) {
   switch (method) {
-  case SINGLE: return a < b ? a : b;
-  case COMPLETE: return a > b ? a : b;
-  case AVERAGE: return (si * a + sj * b) / (si + sj);
-  case MCQUITTY: return (a + b) / 2;
-  case MEDIAN: return ((a + b) - d / 2) / 2;
-  case CENTROID: return (si * a + sj * b - si * sj * d / (si + sj)) / (si + sj);
-  case FLEXIBLE: return (1 - beta) * ((a + b) / 2) + beta * d;
-  case GROUP: return (1 - beta) * ((si * a + sj * b) / (si + sj)) + beta * d;
+  case Method::Single: return a < b ? a : b;
+  case Method::Complete: return a > b ? a : b;
+  case Method::Average: return (si * a + sj * b) / (si + sj);
+  case Method::McQuitty: return (a + b) / 2;
+  case Method::Median: return ((a + b) - d / 2) / 2;
+  case Method::Centroid: return (si * a + sj * b - si * sj * d / (si + sj)) / (si + sj);
+  case Method::Flexible: return (1 - beta) * ((a + b) / 2) + beta * d;
+  case Method::FlexibleGroup:
+    return (1 - beta) * ((si * a + sj * b) / (si + sj)) + beta * d;
   default: return ((si + sk) * a + (sj + sk) * b - sk * d) / (si + sj + sk);
   }
 }
@@ -82,7 +81,7 @@ template <int N> __device__ inline void block_best(Choice (&mine)[N]) {
 template <class T> __device__ inline T fresh(const T &value) { return __ldcg(&value); }
 
 // The nearest live row after `row`, found by the whole block. Row `special` ranks as `its_rank`.
-__device__ inline Choice rescan(Block<Real> d, Block<int> neighbour, int row, int special,
+__device__ inline Choice rescan(Out<Real> d, Out<int> neighbour, int row, int special,
                                 int its_rank) {
   const Real *line = d.start + row_offset(row, neighbour.rows);
   Choice best[1] = {Choice::none()};
@@ -107,8 +106,8 @@ __device__ inline Choice rescan(Block<Real> d, Block<int> neighbour, int row, in
 // Checks the distances, squares them for ward.D2, and finds each row's first neighbour. A block
 // owns rows. `faulty` is lowered to the first pair without a finite distance, as row * n + column.
 KERNEL void __launch_bounds__(TEAM)
-    prepare(Block<Real> d, int method, Block<Real> bound, Block<int> neighbour,
-            Block<unsigned long long> faulty) {
+    prepare(Out<Real> d, Method method, Out<Real> bound, Out<int> neighbour,
+            Out<unsigned long long> faulty) {
   Index n = neighbour.rows;
   for (Index row = blockIdx.x; row < n; row += gridDim.x) {
     Real *line = d.start + row_offset(row, n);
@@ -116,7 +115,7 @@ KERNEL void __launch_bounds__(TEAM)
     for (Index k = row + 1 + threadIdx.x; k < n; k += TEAM) {
       Real value = line[k];
       if (!isfinite(value) && row * n + k < fresh(faulty(0))) atomicMin(&faulty(0), row * n + k);
-      if (method == WARD2) line[k] = value = value * value;
+      if (method == Method::Ward2) line[k] = value = value * value;
       best[0].keep(Choice::of(value, k, k));
     }
     block_best(best);
@@ -140,9 +139,9 @@ __device__ inline void meet(unsigned *arrivals, unsigned meetings) {
 // does not overwrite what others still read. `arrivals` starts at zero. If no finite distance is
 // left the kernel stops, and the remaining entries of `pairs` keep their -1.
 KERNEL void __launch_bounds__(TEAM, 1)
-    merge(Block<Real> d, int method, double beta, Block<Real> size, Block<Real> bound,
-          Block<int> neighbour, Block<int4> board, Block<unsigned> arrivals, Index done,
-          Index until, Block<int> pairs, Block<Real> heights) {
+    merge(Out<Real> d, Method method, double beta, Out<Real> size, Out<Real> bound,
+          Out<int> neighbour, Out<int4> board, Out<unsigned> arrivals, Index done,
+          Index until, Out<int> pairs, Out<Real> heights) {
   int n = neighbour.rows, stride = gridDim.x * TEAM;
   int first = (threadIdx.x / 32 * gridDim.x + blockIdx.x) * 32 + threadIdx.x % 32;
   auto owns = [&](int row) { return row % stride == first; };

@@ -1,8 +1,8 @@
 // Copies and rearrangements of dense matrices. A thread owns cells, unless a kernel says otherwise.
 
 // Picks rows and columns of a resident matrix, scales the rows, and converts to working precision.
-KERNEL void gather(Block<double> from, Block<unsigned> rows, Block<unsigned> cols,
-                   Block<double> scale, Block<Real> to) {
+KERNEL void gather(In<double> from, In<unsigned> rows, In<unsigned> cols,
+                   In<double> scale, Out<Real> to) {
   EACH_CELL(row, col, to) {
     Index source = rows.rows ? rows(row) : row;
     double value = from(source, cols.rows ? cols(col) : col);
@@ -10,42 +10,42 @@ KERNEL void gather(Block<double> from, Block<unsigned> rows, Block<unsigned> col
   }
 }
 
-KERNEL void widen(Block<Real> from, Block<double> to) {
+KERNEL void widen(In<Real> from, Out<double> to) {
   EACH_CELL(row, col, to) to(row, col) = from(row, col);
 }
 
-KERNEL void fill(double diagonal, Index shift, Block<Real> to) {
-  EACH_CELL(row, col, to) to(row, col) = row == col + shift ? diagonal : 0;
+KERNEL void fill(double diagonal, Out<Real> to) {
+  EACH_CELL(row, col, to) to(row, col) = row == col ? diagonal : 0;
 }
 
-KERNEL void take_rows(Block<Real> from, Block<unsigned> rows, Block<Real> to) {
+KERNEL void take_rows(In<Real> from, In<unsigned> rows, Out<Real> to) {
   EACH_CELL(row, col, to) to(row, col) = from(rows(row), col);
 }
 
-KERNEL void put_rows(Block<Real> from, Block<unsigned> rows, Block<Real> to) {
+KERNEL void put_rows(In<Real> from, In<unsigned> rows, Out<Real> to) {
   EACH_CELL(row, col, from) to(rows(row), col) = from(row, col);
 }
 
 // Multiplies what lies under each column's diagonal by its factor. A factor of zero clears it.
-KERNEL void scale_below(Block<double> factors, Block<Real> a) {
+KERNEL void scale_below(In<double> factors, Out<Real> a) {
   EACH_CELL(row, col, a) {
     if (row > col) a(row, col) = factors(col) == 0 ? 0 : a(row, col) * factors(col);
   }
 }
 
 // The top rows of some reflectors, in full. One whose scalar is zero does nothing, and becomes zero.
-KERNEL void reflector_heads(Block<Real> packed, Block<double> tau, Block<Real> to) {
+KERNEL void reflector_heads(In<Real> packed, In<double> tau, Out<Real> to) {
   EACH_CELL(row, col, to) {
     to(row, col) = row < col || tau(col) == 0 ? 0 : row == col ? 1 : packed(row, col);
   }
 }
 
-KERNEL void set_reciprocals(Block<double> tau, Block<Real> to) {
+KERNEL void set_reciprocals(In<double> tau, Out<Real> to) {
   EACH(k, tau.rows) to(k, k) = tau(k) == 0 ? 1 : 1 / tau(k);
 }
 
 // Writes the transpose, or only its part under the diagonal. A block owns 32 x 32 tiles.
-KERNEL void transpose(Block<Real> from, int lower_only, Block<Real> to) {
+__device__ inline void transpose_tiles(In<Real> from, bool lower_only, Out<Real> to) {
   __shared__ Real tile[32][33];
   Index down = (to.rows + 31) / 32, tiles = down * ((to.cols + 31) / 32);
   int x = threadIdx.x % 32;
@@ -64,8 +64,12 @@ KERNEL void transpose(Block<Real> from, int lower_only, Block<Real> to) {
   }
 }
 
+KERNEL void transpose(In<Real> from, Out<Real> to) { transpose_tiles(from, false, to); }
+
+KERNEL void mirror(Out<Real> a) { transpose_tiles({a.start, a.rows, a.cols, a.stride}, true, a); }
+
 // Sums of absolute values. Block (x, y) owns every gridDim.x-th run of rows in its columns.
-KERNEL void absolute_sums(Block<Real> a, Block<double> sums) {
+KERNEL void absolute_sums(In<Real> a, Out<double> sums) {
   for (Index col = blockIdx.y; col < a.cols; col += gridDim.y) {
     double sum = 0;
     EACH(row, a.rows) sum += fabs(a(row, col));

@@ -1,7 +1,5 @@
 // The six metrics of stats::dist, and the tile of point pairs that the distance kernels share.
-// VARIANT is twice the metric's number, plus one when coordinates may be missing or infinite.
-
-enum { EUCLIDEAN, MAXIMUM, MANHATTAN, CANBERRA, BINARY, MINKOWSKI };
+// METRIC is the metric, and GAPS says whether coordinates may be missing or infinite.
 
 // A whole power is multiplied out in twice the precision, so that it rounds as the host's does.
 __device__ __noinline__ double raise(double x, double power) {
@@ -19,38 +17,39 @@ __device__ __noinline__ float raise(float x, float power) { return powf(x, power
 
 // The running distance of one pair. Coordinates are added in order, as base R adds them.
 struct Distance {
-  static constexpr int METRIC = VARIANT / 2;
-  static constexpr bool GAPS = VARIANT % 2;
   Real sum = 0;
   int used = 0, either = 0;
 
   __device__ void add(Real x, Real y, Real power) {
     Real gap = fabs(x - y);
-    if (METRIC == BINARY) {
+    if (METRIC == Metric::Binary) {
       if (GAPS && !(isfinite(x) && isfinite(y))) return;
       either += x != 0 || y != 0;
       sum += (x != 0) != (y != 0);
     } else if (GAPS && isnan(gap)) {
       return;
-    } else if (METRIC == CANBERRA) {
+    } else if (METRIC == Metric::Canberra) {
       Real size = fabs(x) + fabs(y);
       if (!(size > (sizeof(Real) == 8 ? 2.2250738585072014e-308 : 1.17549435e-38))) return;
       sum += isinf(gap) ? 1 : gap / size;
-    } else if (METRIC == MAXIMUM) {
+    } else if (METRIC == Metric::Maximum) {
       sum = gap > sum ? gap : sum;
     } else {
-      sum += METRIC == EUCLIDEAN ? gap * gap : METRIC == MANHATTAN ? gap : raise(gap, power);
+      sum += METRIC == Metric::Euclidean ? gap * gap
+             : METRIC == Metric::Manhattan ? gap
+                                           : raise(gap, power);
     }
     used++;
   }
 
   __device__ Real finish(Index coordinates, Real power) const {
-    Index count = GAPS || METRIC == CANBERRA ? used : coordinates;
+    Index count = GAPS || METRIC == Metric::Canberra ? used : coordinates;
     if (count == 0) return NA;
-    if (METRIC == MAXIMUM) return sum;
-    if (METRIC == BINARY) return either ? sum / either : 0;
+    if (METRIC == Metric::Maximum) return sum;
+    if (METRIC == Metric::Binary) return either ? sum / either : 0;
     Real whole = count == coordinates ? sum : sum / ((Real)count / coordinates);
-    return METRIC == EUCLIDEAN ? sqrt(whole) : METRIC == MINKOWSKI ? raise(whole, 1 / power) : whole;
+    if (METRIC == Metric::Euclidean) return sqrt(whole);
+    return METRIC == Metric::Minkowski ? raise(whole, 1 / power) : whole;
   }
 };
 
@@ -63,18 +62,18 @@ template <class T> __device__ inline int tile_place(int thread, int k) {
 
 // Adds all coordinates to the pairs (a0 + place of i, b0 + place of j). Points are matrix rows.
 template <int SIDE, class T, class Pair>
-__device__ inline void add_tile(Pair (&pairs)[SIDE][SIDE], Block<T> a, Index a0, Block<T> b,
+__device__ inline void add_tile(Pair (&pairs)[SIDE][SIDE], In<T> a, Index a0, In<T> b,
                                 Index b0, T power) {
-  constexpr int WIDTH = 16 * SIDE, DEPTH = 16;
-  __shared__ __align__(16) T left[DEPTH][WIDTH], right[DEPTH][WIDTH];
-  int point = threadIdx.x % WIDTH;
+  constexpr int SPAN = 16 * SIDE, DEPTH = 16;
+  __shared__ __align__(16) T left[DEPTH][SPAN], right[DEPTH][SPAN];
+  int point = threadIdx.x % SPAN;
   const T *from_a = &a(min(a0 + point, a.rows - 1)), *from_b = &b(min(b0 + point, b.rows - 1));
   for (Index first = 0; first < a.cols; first += DEPTH) {
     int depth = min((Index)DEPTH, a.cols - first);
     __syncthreads();
 #pragma unroll
     for (int pass = 0; pass < SIDE; pass++) {
-      int k = pass * (THREADS / WIDTH) + threadIdx.x / WIDTH;
+      int k = pass * (THREADS / SPAN) + threadIdx.x / SPAN;
       if (k < depth) {
         left[k][point] = from_a[(first + k) * a.stride];
         right[k][point] = from_b[(first + k) * b.stride];

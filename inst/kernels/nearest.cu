@@ -1,31 +1,25 @@
 // The nearest neighbours of query points among all points, with no distance matrix.
 //
 // A tile gives each pair a lower bound. Only pairs whose bound could enter a query's list are then
-// measured exactly, so the lists are those of an exhaustive float64 search. VARIANT 12 ranks by
+// measured exactly, so the lists are those of an exhaustive float64 search. SQUARED ranks by
 // squared Euclidean distance, weighted for Ward if sizes are given, and bounds it by float32 dot
-// products. For the other variants, those of metric.cuh, the bound is the distance itself.
+// products. Otherwise `Real` is double, and the bound is the distance itself.
 
-#define NEIGHBOURS 8
-constexpr bool SQUARED = VARIANT == 12;
+constexpr int SIDE = WIDTH / 16;
 
-#if VARIANT == 12
-typedef float Coordinate;
-constexpr int SIDE = 8;
+#if SQUARED
 struct Pair {
   float dot = 0;
   __device__ void add(float x, float y, float) { dot = fmaf(x, y, dot); }
 };
 #else
-typedef double Coordinate;
-constexpr int SIDE = 4;
 typedef Distance Pair;
 #endif
-constexpr int WIDTH = 16 * SIDE;
 
 // Lays the chosen columns of `points` out as rows for the tiles. For SQUARED they are centred and
 // scaled, and `norms` gets squared lengths, lowered by more than float32 can get a distance wrong.
-KERNEL void pack(Block<double> points, Block<unsigned> chosen, Block<double> centre, double scale,
-                 Block<Coordinate> packed, Block<float> norms) {
+KERNEL void pack(In<double> points, In<unsigned> chosen, In<double> centre, double scale,
+                 Out<Real> packed, Out<float> norms) {
   EACH(row, packed.rows) {
     double norm = 0;
     for (Index k = 0; k < packed.cols; k++) {
@@ -39,8 +33,8 @@ KERNEL void pack(Block<double> points, Block<unsigned> chosen, Block<double> cen
   }
 }
 
-// What pairs are ranked by, as `Points::key` computes it. A missing distance ranks first, as -1.
-__device__ inline double exact_key(Block<double> points, Block<unsigned> sizes, Index a, Index b,
+// What pairs are ranked by, as `Key` in points.rs describes it. A missing distance ranks first, as -1.
+__device__ inline double exact_key(In<double> points, In<unsigned> sizes, Index a, Index b,
                                    double power) {
   const double *x = &points(0, a), *y = &points(0, b);
   if (!SQUARED) {
@@ -67,15 +61,15 @@ __device__ inline double limit_for(double last, double scale) {
 // the last. Points of the query's own group are passed over. A launch makes the visits from
 // `first_visit` up to `last_visit`, and goes on from the lists that the launch before it left.
 KERNEL void __launch_bounds__(THREADS, 2)
-    nearest(Block<double> points, Block<unsigned> sizes, Block<unsigned> groups,
-            Block<unsigned> chosen, Block<Coordinate> queries, Block<float> query_norms,
-            Block<Coordinate> candidates, Block<float> norms, double scale, double power,
-            Index first_query, Index hop, Index first_visit, Index last_visit, Block<double> keys,
-            Block<unsigned> found) {
+    nearest(In<double> points, In<unsigned> sizes, In<unsigned> groups,
+            In<unsigned> chosen, In<Real> queries, In<float> query_norms,
+            In<Real> candidates, In<float> norms, double scale, double power,
+            Index first_query, Index hop, Index first_visit, Index last_visit, Out<double> keys,
+            Out<unsigned> found) {
   __shared__ double list_key[NEIGHBOURS][WIDTH];
   __shared__ unsigned list_point[NEIGHBOURS][WIDTH], passed[WIDTH / 32][WIDTH];
   // A pair passes if its squared distance may be under `limit * (half of the sum of 1 / size)`.
-  __shared__ Coordinate limit[WIDTH];
+  __shared__ Real limit[WIDTH];
   __shared__ float norm[2][WIDTH], half_inverse[2][WIDTH];
   __shared__ unsigned group[2][WIDTH];
 
@@ -107,17 +101,17 @@ KERNEL void __launch_bounds__(THREADS, 2)
       group[1][place] = groups.rows ? groups(point) : point;
     }
     Pair pairs[SIDE][SIDE];
-    add_tile<SIDE>(pairs, queries, q0, candidates, c0, (Coordinate)power);
+    add_tile<SIDE>(pairs, queries, q0, candidates, c0, (Real)power);
 
 #pragma unroll
     for (int i = 0; i < SIDE; i++) {
-      int q = tile_place<Coordinate>(t / 16, i);
-      Coordinate bar = limit[q];
+      int q = tile_place<Real>(t / 16, i);
+      Real bar = limit[q];
       unsigned near = 0;
 #pragma unroll
       for (int j = 0; j < SIDE; j++) {
-#if VARIANT == 12
-        int c = tile_place<Coordinate>(t % 16, j);
+#if SQUARED
+        int c = tile_place<Real>(t % 16, j);
         float bound = fmaf(-2, pairs[i][j].dot, norm[0][q] + norm[1][c]);
         if (!(bound > bar * (half_inverse[0][q] + half_inverse[1][c]))) near |= 1u << j;
 #else
@@ -126,7 +120,7 @@ KERNEL void __launch_bounds__(THREADS, 2)
 #endif
       }
       for (; near; near &= near - 1) {
-        int c = tile_place<Coordinate>(t % 16, __ffs(near) - 1);
+        int c = tile_place<Real>(t % 16, __ffs(near) - 1);
         if (c0 + c < n && group[0][q] != group[1][c]) atomicOr(&passed[c / 32][q], 1u << c % 32);
       }
     }

@@ -1,17 +1,13 @@
-// Statistics of every pair of columns. pairs/rule.rs and pairs/ranks.rs explain the formulas.
-// A thread owns a pair, unless a kernel says otherwise.
+// Statistics of every pair of columns. pairs/rule.rs explains the formulas. A thread owns a pair.
 
-enum { PEARSON, GRANGER, INFORMATION };
-#define MISSING 0xffffffffu
-
-__device__ inline double pearson(Block<double> g) {
+__device__ inline double pearson(Out<double> g) {
   double n = g(0, 0), sx = g(1, 0), sy = g(0, 1);
   double xx = g(2, 0) - sx * sx / n, yy = g(0, 2) - sy * sy / n;
   if (!(xx > 1e-3 * g(2, 0) && yy > 1e-3 * g(0, 2))) return NA;
   return (g(1, 1) - sx * sy / n) / (sqrt(xx) * sqrt(yy));
 }
 
-__device__ inline double explained_share(Block<double> g) {
+__device__ inline double explained_share(Out<double> g) {
   double volume = 1, length = 0;
   for (Index row = 0; row < g.rows; row++) {
     length = 0;
@@ -28,7 +24,7 @@ __device__ inline double explained_share(Block<double> g) {
   return length;
 }
 
-__device__ inline double entropy(Block<double> g) {
+__device__ inline double entropy(Out<double> g) {
   double sum = 0;
   for (Index col = 0; col < g.cols; col++) {
     for (Index row = 0; row < g.rows; row++) {
@@ -40,98 +36,12 @@ __device__ inline double entropy(Block<double> g) {
 }
 
 // Turns each pair's block of the cross-product of features into its statistic.
-KERNEL void finish(int rule, Block<double> products, Block<double> out) {
+KERNEL void finish(Rule rule, Out<double> products, Out<double> out) {
   Index rows = products.rows / out.rows, cols = products.cols / out.cols;
   EACH_CELL(i, j, out) {
-    Block<double> g = {&products(i * rows, j * cols), rows, cols, products.stride};
-    out(i, j) = rule == PEARSON ? pearson(g) : rule == GRANGER ? explained_share(g) : entropy(g);
-  }
-}
-
-typedef unsigned long long Word;
-
-// Compares 32 pairs of rows for each word: the low half has a bit for "at least", the high half for
-// "at most", and neither is set if a value is missing. Pair t is row t % n and the row t / n + 1
-// after it, cyclically, which gives every pair once.
-KERNEL void orderings(Block<unsigned> ranks, Index first_word, Block<Word> words) {
-  Index n = ranks.rows, pairs = n * (n - 1) / 2;
-  EACH_CELL(column, word, words) {
-    Index t = 32 * (first_word + word), a = t % n, gap = t / n + 1;
-    Word bits = 0;
-    for (int bit = 0; bit < 32 && t + bit < pairs; bit++) {
-      unsigned x = ranks(a, column), y = ranks(a + gap - (a + gap < n ? 0 : n), column);
-      if (x != MISSING && y != MISSING) bits |= (Word)(x >= y) << bit | (Word)(x <= y) << (32 + bit);
-      if (++a == n) a = 0, gap++;
-    }
-    words(column, word) = bits;
-  }
-}
-
-struct Concordance {
-  int score = 0, untied_x = 0, untied_y = 0;
-  __device__ void add(Word x, Word y, Word) {
-    unsigned xg = x, xl = x >> 32, yg = y, yl = y >> 32;
-    unsigned both = (xg ^ xl) & (yg ^ yl);
-    score += __popc(both) - 2 * __popc(both & (xg ^ yg));
-    untied_x += __popc((xg ^ xl) & (yg | yl));
-    untied_y += __popc((yg ^ yl) & (xg | xl));
-  }
-};
-
-// Adds the three counts of Kendall's tau-b. A block owns 64 x 64 pairs of columns.
-KERNEL void __launch_bounds__(THREADS)
-    concordances(Block<Word> x, Block<Word> y, Block<double> score, Block<double> untied_x,
-                 Block<double> untied_y) {
-  Concordance pairs[4][4];
-  add_tile<4>(pairs, y, 64 * (Index)blockIdx.y, x, 64 * (Index)blockIdx.x, 0ull);
-#pragma unroll
-  for (int a = 0; a < 4; a++) {
-#pragma unroll
-    for (int b = 0; b < 4; b++) {
-      Index j = 64 * (Index)blockIdx.y + tile_place<Word>(threadIdx.x / 16, a);
-      Index i = 64 * (Index)blockIdx.x + tile_place<Word>(threadIdx.x % 16, b);
-      if (i >= x.rows || j >= y.rows) continue;
-      score(i, j) += pairs[a][b].score;
-      untied_x(i, j) += pairs[a][b].untied_x;
-      untied_y(i, j) += pairs[a][b].untied_y;
-    }
-  }
-}
-
-KERNEL void tau(Block<double> score, Block<double> untied_x, Block<double> untied_y) {
-  EACH_CELL(i, j, score) score(i, j) /= sqrt(untied_x(i, j) * untied_y(i, j));
-}
-
-// Calls visit(row, twice its rank) on the rows that both columns have, ranked by the first.
-template <class Visit>
-__device__ inline double rank_shared(const unsigned *order, const unsigned *own,
-                                     const unsigned *other, Index n, Visit visit) {
-  unsigned seen = 0;
-  for (Index start = 0, end; start < n && own[order[start]] != MISSING; start = end) {
-    unsigned tied = 0;
-    for (end = start; end < n && own[order[end]] == own[order[start]]; end++) tied += other[order[end]] != MISSING;
-    for (Index k = start; k < end; k++) {
-      if (other[order[k]] != MISSING) visit(order[k], 2 * seen + tied + 1);
-    }
-    seen += tied;
-  }
-  return seen;
-}
-
-// Spearman's correlation on the rows that each pair shares. Each thread has a row of `scratch`.
-KERNEL void spearman(Block<unsigned> x_ranks, Block<unsigned> x_order, Block<unsigned> y_ranks,
-                     Block<unsigned> y_order, Block<unsigned> scratch, Block<double> out) {
-  Index thread = blockIdx.x * (Index)blockDim.x + threadIdx.x, n = x_ranks.rows;
-  if (thread >= scratch.rows) return;
-  for (Index pair = thread; pair < out.rows * out.cols; pair += scratch.rows) {
-    Index i = pair % out.rows, j = pair / out.rows;
-    const unsigned *x = &x_ranks(0, i), *y = &y_ranks(0, j);
-    double centre = 1 + rank_shared(&x_order(0, i), x, y, n, [&](unsigned row, unsigned rank) { scratch(thread, row) = rank; });
-    double xx = 0, yy = 0, xy = 0;
-    rank_shared(&y_order(0, j), y, x, n, [&](unsigned row, unsigned rank) {
-      double a = scratch(thread, row) - centre, b = rank - centre;
-      xx += a * a, yy += b * b, xy += a * b;
-    });
-    out(i, j) = xy / sqrt(xx * yy);
+    Out<double> g = {&products(i * rows, j * cols), rows, cols, products.stride};
+    out(i, j) = rule == Rule::Pearson   ? pearson(g)
+                : rule == Rule::Granger ? explained_share(g)
+                                        : entropy(g);
   }
 }

@@ -1,5 +1,5 @@
-// Arithmetic and sums on matrices that stay on the card. The numbers of the operations are their
-// places in the lists of R/matrix-methods.R. A thread owns cells, unless a kernel says otherwise.
+// Arithmetic and sums on matrices that stay on the card. A thread owns cells, unless a kernel says
+// otherwise.
 
 __device__ inline double power(double x, double y) {
   if (y == 2) return x * x;
@@ -12,52 +12,54 @@ __device__ inline double power(double x, double y) {
 }
 
 // An operand shorter than the result is recycled. One without rows is the scalar beside it.
-__device__ inline double operand(Block<double> values, double scalar, Index cell) {
+__device__ inline double operand(In<double> values, double scalar, Index cell) {
   if (!values.rows) return scalar;
   if (cell < values.rows) return values(cell);
   return values(cell >> 32 ? cell % values.rows : (unsigned)cell % (unsigned)values.rows);
 }
 
-KERNEL void arithmetic(int operation, Block<double> a, double scalar_a, Block<double> b,
-                       double scalar_b, Block<double> out) {
+KERNEL void arithmetic(Operator operation, In<double> a, double scalar_a, In<double> b,
+                       double scalar_b, Out<double> out) {
   EACH(cell, out.rows) {
     double x = operand(a, scalar_a, cell), y = operand(b, scalar_b, cell);
-    out(cell) = operation == 0   ? x + y
-                : operation == 1 ? x - y
-                : operation == 2 ? x * y
-                : operation == 3 ? x / y
-                                 : power(x, y);
+    out(cell) = operation == Operator::Add        ? x + y
+                : operation == Operator::Subtract ? x - y
+                : operation == Operator::Multiply ? x * y
+                : operation == Operator::Divide   ? x / y
+                                                  : power(x, y);
   }
 }
 
-__device__ inline double apply(int function, double x) {
+__device__ inline double apply(Function function, double x) {
   switch (function) {
-  case 0: return fabs(x);
-  case 1: return (x > 0) - (x < 0);
-  case 2: return sqrt(x);
-  case 3: return floor(x);
-  case 4: return ceil(x);
-  case 5: return trunc(x);
-  case 6: return exp(x);
-  case 7: return expm1(x);
-  case 8: return log(x);
-  case 9: return log1p(x);
-  case 10: return log2(x);
-  case 11: return log10(x);
-  case 12: return cos(x);
-  case 13: return sin(x);
-  case 14: return tan(x);
-  case 15: return acos(x);
-  case 16: return asin(x);
-  case 17: return atan(x);
-  case 18: return cosh(x);
-  case 19: return sinh(x);
-  default: return tanh(x);
+  case Function::Abs: return fabs(x);
+  case Function::Sign: return (x > 0) - (x < 0);
+  case Function::Sqrt: return sqrt(x);
+  case Function::Floor: return floor(x);
+  case Function::Ceiling: return ceil(x);
+  case Function::Trunc: return trunc(x);
+  case Function::Exp: return exp(x);
+  case Function::Expm1: return expm1(x);
+  case Function::Log: return log(x);
+  case Function::Log1p: return log1p(x);
+  case Function::Log2: return log2(x);
+  case Function::Log10: return log10(x);
+  case Function::Cos: return cos(x);
+  case Function::Sin: return sin(x);
+  case Function::Tan: return tan(x);
+  case Function::Acos: return acos(x);
+  case Function::Asin: return asin(x);
+  case Function::Atan: return atan(x);
+  case Function::Cosh: return cosh(x);
+  case Function::Sinh: return sinh(x);
+  case Function::Tanh: return tanh(x);
   }
+  __trap();
+  return NA;
 }
 
 // `made_nan` is set if a number gave NaN.
-KERNEL void mathematics(int function, Block<double> a, Block<double> out, Block<int> made_nan) {
+KERNEL void mathematics(Function function, In<double> a, Out<double> out, Out<int> made_nan) {
   EACH(cell, out.rows) {
     double x = a(cell), y = isnan(x) ? x : apply(function, x);
     out(cell) = y;
@@ -67,7 +69,7 @@ KERNEL void mathematics(int function, Block<double> a, Block<double> out, Block<
 
 // Sums, and counts of the values summed, for each column: one pair per block along x, which owns
 // every gridDim.x-th run of rows. `parts` has a column for each sum and each count, alternating.
-KERNEL void column_sums(Block<double> a, int skip_nan, Block<double> parts) {
+KERNEL void column_sums(In<double> a, bool skip_nan, Out<double> parts) {
   for (Index col = blockIdx.y; col < a.cols; col += gridDim.y) {
     double sum = 0, count = 0;
 #pragma unroll 4
@@ -81,7 +83,7 @@ KERNEL void column_sums(Block<double> a, int skip_nan, Block<double> parts) {
 }
 
 // The same for each row. A thread owns a row's values in every gridDim.y-th column.
-KERNEL void row_sums(Block<double> a, int skip_nan, Block<double> parts) {
+KERNEL void row_sums(In<double> a, bool skip_nan, Out<double> parts) {
   EACH(row, a.rows) {
     double sum = 0, count = 0;
 #pragma unroll 4

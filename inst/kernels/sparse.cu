@@ -1,10 +1,8 @@
 // Products of a matrix in compressed rows with the columns of a dense one. Every sum is added in a
 // fixed order. The grid's y runs over the dense columns.
 
-#define MATRIX Block<int> starts, Block<int> indices, Block<double> values
+#define MATRIX In<int> starts, In<int> indices, In<double> values
 #define EACH_COLUMN(col, y) for (Index col = blockIdx.y; col < (y).cols; col += gridDim.y)
-// Entries and row ends in a tile of `balanced`. `TILE` in sparse/gpu.rs is the same.
-#define TILE 2048
 
 // The sum over each group of `lanes` neighbouring threads. The whole warp must call it.
 __device__ inline double group_sum(double value, int lanes) {
@@ -13,7 +11,7 @@ __device__ inline double group_sum(double value, int lanes) {
 }
 
 // A thread owns a row.
-KERNEL void thread_per_row(MATRIX, Block<double> x, Block<double> y) {
+KERNEL void thread_per_row(MATRIX, In<double> x, Out<double> y) {
   EACH_CELL(row, col, y) {
     const double *column = &x(0, col);
     double sum = 0;
@@ -25,7 +23,7 @@ KERNEL void thread_per_row(MATRIX, Block<double> x, Block<double> y) {
 }
 
 // A warp owns a row, or `lanes` of its threads do if rows are short.
-KERNEL void warp_per_row(MATRIX, int lanes, Block<double> x, Block<double> y) {
+KERNEL void warp_per_row(MATRIX, int lanes, In<double> x, Out<double> y) {
   Index row = (blockIdx.x * (Index)THREADS + threadIdx.x) >> (__ffs(lanes) - 1);
   unsigned lane = threadIdx.x & (lanes - 1), first = 0, end = 0;
   if (row < y.rows) first = starts(row), end = starts(row + 1);
@@ -43,7 +41,7 @@ KERNEL void warp_per_row(MATRIX, int lanes, Block<double> x, Block<double> y) {
 
 // Lists each row's entries and then its end, and cuts that list into tiles. A thread owns a tile,
 // and finds how many rows have ended before it.
-KERNEL void cut_tiles(Block<int> starts, Block<int> ended) {
+KERNEL void cut_tiles(In<int> starts, Out<int> ended) {
   EACH(tile, ended.rows) {
     Index low = 0, high = starts.rows - 1;
     while (low < high) {
@@ -57,8 +55,8 @@ KERNEL void cut_tiles(Block<int> starts, Block<int> ended) {
 
 // A block owns a tile. It writes its share of each row that ends there, and leaves in `carries` its
 // share of the row that goes on.
-KERNEL void balanced(MATRIX, Block<int> ended, Block<double> x, Block<double> carries,
-                     Block<double> y) {
+KERNEL void balanced(MATRIX, In<int> ended, In<double> x, Out<double> carries,
+                     Out<double> y) {
   __shared__ double products[TILE];
   Index tile = blockIdx.x, first_row = ended(tile), open_row = ended(tile + 1);
   Index first = tile * TILE - first_row;
@@ -108,7 +106,7 @@ KERNEL void balanced(MATRIX, Block<int> ended, Block<double> x, Block<double> ca
 }
 
 // A warp owns a tile. If a row is first left open there, it adds all of that row's carries.
-KERNEL void add_carries(Block<int> ended, Block<double> carries, Block<double> y) {
+KERNEL void add_carries(In<int> ended, In<double> carries, Out<double> y) {
   Index tile = (blockIdx.x * (Index)THREADS + threadIdx.x) / 32;
   if (tile >= carries.rows) return;
   Index row = ended(tile + 1);
@@ -124,7 +122,7 @@ KERNEL void add_carries(Block<int> ended, Block<double> carries, Block<double> y
 }
 
 // Each warp writes the greatest length among the rows of its threads.
-KERNEL void longest_rows(Block<int> starts, Block<int> longest) {
+KERNEL void longest_rows(In<int> starts, Out<int> longest) {
   int most = 0;
   EACH(row, starts.rows - 1) most = max(most, starts(row + 1) - starts(row));
   for (int step = 16; step > 0; step /= 2) most = max(most, __shfl_xor_sync(WHOLE_WARP, most, step));

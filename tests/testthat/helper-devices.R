@@ -30,12 +30,12 @@ local_device_memory <- function(bytes, env = parent.frame()) {
 }
 
 # Calls `code` in a new R process that has gpurs attached.
-in_new_process <- function(code, arguments = list(), env = character()) {
+in_new_process <- function(code, arguments = list(), env = character(), seconds = 300) {
   testthat::skip_if_not_installed("callr")
   environment(code) <- globalenv()
   attached <- function(code, arguments) {
     library(gpurs)
     do.call(code, arguments)
   }
-  callr::r(attached, list(code, arguments), env = c(env, callr::rcmd_safe_env()), timeout = 300)
+  callr::r(attached, list(code, arguments), env = c(env, callr::rcmd_safe_env()), timeout = seconds)
 }

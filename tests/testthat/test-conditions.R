@@ -128,6 +128,55 @@ test_devices("an interrupt stops long work, and the next call works", {
   expect_identical(seen, rep(14, 13))
 })
 
+test_devices("an interrupt ends one call that would take far longer than the deadline", {
+  skip_on_cran()
+  ended <- in_new_process(
+    function(device) {
+      options(gpurs.device = device, gpurs.progress = TRUE)
+      x <- matrix(runif(2.4e7), ncol = 8)
+      # Only the native code shows progress here, so the signal comes while that is running.
+      send <- function() tools::pskill(Sys.getpid(), tools::SIGINT)
+      trace("show_progress", as.call(list(send)), where = asNamespace("gpurs"), print = FALSE)
+      tryCatch(gpuDistClust(x, "minkowski", "single", p = 2.5), interrupt = class)
+    },
+    list(device),
+    seconds = 90
+  )
+  expect_identical(ended, c("interrupt", "condition"))
+})
+
+test_devices("errors carry their facts as fields", {
+  facts <- function(code, ...) unclass(tryCatch(code, gpurs_error = identity))[c(...)]
+  expect_identical(
+    facts(gpuMatMult(diag(2), 1:3), "shapes"),
+    list(shapes = list(a = c(2L, 2L), b = 3L))
+  )
+  expect_identical(
+    facts(gpuCor(cars, method = "tau"), "argument", "choices"),
+    list(argument = "method", choices = c("pearson", "kendall", "spearman"))
+  )
+  expect_identical(facts(gpuLm(~speed, cars), "argument"), list(argument = "formula"))
+  expect_identical(facts(gpuSolve(matrix(1, 3, 3)), "pivot", "rcond"), list(pivot = 2, rcond = 0))
+  expect_equal(facts(gpuSolve(diag(c(1, 1e-20))), "rcond")$rcond * 1e20, 1)
+  for (y in list(NULL, 1:4)) {
+    expect_identical(
+      facts(gpuSolve(matrix(1, 4, 2), y), "rank", "columns"),
+      list(rank = 1, columns = 2)
+    )
+  }
+  expect_identical(facts(chol(gpuMatrix(diag(c(1, -1)))), "order"), list(order = 2))
+  expect_identical(
+    facts(gpuLm(dist ~ speed + I(-speed), cars, singular.ok = FALSE), "aliased"),
+    list(aliased = "I(-speed)")
+  )
+  expect_identical(facts(gpuDist(numeric(2e6)), "bytes"), list(bytes = 8 * choose(2e6, 2)))
+  file <- withr::local_tempfile(lines = c("y,x", "1,2", "2,?", "3,5", "4,4"))
+  expect_identical(
+    facts(gpuLm(y ~ x, gpuCsv(file)), "column", "line", "text"),
+    list(column = "x", line = 3, text = "?")
+  )
+})
+
 test_that("a progress bar is shown only if wanted", {
   shown <- function() {
     on.exit(end_progress())

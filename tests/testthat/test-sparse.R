@@ -98,10 +98,10 @@ test_devices("every kernel is right on every kind of row, and repeats its bits",
     b <- gaussian_matrix(nrow(a), 2)
     kept <- gpuMatrix(a)
     for (kernel in 1:4) {
-      values <- sparse_trial(kept, b, kernel, measure = TRUE)$values
+      values <- sparse_trial(kept, b, names[kernel], measure = TRUE)$values
       expect_identical(gpuLastRun()$kernel, names[kernel])
       expect_as_in_matrix(values, Matrix::crossprod(a, b))
-      expect_identical(sparse_trial(kept, b, kernel, 2L)$values, values)
+      expect_identical(sparse_trial(kept, b, names[kernel], 2L)$values, values)
     }
   }
 })

@@ -6,7 +6,8 @@
 use crate::{boundary, jump};
 use extendr_api::prelude::*;
 use extendr_ffi::{self as ffi, R_altrep_class_t, R_xlen_t, Rboolean, SEXP};
-use gpurs_core::Resident;
+use gpurs_core::Owner;
+use gpurs_core::data::Resident;
 use std::cell::Cell;
 use std::ffi::{c_char, c_void};
 
@@ -27,7 +28,7 @@ unsafe fn contents<'a>(vector: SEXP) -> &'a Resident {
 
 unsafe extern "C" fn length(vector: SEXP) -> R_xlen_t {
     // SAFETY: R calls our methods on our class alone.
-    unsafe { contents(vector) }.block().len() as R_xlen_t
+    unsafe { contents(vector) }.view().len() as R_xlen_t
 }
 
 unsafe extern "C" fn values_if_here(vector: SEXP) -> *const c_void {
@@ -47,7 +48,7 @@ unsafe extern "C" fn values(vector: SEXP, _writable: Rboolean) -> *mut c_void {
         {
             message
                 .iter_mut()
-                .zip(error.to_string().bytes().take(255))
+                .zip(error.message.bytes().take(255))
                 .for_each(|(to, byte)| *to = byte);
         }
         if jump::take_caught() {

@@ -1,13 +1,26 @@
 //! Borrows R's vectors as sources, and hands results back without copying them.
 
-use crate::boundary::{Outcome, abandon};
+use crate::session::new_vector;
 use crate::{altrep, jump};
 use extendr_api::prelude::*;
 use extendr_ffi::{
-    DATAPTR_RO, INTEGER, Rf_allocVector, Rf_ncols, Rf_nrows, Rf_setAttrib, Rf_xlength, SEXP,
-    SEXPTYPE, TYPEOF, VECTOR_ELT,
+    DATAPTR_RO, INTEGER, Rf_ncols, Rf_nrows, Rf_setAttrib, Rf_xlength, SEXP, SEXPTYPE, TYPEOF,
+    VECTOR_ELT,
 };
-use gpurs_core::{Array, Data, Error, Factor, Job, Matrix, Source, Values, shortage};
+use gpurs_core::data::{Array, Data, Factor, Matrix, Resident, Source, Values};
+use gpurs_core::runtime::Job;
+use gpurs_core::{Error, Named, Owner, Result};
+
+/// Ends the call with `error`, from code that cannot return one. The boundary catches it.
+fn abandon(error: Error) -> ! {
+    std::panic::resume_unwind(Box::new(error))
+}
+
+/// The value that a string names. The R side has matched it already.
+pub fn named<E: Named>(name: &Robj) -> E {
+    let found = name.as_str().and_then(E::from_name);
+    found.unwrap_or_else(|| panic!("there is no {} named {:?}", E::TYPE, name.as_str()))
+}
 
 /// R may have to expand the vector first, and that can fail.
 ///
@@ -20,7 +33,7 @@ unsafe fn slice<'a, T>(vector: SEXP) -> &'a [T] {
             0 => &[],
             len => match jump::catch(|| DATAPTR_RO(vector)) {
                 Some(start) => std::slice::from_raw_parts(start.cast(), len),
-                None => abandon(Error::Interrupted),
+                None => abandon(Error::interrupted()),
             },
         }
     }
@@ -60,7 +73,7 @@ pub fn addresses(vector: &Robj) -> &[usize] {
 }
 
 /// Positions counted from one, as positions counted from zero. `NULL` stands for all.
-pub fn positions(job: &Job, vector: &Robj) -> Outcome<Option<Vec<u32>>> {
+pub fn positions(job: &Job, vector: &Robj) -> Result<Option<Vec<u32>>> {
     (!vector.is_null())
         .then(|| job.listed(integers(vector).iter().map(|&at| (at as u32).wrapping_sub(1))))
         .transpose()
@@ -69,7 +82,8 @@ pub fn positions(job: &Job, vector: &Robj) -> Outcome<Option<Vec<u32>>> {
 /// For a design, whose many short lists may together exhaust the memory.
 fn listed<T>(items: impl Iterator<Item = T>) -> Vec<T> {
     let (len, mut list) = (items.size_hint().0, Vec::new());
-    list.try_reserve_exact(len).unwrap_or_else(|_| abandon(shortage(len * size_of::<T>())));
+    list.try_reserve_exact(len)
+        .unwrap_or_else(|_| abandon(Error::host_shortage(len * size_of::<T>())));
     list.extend(items);
     list
 }
@@ -139,22 +153,14 @@ pub fn shaped(vector: &Robj, rows: usize, cols: usize) -> Source<'_> {
     Source::new(data, rows, cols)
 }
 
-/// A vector whose values are not set, or `None` if R raises an error for want of memory.
-pub fn new_vector(kind: SEXPTYPE, len: usize) -> Option<Robj> {
-    // SAFETY: nothing else is allocated before the vector is protected.
-    unsafe {
-        jump::catch(|| Rf_allocVector(kind, len as isize)).map(|vector| Robj::from_sexp(vector))
-    }
-}
-
 /// An integer vector of `len` values, which `fill` sets.
 pub fn integer_vector(
     job: &Job,
     len: usize,
-    fill: impl FnOnce(&mut [i32]) -> Outcome<()>,
-) -> Outcome {
+    fill: impl FnOnce(&mut [i32]) -> Result<()>,
+) -> Result<Robj> {
     let bytes = job.require::<i32>(len, 1)?;
-    let vector = new_vector(SEXPTYPE::INTSXP, len).ok_or_else(|| shortage(bytes))?;
+    let vector = new_vector(SEXPTYPE::INTSXP, len).ok_or_else(|| Error::host_shortage(bytes))?;
     // SAFETY: the new vector has that many integers. An empty one's pointer is not aligned.
     fill(if len == 0 {
         &mut []
@@ -164,21 +170,21 @@ pub fn integer_vector(
     Ok(vector)
 }
 
-pub fn copy_integers(job: &Job, values: impl ExactSizeIterator<Item = i32>) -> Outcome {
+pub fn copy_integers(job: &Job, values: impl ExactSizeIterator<Item = i32>) -> Result<Robj> {
     integer_vector(job, values.len(), |out| {
         out.iter_mut().zip(values).for_each(|(out, value)| *out = value);
         Ok(())
     })
 }
 
-pub fn copy_reals(job: &Job, values: impl ExactSizeIterator<Item = f64>) -> Outcome {
+pub fn copy_reals(job: &Job, values: impl ExactSizeIterator<Item = f64>) -> Result<Robj> {
     let mut copy = job.result(values.len(), 1)?;
     copy.values_mut().iter_mut().zip(values).for_each(|(out, value)| *out = value);
     vector(job, copy)
 }
 
 /// The values as a vector: R's own if R allocated them, and otherwise a copy.
-pub fn vector(job: &Job, matrix: Matrix) -> Outcome {
+pub fn vector(job: &Job, matrix: Matrix) -> Result<Robj> {
     match matrix.into_owner().downcast::<Robj>() {
         Ok(vector) => Ok(*vector),
         Err(other) => copy_reals(
@@ -207,17 +213,19 @@ pub fn record<const N: usize>(fields: [(&str, Robj); N]) -> Robj {
     with_attribute(values.into(), names_symbol(), names.into())
 }
 
-pub fn matrix(job: &Job, matrix: Matrix) -> Outcome {
+pub fn matrix(job: &Job, matrix: Matrix) -> Result<Robj> {
     let (rows, cols) = (matrix.rows(), matrix.cols());
     Ok(with_dim(vector(job, matrix)?, rows, cols))
 }
 
-pub fn array(job: &Job, array: Array) -> Outcome {
+pub fn array(job: &Job, array: Array) -> Result<Robj> {
     match array {
         Array::Host(values) => matrix(job, values),
-        Array::Resident(values) => {
-            let (rows, cols) = values.block().shape(false);
-            Ok(with_dim(altrep::new(values), rows, cols))
-        }
+        Array::Resident(values) => Ok(on_card(values)),
     }
+}
+
+pub fn on_card(values: Resident) -> Robj {
+    let (rows, cols) = values.view().shape();
+    with_dim(altrep::new(values), rows, cols)
 }

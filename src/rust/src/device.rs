@@ -1,10 +1,11 @@
 //! Entry points that describe the machine and the last run.
 
 use crate::boundary::call;
-use crate::options::{self, ORDINAL};
+use crate::options::ORDINAL;
 use extendr_api::prelude::*;
-use gpurs_core::dispatch::{self, Run};
-use gpurs_core::{Library, NA, cards, driver_version};
+use gpurs_core::runtime::dispatch::{self, Run};
+use gpurs_core::runtime::{release_reserve, system};
+use gpurs_core::{Library, NA, Named, cards, driver_version};
 use std::sync::atomic::Ordering::Relaxed;
 
 fn dotted((major, minor): (i32, i32)) -> String {
@@ -16,14 +17,15 @@ fn dotted((major, minor): (i32, i32)) -> String {
 fn native_info(libraries: bool) -> Robj {
     call(|_| {
         let found = cards().unwrap_or_default();
-        let mut problems: Vec<String> = cards().err().iter().map(ToString::to_string).collect();
+        let mut problems: Vec<String> =
+            cards().err().into_iter().map(|error| error.message).collect();
         let mut versions = Vec::new();
         versions.extend(driver_version().map(|driver| ("driver", Robj::from(dotted(driver)))));
         if let Some(card) = found.get(ORDINAL.load(Relaxed)).filter(|_| libraries) {
             for library in Library::ALL {
                 match card.platform().and_then(|platform| library.version(platform)) {
                     Ok(version) => versions.push((library.name(), dotted(version).into())),
-                    Err(error) => problems.push(error.to_string()),
+                    Err(error) => problems.push(error.message),
                 }
             }
             problems.dedup();
@@ -43,12 +45,12 @@ fn native_info(libraries: bool) -> Robj {
 /// The settings, and the host's free memory if it is known. This starts nothing.
 #[extendr]
 fn native_settings() -> Robj {
-    call(|_| {
-        let settings = options::settings()?;
+    call(|job| {
+        let settings = job.settings;
         Ok(list!(
-            device = ["auto", "cpu", "gpu"][settings.device as usize],
+            device = settings.device.name(),
             threads = settings.threads as i32,
-            free = gpurs_core::free_bytes().map_or(NA, |bytes| bytes as f64)
+            free = system::free_bytes().map_or(NA, |bytes| bytes as f64)
         )
         .into())
     })
@@ -59,13 +61,13 @@ fn native_settings() -> Robj {
 fn native_require(bytes: f64, threads: usize) -> Robj {
     call(|job| {
         job.require::<u8>(bytes as usize, 1)?;
-        Ok((gpurs_core::startable_threads(threads) as i32).into())
+        Ok((system::startable_threads(threads) as i32).into())
     })
 }
 
 #[extendr]
 fn native_release_reserve() {
-    gpurs_core::release_reserve();
+    release_reserve();
 }
 
 /// Returns the card in use, after changing it if `ordinal` is not negative.
@@ -88,7 +90,7 @@ fn native_last_run() -> Robj {
             seconds = [run.startup, run.upload, run.download, run.total],
             predicted = [run.predicted.0, run.predicted.1.unwrap_or(NA)],
             calibrated = run.calibrated,
-            operation = format!("{:?}", run.operation),
+            operation = run.operation,
             terms =
                 (if run.on_gpu { run.terms.1.unwrap_or_default() } else { run.terms.0 }).to_vec()
         )
@@ -101,17 +103,9 @@ fn native_save_run() -> ExternalPtr<Option<Run>> {
     ExternalPtr::new(dispatch::last_run())
 }
 
-/// Makes a saved run the last one again, with another reason unless that is empty.
 #[extendr]
-fn native_restore_run(saved: ExternalPtr<Option<Run>>, reason: String) {
-    let explained =
-        |run: Run| if reason.is_empty() { run } else { Run { reason: reason.into(), ..run } };
-    dispatch::set_last_run(Option::clone(&saved).map(explained));
-}
-
-#[extendr]
-fn native_forget_calibration() {
-    dispatch::forget_calibration();
+fn native_restore_run(saved: ExternalPtr<Option<Run>>) {
+    dispatch::set_last_run(Option::clone(&saved));
 }
 
 /// For tests: see [`gpurs_core::fail_allocation`].
@@ -130,6 +124,5 @@ extendr_module! {
     fn native_last_run;
     fn native_save_run;
     fn native_restore_run;
-    fn native_forget_calibration;
     fn native_fail_allocation;
 }

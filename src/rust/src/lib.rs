@@ -4,34 +4,39 @@
 
 mod altrep;
 mod boundary;
+mod calibration;
 mod clustering;
 mod convert;
+mod csv;
 mod device;
+mod irls;
 mod jump;
 mod linear;
 mod models;
 mod options;
 mod pairs;
-mod pieces;
 mod resident;
 mod session;
 mod sparse;
 mod text;
 
 use extendr_api::prelude::*;
+use gpurs_core::runtime::{Allocator, hold_reserve};
 
 #[global_allocator]
-static ALLOCATOR: gpurs_core::Allocator = gpurs_core::Allocator;
+static ALLOCATOR: Allocator = Allocator;
 
 extendr_module! {
     mod gpurs;
+    use calibration;
     use clustering;
+    use csv;
     use device;
+    use irls;
     use jump;
     use linear;
     use models;
     use pairs;
-    use pieces;
     use resident;
     use sparse;
     use text;
@@ -42,7 +47,7 @@ extendr_module! {
 extern "C" fn gpurs_initialise(library: *mut extendr_api::DllInfo) {
     // The boundary reports panics as R conditions, so they need not be printed too.
     std::panic::set_hook(Box::new(|_| {}));
-    gpurs_core::hold_reserve();
+    hold_reserve();
     jump::initialise();
     R_init_gpurs_extendr(library);
     altrep::register(library);

@@ -3,7 +3,8 @@
 use crate::boundary::call;
 use crate::convert::{Input, array, copy_reals, reals, shaped};
 use extendr_api::prelude::*;
-use gpurs_core::{NA, product, solve};
+use gpurs_core::NA;
+use gpurs_core::ops::{product, qr, solve};
 
 /// `sizes` holds the result's rows, the inner dimension and the result's columns.
 #[extendr]
@@ -49,7 +50,7 @@ fn native_solve(a: Robj, b: Robj, tol: f64, single: bool, resident: bool) -> Rob
 #[extendr]
 fn native_pseudo_inverse(a: Robj, tol: f64, single: bool, resident: bool) -> Robj {
     call(|job| {
-        solve::pseudo_inverse(job, Input::new(&a).source(), tol, single, resident)
+        qr::pseudo_inverse(job, Input::new(&a).source(), tol, single, resident)
             .and_then(|found| array(job, found))
     })
 }

@@ -1,9 +1,10 @@
 //! Reads the `gpurs.*` options, and the environment variables behind them.
 
-use crate::boundary::Outcome;
 use extendr_api::prelude::*;
 use extendr_ffi::{Rf_install, SEXP};
-use gpurs_core::{Error, Preference, Settings, available_threads};
+use gpurs_core::runtime::system::available_threads;
+use gpurs_core::runtime::{Preference, Settings};
+use gpurs_core::{Kind, Named, Result};
 use std::ffi::CStr;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -21,7 +22,7 @@ fn setting<T>(
     variable: &str,
     expected: &str,
     parse: impl Fn(&str) -> Option<T>,
-) -> Outcome<Option<T>> {
+) -> Result<Option<T>> {
     // SAFETY: the name ends in NUL, and R's options keep the value alive.
     let value = unsafe { Robj::from_sexp(Rf_GetOption1(Rf_install(option.as_ptr()))) };
     let (name, text) = if value.is_null() {
@@ -37,21 +38,14 @@ fn setting<T>(
         (format!("the option {}", option.to_string_lossy()), text)
     };
     let parsed = text.and_then(|text| parse(text.trim()));
-    parsed.map(Some).ok_or_else(|| Error::Input(format!("{name} must be {expected}")))
+    parsed.map(Some).ok_or_else(|| Kind::Input.error(format!("{name} must be {expected}")))
 }
 
-pub fn settings() -> Outcome<Settings> {
-    let device = setting(
-        c"gpurs.device",
-        "GPURS_DEVICE",
-        "\"auto\", \"cpu\" or \"gpu\"",
-        |text| match text.to_lowercase().as_str() {
-            "auto" => Some(Preference::Auto),
-            "cpu" => Some(Preference::Cpu),
-            "gpu" => Some(Preference::Gpu),
-            _ => None,
-        },
-    )?;
+pub fn settings() -> Result<Settings> {
+    let device =
+        setting(c"gpurs.device", "GPURS_DEVICE", "\"auto\", \"cpu\" or \"gpu\"", |text| {
+            Preference::from_name(&text.to_lowercase())
+        })?;
     let threads =
         setting(c"gpurs.threads", "GPURS_THREADS", "a whole number from 1 to 1024", |text| {
             text.parse().ok().filter(|count| (1..=1024).contains(count))

@@ -1,17 +1,17 @@
 //! Entry points for statistics of pairs of columns.
 
 use crate::boundary::call;
-use crate::convert::{Input, matrix, record};
+use crate::convert::{Input, matrix, named, record};
 use extendr_api::prelude::*;
-use gpurs_core::pairs::{self, Method};
+use gpurs_core::ops::{cor, granger, information};
 
 #[extendr]
-fn native_cor(x: Robj, y: Robj, method: usize, pairwise: bool, single: bool) -> Robj {
+fn native_cor(x: Robj, y: Robj, method: Robj, pairwise: bool, single: bool) -> Robj {
     call(|job| {
         let (x, y) = (Input::new(&x), (!y.is_null()).then(|| Input::new(&y)));
-        let method = [Method::Pearson, Method::Kendall, Method::Spearman][method - 1];
+        let method = named(&method);
         let found =
-            pairs::cor(job, x.source(), y.as_ref().map(Input::source), method, pairwise, single)?;
+            cor::cor(job, x.source(), y.as_ref().map(Input::source), method, pairwise, single)?;
         Ok(record([
             ("coefficients", matrix(job, found.coefficients)?),
             ("ts", found.ts.map_or(Ok(().into()), |ts| matrix(job, ts))?),
@@ -24,7 +24,7 @@ fn native_cor(x: Robj, y: Robj, method: usize, pairwise: bool, single: bool) -> 
 #[extendr]
 fn native_granger(effects: Robj, causes: Robj, lag: usize) -> Robj {
     call(|job| {
-        pairs::granger(job, Input::new(&effects).source(), Input::new(&causes).source(), lag)
+        granger::granger(job, Input::new(&effects).source(), Input::new(&causes).source(), lag)
             .and_then(|found| matrix(job, found))
     })
 }
@@ -33,7 +33,7 @@ fn native_granger(effects: Robj, causes: Robj, lag: usize) -> Robj {
 fn native_mutual_information(x: Robj, y: Robj, bins: usize, order: usize) -> Robj {
     call(|job| {
         let (x, y) = (Input::new(&x), (!y.is_null()).then(|| Input::new(&y)));
-        pairs::mutual_information(job, x.source(), y.as_ref().map(Input::source), bins, order)
+        information::mutual_information(job, x.source(), y.as_ref().map(Input::source), bins, order)
             .and_then(|found| matrix(job, found))
     })
 }

@@ -1,11 +1,9 @@
 //! What running work needs from R. Nothing here lets an R error or interrupt jump over Rust.
 
-use crate::convert::new_vector;
 use crate::jump;
 use extendr_api::prelude::*;
-use extendr_ffi::{R_tryEvalSilent, REAL, SEXPTYPE};
-use gpurs_core::dispatch::Operation;
-use gpurs_core::{Matrix, Session};
+use extendr_ffi::{R_tryEvalSilent, REAL, Rf_allocVector, SEXPTYPE};
+use gpurs_core::runtime::{Foreign, Session};
 use std::cell::Cell;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -23,6 +21,14 @@ fn call_back(name: &str, arguments: &[Robj]) -> Option<Robj> {
     let value = unsafe { R_tryEvalSilent(call.get(), extendr_ffi::R_BaseEnv, &mut failed) };
     // SAFETY: a successful evaluation returns an R object.
     (failed == 0).then(|| unsafe { Robj::from_sexp(value) })
+}
+
+/// A vector whose values are not set, or `None` if R raises an error for want of memory.
+pub fn new_vector(kind: SEXPTYPE, len: usize) -> Option<Robj> {
+    // SAFETY: nothing else is allocated before the vector is protected.
+    unsafe {
+        jump::catch(|| Rf_allocVector(kind, len as isize)).map(|vector| Robj::from_sexp(vector))
+    }
 }
 
 pub struct Interpreter {
@@ -61,13 +67,12 @@ impl Session for Interpreter {
         .is_none()
     }
 
-    fn allocate(&self, rows: usize, cols: usize) -> Option<Matrix> {
-        let vector = new_vector(SEXPTYPE::REALSXP, rows * cols)?;
-        // SAFETY: the new vector has `rows * cols` doubles. An empty one's pointer is not aligned.
+    fn allocate(&self, len: usize) -> Option<Foreign> {
+        let vector = new_vector(SEXPTYPE::REALSXP, len)?;
+        // SAFETY: the new vector has `len` doubles. An empty one's pointer is not aligned.
         unsafe {
-            let start =
-                if vector.len() == 0 { std::ptr::dangling_mut() } else { REAL(vector.get()) };
-            Some(Matrix::adopt(Box::new(vector), start, rows, cols))
+            let start = if len == 0 { std::ptr::dangling_mut() } else { REAL(vector.get()) };
+            Some(Foreign::new(Box::new(vector), start, len))
         }
     }
 
@@ -79,8 +84,13 @@ impl Session for Interpreter {
         call_back("kernel_cache_folder", &[])?.as_str().map(PathBuf::from)
     }
 
-    fn calibration(&self, card: &str) -> Option<Vec<f64>> {
-        let operations = Operation::ALL.map(|operation| format!("{operation:?}")).to_vec();
-        call_back("stored_calibration", &[card.into(), operations.into()])?.as_real_vector()
+    fn calibration(&self, card: &str) -> Option<Vec<(String, Vec<f64>)>> {
+        let stored = call_back("stored_calibration", &[card.into()])
+            .filter(|stored| !stored.is_null())?
+            .as_list()?;
+        stored
+            .iter()
+            .map(|(name, factors)| Some((name.into(), factors.as_real_vector()?)))
+            .collect()
     }
 }

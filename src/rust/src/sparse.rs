@@ -1,9 +1,9 @@
 //! Entry points for sparse matrices, which come as the list of slots that `sparse_slots()` makes.
 
 use crate::boundary::call;
-use crate::convert::{Input, array, integers, matrix, reals, record, shaped};
+use crate::convert::{Input, array, integers, matrix, named, reals, record, shaped};
 use extendr_api::prelude::*;
-use gpurs_core::sparse::{self, Kernel, OnCard, Sparse, Trial};
+use gpurs_core::ops::sparse::{self, OnCard, Sparse, Timing};
 
 fn parts(slots: List) -> Vec<Robj> {
     slots.values().collect()
@@ -66,25 +66,22 @@ fn native_sparse_product(
     })
 }
 
-/// For tests and training: see [`Trial`]. Kernel 0 is the dispatcher's choice.
+/// For tests and training: see [`Timing`]. A kernel of `NULL` is the dispatcher's choice.
 #[extendr]
 fn native_sparse_trial(
     slots: List,
     handle: Robj,
     b: Robj,
-    kernel: usize,
+    kernel: Robj,
     products: usize,
     measure: bool,
 ) -> Robj {
     call(|job| {
-        let trial = Trial {
-            kernel: kernel.checked_sub(1).map(|index| Kernel::ALL[index]),
-            products,
-            measure,
-        };
+        let timing =
+            Timing { kernel: (!kernel.is_null()).then(|| named(&kernel)), products, measure };
         let kept = on_card(&handle).expect("a matrix on the card");
         let (values, seconds) =
-            sparse::try_out(job, borrow(&parts(slots)), &kept, Input::new(&b).source(), trial)?;
+            sparse::try_out(job, borrow(&parts(slots)), &kept, Input::new(&b).source(), timing)?;
         Ok(record([("values", matrix(job, values)?), ("seconds", seconds.into())]))
     })
 }

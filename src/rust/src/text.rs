@@ -4,7 +4,7 @@ use crate::boundary::call;
 use crate::convert::{addresses, copy_integers, integer_vector, shaped, with_attribute};
 use extendr_api::prelude::*;
 use extendr_ffi::{R_CHAR, R_NaString, Rf_xlength, SEXP};
-use gpurs_core::shortage;
+use gpurs_core::Error;
 use std::collections::HashMap;
 
 /// Most columns repeat a few strings, so what is known of recent ones is kept by their address.
@@ -31,7 +31,7 @@ fn native_code_text(x: Robj) -> Robj {
                     if slot.0 != address {
                         if known.len() == known.capacity() {
                             let bytes = job.require::<[usize; 5]>(known.len(), 1)?;
-                            known.try_reserve(1).map_err(|_| shortage(bytes))?;
+                            known.try_reserve(1).map_err(|_| Error::host_shortage(bytes))?;
                         }
                         let new = || {
                             firsts.push(row);

@@ -1,26 +1,22 @@
-//! cuBLAS on blocks. Every routine checks its shapes, so none reaches outside a block.
+//! cuBLAS on views. Every routine checks its shapes, so none reaches outside a view.
 
-use crate::block::DeviceBlock;
+use crate::argument::{In, Out};
 use crate::context::Context;
-use crate::error::{Result, Status};
-use crate::loader::{Library, starting};
-use crate::real::Real;
+use crate::library::Library;
+use crate::precision::Precision;
 use crate::routine::call;
+use crate::status::Status;
 use cudarc::cublas::sys::{
     self, cublasDiagType_t as Diag, cublasFillMode_t as Fill, cublasOperation_t as Op,
 };
+use gpurs_array::Result;
 
-/// Which factor of a packed LU, QR or Cholesky decomposition a block stands for.
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// Which factor of a packed LU, QR or Cholesky decomposition a matrix stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Triangle {
     Upper,
     /// Below the diagonal, with ones on it.
     UnitLower,
-}
-
-/// A dimension. R's own are 32-bit too, though their products are not.
-pub(crate) fn int(size: usize) -> i32 {
-    i32::try_from(size).expect("a dimension exceeds 2^31 - 1")
 }
 
 fn op(transposed: bool) -> Op {
@@ -29,65 +25,46 @@ fn op(transposed: bool) -> Op {
 
 impl Context<'_> {
     fn blas(&self) -> Result<sys::cublasHandle_t> {
-        if let Some(&handle) = self.started.blas.get() {
-            return Ok(handle);
-        }
-        starting(|| {
-            self.load(Library::Blas)?;
-            let mut handle = std::ptr::null_mut();
-            // SAFETY: the library is loaded, and the stream lives as long as the handle.
-            unsafe {
-                call!(Blas, sys::cublasCreate_v2(&mut handle))?;
-                call!(Blas, sys::cublasSetStream_v2(handle, self.started.stream.cast()))?;
-            }
-            Ok(*self.started.blas.get_or_init(|| handle))
+        // SAFETY: the library is loaded, and the stream lives as long as the handle.
+        self.handle(Library::Blas, |handle, stream| unsafe {
+            call!(Blas, sys::cublasCreate_v2(handle))?;
+            call!(Blas, sys::cublasSetStream_v2(*handle, stream.cast()))
         })
     }
 
     /// `c = alpha * a * b + beta * c`, where each operand comes with whether it is transposed.
-    pub fn gemm<T: Real>(
+    pub fn gemm<T: Precision>(
         &self,
         alpha: f64,
-        (a, ta): (DeviceBlock<T>, bool),
-        (b, tb): (DeviceBlock<T>, bool),
+        (a, ta): (In<T>, bool),
+        (b, tb): (In<T>, bool),
         beta: f64,
-        c: DeviceBlock<T>,
+        mut c: Out<T>,
     ) -> Result<()> {
-        let (m, k) = a.shape(ta);
-        assert!(c.rows() == m && b.shape(tb) == (k, c.cols()), "gemm: shapes differ");
+        let (height, depth) = a.shape_if(ta);
+        assert!(c.rows() == height && b.shape_if(tb) == (depth, c.cols()), "gemm: shapes differ");
         let is_inner_product = c.len() == 1 && alpha == 1.0 && beta == 0.0;
         let (handle, alpha, beta) = (self.blas()?, T::of(alpha), T::of(beta));
-        let (lda, ldb, ldc) = (int(a.stride()), int(b.stride()), int(c.stride()));
-        let (x, y, z) = (a.start(), b.start(), c.start());
+        let ([rows, cols, lda], [.., ldb], [m, n, ldc]) =
+            (a.dimensions(), b.dimensions(), c.dimensions());
+        let (k, step_a, step_b) =
+            (if ta { rows } else { cols }, if ta { 1 } else { lda }, if tb { ldb } else { 1 });
+        let (x, y, z) = (a.as_ptr(), b.as_ptr(), c.as_mut_ptr());
         // SAFETY: the shapes agree, and the scalars are read before the call returns.
         let status = unsafe {
             if is_inner_product {
                 use sys::cublasPointerMode_t::{
                     CUBLAS_POINTER_MODE_DEVICE, CUBLAS_POINTER_MODE_HOST,
                 };
-                let (step_a, step_b) = (if ta { 1 } else { lda }, if tb { ldb } else { 1 });
                 call!(Blas, sys::cublasSetPointerMode_v2(handle, CUBLAS_POINTER_MODE_DEVICE))?;
-                let status = T::ROUTINES.dot.get()?(handle, int(k), x, step_a, y, step_b, z);
+                let status = T::ROUTINES.dot.get()?(handle, k, x, step_a, y, step_b, z);
                 call!(Blas, sys::cublasSetPointerMode_v2(handle, CUBLAS_POINTER_MODE_HOST))?;
                 status
-            } else if c.cols() == 1 {
-                let (rows, cols, step) = (int(a.rows()), int(a.cols()), if tb { ldb } else { 1 });
-                T::ROUTINES.gemv.get()?(
-                    handle,
-                    op(ta),
-                    rows,
-                    cols,
-                    &alpha,
-                    x,
-                    lda,
-                    y,
-                    step,
-                    &beta,
-                    z,
-                    1,
-                )
+            } else if n == 1 {
+                let gemv = T::ROUTINES.gemv.get()?;
+                gemv(handle, op(ta), rows, cols, &alpha, x, lda, y, step_b, &beta, z, 1)
             } else {
-                let (m, n, k, gemm) = (int(m), int(c.cols()), int(k), T::ROUTINES.gemm.get()?);
+                let gemm = T::ROUTINES.gemm.get()?;
                 gemm(handle, op(ta), op(tb), m, n, k, &alpha, x, lda, y, ldb, &beta, z, ldc)
             }
         };
@@ -95,64 +72,53 @@ impl Context<'_> {
     }
 
     /// The upper triangle of `c = alpha * a * a' + beta * c`. The lower one may be overwritten.
-    pub fn syrk<T: Real>(
+    pub fn syrk<T: Precision>(
         &self,
         alpha: f64,
-        (a, ta): (DeviceBlock<T>, bool),
+        (a, ta): (In<T>, bool),
         beta: f64,
-        c: DeviceBlock<T>,
+        mut c: Out<T>,
     ) -> Result<()> {
         /// A narrower result has too few tiles to fill the card. gemm then splits the inner
         /// dimension, which syrk cannot.
         const LEAST_ORDER: usize = 1024;
-        let (n, k) = a.shape(ta);
-        if n < LEAST_ORDER {
+        let order = a.shape_if(ta).0;
+        if order < LEAST_ORDER {
             return self.gemm(alpha, (a, ta), (a, !ta), beta, c);
         }
-        assert!(c.shape(false) == (n, n), "syrk: shapes differ");
+        assert!(c.shape() == (order, order), "syrk: shapes differ");
         let (handle, alpha, beta) = (self.blas()?, T::of(alpha), T::of(beta));
-        let (fill, lda, ldc) = (Fill::CUBLAS_FILL_MODE_UPPER, int(a.stride()), int(c.stride()));
-        let (n, k, syrk) = (int(n), int(k), T::ROUTINES.syrk.get()?);
+        let ([rows, cols, lda], [n, _, ldc]) = (a.dimensions(), c.dimensions());
+        let (fill, k) = (Fill::CUBLAS_FILL_MODE_UPPER, if ta { rows } else { cols });
+        let (syrk, a, c) = (T::ROUTINES.syrk.get()?, a.as_ptr(), c.as_mut_ptr());
         // SAFETY: as in `gemm`.
-        unsafe { syrk(handle, fill, op(ta), n, k, &alpha, a.start(), lda, &beta, c.start(), ldc) }
+        unsafe { syrk(handle, fill, op(ta), n, k, &alpha, a, lda, &beta, c, ldc) }
             .check("a symmetric product")
     }
 
     /// Replaces `b` by the solution of `a * x = b` for a triangle of `a`.
-    pub fn trsm<T: Real>(
+    pub fn trsm<T: Precision>(
         &self,
         triangle: Triangle,
-        (a, ta): (DeviceBlock<T>, bool),
-        b: DeviceBlock<T>,
+        (a, ta): (In<T>, bool),
+        mut b: Out<T>,
     ) -> Result<()> {
-        assert!(a.shape(false) == (b.rows(), b.rows()), "trsm: shapes differ");
+        assert!(a.shape() == (b.rows(), b.rows()), "trsm: shapes differ");
         let (fill, diag) = match triangle {
             Triangle::Upper => (Fill::CUBLAS_FILL_MODE_UPPER, Diag::CUBLAS_DIAG_NON_UNIT),
             Triangle::UnitLower => (Fill::CUBLAS_FILL_MODE_LOWER, Diag::CUBLAS_DIAG_UNIT),
         };
         let (handle, one, left) =
             (self.blas()?, T::of(1.0), sys::cublasSideMode_t::CUBLAS_SIDE_LEFT);
-        let (m, n, lda, ldb) = (int(b.rows()), int(b.cols()), int(a.stride()), int(b.stride()));
-        let (a, b) = (a.start(), b.start());
+        let ([.., lda], [m, n, ldb]) = (a.dimensions(), b.dimensions());
+        let (a, b) = (a.as_ptr(), b.as_mut_ptr());
         // SAFETY: as in `gemm`.
         let status = unsafe {
             if n == 1 {
                 T::ROUTINES.trsv.get()?(handle, fill, op(ta), diag, m, a, lda, b, 1)
             } else {
-                T::ROUTINES.trsm.get()?(
-                    handle,
-                    left,
-                    fill,
-                    op(ta),
-                    diag,
-                    m,
-                    n,
-                    &one,
-                    a,
-                    lda,
-                    b,
-                    ldb,
-                )
+                let trsm = T::ROUTINES.trsm.get()?;
+                trsm(handle, left, fill, op(ta), diag, m, n, &one, a, lda, b, ldb)
             }
         };
         status.check("a triangular solve")

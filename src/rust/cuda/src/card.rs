@@ -1,9 +1,11 @@
 //! Asks the driver which cards there are. This creates no context.
 
-use crate::error::{Error, Result, Status};
-use crate::loader::{open, starting};
+use crate::loader::open;
+use crate::startup::starting;
+use crate::status::Status;
 use crate::toolkit::Platform;
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
+use gpurs_array::{Kind, Result};
 use std::ffi::CStr;
 use std::path::Path;
 use std::sync::OnceLock;
@@ -45,7 +47,7 @@ pub fn is_probed() -> bool {
 }
 
 /// Whether CUDA was started by a parent of this process, and so cannot be used here.
-pub fn is_forked() -> bool {
+pub(crate) fn is_forked() -> bool {
     matches!(DRIVER.get(), Some(Ok(driver)) if driver.process != std::process::id())
 }
 
@@ -60,13 +62,13 @@ pub fn driver_version() -> Result<(i32, i32)> {
 
 fn driver() -> Result<&'static Driver> {
     if is_forked() {
-        return Err(Error::Unavailable("a forked process cannot use its parent's GPU".into()));
+        return Err(Kind::Unavailable.error("a forked process cannot use its parent's GPU"));
     }
     DRIVER.get_or_init(|| starting(probe)).as_ref().map_err(Clone::clone)
 }
 
 fn probe() -> Result<Driver> {
-    let unavailable = |text: String| Err(Error::Unavailable(text));
+    let unavailable = |text: String| Err(Kind::Unavailable.error(text));
     if open(Path::new("libcuda.so.1")).map(std::mem::forget).is_none() {
         return unavailable(
             "no NVIDIA driver was found. A GPU needs an NVIDIA card with driver 525 or later"

@@ -1,110 +1,32 @@
 //! Compiles the kernels with NVRTC, and keeps the machine code on disk.
 
-use crate::error::{Error, Result};
-use crate::loader::Library;
-use crate::real::Real;
+use crate::library::Library;
+use crate::program::Program;
 use crate::routine::call;
 use crate::toolkit::Platform;
 use cudarc::nvrtc::sys;
+use gpurs_array::{Error, Result};
 use std::ffi::{CString, c_char};
 use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
 use std::ptr::{null, null_mut};
 
-macro_rules! source {
-    ($($file:literal),*) => {
-        concat!($(
-            "#line 1 \"", $file, "\"\n",
-            include_str!(concat!("../../../../inst/kernels/", $file))
-        ),*)
-    };
-}
-
-/// A file under `inst/kernels`. The sources are part of the library, so they always match it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Kernels {
-    Matrix,
-    Resident,
-    Dist,
-    Hclust,
-    Nearest,
-    Glm,
-    Pairs,
-    Sparse,
-}
-
-impl Kernels {
-    const ALL: [Self; 8] = [
-        Self::Matrix,
-        Self::Resident,
-        Self::Dist,
-        Self::Hclust,
-        Self::Nearest,
-        Self::Glm,
-        Self::Pairs,
-        Self::Sparse,
-    ];
-
-    /// The source, how many values its `VARIANT` takes, and whether it has a float32 form.
-    fn describe(self) -> (&'static str, u32, bool) {
-        match self {
-            Self::Matrix => (source!("common.cuh", "matrix.cu"), 1, true),
-            Self::Resident => (source!("common.cuh", "resident.cu"), 1, false),
-            Self::Dist => (source!("common.cuh", "metric.cuh", "dist.cu"), 12, true),
-            Self::Hclust => (source!("common.cuh", "hclust.cu"), 1, true),
-            Self::Nearest => (source!("common.cuh", "metric.cuh", "nearest.cu"), 13, false),
-            Self::Glm => (source!("common.cuh", "glm.cu"), 1, false),
-            Self::Pairs => (source!("common.cuh", "metric.cuh", "pairs.cu"), 1, false),
-            Self::Sparse => (source!("common.cuh", "sparse.cu"), 1, false),
-        }
-    }
-
-    pub fn program<T: Real>(self, variant: u32) -> Program {
-        let (_, variants, has_single) = self.describe();
-        assert!(variant < variants && (has_single || !T::SINGLE), "no such program");
-        Program { kernels: self, single: T::SINGLE, variant }
-    }
-}
-
-/// One file with `REAL` and `VARIANT` defined: the unit of compilation.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Program {
-    kernels: Kernels,
-    single: bool,
-    variant: u32,
-}
-
-impl Program {
-    pub fn all() -> Vec<Self> {
-        let mut all = Vec::new();
-        for kernels in Kernels::ALL {
-            let (_, variants, has_single) = kernels.describe();
-            for single in [false, true].into_iter().filter(|&single| has_single || !single) {
-                all.extend((0..variants).map(|variant| Self { kernels, single, variant }));
-            }
-        }
-        all
-    }
-
-    fn options(self, architecture: i32) -> [String; 5] {
-        [
-            format!("--gpu-architecture=sm_{architecture}"),
-            format!("-DREAL={}", if self.single { "float" } else { "double" }),
-            format!("-DVARIANT={}", self.variant),
-            // Base R rounds after each product, and ties depend on it. Kernels fuse by name.
-            "--fmad=false".into(),
-            "--std=c++17".into(),
-        ]
-    }
+fn options(architecture: i32) -> [String; 3] {
+    [
+        format!("--gpu-architecture=sm_{architecture}"),
+        // Base R rounds after each product, and ties depend on it. Kernels fuse by name.
+        "--fmad=false".into(),
+        "--std=c++17".into(),
+    ]
 }
 
 /// Compiles to machine code: a driver older than the toolkit cannot load its PTX.
-pub fn compile(program: Program, platform: Platform) -> Result<Vec<u8>> {
+pub fn compile(program: &Program, platform: Platform) -> Result<Vec<u8>> {
     Library::Compiler.version(platform)?;
     let text = |text: &str| CString::new(text).expect("sources and options hold no NUL");
-    let source = text(program.kernels.describe().0);
-    let options = program.options(platform.architecture).map(|option| text(&option));
+    let source = text(&program.source());
+    let options = options(platform.architecture).map(|option| text(&option));
     let options: Vec<*const c_char> = options.iter().map(|option| option.as_ptr()).collect();
     let mut handle = null_mut();
     // SAFETY: the source outlives the program.
@@ -124,12 +46,7 @@ pub fn compile(program: Program, platform: Platform) -> Result<Vec<u8>> {
             let mut log = vec![0u8; size.max(1)];
             call!(Compiler, sys::nvrtcGetProgramLog(handle, log.as_mut_ptr().cast()))?;
             let log = String::from_utf8_lossy(&log[..log.len() - 1]);
-            return Err(match error {
-                Error::Fault { call, status } => {
-                    Error::Fault { call, status: format!("{status} {log}") }
-                }
-                other => other,
-            });
+            return Err(Error { message: format!("{} {log}", error.message), ..error });
         }
         call!(Compiler, sys::nvrtcGetCUBINSize(handle, &mut size))?;
         let mut code = vec![0u8; size];
@@ -149,13 +66,13 @@ fn digest(value: impl Hash) -> u64 {
 
 /// The machine code of a program, from the cache if a sound copy is there.
 pub(crate) fn machine_code(
-    program: Program,
+    program: &Program,
     platform: Platform,
     folder: Option<&Path>,
 ) -> Result<Vec<u8>> {
     let build = || compile(program, platform);
     let Some(folder) = folder else { return build() };
-    let (source, options) = (program.kernels.describe().0, program.options(platform.architecture));
+    let (source, options) = (program.source(), options(platform.architecture));
     let key = digest((source, options, Library::Compiler.identity(platform)?));
     cached(&folder.join(format!("{key:016x}.cubin")), build)
 }

@@ -4,33 +4,38 @@
 //! freed in that order too, so a matrix may be dropped while work on it is still queued.
 
 use crate::card::{Card, cards};
-use crate::compiler::Program;
-use crate::error::{Error, Result, Status};
-use crate::loader::{Library, starting, toolkits};
-use crate::memory::make_pool;
-use crate::transfer::Lane;
-use cudarc::cublas::sys::cublasHandle_t;
-use cudarc::cusolver::sys::cusolverDnHandle_t;
-use cudarc::cusparse::sys::cusparseHandle_t;
-use cudarc::driver::sys::{self, CUresult};
+use crate::lane::Lane;
+use crate::library::Library;
+use crate::loader::toolkits;
+use crate::lock::lock;
+use crate::pool::Pool;
+use crate::startup::starting;
+use crate::status::Status;
+use crate::stream::{Mark, make_stream};
+use cudarc::driver::sys;
+use gpurs_array::{Error, Kind, Result};
 use std::collections::HashMap;
+use std::ffi::c_void;
 use std::path::PathBuf;
 use std::ptr::null_mut;
 use std::sync::atomic::AtomicUsize;
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
+/// Work for several threads. Each is given its number, and a way to ask whether to stop.
+type Shared<'a> = &'a (dyn Fn(usize, &dyn Fn() -> bool) + Sync);
+
 /// What this layer needs from the call it serves.
-pub trait Caller: Sync {
+pub trait Caller {
     fn threads(&self) -> usize;
-    /// Runs `work(0)` on this thread and `work(1..count)` on others, and waits for all.
-    fn broadcast(&self, count: usize, work: &(dyn Fn(usize) + Sync));
-    /// Whether the user has interrupted. Any thread may ask, as often as it likes.
+    /// Runs `work` on this thread and on `count - 1` others, and waits for all.
+    fn broadcast(&self, count: usize, work: Shared);
+    /// Whether the user has interrupted. It is cheap to ask.
     fn stopped(&self) -> bool;
     /// Does a millisecond or so of work that can be done early, and says whether there was any.
     fn use_idle_time(&self) -> bool;
-    /// Frees resident matrices that are no longer reachable.
-    fn collect(&self);
+    /// Runs the collector, over everything or over recent objects only.
+    fn collect(&self, everything: bool);
     /// The most device memory to hold, in bytes.
     fn memory_cap(&self) -> usize;
     fn cache_folder(&self) -> Option<PathBuf>;
@@ -41,13 +46,11 @@ pub(crate) struct Started {
     pub(crate) card: &'static Card,
     context: sys::CUcontext,
     pub(crate) stream: sys::CUstream,
-    pub(crate) pool: Option<sys::CUmemoryPool>,
+    pub(crate) pool: Option<Pool>,
     pub(crate) bytes_held: AtomicUsize,
     pub(crate) lanes: Mutex<Vec<Lane>>,
-    pub(crate) modules: Mutex<HashMap<Program, sys::CUmodule>>,
-    pub(crate) blas: OnceLock<cublasHandle_t>,
-    pub(crate) solver: OnceLock<cusolverDnHandle_t>,
-    pub(crate) sparse: OnceLock<cusparseHandle_t>,
+    pub(crate) modules: Mutex<HashMap<(&'static str, bool, String), sys::CUmodule>>,
+    handles: [OnceLock<*mut c_void>; Library::ALL.len()],
 }
 
 // SAFETY: the raw pointers are CUDA handles, which any thread may use once the context is bound.
@@ -57,24 +60,12 @@ unsafe impl Sync for Started {}
 
 static STARTED: Mutex<Vec<(usize, &'static Started)>> = Mutex::new(Vec::new());
 
-/// Locks a mutex whose contents stay valid even if a holder panicked.
-pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 fn find(ordinal: usize) -> Option<&'static Started> {
     lock(&STARTED).iter().find(|entry| entry.0 == ordinal).map(|entry| entry.1)
 }
 
 pub fn is_started(ordinal: usize) -> bool {
     find(ordinal).is_some()
-}
-
-pub(crate) fn make_stream() -> Result<sys::CUstream> {
-    let (mut stream, flags) = (null_mut(), sys::CUstream_flags::CU_STREAM_NON_BLOCKING);
-    // SAFETY: the call writes only `stream`.
-    unsafe { sys::cuStreamCreate(&mut stream, flags as u32) }.check("cuStreamCreate")?;
-    Ok(stream)
 }
 
 impl Started {
@@ -89,13 +80,11 @@ impl Started {
             card,
             context,
             stream: make_stream()?,
-            pool: make_pool(card)?,
+            pool: Pool::of(card)?,
             bytes_held: AtomicUsize::new(0),
             lanes: Mutex::default(),
             modules: Mutex::default(),
-            blas: OnceLock::new(),
-            solver: OnceLock::new(),
-            sparse: OnceLock::new(),
+            handles: Default::default(),
         })
     }
 
@@ -103,43 +92,6 @@ impl Started {
     pub(crate) fn bind(&self) -> Result<()> {
         // SAFETY: the context lives as long as the process.
         unsafe { sys::cuCtxSetCurrent(self.context) }.check("cuCtxSetCurrent")
-    }
-}
-
-/// A point in a stream's work.
-pub struct Mark(sys::CUevent);
-
-impl Mark {
-    pub(crate) fn new() -> Result<Self> {
-        let (mut event, flags) = (null_mut(), sys::CUevent_flags::CU_EVENT_DISABLE_TIMING);
-        // SAFETY: the call writes only `event`.
-        unsafe { sys::cuEventCreate(&mut event, flags as u32) }.check("cuEventCreate")?;
-        Ok(Self(event))
-    }
-
-    pub(crate) fn place(&self, stream: sys::CUstream) -> Result<()> {
-        // SAFETY: both handles are live.
-        unsafe { sys::cuEventRecord(self.0, stream) }.check("cuEventRecord")
-    }
-
-    pub(crate) fn block_until_reached(&self) -> Result<()> {
-        // SAFETY: the event is live.
-        unsafe { sys::cuEventSynchronize(self.0) }.check("a transfer")
-    }
-
-    pub fn is_reached(&self) -> Result<bool> {
-        // SAFETY: the event is live.
-        match unsafe { sys::cuEventQuery(self.0) } {
-            CUresult::CUDA_ERROR_NOT_READY => Ok(false),
-            status => status.check("a kernel").map(|()| true),
-        }
-    }
-}
-
-impl Drop for Mark {
-    fn drop(&mut self) {
-        // SAFETY: this is the event's only owner. CUDA defers the release of a pending event.
-        unsafe { sys::cuEventDestroy_v2(self.0) };
     }
 }
 
@@ -153,7 +105,7 @@ pub struct Context<'a> {
 impl<'a> Context<'a> {
     /// Starts card `ordinal` if this is its first use.
     pub fn open(ordinal: usize, caller: &'a dyn Caller) -> Result<Self> {
-        let missing = || Error::Unavailable(format!("there is no GPU number {ordinal}"));
+        let missing = || Kind::Unavailable.error(format!("there is no GPU number {ordinal}"));
         let card = cards()?.get(ordinal).ok_or_else(missing)?;
         let started = match find(ordinal) {
             Some(started) => started,
@@ -168,12 +120,32 @@ impl<'a> Context<'a> {
         Ok(Self { started, caller })
     }
 
+    /// Tells this card from others.
+    pub fn id(&self) -> usize {
+        std::ptr::from_ref(self.started).addr()
+    }
+
     pub fn card(&self) -> &'static Card {
         self.started.card
     }
 
-    pub(crate) fn load(&self, library: Library) -> Result<()> {
-        library.load(self.card().platform()?)
+    /// This card's handle of a library. At its first use the library is loaded, and `create` makes
+    /// a handle that works on the stream it is given.
+    pub(crate) fn handle<H>(
+        &self,
+        library: Library,
+        create: impl FnOnce(&mut *mut H, sys::CUstream) -> Result<()>,
+    ) -> Result<*mut H> {
+        let kept = &self.started.handles[library as usize];
+        if let Some(handle) = kept.get() {
+            return Ok(handle.cast());
+        }
+        starting(|| {
+            library.load(self.card().platform()?)?;
+            let mut handle = null_mut();
+            create(&mut handle, self.started.stream)?;
+            Ok(kept.get_or_init(|| handle.cast()).cast())
+        })
     }
 
     /// Marks the end of the work queued so far.
@@ -193,7 +165,7 @@ impl<'a> Context<'a> {
         let began = Instant::now();
         while !mark.is_reached()? {
             if self.caller.stopped() {
-                return Err(Error::Interrupted);
+                return Err(Error::interrupted());
             }
             let waited = began.elapsed();
             if waited > BRIEF && !self.caller.use_idle_time() && waited > SPIN {

@@ -1,21 +1,15 @@
 //! Loads and launches our own kernels.
 
-use crate::block::DeviceBlock;
-use crate::compiler::{Program, machine_code};
-use crate::context::{Context, lock};
-use crate::error::{Result, Status};
-use crate::loader::starting;
+use crate::compiler::machine_code;
+use crate::context::Context;
+use crate::lock::lock;
+use crate::program::{Program, THREADS};
+use crate::startup::starting;
+use crate::status::Status;
 use cudarc::driver::sys;
+use gpurs_array::Result;
 use std::ffi::{CStr, c_void};
 use std::ptr::null_mut;
-
-/// A value whose bytes are a kernel's parameter: `Block`, `Index`, `int` or `double`.
-pub trait Argument {}
-
-impl<T> Argument for DeviceBlock<'_, T> {}
-impl Argument for usize {}
-impl Argument for i32 {}
-impl Argument for f64 {}
 
 /// The blocks of a launch.
 #[derive(Clone, Copy)]
@@ -27,8 +21,7 @@ pub struct Grid {
 }
 
 impl Grid {
-    /// `THREADS` in `common.cuh`.
-    pub const THREADS: usize = 256;
+    pub const THREADS: usize = THREADS;
 
     pub fn blocks(across: usize, down: usize) -> Self {
         Self { blocks: (across, down), threads: Self::THREADS as u32, together: false }
@@ -40,9 +33,9 @@ impl Grid {
     }
 
     /// For a kernel that uses `EACH_CELL` on a matrix of this shape.
-    pub fn cells<T>(block: DeviceBlock<T>) -> Self {
-        let across = block.rows().div_ceil(4 * Self::THREADS).min(1 << 12);
-        Self::blocks(across, block.cols().min((1 << 15) / across.max(1)))
+    pub fn cells((rows, cols): (usize, usize)) -> Self {
+        let across = rows.div_ceil(4 * THREADS).min(1 << 12);
+        Self::blocks(across, cols.min((1 << 15) / across.max(1)))
     }
 
     /// With another number of threads in each block.
@@ -56,8 +49,8 @@ impl Grid {
 }
 
 impl Context<'_> {
-    fn module(&self, program: Program) -> Result<sys::CUmodule> {
-        if let Some(&module) = lock(&self.started.modules).get(&program) {
+    fn module(&self, program: &Program) -> Result<sys::CUmodule> {
+        if let Some(&module) = lock(&self.started.modules).get(&program.key) {
             return Ok(module);
         }
         starting(|| {
@@ -67,30 +60,30 @@ impl Context<'_> {
             // SAFETY: `code` is a whole cubin, which the driver copies.
             unsafe { sys::cuModuleLoadData(&mut module, code.as_ptr().cast()) }
                 .check("loading kernels")?;
-            lock(&self.started.modules).insert(program, module);
+            lock(&self.started.modules).insert(program.key.clone(), module);
             Ok(module)
         })
     }
 
-    /// Queues a kernel. A grid without blocks does nothing.
+    /// Queues a kernel, for [`crate::kernels`]. A grid without blocks does nothing.
     ///
-    /// The arguments must match the kernel's parameters. A mismatch cannot touch host memory that
-    /// Rust owns, but it gives wrong values or a fault on the card.
-    pub fn launch(
+    /// # Safety
+    /// `arguments` must address values of the types that the kernel takes.
+    #[doc(hidden)]
+    pub unsafe fn launch(
         &self,
-        program: Program,
-        name: &'static CStr,
+        program: &Program,
+        name: &'static str,
         grid: Grid,
-        arguments: &[&dyn Argument],
+        arguments: &mut [*mut c_void],
     ) -> Result<()> {
         let (x, y) = (grid.blocks.0 as u32, grid.blocks.1 as u32);
         if x == 0 || y == 0 {
             return Ok(());
         }
         let module = self.module(program)?;
-        let mut addresses: Vec<*mut c_void> =
-            arguments.iter().map(|&value| std::ptr::from_ref(value).cast_mut().cast()).collect();
-        let (mut kernel, stream, at) = (null_mut(), self.started.stream, addresses.as_mut_ptr());
+        let name = CStr::from_bytes_with_nul(name.as_bytes()).expect("a name ends in NUL");
+        let (mut kernel, stream, at) = (null_mut(), self.started.stream, arguments.as_mut_ptr());
         // SAFETY: the handles are live, and the driver copies the arguments before it returns.
         let status = unsafe {
             sys::cuModuleGetFunction(&mut kernel, module, name.as_ptr())

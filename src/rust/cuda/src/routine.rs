@@ -3,8 +3,8 @@
 //! cudarc's own wrappers search for each library again by name, and may find another copy. Here
 //! they only lend their signatures.
 
-use crate::error::Result;
-use crate::loader::Library;
+use crate::library::Library;
+use gpurs_array::Result;
 use std::ffi::c_void;
 use std::marker::PhantomData;
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
@@ -63,7 +63,8 @@ macro_rules! routine {
     ($library:ident, $module:ident :: $name:ident as $pointer:ty) => {{
         static ADDRESS: std::sync::atomic::AtomicPtr<std::ffi::c_void> =
             std::sync::atomic::AtomicPtr::new(std::ptr::null_mut());
-        let (library, wrapper): (_, $pointer) = ($crate::loader::Library::$library, $module::$name);
+        let (library, wrapper): (_, $pointer) =
+            ($crate::library::Library::$library, $module::$name);
         // SAFETY: the name and the wrapper come from one identifier.
         #[allow(unused_unsafe, reason = "some callers are in an unsafe block")]
         unsafe {
@@ -77,7 +78,7 @@ macro_rules! call {
     (@any $argument:expr) => { _ };
     ($library:ident, $module:ident :: $name:ident($($argument:expr),* $(,)?)) => {
         match $crate::routine::routine!($library, $module::$name as unsafe fn($(call!(@any $argument)),*) -> _).get() {
-            Ok(function) => $crate::error::Status::check(function($($argument),*), stringify!($name)),
+            Ok(function) => $crate::status::Status::check(function($($argument),*), stringify!($name)),
             Err(error) => Err(error),
         }
     };

@@ -1,13 +1,12 @@
 //! Matrices in compressed rows, and cuSPARSE on them.
 
-use crate::blas::int;
-use crate::block::DeviceBlock;
+use crate::argument::{In, Out};
 use crate::context::Context;
-use crate::error::Result;
-use crate::loader::{Library, starting};
+use crate::library::Library;
 use crate::memory::DeviceMatrix;
 use crate::routine::call;
 use cudarc::cusparse::sys::{self, cudaDataType};
+use gpurs_array::{Owner, Result};
 use std::ptr::null_mut;
 
 const DOUBLE: cudaDataType = cudaDataType::CUDA_R_64F;
@@ -23,11 +22,11 @@ pub struct CompressedRows {
 
 impl CompressedRows {
     pub fn rows(&self) -> usize {
-        self.starts.block().rows() - 1
+        self.starts.view().rows() - 1
     }
 
     pub fn entries(&self) -> usize {
-        self.values.block().rows()
+        self.values.view().rows()
     }
 }
 
@@ -50,30 +49,24 @@ impl Drop for Descriptions {
 
 impl Context<'_> {
     fn sparse(&self) -> Result<sys::cusparseHandle_t> {
-        if let Some(&handle) = self.started.sparse.get() {
-            return Ok(handle);
-        }
-        starting(|| {
-            self.load(Library::Sparse)?;
-            let mut handle = null_mut();
-            // SAFETY: the library is loaded, and the stream lives as long as the handle.
-            unsafe {
-                call!(Sparse, sys::cusparseCreate(&mut handle))?;
-                call!(Sparse, sys::cusparseSetStream(handle, self.started.stream.cast()))?;
-            }
-            Ok(*self.started.sparse.get_or_init(|| handle))
+        // SAFETY: the library is loaded, and the stream lives as long as the handle.
+        self.handle(Library::Sparse, |handle, stream| unsafe {
+            call!(Sparse, sys::cusparseCreate(handle))?;
+            call!(Sparse, sys::cusparseSetStream(*handle, stream.cast()))
         })
     }
 
     /// The transpose of a matrix that has entries.
     pub fn transpose_sparse(&self, a: &CompressedRows) -> Result<CompressedRows> {
         let (handle, entries) = (self.sparse()?, a.entries());
-        let to = CompressedRows {
+        let mut to = CompressedRows {
             starts: self.matrix(a.cols + 1, 1)?,
             indices: self.matrix(entries, 1)?,
             values: self.matrix(entries, 1)?,
             cols: a.rows(),
         };
+        let [rows, cols, count] = [a.rows(), a.cols, entries]
+            .map(|size| i32::try_from(size).expect("R's sparse matrices have 32-bit sizes"));
         macro_rules! convert {
             ($routine:ident, $last:expr) => {
                 // SAFETY: both matrices and the workspace have the sizes that are passed.
@@ -82,15 +75,15 @@ impl Context<'_> {
                         Sparse,
                         sys::$routine(
                             handle,
-                            int(a.rows()),
-                            int(a.cols),
-                            int(entries),
-                            a.values.block().start().cast(),
-                            a.starts.block().start(),
-                            a.indices.block().start(),
-                            to.values.block().start().cast(),
-                            to.starts.block().start(),
-                            to.indices.block().start(),
+                            rows,
+                            cols,
+                            count,
+                            a.values.view().as_ptr().cast(),
+                            a.starts.view().as_ptr(),
+                            a.indices.view().as_ptr(),
+                            to.values.view_mut().as_mut_ptr().cast(),
+                            to.starts.view_mut().as_mut_ptr(),
+                            to.indices.view_mut().as_mut_ptr(),
                             DOUBLE,
                             sys::cusparseAction_t::CUSPARSE_ACTION_NUMERIC,
                             FROM_ZERO,
@@ -103,20 +96,17 @@ impl Context<'_> {
         }
         let mut bytes = 0;
         convert!(cusparseCsr2cscEx2_bufferSize, &mut bytes);
-        let workspace = self.workspace::<u8>(bytes.max(1), 1)?;
-        convert!(cusparseCsr2cscEx2, workspace.block().start().cast());
+        let mut workspace = self.workspace::<u8>(bytes.max(1), 1)?;
+        convert!(cusparseCsr2cscEx2, workspace.view_mut().as_mut_ptr().cast());
         Ok(to)
     }
 
     /// `y = a * x` for one column, by the algorithm that repeats bit for bit.
-    pub fn spmv(&self, a: &CompressedRows, x: DeviceBlock, y: DeviceBlock) -> Result<()> {
-        assert!(
-            x.shape(false) == (a.cols, 1) && y.shape(false) == (a.rows(), 1),
-            "spmv: shapes differ"
-        );
+    pub fn spmv(&self, a: &CompressedRows, x: In, y: Out) -> Result<()> {
+        assert!(x.shape() == (a.cols, 1) && y.shape() == (a.rows(), 1), "spmv: shapes differ");
         let (handle, mut made) = (self.sparse()?, Descriptions(null_mut(), [null_mut(); 2]));
         let (index, scalars) = (sys::cusparseIndexType_t::CUSPARSE_INDEX_32I, [1.0f64, 0.0]);
-        // SAFETY: each description has the size of the memory that it names.
+        // SAFETY: each description has the size of the memory that it names. Only `y` is written.
         unsafe {
             call!(
                 Sparse,
@@ -125,22 +115,22 @@ impl Context<'_> {
                     a.rows() as i64,
                     a.cols as i64,
                     a.entries() as i64,
-                    a.starts.block().start().cast(),
-                    a.indices.block().start().cast(),
-                    a.values.block().start().cast(),
+                    a.starts.view().as_ptr().cast_mut().cast(),
+                    a.indices.view().as_ptr().cast_mut().cast(),
+                    a.values.view().as_ptr().cast_mut().cast(),
                     index,
                     index,
                     FROM_ZERO,
                     DOUBLE,
                 )
             )?;
-            for (vector, block) in made.1.iter_mut().zip([x, y]) {
+            for (vector, values) in made.1.iter_mut().zip([x, y.view()]) {
                 call!(
                     Sparse,
                     sys::cusparseCreateDnVec(
                         vector,
-                        block.rows() as i64,
-                        block.start().cast(),
+                        values.rows() as i64,
+                        values.as_ptr().cast_mut().cast(),
                         DOUBLE
                     )
                 )?;
@@ -170,8 +160,8 @@ impl Context<'_> {
         }
         let mut bytes = 0;
         multiply!(cusparseSpMV_bufferSize, &mut bytes);
-        let workspace = self.workspace::<u8>(bytes.max(1), 1)?;
-        multiply!(cusparseSpMV, workspace.block().start().cast());
+        let mut workspace = self.workspace::<u8>(bytes.max(1), 1)?;
+        multiply!(cusparseSpMV, workspace.view_mut().as_mut_ptr().cast());
         Ok(())
     }
 }

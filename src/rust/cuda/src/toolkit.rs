@@ -2,8 +2,8 @@
 //!
 //! Only file names are read. Nothing is loaded until it has been chosen.
 
-use crate::error::{Error, Result};
-use crate::loader::Library;
+use crate::library::Library;
+use gpurs_array::{Error, Kind, Result};
 use std::env;
 use std::path::{Path, PathBuf};
 
@@ -60,7 +60,7 @@ impl Platform {
         } else {
             format!("Install CUDA {major}.{minor} or later, or set CUDA_HOME to one")
         };
-        Error::Unsuited(format!(
+        Kind::Unsuited.error(format!(
             "CUDA {found} cannot run on a card of compute capability {}.{} with a driver for CUDA \
              {}. {cure}",
             card / 10,
@@ -229,7 +229,9 @@ mod tests {
             let found: Vec<Toolkit> = found.iter().map(toolkit).collect();
             match (choose(&found, Platform { driver, architecture }), expected) {
                 (Ok(chosen), Ok(expected)) => assert_eq!(versions(&chosen), expected, "{card}"),
-                (Err(Error::Unsuited(why)), Err(cure)) => assert!(why.contains(cure), "{why}"),
+                (Err(Error { kind: Kind::Unsuited, message, .. }), Err(cure)) => {
+                    assert!(message.contains(cure), "{message}")
+                }
                 (other, _) => panic!("{card}: {other:?}"),
             }
         }

@@ -1,0 +1,71 @@
+# Sources of chunks: CSV files, and functions that return data frames.
+
+is_chunk_source <- function(data) inherits(data, "gpuCsv") || is.function(data)
+
+# Calls `visit(chunk, fraction)` on each data frame of a source while that gives TRUE, and shows
+# progress. `schema$place` says where the chunk is from. Returns the number of rows.
+each_chunk <- function(source, schema, uses, visit) {
+  on.exit(end_progress())
+  began <- Sys.time()
+  rows <- 0
+  counted <- function(chunk, fraction) {
+    rows <<- rows + nrow(chunk)
+    goes_on <- visit(chunk, fraction)
+    show_rows(rows, began, fraction)
+    goes_on
+  }
+  if (is.function(source)) {
+    each_function_chunk(source, schema, counted)
+  } else {
+    each_csv_chunk(source, schema, uses, counted)
+  }
+  rows
+}
+
+show_rows <- function(rows, began, fraction) {
+  seconds <- seconds_since(began)
+  if (seconds > 2) {
+    counts <- formatC(c(rows, rows / seconds), format = "f", digits = 0, big.mark = ",")
+    show_progress(fraction, paste(counts[1], "rows,", counts[2], "a second"))
+  }
+}
+
+each_function_chunk <- function(source, schema, visit) {
+  if (!"reset" %in% names(formals(source))) {
+    abort_input("a function as `data` must have the argument `reset`")
+  }
+  source(reset = TRUE)
+  number <- empty <- 0L
+  while (!is.null(chunk <- source(reset = FALSE))) {
+    number <- number + 1L
+    empty <- if (NROW(chunk)) 0L else empty + 1L
+    if (!is.data.frame(chunk) || empty > 1000L) {
+      abort_input("the function in `data` must return data frames, and NULL after the last")
+    }
+    schema$place <- paste("chunk", number)
+    if (!empty && !visit(chunk, NA)) break
+  }
+}
+
+# Says where bad input was met.
+at_place <- function(place, expr) {
+  withCallingHandlers(expr, gpurs_error_input = function(error) {
+    error$message <- paste0("in ", place, ": ", error$message)
+    error$place <- place
+    stop(error)
+  })
+}
+
+rows_of <- function(x, rows) if (length(dim(x)) == 2L) x[rows, , drop = FALSE] else x[rows]
+
+# The rows of vectors or matrices of one type, one after another.
+bind_rows <- function(parts) {
+  if (length(parts) == 1L) {
+    return(parts[[1]])
+  }
+  if (length(dim(parts[[1]])) == 2L) {
+    return(do.call(rbind, unname(parts)))
+  }
+  # c() would drop a class that has no method for it.
+  `oldClass<-`(do.call(c, unname(parts)), oldClass(parts[[1]]))
+}

@@ -1,0 +1,189 @@
+# Recognises the families whose arithmetic the native code has, by their functions and never by
+# their names.
+
+# The links of make.link(). The native code knows them by the same names.
+link_names <- c(
+  "logit",
+  "probit",
+  "cauchit",
+  "cloglog",
+  "identity",
+  "log",
+  "sqrt",
+  "1/mu^2",
+  "inverse"
+)
+
+known <- new.env(parent = emptyenv())
+
+# For each `Variance` of glm/family.rs but the negative binomial, the families that have it.
+known_variances <- function() {
+  if (is.null(known$variances)) {
+    quasi <- function(variance) do.call(stats::quasi, list(variance = variance))
+    known$variances <- list(
+      constant = list(stats::gaussian(), quasi("constant")),
+      binomial = list(stats::binomial(), stats::quasibinomial(), quasi("mu(1-mu)")),
+      poisson = list(stats::poisson(), stats::quasipoisson(), quasi("mu")),
+      gamma = list(stats::Gamma()),
+      quasi_square = list(quasi("mu^2")),
+      inverse_gaussian = list(stats::inverse.gaussian()),
+      quasi_cube = list(quasi("mu^3"))
+    )
+  }
+  known$variances
+}
+
+# Whether `family` has the same code from the same package as `reference`, in the parts named.
+has_parts_of <- function(family, reference, parts) {
+  for (part in parts) {
+    ours <- family[[part]]
+    same <- is.function(ours) &&
+      identical(ours, reference[[part]], ignore.environment = TRUE) &&
+      identical(topenv(environment(ours)), topenv(environment(reference[[part]])))
+    if (!same) {
+      return(FALSE)
+    }
+  }
+  TRUE
+}
+
+# The value of `name` that the parts named all close over, or NULL.
+shared_parameter <- function(family, parts, name) {
+  values <- unique(lapply(family[parts], function(part) get0(name, environment(part))))
+  if (length(values) == 1L && is.numeric(values[[1]]) && length(values[[1]]) == 1L) {
+    as.double(values[[1]])
+  }
+}
+
+native_link <- function(family) {
+  parts <- c("linkinv", "mu.eta", "valideta")
+  name <- link_names[match(family$link[1], link_names)]
+  if (isTRUE(!is.na(name)) && has_parts_of(family, stats::make.link(name), parts)) {
+    return(list(link = name, lambda = 0))
+  }
+  if (has_parts_of(family, stats::power(0.25), parts)) {
+    list(link = "power", lambda = shared_parameter(family, parts[1:2], "lambda"))
+  }
+}
+
+native_variance <- function(family) {
+  parts <- c("variance", "dev.resids", "validmu")
+  references <- known_variances()
+  for (name in names(references)) {
+    if (any(vapply(references[[name]], has_parts_of, NA, family = family, parts = parts))) {
+      return(list(variance = name, theta = 0))
+    }
+  }
+  if (isNamespaceLoaded("MASS") && has_parts_of(family, MASS::negative.binomial(1), parts)) {
+    list(variance = "negative_binomial", theta = shared_parameter(family, parts[1:2], ".Theta"))
+  }
+}
+
+# The `link` with its exponent and the `variance` with its shape, or NULL for another family.
+native_family <- function(family) {
+  parts <- c(native_link(family), native_variance(family))
+  if (sum(lengths(parts)) == 4L) parts
+}
+
+as_family <- function(family, caller) {
+  if (is.character(family) && length(family) == 1L) {
+    family <- get0(family, caller, mode = "function")
+  }
+  if (is.function(family)) {
+    family <- family()
+  }
+  parts <- c("linkfun", "linkinv", "variance", "dev.resids", "aic", "mu.eta")
+  if (!is.list(family) || is.null(family$family) || !all(vapply(family[parts], is.function, NA))) {
+    abort_argument("family", "must be a family such as binomial(), its function or its name")
+  }
+  family
+}
+
+# Whether these are single trials of a binomial family, for which its own functions would take
+# longer than the fit does on a GPU.
+is_single_trials <- function(family, y, weights) {
+  is.null(weights) &&
+    is_plain(y) &&
+    !is.matrix(y) &&
+    is_like_binomial(family) &&
+    checked(native_is_binary(y))
+}
+
+is_like_binomial <- function(family) {
+  reference <- known_variances()$binomial[[1]]
+  identical(family$initialize, reference$initialize) &&
+    has_parts_of(family, reference, c("aic", "dev.resids"))
+}
+
+# Runs the family's own preparation, which may recode the response and the weights. `weights` and
+# `offset` may be NULL.
+initialise_family <- function(family, x, y, weights, offset, start, etastart, mustart) {
+  binary <- is_single_trials(family, y, weights)
+  if (is.null(weights)) {
+    weights <- rep.int(1, nrow(x))
+  }
+  if (is.null(offset)) {
+    offset <- numeric(nrow(x))
+  }
+  state <- list2env(
+    parent = asNamespace("stats"),
+    list(
+      family = family,
+      x = x,
+      y = y,
+      weights = weights,
+      offset = offset,
+      nobs = NROW(y),
+      nvars = ncol(x),
+      start = start,
+      etastart = etastart,
+      mustart = mustart,
+      n = NULL,
+      binary = binary
+    )
+  )
+  if (binary) {
+    state$y <- as.double(y)
+    return(state)
+  }
+  as_input_error(eval(family$initialize, state))
+  if (!is.null(mustart)) {
+    state$mustart <- mustart
+  }
+  if (!is_numeric_response(state$y) || length(state$y) != nrow(x)) {
+    abort_input("the response must be one numeric column for the ", family$family, " family")
+  }
+  check_finite(state$y, "the response")
+  state
+}
+
+starting_eta <- function(family, data) {
+  if (!is.null(data$etastart)) {
+    return(data$etastart)
+  }
+  if (!is.null(data$mustart)) {
+    return(as_input_error(family$linkfun(data$mustart)))
+  }
+  ends <- family$linkfun(c(0.25, 0.75))
+  ends[1] + data$y * (ends[2] - ends[1])
+}
+
+# The deviance of the rows at `mean`, which is one number or one for each.
+deviance_at <- function(family, data, mean) {
+  if (data$binary && length(mean) == 1L) {
+    successes <- sum(data$y)
+    return(sum(family$dev.resids(c(0, 1), mean, c(length(data$y) - successes, successes))))
+  }
+  sum(family$dev.resids(data$y, mean, data$weights))
+}
+
+# Minus twice the log-likelihood. For single trials it is the deviance.
+family_aic <- function(family, data, mu, deviance) {
+  if (data$binary) deviance else family$aic(data$y, data$n, mu, data$weights, deviance)
+}
+
+# Whether a family accepts these linear predictors and means.
+is_valid_for <- function(family, eta, mu) {
+  (is.null(family$valideta) || isTRUE(family$valideta(eta))) &&
+    (is.null(family$validmu) || isTRUE(family$validmu(mu)))
+}

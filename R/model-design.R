@@ -1,0 +1,238 @@
+# From a formula to a design, without copying the data on the way.
+
+# The model frame of a call to a modelling function. `frame` is that function's own environment,
+# so that its `formula`, `data` and `na.action` are evaluated once.
+model_frame <- function(call, frame, caller) {
+  in_call <- function(arguments) arguments[arguments %in% names(call)]
+  given <- in_call(c("formula", "data", "na.action"))
+  values <- lapply(stats::setNames(nm = given), get, envir = frame)
+  if (is.character(values$formula)) {
+    values$formula <- stats::as.formula(values$formula, caller)
+  }
+  if (is_gpu_matrix(values$data)) {
+    values$data <- as.data.frame(as.matrix(values$data))
+  }
+  values["na.action"] <- list(unless_complete(
+    if ("na.action" %in% given) {
+      values$na.action
+    } else {
+      default_na_action(values$data)
+    }
+  ))
+  by_expression <- in_call(c("subset", "weights", "etastart", "mustart", "offset"))
+  arguments <- c(lapply(stats::setNames(nm = names(values)), as.name), as.list(call)[by_expression])
+  request <- as.call(c(quote(stats::model.frame), arguments, drop.unused.levels = TRUE))
+  data <- decoded_data(c(values$formula, as.list(call)[by_expression]), values$data, values$formula)
+  if (!is.null(data)) {
+    values$data <- data
+  }
+  check_decoded(as_input_error(eval(request, values, caller)))
+}
+
+# The levels of the categorical predictors. Looking for them takes longer than a small fit.
+frame_levels <- function(terms, frame) {
+  if (length(attr(terms, "term.labels")) && all(attr(terms, "dataClasses") == "numeric")) {
+    return(`names<-`(list(), character()))
+  }
+  stats::.getXlevels(terms, frame)
+}
+
+# The frame of a fit's predictors in new data, with a row for each of its rows.
+prediction_frame <- function(fit, newdata) {
+  terms <- stats::delete.response(fit$terms)
+  newdata <- decoded_data(list(terms), newdata, terms)
+  as_input_error({
+    frame <- stats::model.frame(terms, newdata, na.action = stats::na.pass, xlev = fit$xlevels)
+    stats::.checkMFClasses(attr(terms, "dataClasses"), frame)
+    check_decoded(frame)
+  })
+}
+
+# Gives the errors of R's formula machinery and of families our class.
+as_input_error <- function(expr) {
+  withCallingHandlers(expr, error = function(error) {
+    if (inherits(error, c("simpleError", "subscriptOutOfBoundsError")) && !is_exhaustion(error)) {
+      abort_input(conditionMessage(error))
+    }
+  })
+}
+
+default_na_action <- function(data) {
+  action <- attr(data, "na.action")
+  if (is.null(action) || is.numeric(action)) getOption("na.action", stats::na.fail) else action
+}
+
+# na.omit and na.exclude copy a frame even if it has no NA. This spares them the call.
+unless_complete <- function(action) {
+  resolved <- if (is.character(action)) {
+    get0(action[1], asNamespace("stats"), mode = "function")
+  } else {
+    action
+  }
+  if (!identical(resolved, stats::na.omit) && !identical(resolved, stats::na.exclude)) {
+    return(action)
+  }
+  # Subsetting also strips a time series of its times, which fits rely on.
+  is_complete <- function(column) {
+    is_long <- is.double(column) && length(column) > 1e4
+    !inherits(column, "ts") && ((is_long && is_finite_throughout(column)) || !anyNA(column))
+  }
+  function(object) if (all(vapply(object, is_complete, NA))) object else resolved(object)
+}
+
+# The model matrix, or for a large frame a description of it that the native code assembles as it
+# goes. The description is used only if it reproduces R's own matrix on a sample of rows.
+frame_design <- function(terms, frame, contrasts = NULL, least_cells = 2e5, is_fitted = TRUE) {
+  n <- nrow(frame)
+  in_full <- function() as_input_error(stats::model.matrix(terms, frame, contrasts))
+  if (n < 100L && as.double(n) * ncol(frame) < least_cells) {
+    return(in_full())
+  }
+  for (name in names(frame)[vapply(frame, is.character, NA)]) {
+    frame[[name]] <- factor(frame[[name]])
+  }
+  if (n * design_width(terms, frame, contrasts, is_fitted) < least_cells) {
+    return(in_full())
+  }
+  rows <- unique(round(seq(1, n, length.out = 50)))
+  reference <- as_input_error(stats::model.matrix(terms, frame[rows, , drop = FALSE], contrasts))
+  columns <- design_columns(terms, frame, attr(reference, "contrasts"))
+  sample <- vapply(columns, design_values, numeric(length(rows)), rows, n)
+  if (!identical(as.vector(sample), as.vector(reference))) {
+    return(suppressWarnings(in_full()))
+  }
+  structure(
+    new_design(n, columns, row.names(frame), colnames(reference)),
+    assign = attr(reference, "assign"),
+    contrasts = attr(reference, "contrasts")
+  )
+}
+
+many_levels_advice <- "Merge its rare levels, make it numeric if it is a number, or leave it out"
+
+# At least the number of columns of a design. One that is to be fitted and cannot be held is refused
+# here, before R makes a table of any factor's contrasts.
+design_width <- function(terms, frame, contrasts, is_fitted) {
+  width_of <- function(values, name) {
+    given <- if (is.list(contrasts) && name %in% names(contrasts)) contrasts[[name]]
+    coding <- Find(is.matrix, list(given, attr(values, "contrasts")))
+    if (!is.null(coding)) ncol(coding) + 1 else max(nlevels(values), NCOL(values))
+  }
+  each <- unlist(Map(width_of, frame, names(frame)))
+  codings <- attr(terms, "factors")
+  widths <- if (length(codings)) exp(colSums((codings > 0L) * log(each[seq_len(nrow(codings))])))
+  width <- 1 + round(sum(widths))
+  if (is_fitted && max(widths, 0) > 100) {
+    bytes <- 8 * width * (nrow(frame) + min(width, nrow(frame)))
+    withCallingHandlers(checked(native_require(bytes, 0L)), gpurs_error_memory = function(error) {
+      abort(
+        "memory",
+        sprintf(
+          "the term `%s` has %.0f levels or columns, ",
+          names(which.max(widths)),
+          max(widths)
+        ),
+        sprintf("so the design of %d rows needs %.1f GB, ", nrow(frame), bytes / 1e9),
+        "more than is free. ",
+        many_levels_advice,
+        fields = list(term = names(which.max(widths)), bytes = bytes)
+      )
+    })
+  }
+  width
+}
+
+new_design <- function(rows, columns, row_names, column_names) {
+  structure(
+    list(rows = rows, columns = columns, names = list(row_names, column_names)),
+    class = "gpurs_design"
+  )
+}
+
+#' @export
+dim.gpurs_design <- function(x) c(x$rows, length(x$columns))
+
+#' @export
+dimnames.gpurs_design <- function(x) x$names
+
+# Each column is a list of things to multiply: `list(values, which column of them)` for a number,
+# `list(codes, value of each level)` for a factor, and what `indicator()` gives.
+design_columns <- function(terms, frame, contrasts) {
+  codings <- attr(terms, "factors")
+  has_intercept <- attr(terms, "intercept") == 1L
+  columns <- if (has_intercept) list(list()) else list()
+  for (term in seq_along(attr(terms, "term.labels"))) {
+    products <- list(list())
+    for (variable in which(codings[, term] > 0L)) {
+      contrast <- contrasts[[names(frame)[variable]]]
+      # Without an intercept, the first factor stands in for one.
+      in_full <- codings[variable, term] == 2L || !has_intercept
+      has_intercept <- has_intercept || !is.null(contrast)
+      parts <- variable_columns(frame[[variable]], contrast, in_full)
+      products <- unlist(lapply(parts, function(part) lapply(products, c, list(part))), FALSE)
+    }
+    columns <- c(columns, products)
+  }
+  columns
+}
+
+# One in the rows that have this code, and otherwise zero.
+indicator <- function(code, codes) list(codes, 1, code)
+
+variable_columns <- function(values, contrast, in_full) {
+  if (is.null(contrast)) {
+    return(lapply(seq_len(NCOL(values)), function(column) list(values, column)))
+  }
+  levels <- if (is.logical(values)) c("FALSE", "TRUE") else levels(values)
+  codes <- if (is.logical(values)) values + 1L else values
+  if (in_full || identical(contrast, "contr.treatment")) {
+    return(lapply(if (in_full) seq_along(levels) else seq_along(levels)[-1], indicator, codes))
+  }
+  template <- structure(factor(levels, levels, exclude = NULL), contrasts = contrast)
+  coding <- as.matrix(stats::contrasts(template))
+  lapply(seq_len(ncol(coding)), function(column) list(codes, as.double(coding[, column])))
+}
+
+design_values <- function(column, rows, n) {
+  value <- function(part) {
+    if (length(part) == 3L) {
+      as.double(.subset(part[[1]], rows) == part[[3]])
+    } else if (is.double(part[[2]])) {
+      part[[2]][.subset(part[[1]], rows)]
+    } else {
+      .subset(part[[1]], rows + (part[[2]] - 1) * n)
+    }
+  }
+  Reduce(`*`, lapply(column, value), rep(1, length(rows)))
+}
+
+as_design <- function(x) if (inherits(x, "gpurs_design")) x else as_number_matrix(x, "x")
+
+# The design times coefficients, in which NA marks an aliased column.
+linear_predictor <- function(x, coefficients) {
+  checked(native_linear_predictor(
+    bare_values(x),
+    as.double(replace(coefficients, is.na(coefficients), 0))
+  ))
+}
+
+# Weights or an offset: NULL, or a finite number for each of `n` rows.
+check_per_row <- function(x, name, n, columns = 1L) {
+  if (is.null(x)) {
+    return(NULL)
+  }
+  x <- decoded(x)
+  if (!is.numeric(x) || NROW(x) != n || !NCOL(x) %in% c(1L, columns)) {
+    abort_input("`", name, "` must be numeric, with a value for each of the ", n, " rows")
+  }
+  check_finite(x, paste0("`", name, "`"))
+  x
+}
+
+check_weights <- function(weights, name, n) {
+  weights <- as.vector(check_per_row(weights, name, n))
+  if (length(weights) && min(weights) < 0) {
+    abort_input("`", name, "` must not be negative")
+  }
+  weights
+}

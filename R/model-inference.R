@@ -1,0 +1,17 @@
+# Confidence intervals and likelihoods, for the fits that are not base R's own objects.
+
+# A row for each estimate. `df` is infinite for normal quantiles.
+wald_intervals <- function(estimates, errors, level, df) {
+  level <- check_number(level, "level", level > 0 && level < 1, "between 0 and 1")
+  tails <- (1 + c(-1, 1) * level) / 2
+  limits <- estimates + outer(errors, stats::qt(tails, df))
+  percents <- paste(format(100 * tails, trim = TRUE, scientific = FALSE, digits = 3), "%")
+  `dimnames<-`(limits, list(names(estimates), percents))
+}
+
+chosen_rows <- function(limits, parm) as_input_error(limits[decoded(parm), , drop = FALSE])
+
+# A log-likelihood as AIC() and BIC() take it, from minus twice its value.
+new_log_likelihood <- function(minus_twice, df, nobs) {
+  `attributes<-`(minus_twice / -2, list(df = df, nobs = nobs, class = "logLik"))
+}

@@ -1,0 +1,29 @@
+//! The kernels that copy and rearrange dense matrices.
+
+use gpurs_cuda::{In, Out, Precision, Prelude, kernels};
+
+kernels! {
+    pub struct Kernels<T> in ["matrix.cu"];
+    fn gather(from: In, rows: In<u32>, cols: In<u32>, scale: In, to: Out<T>);
+    fn widen(from: In<T>, to: Out);
+    fn fill(diagonal: f64, to: Out<T>);
+    fn take_rows(from: In<T>, rows: In<u32>, to: Out<T>);
+    fn put_rows(from: In<T>, rows: In<u32>, to: Out<T>);
+    fn scale_below(factors: In, a: Out<T>);
+    fn reflector_heads(packed: In<T>, tau: In, to: Out<T>);
+    fn set_reciprocals(tau: In, to: Out<T>);
+    fn transpose(from: In<T>, to: Out<T>);
+    fn mirror(a: Out<T>);
+    fn absolute_sums(a: In<T>, sums: Out);
+}
+
+impl<T: Precision> Kernels<T> {
+    pub fn new() -> Self {
+        Self::with(Prelude::default())
+    }
+}
+
+#[cfg(test)]
+pub fn programs() -> Vec<gpurs_cuda::Program> {
+    vec![Kernels::<f64>::new().program, Kernels::<f32>::new().program]
+}

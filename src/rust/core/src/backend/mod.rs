@@ -1,0 +1,23 @@
+//! Dense linear algebra, as one interface over the CPU, the GPU and the test device.
+//!
+//! A [`Backend`] supplies memory, transfers and single library calls. [`Algebra`] builds on those
+//! so that no call runs long enough to delay an interrupt.
+
+mod algebra;
+mod cpu;
+mod gpu;
+mod interface;
+mod kernels;
+pub mod lapack;
+mod staging;
+#[cfg(test)]
+pub mod test_device;
+
+pub use algebra::Algebra;
+pub use cpu::Cpu;
+pub use gpu::Gpu;
+pub use gpurs_cuda::Triangle;
+pub use interface::{Backend, Mut, Operand, Ref};
+#[cfg(test)]
+pub use kernels::programs;
+pub use staging::{IN_TILES, Staging, TOO_HARD_FOR_SINGLE};

@@ -1,0 +1,12 @@
+//! Cuts a text file into excerpts of whole records, for a parser that needs a file of its own.
+//!
+//! The file is read once, front to back, so an excerpt costs the same wherever it lies.
+
+mod cutter;
+mod reader;
+mod scanner;
+mod words;
+
+pub use reader::RecordReader;
+pub use scanner::{Contents, Dialect, Record, Request};
+pub use words::find_words;

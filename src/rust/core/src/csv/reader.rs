@@ -1,0 +1,81 @@
+//! Reads and decompresses each excerpt on another thread, while the caller works on the one before.
+
+use super::cutter::Cutter;
+use super::scanner::{Contents, Dialect, Request, Scanner};
+use flate2::bufread::MultiGzDecoder;
+use gpurs_array::{Error, Kind, Result};
+use std::fs::File;
+use std::io::{self, BufRead, BufReader};
+use std::path::Path;
+use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
+use std::time::Duration;
+
+/// Small enough to stay in cache between reading, scanning and writing.
+const BUFFER: usize = 1 << 20;
+
+type Outcome = (Cutter, io::Result<Contents>);
+
+/// An open file. Calls to `start` and `finish` must alternate.
+pub struct RecordReader {
+    idle: Option<Cutter>,
+    busy: Option<Receiver<Outcome>>,
+    /// Of the excerpt that was last finished.
+    pub contents: Contents,
+}
+
+impl RecordReader {
+    /// The file may be compressed with gzip.
+    pub fn open(path: &Path, dialect: Dialect) -> Result<Self> {
+        let open = || -> io::Result<Box<dyn BufRead + Send>> {
+            let mut file = BufReader::with_capacity(BUFFER, File::open(path)?);
+            Ok(if file.fill_buf()?.starts_with(&[0x1f, 0x8b]) {
+                Box::new(BufReader::with_capacity(BUFFER, MultiGzDecoder::new(file)))
+            } else {
+                Box::new(file)
+            })
+        };
+        let input =
+            open().map_err(|error| Kind::Input.error(format!("it cannot be read: {error}")))?;
+        Ok(Self {
+            idle: Some(Cutter { input, scanner: Scanner::new(dialect) }),
+            busy: None,
+            contents: Contents::default(),
+        })
+    }
+
+    pub fn start(&mut self, request: Request, on_thread: bool) -> Result<()> {
+        let (mut cutter, (sender, receiver)) =
+            (self.idle.take().expect("no excerpt is under way"), channel());
+        self.busy = Some(receiver);
+        let mut work = Some(move || {
+            let contents = cutter.cut_to_file(&request);
+            sender.send((cutter, contents)).ok();
+        });
+        if let Some(work) = work.take_if(|_| on_thread) {
+            std::thread::Builder::new().spawn(work).map_err(|_| Error::host_shortage(BUFFER))?;
+        }
+        work.into_iter().for_each(|work| work());
+        Ok(())
+    }
+
+    /// Waits for the excerpt, while `check` passes. It has no records once the file has ended.
+    pub fn finish(&mut self, check: impl Fn() -> Result<()>) -> Result<()> {
+        let receiver = self.busy.take().expect("an excerpt is under way");
+        let (cutter, contents) = loop {
+            match receiver.recv_timeout(Duration::from_millis(50)) {
+                Err(RecvTimeoutError::Timeout) => check()?,
+                outcome => break outcome.expect("the reading thread reports"),
+            }
+        };
+        let line = cutter.scanner.record_line;
+        self.idle = Some(cutter);
+        self.contents = contents.map_err(|error| match error.kind() {
+            io::ErrorKind::OutOfMemory | io::ErrorKind::StorageFull => Kind::HostMemory
+                .error("a chunk does not fit in memory or in tempdir(). Lower `chunkBytes`"),
+            _ => Kind::Input
+                .error(format!("reading stopped at line {line}, so it may be truncated: {error}"))
+                .with("line", line as f64),
+        })?;
+        Ok(())
+    }
+}

@@ -1,0 +1,152 @@
+//! Finds the ends of records, through quotes and comments.
+
+use std::io;
+use std::ops::Range;
+use std::path::PathBuf;
+
+/// A line that is not blank, or several if quotes hold the breaks between them.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Record {
+    /// The line of the file on which it begins, counted from one.
+    pub line: usize,
+    /// Where it ends in its excerpt, not counting the excerpt's prefix.
+    pub end: usize,
+}
+
+/// An excerpt ends with the first record at which it has both its bytes and its records.
+pub struct Request {
+    pub path: PathBuf,
+    pub prefix: Vec<u8>,
+    pub bytes: usize,
+    pub records: usize,
+}
+
+/// How a file marks its fields, quotes and comments.
+#[derive(Clone, Copy)]
+pub struct Dialect {
+    /// Without one, any of the usual separators may come before a quoted field.
+    pub separator: Option<u8>,
+    pub quote: Option<u8>,
+    pub comment: Option<u8>,
+}
+
+/// What was found in one excerpt.
+#[derive(Default)]
+pub struct Contents {
+    pub records: Vec<Record>,
+    /// Whether a field holds a doubled quote.
+    pub has_doubled_quote: bool,
+    /// Comments and lines of white space, which become empty lines. The parser would count them.
+    pub(super) blanks: Vec<Range<usize>>,
+    /// The bytes scanned so far, and where the last line among them begins.
+    pub(super) len: usize,
+    pub(super) line_start: usize,
+    /// Where the comment that is being passed over begins.
+    comment_start: Option<usize>,
+}
+
+fn push<T>(list: &mut Vec<T>, item: T) -> io::Result<()> {
+    list.try_reserve(1).map_err(|_| io::ErrorKind::OutOfMemory)?;
+    list.push(item);
+    Ok(())
+}
+
+pub(super) struct Scanner {
+    dialect: Dialect,
+    pub(super) quoted: bool,
+    /// The last byte of this record that is not white space, or a line feed if there is none.
+    last: u8,
+    line: usize,
+    pub(super) record_line: usize,
+}
+
+impl Scanner {
+    pub(super) fn new(dialect: Dialect) -> Self {
+        Self { dialect, quoted: false, last: b'\n', line: 1, record_line: 1 }
+    }
+
+    fn pass(&mut self, text: &[u8]) {
+        let is_padding = |byte: u8| match byte {
+            b'\t' => self.dialect.separator.is_some_and(|separator| separator != byte),
+            _ => matches!(byte, b' ' | b'\r'),
+        };
+        self.last = text.iter().rev().copied().find(|&byte| !is_padding(byte)).unwrap_or(self.last);
+        // Spaces are separators only after a field.
+        if text.last() == Some(&b' ') && self.dialect.separator == Some(b' ') && self.last != b'\n'
+        {
+            self.last = b' ';
+        }
+    }
+
+    /// A quote opens a field, or reopens one as the second of a doubled pair.
+    fn meet_quote(&mut self, quote: u8, found: &mut Contents) {
+        /// Stands for a quote in the middle of a field.
+        const STRAY: u8 = 0;
+        let after_separator = match self.dialect.separator {
+            Some(separator) => self.last == separator,
+            None => matches!(self.last, b',' | b';' | b'\t' | b'|'),
+        };
+        let opens = after_separator || self.last == b'\n' || self.last == quote;
+        found.has_doubled_quote |= !self.quoted && (self.last == quote || self.last == STRAY);
+        self.last = if self.quoted || opens { quote } else { STRAY };
+        self.quoted = !self.quoted && opens;
+    }
+
+    /// Ends a line whose text stops at `stop`, and which ends at `end`. Says if it was a record.
+    pub(super) fn end_line(
+        &mut self,
+        stop: usize,
+        end: usize,
+        found: &mut Contents,
+    ) -> io::Result<bool> {
+        let line = std::mem::replace(&mut self.record_line, self.line);
+        let is_record = std::mem::replace(&mut self.last, b'\n') != b'\n';
+        let (start, comment) = (found.line_start, found.comment_start.take());
+        let blank = if is_record { comment.unwrap_or(stop) } else { start }..stop;
+        found.line_start = end;
+        if !blank.is_empty() {
+            push(&mut found.blanks, blank)?;
+        }
+        if is_record {
+            push(&mut found.records, Record { line, end })?;
+        }
+        Ok(is_record)
+    }
+
+    /// Scans `text` up to the record that completes the request. Returns that record's end.
+    pub(super) fn scan(
+        &mut self,
+        text: &[u8],
+        request: &Request,
+        found: &mut Contents,
+    ) -> io::Result<Option<usize>> {
+        let [quote, comment] =
+            [self.dialect.quote, self.dialect.comment].map(|b| b.unwrap_or(b'\n'));
+        let mut from = 0;
+        for at in memchr::memchr3_iter(b'\n', quote, comment, text) {
+            if found.comment_start.is_none() {
+                self.pass(&text[from..at]);
+            }
+            from = at + 1;
+            if text[at] == b'\n' {
+                self.line += 1;
+                let end = found.len + from;
+                if !self.quoted
+                    && self.end_line(end - 1, end, found)?
+                    && end >= request.bytes
+                    && found.records.len() >= request.records
+                {
+                    return Ok(Some(from));
+                }
+            } else if found.comment_start.is_none() && text[at] == quote {
+                self.meet_quote(quote, found);
+            } else if !self.quoted {
+                found.comment_start.get_or_insert(found.len + at);
+            }
+        }
+        if found.comment_start.is_none() {
+            self.pass(&text[from..]);
+        }
+        Ok(None)
+    }
+}

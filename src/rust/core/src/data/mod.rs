@@ -1,0 +1,18 @@
+//! Inputs as they lie, results, and matrices that stay on the card.
+
+mod matrix;
+mod resident;
+mod result;
+mod source;
+mod sweep;
+pub(crate) mod transfer;
+
+pub use matrix::Matrix;
+pub(crate) use matrix::copy;
+#[cfg(test)]
+pub(crate) use resident::Remote;
+pub use resident::Resident;
+pub use result::Array;
+pub(crate) use result::Target;
+pub(crate) use source::Scale;
+pub use source::{Data, Factor, Source, Values};

@@ -1,0 +1,229 @@
+//! The state of one fit between calls.
+
+use super::family::Family;
+use super::step::{Column, Step};
+use super::{cpu, gpu};
+use crate::backend::{Algebra, Backend, Cpu, IN_TILES, Staging};
+use crate::data::{Array, Data, Matrix, Resident, Scale, Source, Target};
+use crate::ops::operation::{Place, on_backend, resume};
+use crate::ops::qr::{self, Details, Solution, System};
+use crate::runtime::Job;
+use crate::runtime::dispatch::Placement;
+use gpurs_array::{Kind, Named, Owner, Real, Result};
+
+/// Where a step gets the family's values from.
+#[derive(Clone, Copy)]
+pub enum Formulas<'a> {
+    Native(Family),
+    /// The caller has computed them. See [`Step::outputs`].
+    Given(&'a [Source<'a>; 2]),
+}
+
+/// The per-row values.
+struct Table {
+    columns: Array,
+    /// A copy of the design beside a table on the device, unless that was there already.
+    design: Option<Resident>,
+}
+
+impl Table {
+    fn on_host(job: &Job, rows: usize) -> Result<Self> {
+        Ok(Self { columns: Array::Host(job.zeros(rows, Column::ALL.len())?), design: None })
+    }
+
+    fn column(&self, column: Column) -> Source<'_> {
+        match &self.columns {
+            Array::Host(table) => Source::column(table.column(column as usize)),
+            Array::Resident(table) => {
+                Source::new(Data::Device(table.view().col(column as usize)), table.view().rows(), 1)
+            }
+        }
+    }
+
+    /// The weighted problem, on the listed rows or on all.
+    fn system<'a>(&'a self, x: Source<'a>, rows: Option<&'a [u32]>) -> System<'a> {
+        let scale = Some(match &self.columns {
+            Array::Host(table) => Scale::Host(table.column(Column::RootWeight as usize)),
+            Array::Resident(table) => Scale::Device(table.view().col(Column::RootWeight as usize)),
+        });
+        let weighted = |mut source: Source<'a>| {
+            source.scale = scale;
+            rows.map_or(source, |rows| source.with_rows(rows))
+        };
+        System {
+            x: weighted(x.preferring(self.design.as_ref())),
+            y: weighted(self.column(Column::Working)),
+        }
+    }
+
+    fn set(&mut self, backend: &impl Backend, column: Column, values: Source) -> Result<()> {
+        let (mut table, at) = (self.columns.target(), column as usize);
+        match table.part(0..values.rows(), at..at + 1) {
+            Target::Host(to) => values.write_to(backend.job(), to),
+            to => backend.write(to, |to| backend.load(values, to)),
+        }
+    }
+
+    fn get(&self, backend: &impl Backend, column: Column) -> Result<Matrix> {
+        let (values, cpu) = (self.column(column), Cpu(backend.job()));
+        match values.host_view() {
+            Some(values) => cpu.fetch_result(values),
+            None => backend.fetch_result(backend.hold(values)?.view()),
+        }
+    }
+
+    fn predict(&mut self, backend: &impl Backend, x: Source, coefficients: &[f64]) -> Result<()> {
+        let (n, offset) = (x.rows(), Column::Offset as usize);
+        let (mut before, mut rest) = self.columns.target().split_cols(Column::Eta as usize);
+        match (before.part(0..n, offset..offset + 1), rest.part(0..n, 0..1)) {
+            (Target::Host(offset), Target::Host(mut eta)) => {
+                Cpu(backend.job()).store(offset.view(), Target::Host(eta.view_mut()))?;
+                x.add_product(backend.job(), coefficients, eta.column_mut(0))
+            }
+            (Target::Device(offset), eta) => backend.write(eta, |mut eta| {
+                backend.load(Source::new(Data::Device(offset.view()), n, 1), eta.view_mut())?;
+                let x = backend.hold(x.preferring(self.design.as_ref()))?;
+                let beta = backend.copy(Source::column(coefficients))?;
+                backend.multiply(1.0, (x.view(), false), (beta.view(), false), 1.0, eta)
+            }),
+            (Target::Host(_), Target::Device(_)) => unreachable!("a table is in one place"),
+        }
+    }
+
+    fn step(
+        &mut self,
+        job: &Job,
+        place: &Place,
+        family: Option<&Family>,
+        step: Step,
+    ) -> Result<[f64; 2]> {
+        match (self.columns.target(), place) {
+            (Target::Host(table), _) => cpu::run(job, table, family, step),
+            (Target::Device(table), Place::Double(card)) => gpu::run(card, table, family, step),
+            (Target::Device(table), Place::Single(card)) => {
+                gpu::run(&card.double(), table, family, step)
+            }
+            #[cfg(test)]
+            (Target::Device(table), Place::TestDouble(_) | Place::TestSingle(_)) => {
+                cpu::run(job, crate::backend::test_device::exposed(table), family, step)
+            }
+            (Target::Device(_), Place::Cpu(_)) => unreachable!("the table was made on a device"),
+        }
+    }
+}
+
+/// Every method must be given the design that the fit was opened with. After an error of the kind
+/// `Restart`, the fit is empty and on the CPU.
+pub struct Irls {
+    placement: Placement,
+    table: Table,
+}
+
+impl Irls {
+    pub(super) fn new<B: Backend>(backend: &B, x: Source) -> Result<Self> {
+        let (job, n, count) = (backend.job(), x.rows(), Column::ALL.len());
+        let placement = match backend.device() {
+            None => Placement::Cpu,
+            Some(_) => Placement::Gpu { single: B::Real::SINGLE },
+        };
+        if !backend.has_room(n * (count + 2 + if x.is_resident() { 0 } else { 2 * x.cols() }))? {
+            job.note.set(Some(IN_TILES));
+        } else if let Some(columns) = backend.resident(n, count)? {
+            let table = Table { columns: Array::Resident(columns), design: backend.keep(x)? };
+            return Ok(Self { placement, table });
+        }
+        Ok(Self { placement, table: Table::on_host(job, n)? })
+    }
+
+    fn resume<R>(
+        &mut self,
+        job: &Job,
+        work: impl FnOnce(&Place, &mut Table) -> Result<R>,
+    ) -> Result<R> {
+        let result = resume(job, &mut self.placement, |place| work(place, &mut self.table));
+        if result.as_ref().is_err_and(|error| error.kind == Kind::Restart) {
+            self.table = Table::on_host(job, self.table.column(Column::Y).rows())?;
+        }
+        result
+    }
+
+    pub fn set(&mut self, job: &Job, column: Column, values: Source) -> Result<()> {
+        assert_eq!(values.shape(), self.table.column(column).shape(), "a value for each row");
+        self.resume(job, |place, table| {
+            on_backend!(place, |backend| table.set(&backend.double(), column, values))
+        })
+    }
+
+    pub fn get(&mut self, job: &Job, column: Column) -> Result<Matrix> {
+        self.resume(job, |place, table| {
+            on_backend!(place, |backend| table.get(&backend.double(), column))
+        })
+    }
+
+    /// Sets the linear predictor from coefficients.
+    pub fn predict(&mut self, job: &Job, x: Source, coefficients: &[f64]) -> Result<()> {
+        self.resume(job, |place, table| {
+            on_backend!(place, |backend| table.predict(&backend.double(), x, coefficients))
+        })
+    }
+
+    pub fn step(&mut self, job: &Job, step: Step, formulas: Formulas) -> Result<[f64; 2]> {
+        let family = match formulas {
+            Formulas::Native(family) => Some(family),
+            Formulas::Given(values) => {
+                for (column, values) in step.outputs().into_iter().zip(values) {
+                    self.set(job, column, *values)?;
+                }
+                None
+            }
+        };
+        self.resume(job, |place, table| table.step(job, place, family.as_ref(), step))
+    }
+
+    /// The coefficients of one iteration, with NA for aliased columns.
+    pub fn solve(
+        &mut self,
+        job: &Job,
+        x: Source,
+        rows: Option<&[u32]>,
+        tol: f64,
+    ) -> Result<Matrix> {
+        fn solve(backend: &impl Backend, system: System, tol: f64) -> Result<Matrix> {
+            match qr::solve_if_well_conditioned(backend, system)? {
+                Some(coefficients) => Ok(coefficients),
+                None => Ok(qr::solve(backend, system, tol, None)?.coefficients),
+            }
+        }
+        self.resume(job, |place, table| {
+            on_backend!(place, |backend| solve(backend, table.system(x, rows), tol))
+        })
+    }
+
+    /// The triangular factor of the weighted design and working response.
+    pub fn reduce(&mut self, job: &Job, x: Source) -> Result<Matrix> {
+        self.resume(job, |place, table| {
+            on_backend!(place, |backend| qr::triangle(backend, table.system(x, None)))
+        })
+    }
+
+    /// The QR decomposition and effects of the last iteration.
+    pub fn decompose(
+        &mut self,
+        job: &Job,
+        x: Source,
+        rows: Option<&[u32]>,
+        tol: f64,
+    ) -> Result<(Solution, Details)> {
+        let mut details =
+            Details::new(&self.table.system(x, rows), |rows, cols| job.result(rows, cols))?;
+        let solution = self.resume(job, |place, table| {
+            on_backend!(place, |backend| qr::solve(
+                backend,
+                table.system(x, rows),
+                tol,
+                Some(&mut details)
+            ))
+        })?;
+        Ok((solution, details))
+    }
+}

@@ -1,0 +1,106 @@
+//! The numerical steps of iteratively reweighted least squares.
+//!
+//! The caller decides when to halve a step and when to stop. Between its calls the design and all
+//! per-row values stay where they are, so only coefficients and sums travel. If they do not fit on
+//! the card they stay on the host, and the least squares alone run on the card, in tiles.
+
+mod cpu;
+mod family;
+mod gpu;
+mod irls;
+mod step;
+#[cfg(test)]
+mod tests;
+
+pub use family::{Family, Link, Variance};
+pub use irls::{Formulas, Irls};
+pub use step::{Column, Step};
+
+use super::operation::{DenseOperation, Operation};
+use crate::backend::Backend;
+use crate::data::Source;
+use crate::runtime::dispatch::{Cost, Profile, Trial, Work, Workload};
+use crate::runtime::{Job, random};
+use gpurs_array::Result;
+use gpurs_cuda::Library;
+
+pub(super) static GLM: Profile = Profile {
+    name: "Glm",
+    libraries: &[Library::Blas, Library::Solver],
+    gpu_call: 2e-3,
+    gpu_step: 6e-6,
+    is_factorisation: true,
+    workloads: &[Workload {
+        sizes: &[1 << 10, 1 << 12, 1 << 14, 1 << 16, 1 << 18, 1 << 20],
+        columns: |_| [50, 6],
+        make: trial,
+    }],
+    programs: || vec![gpu::Kernels::new().program],
+};
+
+/// The calls of a logistic fit that takes four iterations.
+fn trial(job: &Job, n: usize, p: usize) -> Result<Trial> {
+    let x = job.generated(1, n, p)?;
+    let y = job.map(n, 8, |row| f64::from(x[(row, 0)] > 2.0 * random::centred(2, row)))?;
+    let (ones, zeros) = (job.filled(1.0, n)?, job.filled(0.0, n)?);
+    let family =
+        Family { link: Link::Logit, lambda: 0.0, variance: Variance::Binomial, theta: 0.0 };
+    Ok(Box::new(move |job| {
+        let (x, formulas) = (x.source(), Formulas::Native(family));
+        let mut irls = open(job, x, false)?;
+        let given = [
+            (Column::Y, &y),
+            (Column::Prior, &ones),
+            (Column::Offset, &zeros),
+            (Column::Eta, &zeros),
+        ];
+        for (column, values) in given {
+            irls.set(job, column, Source::column(values))?;
+        }
+        for _ in 0..4 {
+            irls.step(job, Step::Evaluate, formulas)?;
+            irls.step(job, Step::Weigh, formulas)?;
+            let coefficients = irls.solve(job, x, None, 1e-11)?;
+            irls.predict(job, x, coefficients.values())?;
+        }
+        for column in [Column::Mu, Column::Eta, Column::Residual, Column::RootWeight] {
+            irls.get(job, column)?;
+        }
+        irls.decompose(job, x, None, 1e-11).map(drop)
+    }))
+}
+
+struct Open<'a> {
+    x: Source<'a>,
+    single: bool,
+}
+
+impl DenseOperation for Open<'_> {
+    type Output = Irls;
+
+    fn profile(&self) -> &'static Profile {
+        &GLM
+    }
+
+    fn cost(&self) -> Cost {
+        /// The iterations of a typical fit, and the final QR counted as four more.
+        const PASSES: f64 = 10.0;
+        let (n, p, bytes) = (self.x.rows() as f64, self.x.cols() as f64, self.x.bytes());
+        let work = Work {
+            blas: PASSES * n * p * p,
+            loops: PASSES * 500.0 * n,
+            bytes: PASSES * 3.0 * bytes,
+            steps: p,
+        };
+        Cost::new(work).reading([&self.x]).writing(bytes + 64.0 * n, false).single(self.single)
+    }
+
+    fn on<B: Backend>(&mut self, backend: &B) -> Result<Irls> {
+        Irls::new(backend, self.x)
+    }
+}
+
+/// Chooses the device for a whole fit of the design `x`.
+pub fn open(job: &Job, x: Source, single: bool) -> Result<Irls> {
+    Open { x, single }.run(job)
+}

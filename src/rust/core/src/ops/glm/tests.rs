@@ -1,0 +1,111 @@
+use super::{Column, Family, Formulas, Irls, Link, Step, Variance, open};
+use crate::data::Source;
+use crate::ops::testing::{
+    Case, Plain, assert_close, case, everywhere, last, naive_fit, plain, source,
+};
+use crate::runtime::Preference;
+use gpurs_array::{Kind, Result};
+use gpurs_cuda::fail_allocation;
+
+const POISSON: Family =
+    Family { link: Link::Log, lambda: 0.0, variance: Variance::Poisson, theta: 0.0 };
+const ITERATIONS: usize = 3;
+
+struct Problem {
+    x: Plain,
+    y: Plain,
+    prior: Plain,
+    offset: Plain,
+}
+
+impl Problem {
+    fn new(case: &Case, n: usize) -> Self {
+        let (y, prior) = (case.integers(n, 1).abs(), case.integers(n, 1).abs());
+        Self { x: case.matrix(n, case.size(1..=4)), y, prior, offset: case.matrix(n, 1) }
+    }
+
+    /// The coefficients and the deviance after some iterations from a linear predictor of zero.
+    fn naive(&self) -> (Plain, f64) {
+        let (mut eta, mut beta) = (&self.y * 0.0, Plain::zeros(0, 0));
+        for _ in 0..ITERATIONS {
+            let mu = eta.map(f64::exp);
+            let roots =
+                Plain::from_diagonal(&self.prior.component_mul(&mu).map(f64::sqrt).column(0));
+            let working = &eta - &self.offset + (&self.y - &mu).component_div(&mu);
+            beta = naive_fit(&(&roots * &self.x), &(&roots * working));
+            eta = &self.x * &beta + &self.offset;
+        }
+        let each = self.y.zip_map(&eta, |y, eta| y * (y.max(1.0).ln() - eta) - y + eta.exp());
+        (beta, 2.0 * each.dot(&self.prior))
+    }
+
+    /// The same. With `given`, the family's values are computed here.
+    fn iterate(
+        &self,
+        case: &Case,
+        irls: &mut Irls,
+        x: Source,
+        given: bool,
+    ) -> Result<(Plain, f64)> {
+        let (job, zeros, mut beta) = (case.job, &self.y * 0.0, Plain::zeros(0, 0));
+        let columns = [Column::Y, Column::Prior, Column::Offset, Column::Eta];
+        for (column, values) in
+            columns.into_iter().zip([&self.y, &self.prior, &self.offset, &zeros])
+        {
+            irls.set(job, column, source(values))?;
+        }
+        for _ in 0..ITERATIONS {
+            let mu = plain(&irls.get(job, Column::Eta)?).map(f64::exp);
+            let values = [source(&mu); 2];
+            let formulas = if given { Formulas::Given(&values) } else { Formulas::Native(POISSON) };
+            irls.step(job, Step::Evaluate, formulas)?;
+            let informative = self.prior.iter().filter(|&&prior| prior > 0.0).count();
+            assert_eq!(irls.step(job, Step::Weigh, formulas)?, [informative as f64, 0.0]);
+            beta = plain(&irls.solve(job, x, None, 1e-11)?);
+            irls.predict(job, x, beta.as_slice())?;
+        }
+        let (decomposed, _) = irls.decompose(job, x, None, 1e-11)?;
+        assert_close(&plain(&decomposed.coefficients), &beta, 1e-9);
+        Ok((beta, irls.step(job, Step::Evaluate, Formulas::Native(POISSON))?[0]))
+    }
+
+    fn check(&self, (beta, deviance): (Plain, f64)) {
+        let expected = self.naive();
+        assert_close(&beta, &expected.0, 1e-9);
+        assert!((deviance / expected.1 - 1.0).abs() < 1e-9);
+    }
+}
+
+#[test]
+fn iterations_are_newtons_wherever_the_rows_are_kept() {
+    let tiled = everywhere(40, 8000, |case| {
+        let problem = Problem::new(case, case.size(30..=150));
+        let mut irls = open(case.job, source(&problem.x), case.flag()).unwrap();
+        problem.check(problem.iterate(case, &mut irls, source(&problem.x), case.flag()).unwrap());
+    });
+    assert!((10..40).contains(&tiled), "{tiled}");
+}
+
+#[test]
+fn a_failure_in_any_step_restarts_the_fit_on_the_cpu() {
+    let restarts = (1..200).filter(|&nth| {
+        case(Preference::Auto, 1 << 16, 0, |case| {
+            let (problem, fault) = (Problem::new(case, 40), nth % 2 == 0);
+            let kept = case.on_device(&problem.x);
+            let x = source(&problem.x).preferring(Some(&kept));
+            fail_allocation(nth, fault);
+            let mut irls = open(case.job, x, false).unwrap();
+            let first = problem.iterate(case, &mut irls, x, false);
+            let has_failed = fail_allocation(0, false) == 0;
+            assert_eq!(last().on_gpu, !has_failed);
+            let Err(error) = first else {
+                problem.check(first.unwrap());
+                return false;
+            };
+            assert_eq!((error.kind, error.message.is_empty()), (Kind::Restart, !fault));
+            problem.check(problem.iterate(case, &mut irls, x, false).unwrap());
+            true
+        })
+    });
+    assert!((10..190).contains(&restarts.count()));
+}

@@ -1,0 +1,197 @@
+//! Agglomerative clustering, from a distance matrix or straight from the points.
+
+mod boruvka;
+mod condensed;
+mod cpu;
+mod failure;
+mod gpu;
+mod linkage;
+mod matrix_free;
+mod nearest;
+#[cfg(test)]
+mod tests;
+mod tree;
+mod ward;
+
+pub use linkage::{Linkage, Method};
+pub use tree::Tree;
+
+use super::dist::{Measure, dist, pair_count};
+use super::operation::Operation;
+use crate::backend::{Backend, Cpu, Gpu};
+use crate::data::Source;
+use crate::runtime::Job;
+use crate::runtime::dispatch::{Cost, Profile, Trial, Work, Workload};
+use condensed::{Condensed, Distances};
+use gpurs_array::{Kind, Result};
+use gpurs_cuda::Precision;
+use matrix_free::MatrixFree;
+
+pub(super) static HCLUST: Profile = Profile {
+    name: "Hclust",
+    libraries: &[],
+    gpu_call: 4e-4,
+    gpu_step: 5e-6,
+    is_factorisation: false,
+    workloads: &[Workload {
+        sizes: &[1 << 8, 1 << 9, 1 << 10, 1 << 11, 1 << 12, 1 << 13, 1 << 14],
+        columns: |_| [10, 1],
+        make: |job, n, p| {
+            let given = dist(job, job.generated(1, n, p)?.source(), Measure::EUCLIDEAN, false)?;
+            let (sizes, linkage) =
+                (job.filled(1.0, n)?, Linkage { method: Method::Average, beta: 0.0 });
+            Ok(Box::new(move |job| hclust(job, given.source(), &sizes, linkage, false).map(drop)))
+        },
+    }],
+    programs: gpu::programs,
+};
+
+pub(super) static DIST_CLUST: Profile = Profile {
+    name: "DistClust",
+    libraries: &[],
+    gpu_call: 4e-4,
+    gpu_step: 5e-6,
+    is_factorisation: false,
+    workloads: &[Workload {
+        sizes: &[1 << 8, 1 << 9, 1 << 10, 1 << 11, 1 << 12, 1 << 13, 1 << 14],
+        columns: |_| [50, 6],
+        make: |job, n, p| from_points(job, (n, p), Method::Average),
+    }],
+    programs: Vec::new,
+};
+
+pub(super) static MATRIX_FREE: Profile = Profile {
+    name: "MatrixFree",
+    libraries: &[],
+    gpu_call: 2e-3,
+    gpu_step: 6e-6,
+    is_factorisation: false,
+    workloads: &[Workload {
+        sizes: &[1 << 9, 1 << 10, 1 << 11, 1 << 12, 1 << 13, 1 << 14, 1 << 15],
+        columns: |_| [10, 1],
+        make: |job, n, p| from_points(job, (n, p), Method::Ward2),
+    }],
+    programs: nearest::gpu::programs,
+};
+
+/// A trial that makes no matrix if the method allows.
+fn from_points(job: &Job, (n, p): (usize, usize), method: Method) -> Result<Trial> {
+    let (points, linkage) = (job.generated(1, n, p)?, Linkage { method, beta: 0.0 });
+    Ok(Box::new(move |job| {
+        dist_clust(job, points.source(), Measure::EUCLIDEAN, linkage, false, 0).map(drop)
+    }))
+}
+
+impl Operation for MatrixFree<'_> {
+    type Output = Tree;
+
+    fn profile(&self) -> &'static Profile {
+        &MATRIX_FREE
+    }
+
+    fn cost(&self) -> Cost {
+        let (n, filtered) = (self.points.rows() as f64, self.is_plain_euclidean());
+        let searches = if self.is_ward { 4.0 } else { 1.5 };
+        let (cpu, mut gpu) = self.measure.work(searches * n * n, self.points.cols());
+        gpu.loops /= if filtered { 3.0 } else { 1.0 };
+        let merging = Work { steps: n, ..Work::default() };
+        Cost::new(cpu + merging).on_gpu(gpu + merging).reading([&self.points]).single(filtered)
+    }
+
+    fn on_cpu(&mut self, &Cpu(job): &Cpu) -> Result<Tree> {
+        self.cluster(job, &|points, queries| nearest::cpu::search(job, points, queries))
+    }
+
+    fn on_gpu<T: Precision>(&mut self, gpu: &Gpu<T>) -> Result<Tree> {
+        self.cluster(gpu.job(), &|points, queries| {
+            nearest::gpu::search(&gpu.double(), points, queries)
+        })
+    }
+}
+
+struct WithMatrix<'a> {
+    problem: Condensed<'a>,
+    /// What to do on the same device if the matrix does not fit.
+    otherwise: Option<MatrixFree<'a>>,
+}
+
+impl<'a> WithMatrix<'a> {
+    fn or_else(
+        &mut self,
+        tried: Result<Tree>,
+        cluster: impl FnOnce(&mut MatrixFree<'a>) -> Result<Tree>,
+    ) -> Result<Tree> {
+        match (tried, &mut self.otherwise) {
+            (Err(error), Some(way))
+                if matches!(error.kind, Kind::HostMemory | Kind::DeviceMemory) =>
+            {
+                cluster(way)
+            }
+            (result, _) => result,
+        }
+    }
+}
+
+impl Operation for WithMatrix<'_> {
+    type Output = Tree;
+
+    fn profile(&self) -> &'static Profile {
+        match self.problem.distances {
+            Distances::Given(_) => &HCLUST,
+            Distances::Between(..) => &DIST_CLUST,
+        }
+    }
+
+    fn cost(&self) -> Cost {
+        let Condensed { distances, sizes, single, .. } = self.problem;
+        let (n, pairs) = (sizes.len() as f64, pair_count(sizes.len()) as f64);
+        // The CPU merges on one thread, so each cell it visits is a short step.
+        let cpu = Work { steps: 0.02 * pairs, ..Work::default() };
+        let gpu = Work { steps: n, bytes: 200.0 * pairs, ..Work::default() };
+        let (input, measuring) = match distances {
+            Distances::Given(given) => (given, Default::default()),
+            Distances::Between(points, measure) => (points, measure.work(pairs, points.cols())),
+        };
+        Cost::new(cpu + measuring.0).on_gpu(gpu + measuring.1).reading([&input]).single(single)
+    }
+
+    fn on_cpu(&mut self, cpu: &Cpu) -> Result<Tree> {
+        self.or_else(self.problem.on_cpu(cpu.job()), |way| way.on_cpu(cpu))
+    }
+
+    fn on_gpu<T: Precision>(&mut self, gpu: &Gpu<T>) -> Result<Tree> {
+        self.or_else(self.problem.on_gpu(gpu), |way| way.on_gpu(gpu))
+    }
+}
+
+/// Clusters a condensed matrix of distances between `sizes.len()` rows.
+pub fn hclust(
+    job: &Job,
+    distances: Source,
+    sizes: &[f64],
+    linkage: Linkage,
+    single: bool,
+) -> Result<Tree> {
+    assert_eq!(distances.shape(), (pair_count(sizes.len()), 1), "not a condensed matrix");
+    let problem = Condensed { distances: Distances::Given(distances), sizes, linkage, single };
+    WithMatrix { problem, otherwise: None }.run(job)
+}
+
+/// Clusters the rows of `points`. Where the linkage allows, no matrix is made for more than
+/// `most_matrix_rows` rows, or if it does not fit.
+pub fn dist_clust(
+    job: &Job,
+    points: Source,
+    measure: Measure,
+    linkage: Linkage,
+    single: bool,
+    most_matrix_rows: usize,
+) -> Result<Tree> {
+    let otherwise = MatrixFree::new(points, measure, linkage.method);
+    if let Some(way) = otherwise.filter(|_| points.rows() > most_matrix_rows) {
+        return way.run(job);
+    }
+    let (distances, sizes) =
+        (Distances::Between(points, measure), &job.filled(1.0, points.rows())?);
+    WithMatrix { problem: Condensed { distances, sizes, linkage, single }, otherwise }.run(job)
+}

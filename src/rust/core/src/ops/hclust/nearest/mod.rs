@@ -1,0 +1,7 @@
+//! The exact nearest neighbours of some points among all, with ties going to the earlier point.
+
+pub mod cpu;
+pub mod gpu;
+mod points;
+
+pub use points::{Key, NEIGHBOURS, Neighbours, Points, Search, ward_key};

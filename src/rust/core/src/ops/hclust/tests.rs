@@ -1,0 +1,58 @@
+use super::{Linkage, Method, Tree, dist_clust};
+use crate::ops::dist::Measure;
+use crate::ops::testing::{Plain, assert_close, on_cpu, source};
+use gpurs_array::Named;
+
+/// Replays a tree on the whole matrix. Each merge must be of two clusters that are closest, at
+/// their distance, which holds however ties were broken.
+fn replay(x: &Plain, linkage: Linkage, tree: &Tree) {
+    let (n, power) = (x.nrows(), if linkage.method == Method::Ward2 { 2 } else { 1 });
+    let squared = |i: usize, j: usize| (x.row(i) - x.row(j)).map(|gap| gap * gap).sum();
+    let mut d = Plain::from_fn(n, n, |i, j| squared(i, j).sqrt().powi(power));
+    let (mut labels, mut sizes): (Vec<i32>, _) =
+        ((1..=n as i32).map(|point| -point).collect(), vec![1.0; n]);
+    let mut heights = Vec::new();
+    for step in 0..n - 1 {
+        let place =
+            |label: i32| labels.iter().position(|&other| other == label).expect("a live cluster");
+        let (i, j) = (place(tree.merge[step]), place(tree.merge[n - 1 + step]));
+        let live: Vec<usize> = (0..n).filter(|&k| labels[k] != 0).collect();
+        let height = d[(i, j)];
+        assert!(live.iter().all(|&a| live.iter().all(|&b| a == b || d[(a, b)] > height - 1e-9)));
+        for k in live {
+            let joined = linkage.join(d[(i, k)], d[(j, k)], height, [sizes[i], sizes[j], sizes[k]]);
+            (d[(i, k)], d[(k, i)]) = (joined, joined);
+        }
+        (labels[i], labels[j], sizes[i]) = (step as i32 + 1, 0, sizes[i] + sizes[j]);
+        heights.push(if power == 2 { height.max(0.0).sqrt() } else { height });
+    }
+    assert_close(
+        &Plain::from_vec(n - 1, 1, tree.height.clone()),
+        &Plain::from_vec(n - 1, 1, heights),
+        1e-7,
+    );
+    let mut order = tree.order.clone();
+    order.sort_unstable();
+    assert!(order.into_iter().eq(1..=n as i32));
+}
+
+fn check(count: u64, methods: &[Method], most_matrix_rows: usize) {
+    on_cpu(count, |case| {
+        let (n, p) = (case.size(2..=60), case.size(1..=3));
+        let x = if case.flag() { case.integers(n, p) } else { case.matrix(n, p) };
+        let linkage = Linkage { method: methods[case.size(0..=methods.len() - 1)], beta: -0.25 };
+        let tree =
+            dist_clust(case.job, source(&x), Measure::EUCLIDEAN, linkage, false, most_matrix_rows);
+        replay(&x, linkage, &tree.unwrap());
+    });
+}
+
+#[test]
+fn every_linkage_merges_the_closest_clusters_with_and_without_ties() {
+    check(120, Method::ALL, usize::MAX);
+}
+
+#[test]
+fn so_do_single_and_ward_without_a_matrix() {
+    check(80, &[Method::Single, Method::Ward2], 0);
+}

@@ -1,0 +1,41 @@
+//! The operations, a folder each. A folder's `mod.rs` has its entry points, and the [`Profile`] and
+//! `Operation` of whatever it dispatches. The other files hold its algorithms.
+
+pub mod cor;
+pub mod dist;
+pub mod glm;
+pub mod granger;
+pub mod hclust;
+pub mod information;
+pub mod multinom;
+mod operation;
+mod pairs;
+pub mod product;
+pub mod qr;
+mod ranks;
+pub mod resident;
+pub mod solve;
+pub mod sparse;
+#[cfg(test)]
+mod testing;
+#[cfg(test)]
+mod tests;
+
+use crate::runtime::dispatch::Profile;
+
+/// All of them, for calibration and for compiling every kernel.
+pub static PROFILES: &[&Profile] = &[
+    &product::PRODUCT,
+    &solve::SOLVE,
+    &qr::QR,
+    &glm::GLM,
+    &multinom::MULTINOM,
+    &dist::DIST,
+    &hclust::HCLUST,
+    &hclust::DIST_CLUST,
+    &hclust::MATRIX_FREE,
+    &ranks::RANKS,
+    &pairs::PAIRS,
+    &sparse::SPARSE,
+    &resident::RESIDENT,
+];

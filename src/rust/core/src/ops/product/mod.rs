@@ -1,0 +1,91 @@
+//! Matrix products.
+
+mod missing;
+#[cfg(test)]
+mod tests;
+mod tiled;
+
+pub use tiled::Side;
+pub(super) use tiled::multiply;
+
+use super::operation::{DenseOperation, Operation};
+use crate::backend::{Backend, Staging};
+use crate::data::Array;
+use crate::runtime::Job;
+use crate::runtime::dispatch::{Cost, Profile, Work, Workload};
+use gpurs_array::{Owner, Result};
+use gpurs_cuda::Library;
+use tiled::{right_side, shape};
+
+pub(super) static PRODUCT: Profile = Profile {
+    name: "Product",
+    libraries: &[Library::Blas],
+    gpu_call: 1.5e-4,
+    gpu_step: 6e-6,
+    is_factorisation: false,
+    workloads: &[
+        Workload {
+            sizes: &[1 << 7, 1 << 8, 1 << 9, 1 << 10, 1 << 11, 1 << 12],
+            columns: |n| [n, n / 8],
+            make: |job, n, p| {
+                let (a, b) = (job.generated(1, n, p)?, job.generated(2, p, n)?);
+                Ok(Box::new(move |job| {
+                    product(job, (a.source(), false), Some((b.source(), false)), false, false)
+                        .map(drop)
+                }))
+            },
+        },
+        Workload {
+            sizes: &[1 << 7, 1 << 8, 1 << 9, 1 << 10, 1 << 11, 1 << 12],
+            columns: |n| [n, n / 8],
+            make: |job, n, p| {
+                let a = job.generated(1, n, p)?;
+                Ok(Box::new(move |job| {
+                    product(job, (a.source(), true), None, false, false).map(drop)
+                }))
+            },
+        },
+    ],
+    programs: Vec::new,
+};
+
+struct Product<'a> {
+    a: Side<'a>,
+    b: Option<Side<'a>>,
+    single: bool,
+    resident: bool,
+}
+
+impl DenseOperation for Product<'_> {
+    type Output = Array;
+
+    fn profile(&self) -> &'static Profile {
+        &PRODUCT
+    }
+
+    fn cost(&self) -> Cost {
+        let ((m, k), n) = (shape(self.a), shape(right_side(self.a, self.b)).1);
+        let flops = m as f64 * n as f64 * k as f64 * if self.b.is_some() { 2.0 } else { 1.0 };
+        Cost::new(Work { blas: flops, ..Work::default() })
+            .reading([Some(self.a.0), self.b.map(|b| b.0)].iter().flatten())
+            .writing(8.0 * m as f64 * n as f64, self.resident)
+            .single(self.single)
+    }
+
+    fn on<B: Backend>(&mut self, backend: &B) -> Result<Array> {
+        let right = right_side(self.a, self.b);
+        let mut result = backend.output(shape(self.a).0, shape(right).1, self.resident)?;
+        if !multiply(backend, self.a, self.b, result.target())?
+            && let Array::Host(matrix) = &mut result
+        {
+            missing::restore(backend.job(), self.a, right, matrix.view_mut())?;
+        }
+        Ok(result)
+    }
+}
+
+/// `a * b`, or `a * a'` without `b`.
+pub fn product(job: &Job, a: Side, b: Option<Side>, single: bool, resident: bool) -> Result<Array> {
+    assert_eq!(shape(a).1, shape(right_side(a, b)).0, "the inner dimensions differ");
+    Product { a, b, single, resident }.run(job)
+}

@@ -1,0 +1,188 @@
+//! Matrix products, overlapped with their transfers and tiled to the memory there is.
+//!
+//! A tile of the result stays put while panels of the inner dimension stream through two buffers
+//! per operand. The last panel is multiplied strip by strip, so that finished strips download
+//! while later ones compute. On the CPU the operands are used where they lie, as a single panel.
+
+use crate::backend::{Algebra, Backend, Cpu, IN_TILES, Operand, Staging};
+use crate::data::{Source, Target};
+use gpurs_array::{Kind, Owner, Result, ranges, tiles};
+use std::ops::Range;
+
+/// A matrix, and whether it stands for its transpose.
+pub type Side<'a> = (Source<'a>, bool);
+
+pub fn shape((source, transposed): Side) -> (usize, usize) {
+    if transposed { (source.cols(), source.rows()) } else { source.shape() }
+}
+
+fn part<'a>((source, transposed): Side<'a>, rows: Range<usize>, cols: Range<usize>) -> Side<'a> {
+    (if transposed { source.part(cols, rows) } else { source.part(rows, cols) }, transposed)
+}
+
+pub fn right_side<'a>(a: Side<'a>, b: Option<Side<'a>>) -> Side<'a> {
+    b.unwrap_or((a.0, !a.1))
+}
+
+/// The sides of a tile of the result, and the depth of a panel.
+struct Plan {
+    rows: usize,
+    cols: usize,
+    depth: usize,
+}
+
+impl Plan {
+    /// `copied` says which of the two operands and the result need memory of the backend's.
+    fn new(
+        backend: &impl Backend,
+        [m, n, k]: [usize; 3],
+        copied: [bool; 3],
+        symmetric: bool,
+    ) -> Result<Self> {
+        // Thinner panels leave the libraries short of their full rate.
+        let (alignment, good_depth) = (backend.limits().alignment, 8 * backend.limits().alignment);
+        let [a, b, c] = copied.map(usize::from);
+        let need = |plan: &Self| {
+            let whole = plan.rows == m && plan.cols == n;
+            let buffers = if whole && plan.depth == k { 1 } else { 2 };
+            let (b, c) = if !symmetric {
+                (b, c)
+            } else if whole {
+                (0, c)
+            } else {
+                (b, c + 1)
+            };
+            (a * plan.rows + b * plan.cols) * plan.depth * buffers + c * plan.rows * plan.cols
+        };
+        let travelling = (a * m).max(b * n);
+        let depth = match backend.limits().panel {
+            Some(panel) if travelling > 0 => {
+                (panel / 2 / travelling).max(good_depth) / alignment * alignment
+            }
+            _ => k,
+        };
+        let mut plan = Self { rows: m, cols: n, depth: depth.min(k) };
+        let room = backend.room(need(&plan))?;
+        while need(&plan) > room {
+            let side = plan.rows.max(plan.cols);
+            if plan.depth > 1 && plan.depth >= side / 4 {
+                plan.depth = plan.depth.div_ceil(2);
+            } else if side == 1 {
+                return Err(Kind::DeviceMemory.error("the GPU has no free memory"));
+            } else {
+                let halve_rows = plan.rows > plan.cols;
+                plan.rows = if halve_rows || symmetric { plan.rows.div_ceil(2) } else { plan.rows };
+                plan.cols = if !halve_rows { plan.cols.div_ceil(2) } else { plan.cols };
+            }
+        }
+        Ok(plan)
+    }
+}
+
+/// The two buffers through which one operand's panels pass.
+struct Feed<'a, B: Backend> {
+    backend: &'a B,
+    buffers: [Option<B::Matrix>; 2],
+    len: usize,
+}
+
+impl<B: Backend> Feed<'_, B> {
+    /// Makes a panel available, in buffer `turn` once the work before `free` is done.
+    fn panel<'s>(
+        &'s mut self,
+        (source, transposed): Side<'s>,
+        turn: usize,
+        free: &B::Mark,
+    ) -> Result<Operand<'s, B>> {
+        if let Some(view) = self.backend.borrow(source) {
+            return Ok((view, transposed));
+        }
+        let mut allocated = None;
+        let buffer = match &mut self.buffers[turn] {
+            Some(buffer) => buffer,
+            empty => {
+                let buffer = empty.insert(self.backend.matrix(self.len, 1)?);
+                allocated = Some(self.backend.mark()?);
+                buffer
+            }
+        };
+        let to = buffer.view_mut().reshape(source.rows(), source.cols());
+        self.backend.load_after(allocated.as_ref().unwrap_or(free), source, to)?;
+        Ok((buffer.view().reshape(source.rows(), source.cols()), transposed))
+    }
+}
+
+/// Writes `a * b`, or `a * a'`, to `target`. Returns false if a result on the host may hold NaN.
+pub fn multiply<B: Backend>(
+    backend: &B,
+    a: Side,
+    b: Option<Side>,
+    mut target: Target,
+) -> Result<bool> {
+    let (symmetric, b) = (b.is_none(), right_side(a, b));
+    let ((m, k), n) = (shape(a), shape(b).1);
+    if m == 0 || n == 0 || k == 0 {
+        let filled = match target {
+            Target::Host(zeros) => Cpu(backend.job()).fill(0.0, zeros),
+            Target::Device(_) => backend.write(target, |zeros| backend.fill(0.0, zeros)),
+        };
+        return filled.map(|()| true);
+    }
+    let (is_apart, is_on_host) =
+        (backend.alias(target.whole()).is_err(), matches!(target, Target::Host(_)));
+    let copied = [backend.borrow(a.0).is_none(), backend.borrow(b.0).is_none(), is_apart];
+    let plan = Plan::new(backend, [m, n, k], copied, symmetric)?;
+    if plan.rows < m || plan.cols < n {
+        backend.job().note.set(Some(IN_TILES));
+    }
+    let feed = |side: usize| Feed { backend, buffers: [None, None], len: side * plan.depth };
+    let (mut left, mut right) = (feed(plan.rows), feed(plan.cols));
+    let (mut free, mut turn, mut finite) = ([backend.mark()?, backend.mark()?], 0, true);
+
+    let is_needed =
+        |(rows, cols): &(Range<usize>, Range<usize>)| !symmetric || rows.start <= cols.start;
+    for (rows, cols) in tiles((m, n), (plan.rows, plan.cols)).filter(is_needed) {
+        // A tile above the diagonal is mirrored into the columns before its own.
+        let is_mirrored = symmetric && rows != cols;
+        let (mut before, mut own) = target.whole().split_cols(cols.start);
+        let mut tile = backend.stage(own.part(rows.clone(), 0..cols.len()))?;
+        let (mut c, mut finished) = (tile.view_mut(), Vec::new());
+        let width = if is_apart { backend.limits().strip_width(c.shape()) } else { c.cols() };
+        for inner in ranges(k, plan.depth) {
+            let (beta, last) = (if inner.start == 0 { 0.0 } else { 1.0 }, inner.end == k);
+            let x = left.panel(part(a, rows.clone(), inner.clone()), turn, &free[turn])?;
+            if symmetric && !is_mirrored {
+                backend.square(1.0, x, beta, c.view_mut())?;
+                if last {
+                    backend.mirror(c.view_mut())?;
+                    finished.push((0..c.cols(), backend.mark()?));
+                }
+            } else {
+                let (y, ty) = right.panel(part(b, inner, cols.clone()), turn, &free[turn])?;
+                for strip in ranges(c.cols(), if last { width } else { c.cols() }) {
+                    let y =
+                        if ty { y.row_range(strip.clone()) } else { y.col_range(strip.clone()) };
+                    backend.multiply(
+                        1.0,
+                        x,
+                        (y, ty),
+                        beta,
+                        c.view_mut().col_range(strip.clone()),
+                    )?;
+                    finished.extend(last.then_some((strip, backend.mark()?)));
+                }
+            }
+            free[turn] = backend.mark()?;
+            turn = 1 - turn;
+        }
+        tile.deliver(backend, finished)?;
+        let c = tile.view_mut();
+        finite &= !is_on_host || !backend.one_norm(c.view())?.is_nan();
+        if is_mirrored {
+            let opposite = before.part(cols.clone(), rows.clone());
+            backend.write(opposite, |mirror| backend.transpose(c.view(), mirror))?;
+        }
+        backend.job().progress(cols.start * m + rows.end * cols.len(), m * n);
+    }
+    Ok(finite)
+}

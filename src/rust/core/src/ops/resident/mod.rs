@@ -1,0 +1,144 @@
+//! Cheap operations, which pay only on matrices that stay on the card.
+//!
+//! Each operation returns `None` if the dispatcher chose the CPU. The values are then ordinary
+//! ones, on which the interpreter's own arithmetic is the right tool.
+
+mod gpu;
+
+pub use gpu::{Function, Operator};
+
+use super::operation::{DenseOperation, Operation};
+use crate::backend::{Backend, Cpu, Gpu, Staging};
+use crate::data::{Matrix, Resident, Source, Target};
+use crate::runtime::Job;
+use crate::runtime::dispatch::{Cost, Profile, Work};
+use gpurs_array::{Owner, Result};
+use gpurs_cuda::{Out, Precision};
+
+/// There is nothing to calibrate, as the size alone decides and the CPU's part is the interpreter's.
+pub(super) static RESIDENT: Profile = Profile {
+    name: "Resident",
+    libraries: &[],
+    gpu_call: 1.5e-4,
+    gpu_step: 6e-6,
+    is_factorisation: false,
+    workloads: &[],
+    programs: || vec![gpu::Kernels::new().program],
+};
+
+fn cost(operands: &[Source]) -> Cost {
+    /// A smaller matrix is done with on the CPU in the time that a kernel takes to start.
+    const LEAST_BYTES: f64 = 8.0 * 256.0 * 256.0;
+    let bytes: f64 = operands.iter().map(Source::bytes).sum();
+    Cost::new(Work { bytes, ..Work::default() }).reading(operands).resident(bytes >= LEAST_BYTES)
+}
+
+/// A new resident matrix, written by `write`, and what that returns.
+fn make<R>(
+    backend: &impl Backend,
+    (rows, cols): (usize, usize),
+    write: impl FnOnce(Out) -> Result<R>,
+) -> Result<Option<(Resident, R)>> {
+    backend.sweep();
+    let Some(mut result) = backend.resident(rows, cols)? else { return Ok(None) };
+    write(result.view_mut()).map(|found| Some((result, found)))
+}
+
+struct Rearrange<'a> {
+    x: Source<'a>,
+    transposed: bool,
+    /// Values for which there must be room beside it, or else it is not made.
+    spare: Option<usize>,
+}
+
+impl DenseOperation for Rearrange<'_> {
+    type Output = Option<Resident>;
+
+    fn profile(&self) -> &'static Profile {
+        &RESIDENT
+    }
+
+    fn cost(&self) -> Cost {
+        cost(&[self.x])
+    }
+
+    fn on<B: Backend>(&mut self, backend: &B) -> Result<Option<Resident>> {
+        let (x, (rows, cols), backend) = (self.x, self.x.shape(), &backend.double());
+        if !self.spare.map_or(Ok(true), |spare| backend.has_room(rows * cols + spare))? {
+            return Ok(None);
+        }
+        let made =
+            make(backend, if self.transposed { (cols, rows) } else { (rows, cols) }, |out| {
+                backend.write(Target::Device(out), |out| match self.transposed {
+                    true => backend.transpose(backend.hold(x)?.view(), out),
+                    false => backend.load(x, out),
+                })
+            })?;
+        Ok(made.map(|(result, ())| result))
+    }
+}
+
+/// The source, with its picks of rows and columns, as a resident matrix. With `spare`, only if that
+/// leaves room for so many more values.
+pub fn copy(job: &Job, x: Source, spare: Option<usize>) -> Result<Option<Resident>> {
+    Rearrange { x, transposed: false, spare }.run(job)
+}
+
+pub fn transpose(job: &Job, x: Source) -> Result<Option<Resident>> {
+    Rearrange { x, transposed: true, spare: None }.run(job)
+}
+
+struct ByKernel<'a, R> {
+    operands: &'a [Source<'a>],
+    work: &'a dyn Fn(&Gpu) -> Result<Option<R>>,
+}
+
+impl<R> Operation for ByKernel<'_, R> {
+    type Output = Option<R>;
+
+    fn profile(&self) -> &'static Profile {
+        &RESIDENT
+    }
+
+    fn cost(&self) -> Cost {
+        cost(self.operands)
+    }
+
+    fn on_cpu(&mut self, _: &Cpu) -> Result<Option<R>> {
+        Ok(None)
+    }
+
+    fn on_gpu<T: Precision>(&mut self, gpu: &Gpu<T>) -> Result<Option<R>> {
+        (self.work)(&gpu.double())
+    }
+}
+
+/// The shorter operand is recycled.
+pub fn arithmetic(
+    job: &Job,
+    operator: Operator,
+    a: Source,
+    b: Source,
+    shape: (usize, usize),
+) -> Result<Option<Resident>> {
+    let work = &|gpu: &Gpu| make(gpu, shape, |out| gpu::arithmetic(gpu, operator, a, b, out));
+    Ok(ByKernel { operands: &[a, b], work }.run(job)?.map(|(result, ())| result))
+}
+
+/// The function's values, and whether it made NaN of a number.
+pub fn mathematics(job: &Job, function: Function, x: Source) -> Result<Option<(Resident, bool)>> {
+    let work = &|gpu: &Gpu| make(gpu, x.shape(), |out| gpu::mathematics(gpu, function, x, out));
+    ByKernel { operands: &[x], work }.run(job)
+}
+
+/// The sums or means of the rows or columns.
+pub fn sums(
+    job: &Job,
+    x: Source,
+    of_rows: bool,
+    mean: bool,
+    skip_nan: bool,
+) -> Result<Option<Matrix>> {
+    let work = &|gpu: &Gpu| gpu::sums(gpu, x, of_rows, mean, skip_nan).map(Some);
+    ByKernel { operands: &[x], work }.run(job)
+}

@@ -1,0 +1,51 @@
+//! A sparse matrix on the host.
+
+use crate::runtime::Job;
+use gpurs_array::{Kind, Result};
+use std::ops::Range;
+
+/// A matrix in compressed columns: column `j` has the entries `starts[j]..starts[j + 1]`.
+#[derive(Clone, Copy)]
+pub struct Sparse<'a> {
+    pub rows: usize,
+    pub cols: usize,
+    pub starts: &'a [i32],
+    pub indices: &'a [i32],
+    pub values: &'a [f64],
+}
+
+impl Sparse<'_> {
+    pub(super) fn entries(&self, col: usize) -> Range<usize> {
+        self.starts[col] as usize..self.starts[col + 1] as usize
+    }
+
+    /// Refuses a matrix that would lead a kernel outside its memory.
+    pub fn check(&self, job: &Job) -> Result<()> {
+        let malformed = |cause: &str| {
+            Err(Kind::Input.error(format!("the sparse matrix is malformed: {cause}")))
+        };
+        if self.starts.len() != self.cols + 1
+            || self.starts[0] != 0
+            || !self.starts.is_sorted()
+            || self.starts[self.cols] as usize != self.indices.len()
+            || self.values.len() != self.indices.len()
+        {
+            return malformed("its slots p, i and x do not agree");
+        }
+        let is_sound = |col: usize| {
+            let indices = &self.indices[self.entries(col)];
+            let in_range = |index: &i32| (*index as usize) < self.rows;
+            indices.is_sorted_by(|a, b| a < b)
+                && indices.first().is_none_or(in_range)
+                && indices.last().is_none_or(in_range)
+        };
+        let sound = job.map(self.cols, 1 + self.values.len() / self.cols.max(1), is_sound)?;
+        match sound.iter().position(|&sound| !sound) {
+            Some(col) => malformed(&format!(
+                "the row indices of column {} are out of range or order",
+                col + 1
+            )),
+            None => Ok(()),
+        }
+    }
+}

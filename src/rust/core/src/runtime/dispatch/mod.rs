@@ -1,0 +1,15 @@
+//! The one place that chooses a device, falls back from it, and records what happened.
+
+mod choice;
+mod cost;
+mod model;
+mod profile;
+mod record;
+mod run;
+
+pub use choice::forget_calibration;
+pub use cost::{Cost, Work};
+pub(crate) use model::GpuRates;
+pub use profile::{Profile, Trial, Workload};
+pub use record::{Run, last_run, set_last_run};
+pub(crate) use run::{Placement, on_card, resume, run};

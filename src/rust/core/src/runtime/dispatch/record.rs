@@ -1,0 +1,54 @@
+//! What the last operation did.
+
+use super::model::Terms;
+use crate::runtime::job::Job;
+use gpurs_cuda::startup_seconds;
+use std::borrow::Cow;
+use std::cell::RefCell;
+use std::time::Instant;
+
+/// Times are in seconds.
+#[derive(Clone, Default)]
+pub struct Run {
+    /// The name of its profile.
+    pub operation: &'static str,
+    pub on_gpu: bool,
+    pub reason: Cow<'static, str>,
+    pub note: Option<&'static str>,
+    pub kernel: Option<&'static str>,
+    /// The model's terms before correction: the CPU's, and the GPU's if the card is known.
+    pub terms: (Terms, Option<Terms>),
+    pub predicted: (f64, Option<f64>),
+    pub calibrated: bool,
+    pub startup: f64,
+    pub upload: f64,
+    pub download: f64,
+    pub total: f64,
+}
+
+thread_local! {
+    static LAST: RefCell<Option<Run>> = const { RefCell::new(None) };
+}
+
+pub fn last_run() -> Option<Run> {
+    LAST.with_borrow(Clone::clone)
+}
+
+/// For a caller that makes several operations and knows which of them the user means.
+pub fn set_last_run(run: Option<Run>) {
+    LAST.set(run);
+}
+
+/// Runs `step`, and keeps `run` as the last one, with the step's times added.
+pub fn recorded<R>(job: &Job, mut run: Run, step: impl FnOnce(&mut Run) -> R) -> R {
+    let (began, startup) = (Instant::now(), startup_seconds());
+    let result = step(&mut run);
+    run.note = job.note.take().or(run.note);
+    run.kernel = job.kernel.take().filter(|_| run.on_gpu);
+    run.startup += startup_seconds() - startup;
+    run.upload += job.upload_seconds.take();
+    run.download += job.download_seconds.take();
+    run.total += began.elapsed().as_secs_f64();
+    set_last_run(Some(run));
+    result
+}

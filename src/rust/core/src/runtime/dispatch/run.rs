@@ -1,0 +1,87 @@
+//! Runs work where it was placed. Under "auto", what the GPU cannot do is done again on the CPU.
+
+use super::choice::{choose, give_up_gpu, predict};
+use super::cost::Cost;
+use super::profile::Profile;
+use super::record::{Run, last_run, recorded};
+use crate::runtime::job::Job;
+use crate::runtime::session::Preference;
+use gpurs_array::{Error, Kind, Result};
+use gpurs_cuda::Context;
+use std::cell::Cell;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Placement {
+    Cpu,
+    Gpu { single: bool },
+}
+
+/// Runs `work` on the card in use, which is started if need be.
+pub fn on_card<'a, R>(job: &'a Job, work: impl FnOnce(Context<'a>) -> Result<R>) -> Result<R> {
+    let context = Context::open(job.settings.ordinal, job)?;
+    let result = work(context);
+    match result.as_ref().map_err(|error| (error.kind, &error.message)) {
+        // Some faults end the context for good.
+        Err((Kind::Fault, reason)) if context.finish().is_err() => give_up_gpu(reason),
+        Err((Kind::Fault | Kind::Interrupted, _)) => {}
+        _ => context.release_surplus()?,
+    }
+    result
+}
+
+/// Moves a run that failed on the GPU to the CPU, or else gives its error back. Returns a warning,
+/// if the user should hear of it.
+fn fall_back(job: &Job, run: &mut Run, error: Error) -> Result<Option<String>> {
+    thread_local! {
+        static HAS_TOLD_UNSUITED: Cell<bool> = const { Cell::new(false) };
+    }
+    let why = &error.message;
+    let warning = match error.kind {
+        _ if job.settings.device != Preference::Auto => return Err(error),
+        Kind::Unavailable | Kind::DeviceMemory => None,
+        Kind::Unsuited if HAS_TOLD_UNSUITED.replace(true) => None,
+        Kind::Unsuited => Some(format!("{why}. The CPU is used instead")),
+        Kind::Fault => Some(format!("{why}. The CPU was used instead")),
+        _ => return Err(error),
+    };
+    (run.on_gpu, run.reason, run.note) = (false, error.message.into(), None);
+    job.note.take();
+    Ok(warning)
+}
+
+/// Runs `work` on the device that suits `cost`.
+pub fn run<R>(
+    job: &Job,
+    profile: &Profile,
+    cost: Cost,
+    mut work: impl FnMut(Placement) -> Result<R>,
+) -> Result<R> {
+    recorded(job, Run { operation: profile.name, ..Run::default() }, |run| {
+        (run.on_gpu, run.reason) = choose(job, profile, &cost, run);
+        if run.on_gpu {
+            let result = work(Placement::Gpu { single: cost.single });
+            predict(job, profile, &cost, run);
+            let Err(error) = result else { return result };
+            let warning = fall_back(job, run, error)?;
+            job.warning.replace(warning.or(job.take_warning()));
+        }
+        work(Placement::Cpu)
+    })
+}
+
+/// Continues the last operation where it is placed. Its earlier steps are lost with the GPU, so
+/// falling back moves the placement and fails with [`Kind::Restart`].
+pub fn resume<R>(
+    job: &Job,
+    placement: &mut Placement,
+    work: impl FnOnce(Placement) -> Result<R>,
+) -> Result<R> {
+    recorded(job, last_run().unwrap_or_default(), |run| match work(*placement) {
+        Err(error) if *placement != Placement::Cpu => {
+            let warning = fall_back(job, run, error)?;
+            *placement = Placement::Cpu;
+            Err(Kind::Restart.error(warning.unwrap_or_default()))
+        }
+        result => result,
+    })
+}

@@ -1,0 +1,20 @@
+//! A call's job, its threads and memory, the choice of device, and the operating system.
+
+pub mod dispatch;
+mod job;
+mod loops;
+mod memory;
+pub(crate) mod random;
+mod session;
+pub(crate) mod simd;
+pub(crate) mod sort;
+pub mod system;
+mod threads;
+mod worker;
+
+pub use job::Job;
+pub(crate) use memory::MARGIN;
+pub use memory::{Allocator, hold_reserve, release_reserve};
+pub use session::{Foreign, Preference, Session, Settings};
+pub(crate) use worker::GRAIN;
+pub use worker::Worker;

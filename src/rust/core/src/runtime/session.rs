@@ -1,0 +1,52 @@
+//! What a job needs from the interpreter that made the call.
+
+use gpurs_array::named;
+use std::any::Any;
+use std::path::PathBuf;
+use std::time::Duration;
+
+/// It is only ever used from the calling thread.
+pub trait Session {
+    /// Shows progress and says whether the work must stop, as for an interrupt.
+    fn poll(&self, elapsed: Duration, fraction: Option<f64>) -> bool;
+    /// A vector in the interpreter's memory, with its values not set.
+    fn allocate(&self, len: usize) -> Option<Foreign>;
+    /// Runs the garbage collector, over everything or over recent objects only.
+    fn collect(&self, everything: bool);
+    fn cache_folder(&self) -> Option<PathBuf>;
+    /// The stored corrections to the cost model for the card named, or for none, if there are any.
+    /// Each has a name such as "Product gpu".
+    fn calibration(&self, card: &str) -> Option<Vec<(String, Vec<f64>)>>;
+}
+
+/// Doubles that the interpreter owns.
+pub struct Foreign {
+    pub(crate) owner: Box<dyn Any>,
+    pub(crate) values: *mut [f64],
+}
+
+impl Foreign {
+    /// # Safety
+    /// `start` must address `len` values, used by nothing else, while `owner` lives.
+    pub unsafe fn new(owner: Box<dyn Any>, start: *mut f64, len: usize) -> Self {
+        Self { owner, values: std::ptr::slice_from_raw_parts_mut(start, len) }
+    }
+}
+
+named! {
+    pub enum Preference {
+        Auto = "auto",
+        Cpu = "cpu",
+        Gpu = "gpu",
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Settings {
+    pub device: Preference,
+    /// Which card to use.
+    pub ordinal: usize,
+    pub threads: usize,
+    /// The most device memory to hold, in bytes.
+    pub memory: usize,
+}

@@ -1,0 +1,89 @@
+//! Entry points for reading a file in excerpts. Paths come as bytes.
+
+use crate::boundary::call;
+use extendr_api::prelude::*;
+use gpurs_core::csv::{Dialect, RecordReader, Request, find_words};
+use gpurs_core::runtime::system::{path_of, startable_threads};
+
+type Handle = ExternalPtr<Option<RecordReader>>;
+
+fn open(handle: &mut Handle) -> &mut RecordReader {
+    Option::as_mut(handle).expect("the file is still open")
+}
+
+/// Each mark is one byte, or none.
+#[extendr]
+fn native_csv_open(path: &[u8], separator: &[u8], quote: &[u8], comment: &[u8]) -> Robj {
+    call(|_| {
+        let [separator, quote, comment] =
+            [separator, quote, comment].map(|mark| mark.first().copied());
+        let reader = RecordReader::open(path_of(path), Dialect { separator, quote, comment })?;
+        Ok(Handle::new(Some(reader)).into())
+    })
+}
+
+#[extendr]
+fn native_csv_close(mut handle: ExternalPtr<Option<RecordReader>>) {
+    *handle = None;
+}
+
+#[extendr]
+fn native_csv_start(
+    mut handle: ExternalPtr<Option<RecordReader>>,
+    path: &[u8],
+    prefix: &[u8],
+    bytes: f64,
+    records: usize,
+) -> Robj {
+    call(|_| {
+        let (path, prefix) = (path_of(path).into(), prefix.into());
+        let request = Request { path, prefix, bytes: bytes as usize, records };
+        open(&mut handle).start(request, startable_threads(2) == 2)?;
+        Ok(().into())
+    })
+}
+
+/// Gives the number of `records` in the excerpt, and whether it has a `doubled` quote.
+#[extendr]
+fn native_csv_finish(mut handle: ExternalPtr<Option<RecordReader>>) -> Robj {
+    call(|job| {
+        open(&mut handle).finish(|| job.check())?;
+        let found = &open(&mut handle).contents;
+        Ok(list!(records = found.records.len() as f64, doubled = found.has_doubled_quote).into())
+    })
+}
+
+/// The lines and the ends of some records of the finished excerpt, counted from one.
+#[extendr]
+fn native_csv_records(mut handle: ExternalPtr<Option<RecordReader>>, numbers: Vec<i32>) -> Robj {
+    call(|_| {
+        let records = &open(&mut handle).contents.records;
+        let picked = numbers.iter().map(|&number| records[number as usize - 1]);
+        let (lines, ends): (Vec<f64>, Vec<f64>) =
+            picked.map(|record| (record.line as f64, record.end as f64)).unzip();
+        Ok(list!(line = lines, end = ends).into())
+    })
+}
+
+/// Whether each of the words, which are raw vectors, occurs in an excerpt's file.
+#[extendr]
+fn native_csv_has_words(path: &[u8], words: List) -> Robj {
+    call(|job| {
+        let words: Vec<Robj> = words.values().collect();
+        let words: Vec<&[u8]> = words.iter().filter_map(Robj::as_raw_slice).collect();
+        let found = find_words(path_of(path), &words, |count, search| {
+            job.each(0..count, |_, block| search(block))
+        })?;
+        Ok(found.into())
+    })
+}
+
+extendr_module! {
+    mod csv;
+    fn native_csv_open;
+    fn native_csv_close;
+    fn native_csv_start;
+    fn native_csv_finish;
+    fn native_csv_records;
+    fn native_csv_has_words;
+}
