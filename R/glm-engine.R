@@ -52,12 +52,15 @@ memory_engine <- function(handle, x, rows, family) {
 family_steps <- function(handle, rows, family, get) {
   parts <- native_family(family)
   if (!is.null(parts)) {
+    native <- function(step) {
+      checked(native_irls_step(handle, step, parts$link, parts$lambda, parts$variance, parts$theta))
+    }
     return(list(
       evaluate = function() {
-        sums <- checked(native_irls_step(handle, "evaluate", parts))
+        sums <- native("evaluate")
         list(deviance = sums[1], valid = sums[2] == 0)
       },
-      weigh = function() checked(native_irls_step(handle, "weigh", parts))
+      weigh = function() native("weigh")
     ))
   }
   given <- function(step, first, second) {

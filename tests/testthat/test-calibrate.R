@@ -69,6 +69,26 @@ test_that("a calibration in the first format changes the predictions that it cov
   expect_equal(predicted() / before, c(3, 1))
 })
 
+test_that("every operation finds its corrections in a file of the first release", {
+  local_calibration_folder()
+  withr::local_options(gpurs.device = "cpu")
+  stored <- readRDS(test_path("fixtures", "calibration-version-1.rds"))
+  stored$machine <- describe_machine(c(gpuInfo()$devices$name, "")[1])
+  dir.create(dirname(calibration_file(stored$machine)), recursive = TRUE)
+  saveRDS(stored, calibration_file(stored$machine))
+  found <- character()
+  for (name in available_workloads()) {
+    make_workload(name, 100, 4)$ours()
+    run <- native_last_run()
+    found <- union(found, key <- paste(run$operation, "cpu"))
+    expect_equal(run$predicted[1] / sum(run$terms * stored$corrections[[key]]), 1)
+  }
+  expect_setequal(
+    found,
+    setdiff(names(stored$corrections), if (!requireNamespace("Matrix")) "Sparse cpu")
+  )
+})
+
 test_that("a calibration that cannot be stored lasts for the session", {
   local_calibration_folder(withr::local_tempfile(lines = "a file, not a folder"))
   expect_warning(timings <- suppressMessages(gpuCalibrate(0.01)), "this session only")

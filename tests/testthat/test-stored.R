@@ -17,3 +17,37 @@ test_that("fits in the first stored format open whole", {
     }
   }
 })
+
+test_devices("matrices in the first stored format open whole", {
+  skip_if_not_installed("Matrix")
+  stored <- readRDS(test_path("fixtures", "objects-version-1.rds"))$matrices
+  x <- as.matrix(head(mtcars, 6)[1:4])
+  expected <- list(dense = x, single = x, sparse = round(x) %% 3, computed = crossprod(x))
+  expect_named(stored, names(expected))
+  for (name in names(stored)) {
+    kept <- stored[[name]]
+    expect_true(methods::validObject(kept))
+    expect_identical(c(kept@single, is_sparse(kept)), name == c("single", "sparse"))
+    expect_equal(as.matrix(kept), expected[[name]])
+    expect_equal(as.matrix(kept %*% diag(4)), expected[[name]] %*% diag(4), tolerance = 1e-6)
+    expect_equal(colSums(kept), colSums(expected[[name]]))
+    expect_output(print(kept), "gpuMatrix")
+  }
+})
+
+test_devices("fits in memory that were stored are base R's, and can be updated", {
+  stored <- readRDS(test_path("fixtures", "objects-version-1.rds"))$fits
+  expected <- list(
+    lm = lm(mpg ~ wt + factor(cyl), mtcars, weights = gear),
+    glm = glm(am ~ wt, binomial, mtcars)
+  )
+  uses <- list(
+    function(fit) coef(summary(fit)),
+    anova,
+    function(fit) predict(fit, mtcars, se.fit = TRUE),
+    function(fit) coef(update(fit, . ~ . + hp))
+  )
+  for (use in uses) {
+    expect_equal(lapply(stored, use), lapply(expected, use))
+  }
+})

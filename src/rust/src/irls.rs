@@ -46,14 +46,18 @@ fn native_irls_predict(handle: ExternalPtr<Option<Irls>>, x: Robj, coefficients:
     })
 }
 
-/// `family` is the list that `native_family()` makes.
+/// A step for a family whose formulas are native. See `native_family()`.
 #[extendr]
-fn native_irls_step(handle: ExternalPtr<Option<Irls>>, step: Robj, family: List) -> Robj {
+fn native_irls_step(
+    handle: ExternalPtr<Option<Irls>>,
+    step: Robj,
+    link: Robj,
+    lambda: f64,
+    variance: Robj,
+    theta: f64,
+) -> Robj {
     with_irls(handle, |job, irls| {
-        let part = |name: &str| family.dollar(name).expect("a family's part");
-        let number = |name: &str| reals(&part(name))[0];
-        let (link, variance) = (named(&part("link")), named(&part("variance")));
-        let family = Family { link, lambda: number("lambda"), variance, theta: number("theta") };
+        let family = Family { link: named(&link), lambda, variance: named(&variance), theta };
         Ok(irls.step(job, named(&step), Formulas::Native(family))?.into())
     })
 }
