@@ -92,6 +92,9 @@ on_host <- function(x) {
   }
 }
 
+# A vector that may be on the card, as an ordinary one.
+downloaded <- function(x) if (native_is_resident(x)) as.vector(checked(native_download(x))) else x
+
 is_finite_throughout <- function(x) checked(native_is_finite(bare_values(x)))
 
 check_finite <- function(x, name) {

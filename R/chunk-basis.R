@@ -173,9 +173,6 @@ final_coding <- function(model, variables, contrasts) {
 
 # The triangular factor of the rows that two factors stand for. Either may be NULL.
 merge_factors <- function(a, b) {
-  if (is.null(a) || is.null(b)) {
-    return(a %or% b)
-  }
   names <- union(colnames(a), colnames(b))
   stack <- matrix(0, nrow(a) + nrow(b), length(names), dimnames = list(NULL, names))
   stack[seq_len(nrow(a)), colnames(a)] <- a

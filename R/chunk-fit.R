@@ -108,13 +108,14 @@ print.gpuChunkedFit <- function(x, digits = max(3L, getOption("digits") - 3L), .
 }
 
 print_heading <- function(x) {
-  count <- function(n) formatC(n, format = "f", digits = 0, big.mark = ",")
   cat("Call:", deparse(x$call), "", sep = "\n")
   cat(
     "Fitted in chunks to ",
-    count(x$nobs),
+    format_count(x$nobs),
     " rows",
-    if (x$dropped > 0) paste0("; ", count(x$dropped), " more were dropped for missing values"),
+    if (x$dropped > 0) {
+      paste0("; ", format_count(x$dropped), " more were dropped for missing values")
+    },
     if (isFALSE(x$converged)) "; the fit did not converge",
     ".\n\nCoefficients:\n",
     sep = ""

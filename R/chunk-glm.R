@@ -71,7 +71,7 @@ chunk_engine <- function(team, plan, map) {
   visit <- function(point) {
     last[c("point", "sums", "r")] <<- c(
       list(point),
-      Reduce(merge_passes, team$ask(weigh_share, plan, point))
+      Reduce(function(a, b) merge_either(a, b, merge_passes), team$ask(weigh_share, plan, point))
     )
     if (last$sums[["rows"]] != plan$rows) {
       abort_input("the data changed during the fit")
@@ -94,10 +94,7 @@ chunk_engine <- function(team, plan, map) {
 }
 
 merge_passes <- function(a, b) {
-  if (is.null(a) || is.null(b)) {
-    return(a %or% b)
-  }
-  list(sums = a$sums + b$sums, r = merge_factors(a$r, b$r))
+  list(sums = a$sums + b$sums, r = merge_either(a$r, b$r, merge_factors))
 }
 
 store_share <- function(share, types) {
@@ -191,7 +188,8 @@ over_parts <- function(share, plan, merge, work) {
     if (is.null(share$parts[[k]]$rows)) {
       share$parts[[k]] <- prepare_part(share$store, share$parts[[k]], plan)
     }
-    total <- merge(total, on_part(share$reading$model, share$parts[[k]], plan$family, work))
+    found <- on_part(share$reading$model, share$parts[[k]], plan$family, work)
+    total <- merge_either(total, found, merge)
     done <- done + share$parts[[k]]$sums[["rows"]]
     show_rows(done, began, k / length(share$parts))
   }
@@ -202,9 +200,6 @@ on_part <- function(model, part, family, work) {
   kept <- load_values(part$design)
   x <- if (native_is_resident(kept[[1]])) kept[[1]] else wide_design(model, part$variables, kept)
   rows <- load_values(part$rows)
-  if (is.null(native_family(family))) {
-    rows <- lapply(rows, downloaded)
-  }
   with_engine(x, rows, family, FALSE, function(engine) {
     work(part, rows, engine, function(point) {
       if (is.null(point)) engine$start_at(rows$eta) else engine$move(point[part$names])
@@ -234,9 +229,7 @@ weigh_share <- function(share, plan, point) {
 # What remains to be summed at the final `point`. The weights are those of `solved_at`, as in glm().
 finish_share <- function(share, plan, point, solved_at, totals, has_intercept) {
   family <- plan$family
-  merge <- function(a, b) {
-    list(sums = b$sums + if (is.null(a)) 0 else a$sums, means = range(a$means, b$means))
-  }
+  merge <- function(a, b) list(sums = a$sums + b$sums, means = range(a$means, b$means))
   total <- over_parts(share, plan, merge, function(part, rows, engine, go_to) {
     root_weights <- if (!has_fixed_dispersion(family)) {
       go_to(solved_at)

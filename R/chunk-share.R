@@ -21,7 +21,7 @@ read_share <- function(share, types, use, begin = function() NULL) {
         if (is.null(total)) {
           begin()
         }
-        merge_summaries(total, summarise_chunk(model, values, use), model)
+        merge_either(total, summarise_chunk(model, values, use), merge_summaries, model)
       }
     )
   }
@@ -55,16 +55,13 @@ summarise_chunk <- function(model, values, use) {
 }
 
 merge_summaries <- function(a, b, model) {
-  if (is.null(a) || is.null(b)) {
-    return(a %or% b)
-  }
   counts <- a$counts + b$counts
   if (is.null(a$variables)) {
     a <- b
   } else if (!is.null(b$variables)) {
     a$variables <- Map(merge_variables, a$variables, b$variables)
     wide_grids(model, a$variables)
-    a$r <- merge_factors(a$r, b$r)
+    a$r <- merge_either(a$r, b$r, merge_factors)
   }
   a$counts <- counts
   a
@@ -74,7 +71,7 @@ merge_summaries <- function(a, b, model) {
 # factors have their levels in their final order.
 read_all <- function(team, step) {
   read <- read_shares(function(types) team$ask(step, types))
-  summary <- Reduce(function(a, b) merge_summaries(a, b, read$model), read$totals)
+  summary <- Reduce(function(a, b) merge_either(a, b, merge_summaries, read$model), read$totals)
   if (is.null(summary) || summary$counts[["weighted"]] == 0) {
     empty <- names(Filter(function(type) isTRUE(type$blank), read$schema$types$terms))
     abort_input(

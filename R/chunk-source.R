@@ -25,7 +25,7 @@ each_chunk <- function(source, schema, uses, visit) {
 show_rows <- function(rows, began, fraction) {
   seconds <- seconds_since(began)
   if (seconds > 2) {
-    counts <- formatC(c(rows, rows / seconds), format = "f", digits = 0, big.mark = ",")
+    counts <- format_count(c(rows, rows / seconds))
     show_progress(fraction, paste(counts[1], "rows,", counts[2], "a second"))
   }
 }
@@ -69,3 +69,10 @@ bind_rows <- function(parts) {
   # c() would drop a class that has no method for it.
   `oldClass<-`(do.call(c, unname(parts)), oldClass(parts[[1]]))
 }
+
+# `merge(a, b, ...)`, for results of which either may be NULL because it had no rows.
+merge_either <- function(a, b, merge, ...) {
+  if (is.null(a) || is.null(b)) a %or% b else merge(a, b, ...)
+}
+
+format_count <- function(n) formatC(n, format = "f", digits = 0, big.mark = ",")

@@ -58,9 +58,6 @@ discard <- function(store, stored) {
   unlink(stored$file)
 }
 
-# A stored vector as an ordinary one.
-downloaded <- function(x) if (native_is_resident(x)) as.vector(checked(native_download(x))) else x
-
 close_store <- function(share) {
   store <- share$store
   share$parts <- share$store <- NULL

@@ -63,8 +63,10 @@ family_steps <- function(handle, rows, family, get) {
       weigh = function() native("weigh")
     ))
   }
+  y <- downloaded(rows$y)
+  weights <- downloaded(rows$weights)
   given <- function(step, first, second) {
-    in_full <- function(values) if (length(values) == 1L) rep(values, length(rows$y)) else values
+    in_full <- function(values) if (length(values) == 1L) rep(values, length(y)) else values
     checked(native_irls_step_given(handle, step, in_full(first), in_full(second)))
   }
   list(
@@ -72,7 +74,7 @@ family_steps <- function(handle, rows, family, get) {
       eta <- get("eta")
       mu <- family$linkinv(eta)
       given("evaluate", mu, family$mu.eta(eta))
-      deviance <- sum(family$dev.resids(rows$y, mu, rows$weights))
+      deviance <- sum(family$dev.resids(y, mu, weights))
       list(deviance = deviance, valid = is_valid_for(family, eta, mu))
     },
     weigh = function() given("weigh", family$mu.eta(get("eta")), family$variance(get("mu")))

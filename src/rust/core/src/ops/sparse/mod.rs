@@ -83,9 +83,8 @@ impl Operation for Upload<'_> {
     }
 }
 
-/// A copy to keep on the card, unless the dispatcher chooses the CPU.
+/// A copy to keep on the card, unless the dispatcher chooses the CPU. `a` must have passed its check.
 pub fn upload(job: &Job, a: Sparse) -> Result<Option<OnCard>> {
-    a.check(job)?;
     Upload(a).run(job)
 }
 
