@@ -1,5 +1,6 @@
-# Reads one CSV file. The native code cuts it into excerpts of whole records and counts those, so that
-# no record can go missing in the parser unnoticed. Each excerpt begins with a header of our own.
+# Reads one CSV file. The native code cuts it into excerpts of whole records and counts those, so
+# that no record can go missing in the parser unnoticed. Each excerpt begins with a header of our
+# own.
 
 new_csv_reader <- function(csv, file, buffers) {
   defaults <- list(

@@ -76,8 +76,8 @@ sparse_product <- function(a, ta, b, tb) {
   result
 }
 
-# For tests and training: `crossprod(x, b)` from a fresh start, by the kernel that gpuLastRun() calls
-# `kernel` or, for NULL, by the chosen one. Gives the `values` and the `seconds`.
+# For tests and training: `crossprod(x, b)` from a fresh start, by the kernel that gpuLastRun()
+# calls `kernel` or, for NULL, by the chosen one. Gives the `values` and the `seconds`.
 sparse_trial <- function(x, b, kernel, products = 1L, measure = FALSE) {
   checked(native_sparse_trial(
     sparse_slots(x@values),

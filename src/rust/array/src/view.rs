@@ -1,8 +1,8 @@
 //! Borrowed views of a column-major matrix, in host or device memory.
 //!
-//! A [`View`] is `Copy` and can only be read. A [`ViewMut`] is neither, and is divided by splitting,
-//! so no two views can write one value. On the host, each is one of nalgebra's strided views for
-//! the asking.
+//! A [`View`] is `Copy` and can only be read. A [`ViewMut`] is neither, and is divided by
+//! splitting, so no two views can write one value. On the host, each is one of nalgebra's strided
+//! views for the asking.
 //!
 //! ```
 //! let mut values = [0.0; 4];

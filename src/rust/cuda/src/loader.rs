@@ -11,7 +11,8 @@ use std::sync::OnceLock;
 static LOADED: [OnceLock<Result<libloading::Library>>; Library::ALL.len()] =
     [const { OnceLock::new() }; Library::ALL.len()];
 
-/// The toolkits in use. A process can hold only one version, so the first card that has one decides.
+/// The toolkits in use. A process can hold only one version, so the first card that has one
+/// decides.
 pub(crate) fn toolkits(platform: Platform) -> Result<&'static [Toolkit]> {
     static INSTALLED: OnceLock<Vec<Toolkit>> = OnceLock::new();
     static CHOSEN: OnceLock<Vec<Toolkit>> = OnceLock::new();

@@ -44,7 +44,8 @@ pub fn sum_of(values: &[f64], term: impl Fn(f64) -> f64) -> f64 {
 pub fn stream<T: Copy>(from: &[T], to: &mut [f64], convert: impl Fn(T) -> f64) {
     let mut done = 0;
     #[cfg(target_arch = "x86_64")]
-    // SAFETY: every x86-64 processor has SSE2, the pairs are aligned, and the fence orders the stores.
+    // SAFETY: every x86-64 processor has SSE2, the pairs are aligned, and the fence orders the
+    // stores.
     unsafe {
         use std::arch::x86_64::{__m128d, _mm_set_pd, _mm_sfence, _mm_stream_pd};
         let (head, pairs, _) = to.align_to_mut::<__m128d>();

@@ -11,7 +11,9 @@ use std::ops::Range;
 
 kernels! {
     struct Kernels<T> in ["metric.cuh", "dist.cu"];
-    fn distances(points: In<T>, first: usize, last: usize, first_tile: usize, power: f64, out: Out<T>);
+    fn distances(
+        points: In<T>, first: usize, last: usize, first_tile: usize, power: f64, out: Out<T>,
+    );
 }
 
 impl<T: Precision> Kernels<T> {

@@ -47,8 +47,8 @@ impl<T: Real> Panels<T> {
     }
 }
 
-/// The distances from each point of one panel to each of another, given Minkowski's power. They mean
-/// nothing if the job has been interrupted.
+/// The distances from each point of one panel to each of another, given Minkowski's power. They
+/// mean nothing if the job has been interrupted.
 pub type Tile<T> = fn(&Worker, &[[T; SIDE]], &[[T; SIDE]], f64) -> [[T; SIDE]; SIDE];
 
 /// Euclidean distance without its root, after the numbers of the metrics.

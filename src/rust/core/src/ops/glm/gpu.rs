@@ -8,8 +8,14 @@ use gpurs_cuda::{Choice, Grid, Out, Prelude, kernels};
 
 kernels! {
     pub struct Kernels<T> in ["glm.cu"];
-    fn evaluate(table: Out, is_given: bool, link: Choice<Link>, lambda: f64, variance: Choice<Variance>, theta: f64, sums: Out);
-    fn weigh(table: Out, is_given: bool, link: Choice<Link>, lambda: f64, variance: Choice<Variance>, theta: f64, sums: Out);
+    fn evaluate(
+        table: Out, is_given: bool, link: Choice<Link>, lambda: f64, variance: Choice<Variance>,
+        theta: f64, sums: Out,
+    );
+    fn weigh(
+        table: Out, is_given: bool, link: Choice<Link>, lambda: f64, variance: Choice<Variance>,
+        theta: f64, sums: Out,
+    );
 }
 
 impl Kernels<f64> {

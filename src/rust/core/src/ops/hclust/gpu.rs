@@ -15,7 +15,9 @@ const MERGES_PER_LAUNCH: usize = 2048;
 
 kernels! {
     struct Kernels<T> in ["hclust.cu"];
-    fn prepare(d: Out<T>, method: Choice<Method>, bound: Out<T>, neighbour: Out<i32>, faulty: Out<u64>);
+    fn prepare(
+        d: Out<T>, method: Choice<Method>, bound: Out<T>, neighbour: Out<i32>, faulty: Out<u64>,
+    );
     fn merge(
         d: Out<T>, method: Choice<Method>, beta: f64, size: Out<T>, bound: Out<T>,
         neighbour: Out<i32>, board: Out<[i32; 4]>, arrivals: Out<u32>, done: usize, until: usize,

@@ -7,13 +7,15 @@ use nalgebra::{DMatrixView, DMatrixViewMut};
 
 named! {
     pub enum Rule {
-        /// Features: presence, the centred value and its square, each zero where the value is missing.
+        /// Features: presence, the centred value and its square, each zero where the value is
+        /// missing.
         Pearson = "pearson",
         /// Rows: an orthonormal basis of the effect's own lags, then its unit residual. Columns:
         /// an orthonormal basis of the cause's lags. Gives the share of the residual that the cause
         /// explains.
         Granger = "granger",
-        /// Features: bin weights over the root of the number of rows. Gives the joint entropy in bits.
+        /// Features: bin weights over the root of the number of rows. Gives the joint entropy in
+        /// bits.
         Information = "information",
     }
 }

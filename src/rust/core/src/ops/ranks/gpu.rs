@@ -12,7 +12,10 @@ kernels! {
     fn orderings(ranks: In<u32>, first_word: usize, words: Out<u64>);
     fn concordances(x: In<u64>, y: In<u64>, score: Out, untied_x: Out, untied_y: Out);
     fn tau(score: Out, untied_x: In, untied_y: In);
-    fn spearman(x_ranks: In<u32>, x_order: In<u32>, y_ranks: In<u32>, y_order: In<u32>, scratch: Out<u32>, out: Out);
+    fn spearman(
+        x_ranks: In<u32>, x_order: In<u32>, y_ranks: In<u32>, y_order: In<u32>, scratch: Out<u32>,
+        out: Out,
+    );
 }
 
 impl Kernels<f64> {

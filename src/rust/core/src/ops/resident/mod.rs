@@ -15,7 +15,8 @@ use crate::runtime::dispatch::{Cost, Profile, Work};
 use gpurs_array::{Owner, Result};
 use gpurs_cuda::{Out, Precision};
 
-/// There is nothing to calibrate, as the size alone decides and the CPU's part is the interpreter's.
+/// There is nothing to calibrate, as the size alone decides and the CPU's part is the
+/// interpreter's.
 pub(super) static RESIDENT: Profile = Profile {
     name: "Resident",
     libraries: &[],

@@ -20,7 +20,9 @@ kernels! {
     fn thread_per_row(starts: In<i32>, indices: In<i32>, values: In, x: In, y: Out);
     fn warp_per_row(starts: In<i32>, indices: In<i32>, values: In, lanes: i32, x: In, y: Out);
     fn cut_tiles(starts: In<i32>, ended: Out<i32>);
-    fn balanced(starts: In<i32>, indices: In<i32>, values: In, ended: In<i32>, x: In, carries: Out, y: Out);
+    fn balanced(
+        starts: In<i32>, indices: In<i32>, values: In, ended: In<i32>, x: In, carries: Out, y: Out,
+    );
     fn add_carries(ended: In<i32>, carries: In, y: Out);
     fn longest_rows(starts: In<i32>, longest: Out<i32>);
 }
@@ -128,7 +130,8 @@ impl OnCard {
 }
 
 impl Plan {
-    /// The choice is made for the first product, and once more when the matrix is seen to be reused.
+    /// The choice is made for the first product, and once more when the matrix is seen to be
+    /// reused.
     fn next_kernel(
         &mut self,
         gpu: &Gpu,

@@ -83,7 +83,8 @@ impl Operation for Upload<'_> {
     }
 }
 
-/// A copy to keep on the card, unless the dispatcher chooses the CPU. `a` must have passed its check.
+/// A copy to keep on the card, unless the dispatcher chooses the CPU. `a` must have passed its
+/// check.
 pub fn upload(job: &Job, a: Sparse) -> Result<Option<OnCard>> {
     Upload(a).run(job)
 }
@@ -129,7 +130,8 @@ impl Operation for Product<'_> {
     }
 }
 
-/// `a * b`, or with `transposed` `a' * b`. `a` must have passed its check, unless `kept` is its copy.
+/// `a * b`, or with `transposed` `a' * b`. `a` must have passed its check, unless `kept` is its
+/// copy.
 pub fn product(
     job: &Job,
     (a, transposed): (Sparse, bool),
