@@ -43,7 +43,8 @@ test_devices("fits in memory that were stored are base R's, and can be updated",
   )
   uses <- list(
     function(fit) coef(summary(fit)),
-    anova,
+    # The default test depends on the version of R that made the family, also for glm's own fits.
+    function(fit) anova(fit, test = "Chisq"),
     function(fit) predict(fit, mtcars, se.fit = TRUE),
     function(fit) coef(update(fit, . ~ . + hp))
   )
