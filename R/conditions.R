@@ -19,59 +19,12 @@ user_call <- function() {
 
 # `f`, with R's own failures to allocate given our class. See zzz.R.
 as_entry_point <- function(f) {
-  body(f) <- call("withCallingHandlers", body(f), error = quote(raise_memory_error))
+  body(f) <- call("withCallingHandlers", body(f), error = quote(memory_handler()))
   f
 }
 
 is_entry_point <- function(f) {
-  is.call(body(f)) && identical(as.list(body(f))[["error"]], quote(raise_memory_error))
-}
-
-raise_memory_error <- function(error) {
-  # Even loading the next function takes memory, which there may be none of.
-  .Call(wrap__native_release_reserve)
-  if (!inherits(error, "gpurs_error") && is_memory_error(error)) {
-    abort("memory", "there is too little free memory: ", conditionMessage(error))
-  }
-}
-
-# Whether R itself gave one of these messages, in any language. Most have no class to go by.
-has_r_message <- function(error, templates) {
-  parts <- strsplit(c(templates, gettext(templates, domain = "R")), "%[0-9.$]*[a-z]+")
-  has <- function(part) grepl(part, conditionMessage(error), fixed = TRUE, useBytes = TRUE)
-  any(vapply(parts, function(parts) all(vapply(parts, has, NA)), NA))
-}
-
-is_memory_error <- function(error) {
-  has_r_message(
-    error,
-    c(
-      paste("cannot allocate vector of size", c("%0.1f Gb", "%0.1f Mb", "%0.f Kb")),
-      paste("cannot allocate memory block of size", c("%0.1f Gb", "%0.f Tb")),
-      paste0(c("", "vector ", "cons "), "memory exhausted (limit reached?)"),
-      "vector memory limit of %0.1f %s reached, see mem.maxVSize()",
-      "vector size specified is too large",
-      "memory exhausted",
-      "could not allocate memory",
-      "cannot allocate memory",
-      "Failed to allocate",
-      "Unable to allocate",
-      "could not be memory mapped"
-    )
-  )
-}
-
-# Whether an error says that memory or time ran out, and so says nothing about the input.
-is_exhaustion <- function(error) {
-  limits <- paste0("reached ", c("elapsed", "CPU", "session elapsed", "session CPU"), " time limit")
-  inherits(error, "gpurs_error_memory") || is_memory_error(error) || has_r_message(error, limits)
-}
-
-# The value of `expr`, or else `otherwise(error)`.
-unless_failing <- function(expr, otherwise) {
-  tryCatch(expr, error = function(error) {
-    if (is_exhaustion(error)) stop(error) else otherwise(error)
-  })
+  is.call(body(f)) && identical(as.list(body(f))[["error"]], quote(memory_handler()))
 }
 
 # Raises a `gpurs_error` whose message is the parts pasted together. `fields` has the facts that the

@@ -18,6 +18,7 @@ native_csv_has_words <- function(path, words) .Call(wrap__native_csv_has_words, 
 native_info <- function(libraries) .Call(wrap__native_info, libraries)
 native_settings <- function() .Call(wrap__native_settings)
 native_require <- function(bytes, threads) .Call(wrap__native_require, bytes, threads)
+native_hold_reserve <- function() .Call(wrap__native_hold_reserve)
 native_release_reserve <- function() .Call(wrap__native_release_reserve)
 native_card <- function(ordinal) .Call(wrap__native_card, ordinal)
 native_last_run <- function() .Call(wrap__native_last_run)

@@ -50,7 +50,7 @@ prediction_frame <- function(fit, newdata) {
 
 # Gives the errors of R's formula machinery and of families our class.
 as_input_error <- function(expr) {
-  withCallingHandlers(expr, error = function(error) {
+  withCallingHandlers(withCallingHandlers(expr, error = memory_handler()), error = function(error) {
     if (inherits(error, c("simpleError", "subscriptOutOfBoundsError")) && !is_exhaustion(error)) {
       abort_input(conditionMessage(error))
     }

@@ -16,7 +16,7 @@ as_sparse <- function(x) {
     length(x@Dim) == 2L &&
     isTRUE(all(x@Dim >= 0L))
   if (!usual) {
-    tryCatch(methods::validObject(x), error = function(error) {
+    unless_failing(methods::validObject(x), function(error) {
       abort_input("the sparse matrix is malformed: ", conditionMessage(error))
     })
     x <- Reduce(methods::as, c("CsparseMatrix", "generalMatrix", "dMatrix"), x)

@@ -346,3 +346,9 @@ test_that("an interrupt reaches into a single long step of the CPU", {
   })
   expect_lt(max(waits), 4)
 })
+
+test_that("the literal parts of a format are found, whatever its conversions", {
+  expect_identical(literal_parts("no conversion"), "no conversion")
+  expect_identical(literal_parts("size %0.1f %s"), c("size ", " ", ""))
+  expect_identical(literal_parts("%2$s: '%1$llu' nodes"), c("", ": '", "' nodes"))
+})

@@ -1,9 +1,17 @@
 skip_on_cran()
 skip_if(Sys.which("prlimit") == "", "no prlimit")
 
+# Caps the calling process, so that `spare` bytes of addresses are left.
+leave_only <- function(spare) {
+  gc()
+  used <- as.double(gsub("\\D", "", grep("^VmSize", readLines("/proc/self/status"), value = TRUE)))
+  system2("prlimit", c("--pid", Sys.getpid(), sprintf("--as=%.0f", 1024 * used + spare)))
+}
+environment(leave_only) <- baseenv()
+
 # Runs in a new process. Gives "done" or the error's class for each call, with `spare` bytes of
 # addresses left at its start. The inputs have `size` values.
-under_cap <- function(spare, size, file) {
+under_cap <- function(spare, size, file, leave_only) {
   tall <- matrix(runif(size), ncol = 2)
   square <- matrix(tall, sqrt(size))
   wide <- matrix(tall, 4)
@@ -61,9 +69,7 @@ under_cap <- function(spare, size, file) {
     )
   }
   loadNamespace("data.table")
-  gc()
-  used <- as.double(gsub("\\D", "", grep("^VmSize", readLines("/proc/self/status"), value = TRUE)))
-  system2("prlimit", c("--pid", Sys.getpid(), sprintf("--as=%.0f", 1024 * used + spare)))
+  leave_only(spare)
   attempt <- function(call) {
     tryCatch(
       {
@@ -84,9 +90,31 @@ test_that("under a cap on memory, every function gives its result or a memory er
   file <- local_csv_files(data.frame(y = 0:1, x = sin(1:3e5), g = c("a", "b", "c")))
   caps <- scan(text = Sys.getenv("GPURS_TEST_CAPS", "10 60 120 260 450"), quiet = TRUE)
   outcomes <- lapply(1e6 * caps, function(spare) {
-    in_new_process(under_cap, list(spare, size, file), c(GPURS_DEVICE = "cpu"))
+    in_new_process(under_cap, list(spare, size, file, leave_only), c(GPURS_DEVICE = "cpu"))
   })
   outcomes <- unlist(outcomes)
   expect_identical(outcomes[!outcomes %in% c("done", "memory")], outcomes[0])
   expect_gt(min(table(outcomes)), 20)
+})
+
+test_that("memory that small objects use up gives a memory error, and R lives on", {
+  exhaust <- function(in_chunks, size, leave_only) {
+    given <- FALSE
+    chunk <- function(reset) if (given <<- !reset && !given) cars
+    data <- if (in_chunks) chunk else cars
+    fill <- compiler::cmpfun(function(x) repeat x <- list(x, numeric(size)))
+    attempt <- function() tryCatch(gpuLm(dist ~ fill(speed), data), error = class)[1]
+    gpuLm(dist ~ speed, data)
+    # An earlier error has spent the reserve.
+    try(gpuSolve("text"), silent = TRUE)
+    leave_only(6e7)
+    # After the first, there may be no room for the reserve, and the error may be R's own.
+    c(attempt(), attempt(), attempt())[1]
+  }
+  for (in_chunks in c(FALSE, TRUE)) {
+    for (size in c(8, 40)) {
+      seen <- in_new_process(exhaust, list(in_chunks, size, leave_only), c(GPURS_DEVICE = "cpu"))
+      expect_identical(seen, "gpurs_error_memory")
+    }
+  }
 })

@@ -4,7 +4,7 @@ use crate::boundary::call;
 use crate::options::ORDINAL;
 use extendr_api::prelude::*;
 use gpurs_core::runtime::dispatch::{self, Run};
-use gpurs_core::runtime::{release_reserve, system};
+use gpurs_core::runtime::{hold_reserve, release_reserve, system};
 use gpurs_core::{Library, NA, Named, cards, driver_version};
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -66,6 +66,11 @@ fn native_require(bytes: f64, threads: usize) -> Robj {
 }
 
 #[extendr]
+fn native_hold_reserve() {
+    hold_reserve();
+}
+
+#[extendr]
 fn native_release_reserve() {
     release_reserve();
 }
@@ -119,6 +124,7 @@ extendr_module! {
     fn native_info;
     fn native_settings;
     fn native_require;
+    fn native_hold_reserve;
     fn native_release_reserve;
     fn native_card;
     fn native_last_run;
