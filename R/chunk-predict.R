@@ -21,7 +21,7 @@ predict.gpuChunkedFit <- function(
     covariance <- NULL
   }
   parts <- scored_parts(object, newdata, covariance)
-  joined <- function(name) as.double(unlist(lapply(parts, `[[`, name)))
+  joined <- function(name) as.double(unlist(lapply(parts, `[[`, name), use.names = FALSE))
   if (sum(joined("doubtful")) > 0) {
     warn_of_aliasing()
   }
