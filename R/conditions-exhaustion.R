@@ -30,7 +30,7 @@ literal_parts <- function(template) {
 has_r_message <- function(error, templates) {
   has <- function(part) grepl(part, conditionMessage(error), fixed = TRUE, useBytes = TRUE)
   matches <- function(template) all(vapply(literal_parts(template), has, NA))
-  any(vapply(c(templates, gettext(templates, domain = "R")), matches, NA))
+  any(vapply(unique(c(templates, gettext(templates, domain = "R"))), matches, NA))
 }
 
 # A translation is found only under the exact format, which varies with the version of R.
