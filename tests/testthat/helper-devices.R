@@ -39,3 +39,11 @@ in_new_process <- function(code, arguments = list(), env = character(), seconds 
   }
   callr::r(attached, list(code, arguments), env = c(env, callr::rcmd_safe_env()), timeout = seconds)
 }
+
+# Caps the calling process, so that `spare` bytes of addresses are left. Pass it to a new process.
+leave_only <- function(spare) {
+  gc()
+  used <- as.double(gsub("\\D", "", grep("^VmSize", readLines("/proc/self/status"), value = TRUE)))
+  system2("prlimit", c("--pid", Sys.getpid(), sprintf("--as=%.0f", 1024 * used + spare)))
+}
+environment(leave_only) <- baseenv()

@@ -134,15 +134,10 @@ test_devices(
 test_that("a cap on host memory gives a memory error, and the next call works", {
   skip_if(Sys.which("prlimit") == "", "no prlimit")
   seen <- in_new_process(
-    function() {
+    function(leave_only) {
       x <- matrix(rnorm(3e4 * 2), 3e4)
       gpuDistClust(x[1:500, ])
-      used <- as.double(gsub(
-        "\\D",
-        "",
-        grep("^VmSize", readLines("/proc/self/status"), value = TRUE)
-      ))
-      system2("prlimit", c("--pid", Sys.getpid(), sprintf("--as=%.0f", 1024 * used + 5e8)))
+      leave_only(5e8)
       work <- list(gpuDist, gpuDistClust, gpuTcrossprod, function(x) gpuCor(t(x)))
       c(
         vapply(
@@ -153,6 +148,7 @@ test_that("a cap on host memory gives a memory error, and the next call works", 
         gpuDist(1:2)
       )
     },
+    list(leave_only),
     env = c(GPURS_DEVICE = "cpu")
   )
   expect_identical(seen, c(rep("gpurs_error_memory", 4), "1"))

@@ -1,14 +1,6 @@
 skip_on_cran()
 skip_if(Sys.which("prlimit") == "", "no prlimit")
 
-# Caps the calling process, so that `spare` bytes of addresses are left.
-leave_only <- function(spare) {
-  gc()
-  used <- as.double(gsub("\\D", "", grep("^VmSize", readLines("/proc/self/status"), value = TRUE)))
-  system2("prlimit", c("--pid", Sys.getpid(), sprintf("--as=%.0f", 1024 * used + spare)))
-}
-environment(leave_only) <- baseenv()
-
 # Runs in a new process. Gives "done" or the error's class for each call, with `spare` bytes of
 # addresses left at its start. The inputs have `size` values.
 under_cap <- function(spare, size, file, leave_only) {
