@@ -3,7 +3,9 @@ template:
 
 reference:
   - title: Linear algebra
-    contents: [gpuMatMult, gpuSolve, gpuQr, gpuMatrix]
+    contents: [gpuMatMult, gpuSolve, gpuBacksolve, gpuDeterminant, gpuMatrix]
+  - title: Decompositions
+    contents: [gpuQr, gpuChol, gpuEigen, gpuSvd, gpuPrcomp, gpuScale]
   - title: Models
     contents: [gpuLm, gpuGlm, gpuLsfit, gpuMultinom, gpuMultinom-methods]
   - title: Data larger than memory
@@ -11,7 +13,7 @@ reference:
   - title: Distances and clustering
     contents: [gpuDist, gpuHclust]
   - title: Pairs of columns
-    contents: [gpuCor, gpuTtest, gpuGranger, gpuMi]
+    contents: [gpuCor, gpuCov, gpuTtest, gpuGranger, gpuMi]
   - title: Unchanged scripts
     contents: [withGpu]
   - title: The machine

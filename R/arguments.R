@@ -1,6 +1,6 @@
 # Checks of arguments that several functions share.
 
-is_gpu_matrix <- function(x) isS4(x) && inherits(x, "gpuMatrix")
+is_gpu_matrix <- function(x) is.object(x) && inherits(x, "gpuMatrix")
 
 is_number_storage <- function(x) is.double(x) || is.integer(x) || is.logical(x)
 
@@ -35,27 +35,33 @@ decoded_columns <- function(data, names = TRUE) {
   data
 }
 
+# The values of a data frame or other object, unless its class says that they are no numbers.
+values_of_object <- function(x, name) {
+  if (is.data.frame(x)) {
+    x <- decoded_columns(x)
+    usable <- vapply(
+      x,
+      function(column) is.numeric(column) || is.logical(column) || is.complex(column),
+      NA
+    )
+    if (!all(usable)) {
+      abort_argument(name, "must be numeric, but its column `", names(x)[!usable][1], "` is not")
+    }
+  }
+  if (inherits(x, c("factor", "Date", "POSIXt"))) {
+    abort_argument(name, "must be numeric, not of class ", class(x)[1])
+  }
+  decoded(if (is.atomic(x)) x else as_input_error(as.matrix(x)))
+}
+
 # A vector, matrix or gpuMatrix of real numbers, or of complex ones if those are allowed.
 as_numbers <- function(x, name, complex = FALSE) {
   if (is.object(x)) {
-    if (is_gpu_matrix(x) && !isS4(x@values)) {
-      return(x)
+    if (is_gpu_matrix(x) && !is_sparse(x)) {
+      x <- if (has_slots(x) || !isS4(x)) new_gpu_matrix(unwrapped(x), is_single(x)) else x
+      return(if (is.matrix(x) && is_number_storage(x)) x else as_numbers(on_host(x), name, complex))
     }
-    if (is.data.frame(x)) {
-      x <- decoded_columns(x)
-      usable <- vapply(
-        x,
-        function(column) is.numeric(column) || is.logical(column) || is.complex(column),
-        NA
-      )
-      if (!all(usable)) {
-        abort_argument(name, "must be numeric, but its column `", names(x)[!usable][1], "` is not")
-      }
-    }
-    if (inherits(x, c("factor", "Date", "POSIXt"))) {
-      abort_argument(name, "must be numeric, not of class ", class(x)[1])
-    }
-    x <- decoded(if (is.atomic(x)) x else as_input_error(as.matrix(x)))
+    x <- values_of_object(x, name)
   }
   if (!is_number_storage(x) && !(complex && is.complex(x))) {
     abort_argument(name, "must be numeric, not ", typeof(x))
@@ -78,27 +84,61 @@ as_number_matrix <- function(x, name, complex = FALSE) {
   if (inherits(x, "dist") || length(dim(x)) != 2L) as.matrix(x) else x
 }
 
-# Such an argument without the gpuMatrix around it, as the native code takes it.
-bare_values <- function(x) if (isS4(x) && !is.atomic(x)) x@values else x
-
-# The same argument as an ordinary R object.
-on_host <- function(x) {
-  if (!is_gpu_matrix(x)) {
-    decoded(x)
-  } else if (isS4(x@values)) {
-    x@values
-  } else {
-    as.matrix(x)
-  }
-}
-
-# A vector that may be on the card, as an ordinary one.
-downloaded <- function(x) if (native_is_resident(x)) as.vector(checked(native_download(x))) else x
-
-is_finite_throughout <- function(x) checked(native_is_finite(bare_values(x)))
+is_finite_throughout <- function(x) checked(native_is_finite(x))
 
 check_finite <- function(x, name) {
   if (!is_finite_throughout(x)) abort_input(name, " has missing or infinite values")
+}
+
+# Names the first cell of a matrix that is not finite.
+check_cells <- function(x) {
+  if (if (is.complex(x)) all(is.finite(x)) else is_finite_throughout(x)) {
+    return(invisible())
+  }
+  x <- on_host(x)
+  place <- arrayInd(which.min(is.finite(x)), dim(x))
+  abort_input(
+    "`x` must be finite, but has ",
+    format(x[place]),
+    " in row ",
+    describe_place(place[1L], rownames(x)),
+    ", column ",
+    describe_place(place[2L], colnames(x)),
+    fields = list(argument = "x", places = as.vector(place))
+  )
+}
+
+check_square <- function(x, least = 1L) {
+  if (nrow(x) != ncol(x) || nrow(x) < least) {
+    abort_argument(
+      "x",
+      "must be square",
+      if (least) " and not empty",
+      ", but is ",
+      describe_shape(x)
+    )
+  }
+  x
+}
+
+check_not_empty <- function(x) {
+  if (!length(x)) {
+    abort_argument("x", "must have rows and columns, but is ", describe_shape(x))
+  }
+  x
+}
+
+# A number from 1 to `most`, which `limit` describes. R drops its fraction.
+check_order <- function(x, name, most, limit = NULL) {
+  expected <- paste0(
+    "a number from 1",
+    if (length(limit)) paste0(" to ", most, ", to suit ", limit)
+  )
+  trunc(check_number(x, name, is.finite(x) && x >= 1 && trunc(x) <= most, expected))
+}
+
+refuse_linpack <- function(is_given) {
+  if (is_given) abort_argument("LINPACK", "is defunct, as it is in base R")
 }
 
 check_flag <- function(x, name) {
@@ -113,7 +153,7 @@ check_flag <- function(x, name) {
 
 # Whether float32 is allowed, by the caller or by a gpuMatrix among the operands.
 allows_single <- function(flag, a = NULL, b = NULL) {
-  check_flag(flag, "useSingle") || (isS4(a) && a@single) || (isS4(b) && b@single)
+  check_flag(flag, "useSingle") || is_single(a) || is_single(b)
 }
 
 check_number <- function(x, name, valid = x >= 0, expected = "a number that is not negative") {

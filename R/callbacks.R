@@ -42,3 +42,8 @@ end_progress <- function() {
 collect_garbage <- function(everything) gc(verbose = FALSE, full = everything)
 
 kernel_cache_folder <- function() file.path(tools::R_user_dir("gpurs", "cache"), "kernels")
+
+# R puts a wrapper around a shared vector whose attributes change. These have one, if any do.
+wrapped_vectors <- function() {
+  lapply(list(double(1000L), logical(1000L)), `attributes<-`, list(changed = TRUE))
+}

@@ -239,7 +239,7 @@ finish_share <- function(share, plan, point, solved_at, totals, has_intercept) {
     deviance <- go_to(point)$deviance
     mu <- engine$get("mu")
     needed <- if (part$binary && has_intercept) "y" else setdiff(names(rows), "eta")
-    data <- c(lapply(rows[needed], downloaded), binary = part$binary)
+    data <- c(lapply(rows[needed], fetched, NULL), binary = part$binary)
     null_mean <- if (has_intercept) {
       totals[["response"]] / totals[["weight"]]
     } else {

@@ -80,6 +80,11 @@ warning_once <- function(expr) {
 
 warn_fallback <- function(message) warn(message, class = "gpurs_warning_device")
 
+# The numbers of some rows or columns, with their names if there are any.
+describe_place <- function(places, labels) {
+  if (is.null(labels)) places else paste0(places, " (", dQuote(labels[places], FALSE), ")")
+}
+
 # The value of a native call, or the condition that it reports. `labels` names the rows or columns
 # that a failure may refer to.
 checked <- function(result, labels = NULL) {
@@ -99,12 +104,8 @@ checked <- function(result, labels = NULL) {
   }
   message <- result$message
   if (length(result$places)) {
-    names <- result$places
-    if (!is.null(labels)) {
-      names <- paste0(names, " (", dQuote(labels[names], FALSE), ")")
-    }
     slots <- gregexpr("[{][0-9][}]", message)
-    regmatches(message, slots) <- list(names)
+    regmatches(message, slots) <- list(describe_place(result$places, labels))
   }
   abort(result$kind, message, fields = c(list(places = result$places), result$facts))
 }

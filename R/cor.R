@@ -17,31 +17,15 @@
 gpuCor <- function(x, y = NULL, use = "everything", method = "pearson", useSingle = FALSE) {
   x <- as_number_matrix(x, "x")
   y <- second_columns(y, x)
-  uses <- c("everything", "all.obs", "complete.obs", "na.or.complete", "pairwise.complete.obs")
-  use <- match_choice(use, "use", uses)
-  method <- match_choice(method, "method", c("pearson", "kendall", "spearman"))
-  needs_rows <- use %in% uses[2:3] || (use == uses[5] && method == "pearson")
+  use <- match_choice(use, "use", missing_value_rules)
+  method <- match_choice(method, "method", pair_methods)
+  pairwise <- use == "pairwise.complete.obs"
+  needs_rows <- use %in% c("all.obs", "complete.obs") || (pairwise && method == "pearson")
   if (needs_rows && nrow(x) == 0L) {
     abort_input("`x` has no rows, and `use` is \"", use, "\"")
   }
-  if (use %in% uses[2:4] && !(is_finite_throughout(x) && (is.null(y) || is_finite_throughout(y)))) {
-    complete <- stats::complete.cases(on_host(x), on_host(y))
-    if (use == "all.obs" && !all(complete)) {
-      abort_input("there are missing values, and `use` is \"all.obs\"")
-    }
-    if (use == "complete.obs" && !any(complete)) {
-      abort_input("there are no complete rows")
-    }
-    x <- x[complete, , drop = FALSE]
-    y <- y[complete, , drop = FALSE]
-  }
-  result <- checked(native_cor(
-    bare_values(x),
-    bare_values(y),
-    method,
-    use == uses[5],
-    allows_single(useSingle, x, y)
-  ))
+  used <- usable_rows(x, y, use)
+  result <- checked(native_cor(used$x, used$y, method, pairwise, allows_single(useSingle, x, y)))
   if (result$met_constant) {
     warn(gettext("the standard deviation is zero", domain = "stats"))
   }
@@ -83,6 +67,32 @@ gpuTtest <- function(goodPairs, coeffs, useSingle = FALSE) {
     )
   }
   r * sqrt(((if (isS4(n)) n else as.vector(n)) - 2) / (1 - r^2))
+}
+
+pair_methods <- c("pearson", "kendall", "spearman")
+
+missing_value_rules <- c(
+  "everything",
+  "all.obs",
+  "complete.obs",
+  "na.or.complete",
+  "pairwise.complete.obs"
+)
+
+# `x` and `y` without the rows that `use` leaves out for every pair of columns.
+usable_rows <- function(x, y, use) {
+  takes_all <- use %in% c("everything", "pairwise.complete.obs")
+  if (takes_all || (is_finite_throughout(x) && (is.null(y) || is_finite_throughout(y)))) {
+    return(list(x = x, y = y))
+  }
+  complete <- stats::complete.cases(on_host(x), on_host(y))
+  if (use == "all.obs" && !all(complete)) {
+    abort_input("there are missing values, and `use` is \"all.obs\"")
+  }
+  if (use == "complete.obs" && !any(complete)) {
+    abort_input("there are no complete rows")
+  }
+  list(x = x[complete, , drop = FALSE], y = y[complete, , drop = FALSE])
 }
 
 # The optional second set of columns of a function of pairs.

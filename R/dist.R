@@ -28,7 +28,7 @@ gpuDist <- function(
   points <- as_number_matrix(points, "points")
   metric <- match_metric(method, "method", points)
   single <- allows_single(useSingle, points)
-  result <- checked(native_dist(bare_values(points), metric, check_power(p, metric), single))
+  result <- checked(native_dist(points, metric, check_power(p, metric), single))
   attributes(result) <- list(
     Size = nrow(points),
     Labels = rownames(points),

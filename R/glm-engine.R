@@ -3,7 +3,7 @@
 
 # The value of `work(engine)`. If the dispatcher gives up the GPU on the way, it begins again.
 with_engine <- function(x, rows, family, single, work) {
-  handle <- checked(native_irls_open(bare_values(x), single))
+  handle <- checked(native_irls_open(x, single))
   on.exit(native_irls_close(handle))
   attempt <- function() work(memory_engine(handle, x, rows, family))
   withRestarts(attempt(), gpurs_restart = attempt)
@@ -24,7 +24,7 @@ memory_engine <- function(handle, x, rows, family) {
       steps$evaluate()
     },
     move = function(coefficients) {
-      checked(native_irls_predict(handle, bare_values(x), as.double(coefficients)))
+      checked(native_irls_predict(handle, x, as.double(coefficients)))
       steps$evaluate()
     },
     weigh = steps$weigh,
@@ -32,16 +32,16 @@ memory_engine <- function(handle, x, rows, family) {
       counts <- steps$weigh()
       check_weighing(counts)
       informative <<- if (counts[1] < nrow(x)) which(get("root_weight") != 0)
-      solved <- checked(native_irls_solve(handle, bare_values(x), informative, tol), colnames(x))
+      solved <- checked(native_irls_solve(handle, x, informative, tol), colnames(x))
       if (!singular_ok && anyNA(solved)) {
         abort_aliased(x, solved)
       }
       solved
     },
-    reduce = function() checked(native_irls_reduce(handle, bare_values(x))),
+    reduce = function() checked(native_irls_reduce(handle, x)),
     get = get,
     decompose = function(tol) {
-      fit <- checked(native_irls_decompose(handle, bare_values(x), informative, tol), colnames(x))
+      fit <- checked(native_irls_decompose(handle, x, informative, tol), colnames(x))
       attributes(fit$qr) <- pivoted_attributes(x, fit$pivot, informative, bare = TRUE)
       fit
     }
@@ -63,8 +63,8 @@ family_steps <- function(handle, rows, family, get) {
       weigh = function() native("weigh")
     ))
   }
-  y <- downloaded(rows$y)
-  weights <- downloaded(rows$weights)
+  y <- fetched(rows$y, NULL)
+  weights <- fetched(rows$weights, NULL)
   given <- function(step, first, second) {
     in_full <- function(values) if (length(values) == 1L) rep(values, length(y)) else values
     checked(native_irls_step_given(handle, step, in_full(first), in_full(second)))

@@ -34,8 +34,8 @@
 #' does work that meets a GPU fault, with a warning.
 #'
 #' @useDynLib gpurs, .registration = TRUE
-#' @importFrom methods new setClass setMethod show
-#' @importFrom stats anova coef confint extractAIC fitted logLik model.frame nobs predict
+#' @importFrom methods Math Math2 new Ops setClass setMethod show
+#' @importFrom stats anova coef confint cov extractAIC fitted logLik model.frame nobs prcomp predict
 #' @importFrom stats residuals sigma vcov weights
 #' @keywords internal
 "_PACKAGE"

@@ -29,7 +29,7 @@ gpuGranger <- function(x, y = NULL, lag, useSingle = FALSE) {
   if (!is.null(y)) {
     check_finite(y, "`y`")
   }
-  statistics <- checked(native_granger(bare_values(x), bare_values(if (is.null(y)) x else y), lag))
+  statistics <- checked(native_granger(x, y %or% x, lag))
   if (is.null(y)) {
     diag(statistics) <- 0
   }

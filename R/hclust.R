@@ -101,7 +101,7 @@ dist_clust <- function(
   }
   tree <- checked(
     native_dist_clust(
-      bare_values(points),
+      points,
       metric,
       check_power(p, metric),
       linkage,

@@ -31,8 +31,8 @@ gpuMi <- function(x, y = NULL, bins = 2, splineOrder = 1, useSingle = FALSE) {
   }
   rows <- if (is.null(y)) x else y
   information <- checked(native_mutual_information(
-    bare_values(rows),
-    if (!is.null(y)) bare_values(x),
+    rows,
+    if (!is.null(y)) x,
     bins,
     order
   ))

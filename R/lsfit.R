@@ -94,7 +94,7 @@ numbered_names <- function(letter, x) {
 matrix_design <- function(x, intercept) {
   intercept <- check_flag(intercept, "intercept")
   names <- colnames(x) %or% numbered_names("X", x)
-  columns <- lapply(seq_len(ncol(x)), function(column) list(list(bare_values(x), column)))
+  columns <- lapply(seq_len(ncol(x)), function(column) list(list(x, column)))
   new_design(
     nrow(x),
     c(if (intercept) list(list()), columns),

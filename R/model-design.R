@@ -211,7 +211,7 @@ as_design <- function(x) if (inherits(x, "gpurs_design")) x else as_number_matri
 # The design times coefficients, in which NA marks an aliased column.
 linear_predictor <- function(x, coefficients) {
   checked(native_linear_predictor(
-    bare_values(x),
+    x,
     as.double(replace(coefficients, is.na(coefficients), 0))
   ))
 }

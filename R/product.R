@@ -75,15 +75,12 @@ product <- function(a, ta, b, tb, single) {
   }
   single <- allows_single(single, a, b)
   resident <- isS4(a) || isS4(b)
-  result <- checked(native_product(bare_values(a), ta, bare_values(b), tb, sizes, single, resident))
+  result <- checked(native_product(a, ta, b, tb, sizes, single, resident))
   names <- joined_dimnames(a, 1L + ta, right, 2L - tb)
-  if (resident) {
-    return(new_gpu_matrix(result, names, single))
-  }
   if (!is.null(names)) {
     dimnames(result) <- names
   }
-  result
+  if (resident) new_gpu_matrix(result, single) else result
 }
 
 # The rows of the result, the inner dimension and the columns. A vector is taken along the inner

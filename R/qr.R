@@ -29,7 +29,7 @@ gpuQr <- function(x, tol = 1e-07, useSingle = FALSE) {
 # Regresses `y` on `x`, on the listed rows or all, after multiplying each row by its `scale`.
 least_squares <- function(x, y, tol, single, rows = NULL, scale = NULL, detailed = TRUE) {
   checked(
-    native_least_squares(bare_values(x), bare_values(y), rows, scale, tol, single, detailed),
+    native_least_squares(x, y, rows, scale, tol, single, detailed),
     colnames(x)
   )
 }

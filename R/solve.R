@@ -36,7 +36,7 @@ gpuSolve <- function(x, y = NULL, tol = NULL, useSingle = FALSE) {
   single <- allows_single(useSingle, x, y)
   resident <- (isS4(x) || isS4(y)) && (is.null(y) || length(dim(y)) == 2L)
   result <- if (square) {
-    checked(native_solve(bare_values(x), bare_values(y), tol, single, resident))
+    checked(native_solve(x, y, tol, single, resident))
   } else {
     solve_tall(x, y, tol, single, resident)
   }
@@ -46,14 +46,10 @@ gpuSolve <- function(x, y = NULL, tol = NULL, useSingle = FALSE) {
     return(result)
   }
   names <- list(colnames(x), if (is.null(y)) rownames(x) else colnames(y))
-  if (!any(lengths(names))) {
-    names <- NULL
+  if (any(lengths(names))) {
+    dimnames(result) <- names
   }
-  if (resident) {
-    return(new_gpu_matrix(result, names, single))
-  }
-  dimnames(result) <- names
-  result
+  if (resident) new_gpu_matrix(result, single) else result
 }
 
 check_system <- function(x, y) {
@@ -71,7 +67,7 @@ check_system <- function(x, y) {
 
 solve_tall <- function(x, y, tol, single, resident) {
   if (is.null(y)) {
-    return(checked(native_pseudo_inverse(bare_values(x), tol, single, resident), colnames(x)))
+    return(checked(native_pseudo_inverse(x, tol, single, resident), colnames(x)))
   }
-  checked(native_solve_tall(bare_values(x), bare_values(y), tol, single), colnames(x))
+  checked(native_solve_tall(x, y, tol, single), colnames(x))
 }

@@ -1,7 +1,7 @@
 # Products with the Matrix package's sparse classes, which are never made dense.
 
 is_sparse <- function(x) {
-  isS4(x) && (if (is_gpu_matrix(x)) isS4(x@values) else inherits(x, "sparseMatrix"))
+  has_slots(x) && (if (is_gpu_matrix(x)) isS4(x@values) else inherits(x, "sparseMatrix"))
 }
 
 sparse_slots <- function(x) list(x@Dim, x@p, x@i, x@x)
@@ -32,7 +32,7 @@ new_sparse_gpu_matrix <- function(x, single) {
   }
   values <- as_sparse(on_host(x))
   new(
-    "gpuMatrix",
+    "gpuSparseMatrix",
     values = values,
     labels = if (any(lengths(dimnames(values)))) dimnames(values),
     single = single,
@@ -57,23 +57,20 @@ sparse_product <- function(a, ta, b, tb) {
   multiply <- function(transposed, flip_dense, count) {
     operand <- if (flip_dense && length(dim(dense)) == 2L) t(dense) else dense
     slots <- sparse_slots(if (is_gpu_matrix(sparse)) sparse@values else sparse)
-    checked(native_sparse_product(slots, transposed, handle, bare_values(operand), count, resident))
+    checked(native_sparse_product(slots, transposed, handle, operand, count, resident))
   }
   if (sparse_first) {
     result <- multiply(ta, tb, product_sizes(sparse, ta, dense, tb)[3])
     names <- joined_dimnames(sparse, 1L + ta, dense, 2L - tb)
   } else {
     result <- multiply(!tb, !ta, product_sizes(dense, ta, sparse, tb)[1])
-    result <- if (resident) t(new_gpu_matrix(result, NULL, FALSE))@values else t(result)
+    result <- if (resident) unwrapped(t(new_gpu_matrix(result, FALSE))) else t(result)
     names <- joined_dimnames(dense, 1L + ta, sparse, 2L - tb)
-  }
-  if (resident) {
-    return(new_gpu_matrix(result, names, FALSE))
   }
   if (any(lengths(names))) {
     dimnames(result) <- names
   }
-  result
+  if (resident) new_gpu_matrix(result, FALSE) else result
 }
 
 # For tests and training: `crossprod(x, b)` from a fresh start, by the kernel that gpuLastRun()
@@ -82,7 +79,7 @@ sparse_trial <- function(x, b, kernel, products = 1L, measure = FALSE) {
   checked(native_sparse_trial(
     sparse_slots(x@values),
     x@handle,
-    bare_values(b),
+    b,
     kernel,
     products,
     measure

@@ -1,8 +1,11 @@
 #' Run base R code on gpurs
 #'
 #' While `expr` runs, calls to [lm()], [glm()], [dist()], [hclust()], [qr()],
-#' [solve()], [cor()], `%*%`, [crossprod()] and [tcrossprod()] go to gpurs, with
-#' base R's arguments and results. What gpurs does not cover, such as complex
+#' [solve()], [cor()], [cov()], [scale()], `%*%`, [crossprod()], [tcrossprod()],
+#' [chol()], [chol2inv()], [backsolve()], [forwardsolve()], [determinant()],
+#' [det()], [eigen()], [svd()] and [prcomp()] go to gpurs, with base R's arguments
+#' and results. Only the signs of a large matrix's vectors may differ: see
+#' [gpuEigen()]. What gpurs does not cover, such as complex
 #' numbers, other classes' methods or `qr(LAPACK = TRUE)`, goes to the original.
 #'
 #' @section Reach:
@@ -102,12 +105,60 @@ cross_replacement <- function(ours) {
   }
 }
 
+# For a function whose arguments are those of `ours`, if none has a class that may have a method.
+plain_replacement <- function(ours) {
+  force(ours)
+  function(original) {
+    function(...) {
+      for (k in seq_len(...length())) {
+        is_given <- !eval(call("missing", as.name(paste0("..", k))))
+        if (is_given && is.object(...elt(k)) && !is_table_of_numbers(...elt(k))) {
+          return(original(...))
+        }
+      }
+      or_else(get(ours)(...), original(...))
+    }
+  }
+}
+
+# A formula's `subset` is evaluated among the data, so that call is made again as it was written.
+prcomp_replacement <- function(original) {
+  of_matrix <- plain_replacement("gpuPrcomp")(original)
+  function(...) {
+    if (!...length() || !inherits(..1, "formula")) {
+      return(of_matrix(...))
+    }
+    call <- sys.call()
+    caller <- parent.frame()
+    run <- function(callee) eval(`[[<-`(call, 1L, callee), caller)
+    fit <- or_else(run(quote(gpurs::gpuPrcomp)), run(quote(stats::prcomp)))
+    fit$call[[1L]] <- quote(prcomp)
+    fit
+  }
+}
+
+signed_determinant <- function(x, ...) {
+  found <- gpuDeterminant(x, TRUE, ...)
+  found$sign * exp(as.vector(found$modulus))
+}
+
 # nolint start: cyclocomp_linter. It counts this table of functions as one.
 replacement_makers <- list(
   lm = model_replacement(quote(gpurs::gpuLm)),
   glm = model_replacement(quote(gpurs::gpuGlm)),
   crossprod = cross_replacement(function(x, y) gpuCrossprod(x, y)),
   tcrossprod = cross_replacement(function(x, y) gpuTcrossprod(x, y)),
+  chol = plain_replacement("gpuChol"),
+  chol2inv = plain_replacement("gpuChol2inv"),
+  backsolve = plain_replacement("gpuBacksolve"),
+  forwardsolve = plain_replacement("gpuForwardsolve"),
+  determinant = plain_replacement("gpuDeterminant"),
+  det = plain_replacement("signed_determinant"),
+  eigen = plain_replacement("gpuEigen"),
+  svd = plain_replacement("gpuSvd"),
+  cov = plain_replacement("gpuCov"),
+  scale = plain_replacement("gpuScale"),
+  prcomp = prcomp_replacement,
   `%*%` = function(original) {
     function(x, y) {
       if (is_plain(x) && is_plain(y)) or_else(gpuMatMult(x, y), original(x, y)) else original(x, y)

@@ -9,3 +9,22 @@ local({
     assign(name, as_entry_point(get(name, package)), package)
   }
 })
+
+# An error that is raised while S4 evaluates an argument for dispatch loses its class. So the
+# generics that stand in for base R's functions evaluate those arguments first. Loading makes the
+# generics anew, so this is done after it.
+methods::setLoadAction(function(package) {
+  for (name in grep("^[.]__T__[a-z]", ls(package, all.names = TRUE), value = TRUE)) {
+    name <- sub("^[.]__T__(.*):.*", "\\1", name)
+    generic <- get0(name, package, inherits = FALSE)
+    if (inherits(generic, "standardGeneric") && !bindingIsLocked(name, package)) {
+      steps <- lapply(generic@signature[seq_len(environment(generic)$.SigLength)], function(x) {
+        substitute(if (!missing(x)) x, list(x = as.name(x)))
+      })
+      forcing <- generic@.Data
+      body(forcing, environment(generic)) <- as.call(c(quote(`{`), steps, body(generic)))
+      generic@.Data <- forcing
+      assign(name, generic, package)
+    }
+  }
+})

@@ -3,45 +3,78 @@
 \name{gpuMatrix}
 \alias{gpuMatrix}
 \alias{gpuMatrix-class}
+\alias{gpuDenseMatrix-class}
+\alias{gpuSingleMatrix-class}
+\alias{gpuSparseMatrix-class}
 \alias{show,gpuMatrix-method}
 \title{A matrix that stays on the GPU}
 \usage{
 gpuMatrix(x, useSingle = FALSE)
 }
 \arguments{
-\item{x}{A numeric matrix, dense or sparse, or a vector or data frame.}
+\item{x}{A numeric or logical matrix, dense or sparse, or a vector or data
+frame. Integers become doubles.}
 
-\item{useSingle}{Whether products and solves that involve it may use float32.}
+\item{useSingle}{Whether products, \code{\link[=solve]{solve()}}, QR, fits, distances and
+correlations that involve it may use float32. Other functions, such as
+\code{\link[=gpuChol]{gpuChol()}}, go by their own \code{useSingle} alone.}
 }
 \value{
-An object of class \code{gpuMatrix}. \code{\link[=as.matrix]{as.matrix()}} gives its values.
+An object that inherits from \code{gpuMatrix}. \code{\link[=as.matrix]{as.matrix()}} gives an
+ordinary matrix.
 }
 \description{
-Every \code{gpu} function takes a \code{gpuMatrix} without uploading it again, and a
-matrix result stays on the GPU if an operand does. Without a GPU, or for a
-matrix of under 256 x 256 values, the same code runs on the CPU.
+A dense \code{gpuMatrix} is a matrix: any function takes it, and gives what it
+gives for the plain matrix. The operations below run on the GPU, and their
+matrix results stay there. Without a GPU, or for a matrix of under 256 x 256
+values, the same code runs on the CPU.
 }
-\details{
-These run on the GPU: \code{\%*\%}, \code{\link[=crossprod]{crossprod()}}, \code{\link[=tcrossprod]{tcrossprod()}}, \code{\link[=t]{t()}}, \code{\link[=solve]{solve()}},
-\code{\link[=chol]{chol()}}; \code{+}, \code{-}, \code{*}, \code{/} and \code{^} with matrices, recycled vectors and
-scalars; \code{abs}, \code{sign}, \code{sqrt}, \code{floor}, \code{ceiling}, \code{trunc}, and the
-exponential, logarithmic, trigonometric and hyperbolic functions; \code{\link[=sum]{sum()}},
-\code{\link[=mean]{mean()}}, row and column sums and means; and \code{x[i, j]}. Other operators,
-mathematical functions and assignment download the values first. Vectors,
-such as column sums, come back as ordinary R vectors.
+\section{What stays on the GPU}{
+
+\itemize{
+\item Every \code{gpu} function, and \code{\%*\%}, \code{\link[=crossprod]{crossprod()}}, \code{\link[=tcrossprod]{tcrossprod()}}, \code{\link[=solve]{solve()}},
+\code{\link[=chol]{chol()}}, \code{\link[=chol2inv]{chol2inv()}}, \code{\link[=backsolve]{backsolve()}}, \code{\link[=forwardsolve]{forwardsolve()}}, \code{\link[=determinant]{determinant()}},
+\code{\link[=eigen]{eigen()}}, \code{\link[=svd]{svd()}}, \code{\link[=prcomp]{prcomp()}}, \code{\link[=cov]{cov()}} and \code{\link[=scale]{scale()}}.
+\item Arithmetic, comparisons and logic, \code{\link[=is.na]{is.na()}} and its kin, and the Math group,
+except for the \code{cum} functions, \code{tanpi}, \code{digamma}, \code{trigamma} and rounding
+to digits. Of an ordinary matrix such as \code{diag(0.1, n)}, only the diagonal is
+uploaded.
+\item \code{\link[=sum]{sum()}}, \code{\link[=mean]{mean()}}, \code{\link[=range]{range()}} and their kin, row and column sums and means,
+and \code{\link[=norm]{norm()}}.
+\item \code{\link[=t]{t()}}, \code{x[i, j]}, assignment to it and to \code{x[x < 0]}, \code{\link[=diag]{diag()}}, \verb{diag<-},
+\code{\link[=cbind]{cbind()}}, \code{\link[=rbind]{rbind()}}, and \code{\link[=sweep]{sweep()}} with an operator.
+}
+
+Vectors, such as column sums, come back as ordinary R vectors. Other functions
+download the values. So do \code{chol2inv}, \code{backsolve}, \code{forwardsolve}, \code{eigen},
+\code{svd}, \code{cov}, \code{norm}, \code{sweep}, the cross-products and the row and column sums
+when they are called from inside another package.
+}
+
+\section{Copies and saving}{
+
+A \code{gpuMatrix} is a value like any other: changing a copy leaves the original
+alone, and its memory is freed when it is no longer reachable. Each assignment
+to its cells makes a copy, so fill an ordinary matrix in a loop and wrap it
+afterwards.
+
+Compiled code that asks for the right to change the values, as \code{\link[=saveRDS]{saveRDS()}}
+does, moves them to the host for good. They are then uploaded for each
+operation, until \code{x <- gpuMatrix(x)} puts them back. Do the same after
+\code{\link[=readRDS]{readRDS()}}. A forked child cannot read a matrix that is on the GPU.
+}
+
+\section{Sparse matrices}{
 
 A sparse matrix of the Matrix package stays sparse. Its products with dense
 operands run on the GPU, as described under \code{\link[=gpuMatMult]{gpuMatMult()}}; its other methods
 are Matrix's.
-
-A \code{gpuMatrix} is a value like any other: changing a copy leaves the original
-alone, and its memory is freed when it is no longer reachable. \code{\link[=saveRDS]{saveRDS()}}
-stores its numbers; after \code{\link[=readRDS]{readRDS()}}, call \code{gpuMatrix()} on it to keep it on
-the GPU again. A forked child cannot read one that is on the GPU.
 }
+
 \examples{
-x <- gpuMatrix(scale(mtcars))
-correlations <- crossprod(x) / (nrow(x) - 1)
-colMeans(abs(correlations))
-as.matrix(correlations[1:3, 1:3])
+distances <- gpuMatrix(as.matrix(dist(quakes[1:300, 1:2])))
+root <- chol(exp(-distances / 2) + diag(0.1, 300))
+scores <- backsolve(root, quakes$mag[1:300] - 4.6, transpose = TRUE)
+-sum(log(diag(root))) - sum(scores^2) / 2
+root[1:3, 1:3]
 }

@@ -14,8 +14,11 @@ The value of \code{expr}.
 }
 \description{
 While \code{expr} runs, calls to \code{\link[=lm]{lm()}}, \code{\link[=glm]{glm()}}, \code{\link[=dist]{dist()}}, \code{\link[=hclust]{hclust()}}, \code{\link[=qr]{qr()}},
-\code{\link[=solve]{solve()}}, \code{\link[=cor]{cor()}}, \code{\%*\%}, \code{\link[=crossprod]{crossprod()}} and \code{\link[=tcrossprod]{tcrossprod()}} go to gpurs, with
-base R's arguments and results. What gpurs does not cover, such as complex
+\code{\link[=solve]{solve()}}, \code{\link[=cor]{cor()}}, \code{\link[=cov]{cov()}}, \code{\link[=scale]{scale()}}, \code{\%*\%}, \code{\link[=crossprod]{crossprod()}}, \code{\link[=tcrossprod]{tcrossprod()}},
+\code{\link[=chol]{chol()}}, \code{\link[=chol2inv]{chol2inv()}}, \code{\link[=backsolve]{backsolve()}}, \code{\link[=forwardsolve]{forwardsolve()}}, \code{\link[=determinant]{determinant()}},
+\code{\link[=det]{det()}}, \code{\link[=eigen]{eigen()}}, \code{\link[=svd]{svd()}} and \code{\link[=prcomp]{prcomp()}} go to gpurs, with base R's arguments
+and results. Only the signs of a large matrix's vectors may differ: see
+\code{\link[=gpuEigen]{gpuEigen()}}. What gpurs does not cover, such as complex
 numbers, other classes' methods or \code{qr(LAPACK = TRUE)}, goes to the original.
 }
 \section{Reach}{

@@ -29,7 +29,13 @@ kept <- gpuMatrix(x)
 results <- list(
   gpuCor(replace(x, 3, NA), use = "pairwise", method = "spearman"),
   rowSums(t(kept)[c(2, 1), ]),
-  chol(crossprod(kept))
+  chol(crossprod(kept)),
+  sweep(kept, 2, 1:4) %% 2 + diag(1, 134, 4),
+  range(rbind(kept, 1) > 0),
+  `[<-`(kept, kept < 0, 0),
+  `[<-`(kept, 5:1, 2:3, 1:2),
+  gpuSvd(gaussian_matrix(515, 513), 3, 2),
+  gpuEigen(gpuMatrix(gaussian_matrix(513, 513)), TRUE)
 )
 sparse <- gpuMatrix(Matrix::drop0(cbind(1, round(gaussian_matrix(2500, 3) / 3), 0)))
 for (kernel in c("thread per row", "warp per row", "load-balanced", "cuSPARSE")) {

@@ -28,16 +28,26 @@ template <class A> constexpr bool IS_SAME<A, A> = true;
 #define EACH_CELL(row, col, block)                                                       \
   for (Index col = blockIdx.y; col < (block).cols; col += gridDim.y) EACH(row, (block).rows)
 
-// The sum of one value from each of a block's THREADS threads, added in a fixed order.
-__device__ inline double block_sum(double value) {
+// One value from each of a block's THREADS threads, combined in a fixed order.
+template <class Combine> __device__ inline double block_fold(double value, Combine combine) {
   __shared__ double of_warp[THREADS / 32];
-  for (int step = 16; step > 0; step /= 2) value += __shfl_xor_sync(WHOLE_WARP, value, step);
+  for (int step = 16; step > 0; step /= 2) {
+    value = combine(value, __shfl_xor_sync(WHOLE_WARP, value, step));
+  }
   __syncthreads();
   if (threadIdx.x % 32 == 0) of_warp[threadIdx.x / 32] = value;
   __syncthreads();
-  double sum = 0;
-  for (int warp = 0; warp < THREADS / 32; warp++) sum += of_warp[warp];
-  return sum;
+  value = of_warp[0];
+  for (int warp = 1; warp < THREADS / 32; warp++) value = combine(value, of_warp[warp]);
+  return value;
+}
+
+__device__ inline double block_sum(double value) {
+  return block_fold(value, [](double a, double b) { return a + b; });
+}
+
+__device__ inline double block_greatest(double value) {
+  return block_fold(value, [](double a, double b) { return fmax(a, b); });
 }
 
 // In a condensed matrix of n points, the distance of i and j > i is at `row_offset(i, n) + j`.

@@ -1,16 +1,22 @@
 // Copies and rearrangements of dense matrices. A thread owns cells, unless a kernel says otherwise.
 
-// Picks rows and columns of a resident matrix, scales the rows, and converts to working precision.
-KERNEL void gather(In<double> from, In<unsigned> rows, In<unsigned> cols,
+// Picks rows and columns of a resident matrix, standardises the columns, scales the rows, and
+// converts to working precision. `standard` has what to subtract and what to divide by, in pairs.
+KERNEL void gather(In<double> from, In<unsigned> rows, In<unsigned> cols, In<double> standard,
                    In<double> scale, Out<Real> to) {
   EACH_CELL(row, col, to) {
-    Index source = rows.rows ? rows(row) : row;
-    double value = from(source, cols.rows ? cols(col) : col);
-    to(row, col) = scale.rows ? value * scale(source) : value;
+    Index i = rows.rows ? rows(row) : row, j = cols.rows ? cols(col) : col;
+    double value = from(i, j);
+    if (standard.rows) value = (value - standard(2 * j)) / standard(2 * j + 1);
+    to(row, col) = scale.rows ? value * scale(i) : value;
   }
 }
 
 KERNEL void widen(In<Real> from, Out<double> to) {
+  EACH_CELL(row, col, to) to(row, col) = from(row, col);
+}
+
+KERNEL void assign(In<Real> from, Out<Real> to) {
   EACH_CELL(row, col, to) to(row, col) = from(row, col);
 }
 
@@ -30,6 +36,25 @@ KERNEL void put_rows(In<Real> from, In<unsigned> rows, Out<Real> to) {
 KERNEL void scale_below(In<double> factors, Out<Real> a) {
   EACH_CELL(row, col, a) {
     if (row > col) a(row, col) = factors(col) == 0 ? 0 : a(row, col) * factors(col);
+  }
+}
+
+KERNEL void scale_columns(In<double> factors, Out<Real> a) {
+  EACH_CELL(row, col, a) a(row, col) *= factors(col);
+}
+
+// The sign of the first value that is `share` of the greatest or more in size. A block owns columns.
+KERNEL void leading_signs(In<Real> a, double share, Out<double> signs) {
+  for (Index col = blockIdx.x; col < a.cols; col += gridDim.x) {
+    double most = 0;
+    for (Index row = threadIdx.x; row < a.rows; row += THREADS) {
+      most = fmax(most, fabs((double)a(row, col)));
+    }
+    double least = share * block_greatest(most);
+    Index row = threadIdx.x;
+    while (row < a.rows && !(fabs((double)a(row, col)) >= least)) row += THREADS;
+    Index first = -block_greatest(-row);
+    if (threadIdx.x == 0) signs(col) = first < a.rows && a(first, col) < 0 ? -1 : 1;
   }
 }
 

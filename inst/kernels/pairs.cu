@@ -1,10 +1,10 @@
 // Statistics of every pair of columns. pairs/rule.rs explains the formulas. A thread owns a pair.
 
-__device__ inline double pearson(Out<double> g) {
+__device__ inline double pearson(Out<double> g, bool is_scaled) {
   double n = g(0, 0), sx = g(1, 0), sy = g(0, 1);
   double xx = g(2, 0) - sx * sx / n, yy = g(0, 2) - sy * sy / n;
   if (!(xx > 1e-3 * g(2, 0) && yy > 1e-3 * g(0, 2))) return NA;
-  return (g(1, 1) - sx * sy / n) / (sqrt(xx) * sqrt(yy));
+  return (g(1, 1) - sx * sy / n) / (is_scaled ? sqrt(xx) * sqrt(yy) : n - 1);
 }
 
 __device__ inline double explained_share(Out<double> g) {
@@ -40,8 +40,9 @@ KERNEL void finish(Rule rule, Out<double> products, Out<double> out) {
   Index rows = products.rows / out.rows, cols = products.cols / out.cols;
   EACH_CELL(i, j, out) {
     Out<double> g = {&products(i * rows, j * cols), rows, cols, products.stride};
-    out(i, j) = rule == Rule::Pearson   ? pearson(g)
-                : rule == Rule::Granger ? explained_share(g)
-                                        : entropy(g);
+    out(i, j) = rule == Rule::Pearson      ? pearson(g, true)
+                : rule == Rule::Covariance ? pearson(g, false)
+                : rule == Rule::Granger    ? explained_share(g)
+                                           : entropy(g);
   }
 }

@@ -58,7 +58,9 @@ test_devices("forked children work on the CPU", {
 test_devices("results survive a collection at every allocation", {
   skip_on_cran()
   x <- gaussian_matrix(5, 2)
-  work <- function() list(gpuQr(x), gpuDistClust(x)$merge, gpuMatrix(x)@values[2])
+  work <- function() {
+    list(gpuQr(x), gpuDistClust(x)$merge, gpuMatrix(x)[[2]], on_host(t(gpuMatrix(x) > 0)))
+  }
   expected <- work()
   withr::defer(gctorture2(0))
   gctorture2(if (device == "gpu") 20 else 5)
@@ -247,16 +249,25 @@ test_devices("random types and shapes give a result or a classed error", {
     "gpuCor",
     "gpuMi",
     "gpuTtest",
+    "gpuBacksolve",
+    "gpuCov",
     "gpuQr",
     "gpuDist",
     "gpuDistClust",
     "gpuHclust",
-    "gpuMatrix"
+    "gpuMatrix",
+    "gpuChol",
+    "gpuChol2inv",
+    "gpuDeterminant",
+    "gpuEigen",
+    "gpuSvd",
+    "gpuPrcomp",
+    "gpuScale"
   )
   problems <- character()
-  for (trial in 1:1500) {
+  for (trial in 1:2400) {
     name <- sample(functions, 1)
-    arguments <- replicate(if (match(name, functions) <= 10) 2 else 1, argument(), simplify = FALSE)
+    arguments <- replicate(if (match(name, functions) <= 12) 2 else 1, argument(), simplify = FALSE)
     error <- tryCatch(suppressWarnings(do.call(name, arguments)), error = identity)
     if (
       inherits(error, "error") && !inherits(error, c("gpurs_error_input", "gpurs_error_singular"))

@@ -85,19 +85,24 @@ test_devices("operations give what they give for matrices", {
 
 device_functions <- c(
   c("abs", "sign", "sqrt", "floor", "ceiling", "trunc", "exp", "expm1", "log", "log1p", "log2"),
-  c("log10", "cos", "sin", "tan", "acos", "asin", "atan", "cosh", "sinh", "tanh")
+  c("log10", "cos", "sin", "tan", "acos", "asin", "atan", "cosh", "sinh", "tanh"),
+  c("acosh", "asinh", "atanh", "cospi", "sinpi", "gamma", "lgamma", "round"),
+  c("is.na", "is.nan", "is.finite", "is.infinite")
 )
 
 test_that("the native code knows operators and functions by R's names", {
   expect_true(all(vapply(c("+", "-", "*", "/", "^", device_functions), native_has_kernel, NA)))
-  expect_false(native_has_kernel("%%") || native_has_kernel("cumsum"))
+  expect_false(native_has_kernel("digamma") || native_has_kernel("cumsum"))
 })
 
 test_devices("mathematical functions and missing values follow R", {
   a <- matrix(c(NA, NaN, Inf, -Inf, 0, 1, -1, 2, -2.5, rnorm(21)), 5)
   expect_as_for_matrices(parse(text = paste0(device_functions, "(a)")), a, a)
   edge <- matrix(a[1:9], 9, 9)
-  expect_as_for_matrices(expression(a^b, a / b, a - b), edge, t(edge))
+  operators <- c("^", "/", "-", "%%", "%/%", logical_operators)
+  expect_as_for_matrices(parse(text = paste("a", operators, "b")), edge, t(edge))
+  tenths <- matrix(setdiff(-40:40, 0) / 10, 80, 80)
+  expect_as_for_matrices(expression(a %% b, a %/% b, round(5 * a)), tenths, t(tenths))
   expect_as_for_matrices(
     expression(colSums(a), rowMeans(a, na.rm = TRUE), sum(a, na.rm = TRUE), is.na(a)),
     replace(a, 3:4, 1),
@@ -134,7 +139,7 @@ test_devices("every function takes one, and matrix results stay put", {
     t(resident)
   )) {
     expect_s4_class(result, "gpuMatrix")
-    expect_identical(native_is_resident(result@values), device == "gpu")
+    expect_identical(native_is_resident(result), device == "gpu")
   }
   expect_equal(gpuQr(resident), qr(x))
   expect_identical(gpuLastRun()$seconds[["upload"]], 0)
@@ -154,7 +159,7 @@ test_devices("it is a value, and survives saving", {
   original <- gpuMatrix(as.matrix(mtcars)) * 2
   copy <- original
   copy[1, 1] <- 0
-  values <- original@values
+  values <- unclass(original)
   values[2] <- 0
   expect_identical(as.matrix(original), as.matrix(mtcars) * 2)
   expect_output(print(original), paste("32 x 11 on the", toupper(device)))
@@ -183,7 +188,7 @@ test_devices("a loop that drops its matrices never runs out of memory", devices 
   for (step in 1:30) {
     x <- (x %*% x) * 1
   }
-  expect_true(native_is_resident(x@values))
+  expect_true(native_is_resident(x))
   expect_identical(as.matrix(x), diag(200))
 })
 

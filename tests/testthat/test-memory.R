@@ -25,6 +25,15 @@ under_cap <- function(spare, size, file, leave_only) {
     gpuSolve(square),
     gpuSolve(tall),
     gpuQr(wide),
+    gpuChol2inv(square),
+    gpuBacksolve(square, square),
+    gpuDeterminant(square),
+    gpuEigen(square[1:600, 1:600], TRUE),
+    gpuSvd(wide),
+    gpuPrcomp(tall, scale. = TRUE),
+    gpuScale(wide),
+    gpuCov(gaps, use = "pairwise"),
+    gpuCov(tall, method = "spearman"),
     gpuLm(y ~ x + g, data),
     gpuLm.fit(tall, y, y),
     gpuLsfit(tall, y),
@@ -94,7 +103,11 @@ test_that("memory that small objects use up gives a memory error, and R lives on
     given <- FALSE
     chunk <- function(reset) if (given <<- !reset && !given) cars
     data <- if (in_chunks) chunk else cars
-    fill <- compiler::cmpfun(function(x) repeat x <- list(x, numeric(size)))
+    fill <- compiler::cmpfun(function(x) {
+      repeat {
+        x <- list(x, numeric(size))
+      }
+    })
     attempt <- function() tryCatch(gpuLm(dist ~ fill(speed), data), error = class)[1]
     gpuLm(dist ~ speed, data)
     # An earlier error has spent the reserve.

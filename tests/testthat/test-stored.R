@@ -32,6 +32,13 @@ test_devices("matrices in the first stored format open whole", {
     expect_equal(as.matrix(kept %*% diag(4)), expected[[name]] %*% diag(4), tolerance = 1e-6)
     expect_equal(colSums(kept), colSums(expected[[name]]))
     expect_output(print(kept), "gpuMatrix")
+    if (name != "sparse") {
+      uses <- expression(x[2, ], t(x) * 2, x > 3, `[<-`(x, 1, 1, 0), `dimnames<-`(x, NULL), svd(x))
+      for (use in c(uses, expression(max(x), length(x), as.data.frame(x), gpuMatrix(x)[[2]]))) {
+        expect_equal(plain(eval(use, list(x = kept))), plain(eval(use, list(x = expected[[name]]))))
+      }
+      expect_identical(is_single(t(kept)), name == "single")
+    }
   }
 })
 

@@ -11,6 +11,18 @@ test_devices("covered calls run on gpurs and give base R's objects", {
     a %*% a,
     crossprod(a),
     tcrossprod(a, a),
+    chol(a),
+    chol2inv(a, size = 2),
+    backsolve(a, 1:3, transpose = TRUE),
+    forwardsolve(x = a, l = a),
+    determinant(a, FALSE),
+    det(a),
+    eigen(a, , TRUE),
+    svd(trees, nv = 1),
+    cov(trees, method = "s"),
+    scale(trees, FALSE),
+    prcomp(trees, scale = TRUE),
+    prcomp(~., trees, Girth > 10, rank. = 2),
     lm(mpg ~ wt, mtcars, weights = hp),
     glm(am ~ wt, binomial, mtcars, maxit = 50)$call,
     sapply(list(a), solve)
@@ -36,6 +48,11 @@ test_that("everything else goes to the original", {
   expect_identical(withGpu((a * 1i) %*% a), (a * 1i) %*% a)
   expect_error(withGpu(solve(matrix(1:6, 3))), "must be square")
   expect_error(withGpu(solve(matrix(1, 2, 2))), "Lapack")
+  expect_error(withGpu(chol(-a)), "leading minor", class = "simpleError")
+  expect_error(withGpu(prcomp(~., iris)), "only to numerical")
+  registerS3method("scale", "odd", solve.odd)
+  expect_identical(withGpu(scale(center = TRUE, x = odd)), "the method")
+  expect_s4_class(withGpu(chol2inv(gpuMatrix(a))), "gpuMatrix")
   expect_s4_class(withGpu(crossprod(gpuMatrix(a))), "gpuMatrix")
   skip_if_not_installed("Matrix")
   expect_s4_class(withGpu(Matrix::Diagonal(3) %*% a), "Matrix")

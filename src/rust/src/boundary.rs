@@ -7,11 +7,16 @@ use crate::{jump, options};
 use extendr_api::prelude::*;
 use gpurs_core::runtime::Job;
 use gpurs_core::{Error, Kind, Result};
+use std::ffi::c_char;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+
+unsafe extern "C" {
+    fn Rf_error(format: *const c_char, ...) -> !;
+}
 
 /// Runs `work` as a job with the user's settings. Also returns a warning. The caller must then
 /// look for a jump, which overrides the outcome.
-pub fn attempt<T>(work: impl FnOnce(&Job) -> Result<T>) -> Result<(T, Option<String>)> {
+fn attempt<T>(work: impl FnOnce(&Job) -> Result<T>) -> Result<(T, Option<String>)> {
     let session = Interpreter::new();
     let run = move || {
         let job = Job::new(options::settings()?, &session)?;
@@ -61,4 +66,22 @@ pub fn call(work: impl FnOnce(&Job) -> Result<Robj>) -> Robj {
         report.set_class([class]).expect("a list takes a class");
         report
     })
+}
+
+/// For a method that R calls itself, and that cannot return a failure.
+///
+/// # Safety
+/// No frame up to R's may hold anything that needs dropping.
+pub unsafe fn or_raise<T: Copy>(work: impl FnOnce(&Job) -> Result<T>) -> T {
+    let mut message = [0u8; 256];
+    let value = attempt(work).map(|(value, _)| value).map_err(|error| {
+        message.iter_mut().zip(error.message.bytes().take(255)).for_each(|(to, byte)| *to = byte);
+    });
+    // SAFETY: the error has been dropped, and the message ends in NUL.
+    unsafe {
+        if jump::take_caught() {
+            jump::resume();
+        }
+        value.unwrap_or_else(|()| Rf_error(c"%s".as_ptr(), message.as_ptr()))
+    }
 }

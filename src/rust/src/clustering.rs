@@ -1,9 +1,8 @@
 //! Entry points for distances and clustering.
 
 use crate::boundary::call;
-use crate::convert::{
-    Input, copy_integers, copy_reals, named, reals, record, shaped, vector, with_dim,
-};
+use crate::convert::{Input, named, reals, record, shaped, with_dim};
+use crate::vectors::{copy_integers, copy_reals, vector};
 use extendr_api::prelude::*;
 use gpurs_core::Result;
 use gpurs_core::ops::dist::{self, Measure};

@@ -1,11 +1,10 @@
 //! Borrows R's vectors as sources, and hands results back without copying them.
 
-use crate::session::new_vector;
+use crate::vectors::vector;
 use crate::{altrep, jump};
 use extendr_api::prelude::*;
 use extendr_ffi::{
-    DATAPTR_RO, INTEGER, Rf_ncols, Rf_nrows, Rf_setAttrib, Rf_xlength, SEXP, SEXPTYPE, TYPEOF,
-    VECTOR_ELT,
+    DATAPTR_RO, Rf_ncols, Rf_nrows, Rf_setAttrib, Rf_xlength, SEXP, SEXPTYPE, TYPEOF, VECTOR_ELT,
 };
 use gpurs_core::data::{Array, Data, Factor, Matrix, Resident, Source, Values};
 use gpurs_core::runtime::Job;
@@ -88,12 +87,23 @@ fn listed<T>(items: impl Iterator<Item = T>) -> Vec<T> {
     list
 }
 
-/// An argument that stands for a matrix: a numeric vector, which may be resident, or a design as
-/// `frame_design()` describes it.
+/// What `standardised()` has put together: a matrix, and a pair of numbers for each column.
+fn standard(vector: &Robj) -> Option<(SEXP, &[[f64; 2]])> {
+    // SAFETY: the list has those two, and the borrow keeps them alive.
+    (vector.is_list() && vector.inherits("gpurs_standardised")).then(|| unsafe {
+        let [values, pairs] = [0, 1].map(|index| VECTOR_ELT(vector.get(), index));
+        assert!(TYPEOF(pairs) == SEXPTYPE::REALSXP, "a double vector was expected");
+        (values, slice::<f64>(pairs).as_chunks().0)
+    })
+}
+
+/// An argument that stands for a matrix: a numeric vector, which may be resident or standardised,
+/// or a design as `frame_design()` describes it.
 pub struct Input<'a> {
     vector: &'a Robj,
-    columns: Vec<Vec<Factor<'a>>>,
-    rows: usize,
+    /// Those of a design.
+    columns: Option<Vec<Vec<Factor<'a>>>>,
+    shape: (usize, usize),
 }
 
 impl<'a> Input<'a> {
@@ -104,10 +114,13 @@ impl<'a> Input<'a> {
                 assert!(TYPEOF(list) == SEXPTYPE::VECSXP, "a list was expected");
                 (0..Rf_xlength(list)).map(move |index| VECTOR_ELT(list, index))
             };
+            let inner = standard(vector).map(|(values, _)| values);
+            if let Some(matrix) = inner.or(vector.is_matrix().then(|| vector.get())) {
+                let shape = (Rf_nrows(matrix) as usize, Rf_ncols(matrix) as usize);
+                return Self { vector, columns: None, shape };
+            }
             if !vector.is_list() {
-                let rows =
-                    if vector.is_matrix() { Rf_nrows(vector.get()) as usize } else { vector.len() };
-                return Self { vector, columns: Vec::new(), rows };
+                return Self { vector, columns: None, shape: (vector.len(), 1) };
             }
             let parts: Vec<SEXP> = items(vector.get()).collect();
             let rows = slice::<i32>(parts[0])[0] as usize;
@@ -123,75 +136,41 @@ impl<'a> Input<'a> {
                 }
                 _ => panic!("a malformed design"),
             };
-            Self {
-                vector,
-                columns: listed(items(parts[1]).map(|column| listed(items(column).map(factor)))),
-                rows,
-            }
+            let columns = listed(items(parts[1]).map(|column| listed(items(column).map(factor))));
+            Self { vector, shape: (rows, columns.len()), columns: Some(columns) }
         }
     }
 
-    pub fn source(&self) -> Source<'_> {
-        if self.vector.is_list() {
-            return Source::new(Data::Products(&self.columns), self.rows, self.columns.len());
-        }
-        // SAFETY: the vector is a matrix.
-        let cols = if self.vector.is_matrix() {
-            (unsafe { Rf_ncols(self.vector.get()) }) as usize
-        } else {
-            1
-        };
-        shaped(self.vector, self.rows, cols)
+    /// `None` for `NULL`.
+    pub fn optional(vector: &'a Robj) -> Option<Self> {
+        (!vector.is_null()).then(|| Self::new(vector))
     }
+
+    pub fn source(&self) -> Source<'_> {
+        let (rows, cols) = self.shape;
+        match &self.columns {
+            Some(columns) => Source::new(Data::Products(columns), rows, cols),
+            None => shaped(self.vector, rows, cols),
+        }
+    }
+}
+
+/// A vector's values on the card, if they are there.
+pub fn resident(vector: &Robj) -> Option<&Resident> {
+    // SAFETY: the borrow keeps the vector alive, and nothing here asks to write.
+    unsafe { altrep::resident(vector.get()) }
 }
 
 /// A numeric vector as a matrix of the given shape, whatever its own.
 pub fn shaped(vector: &Robj, rows: usize, cols: usize) -> Source<'_> {
-    // SAFETY: the borrow keeps the vector alive.
-    let data = altrep::resident(vector)
-        .map_or_else(|| Data::Dense(unsafe { values(vector.get()) }), Data::Resident);
-    Source::new(data, rows, cols)
-}
-
-/// An integer vector of `len` values, which `fill` sets.
-pub fn integer_vector(
-    job: &Job,
-    len: usize,
-    fill: impl FnOnce(&mut [i32]) -> Result<()>,
-) -> Result<Robj> {
-    let bytes = job.require::<i32>(len, 1)?;
-    let vector = new_vector(SEXPTYPE::INTSXP, len).ok_or_else(|| Error::host_shortage(bytes))?;
-    // SAFETY: the new vector has that many integers. An empty one's pointer is not aligned.
-    fill(if len == 0 {
-        &mut []
-    } else {
-        unsafe { std::slice::from_raw_parts_mut(INTEGER(vector.get()), len) }
-    })?;
-    Ok(vector)
-}
-
-pub fn copy_integers(job: &Job, values: impl ExactSizeIterator<Item = i32>) -> Result<Robj> {
-    integer_vector(job, values.len(), |out| {
-        out.iter_mut().zip(values).for_each(|(out, value)| *out = value);
-        Ok(())
-    })
-}
-
-pub fn copy_reals(job: &Job, values: impl ExactSizeIterator<Item = f64>) -> Result<Robj> {
-    let mut copy = job.result(values.len(), 1)?;
-    copy.values_mut().iter_mut().zip(values).for_each(|(out, value)| *out = value);
-    vector(job, copy)
-}
-
-/// The values as a vector: R's own if R allocated them, and otherwise a copy.
-pub fn vector(job: &Job, matrix: Matrix) -> Result<Robj> {
-    match matrix.into_owner().downcast::<Robj>() {
-        Ok(vector) => Ok(*vector),
-        Err(other) => copy_reals(
-            job,
-            other.downcast::<Vec<f64>>().expect("a matrix of R's or Rust's").into_iter(),
-        ),
-    }
+    let standard = standard(vector);
+    // SAFETY: as in `resident`.
+    let data = unsafe {
+        let inner = standard.map_or(vector.get(), |(values, _)| values);
+        altrep::resident(inner).map_or_else(|| Data::Dense(values(inner)), Data::Resident)
+    };
+    let source = Source::new(data, rows, cols);
+    standard.map_or(source, |(_, pairs)| source.standardised(pairs))
 }
 
 /// extendr's own way leaves a reference behind, after which R copies the object to change it.
@@ -221,11 +200,11 @@ pub fn matrix(job: &Job, matrix: Matrix) -> Result<Robj> {
 pub fn array(job: &Job, array: Array) -> Result<Robj> {
     match array {
         Array::Host(values) => matrix(job, values),
-        Array::Resident(values) => Ok(on_card(values)),
+        Array::Resident(values) => Ok(on_card(values, false)),
     }
 }
 
-pub fn on_card(values: Resident) -> Robj {
+pub fn on_card(values: Resident, is_logical: bool) -> Robj {
     let (rows, cols) = values.view().shape();
-    with_dim(altrep::new(values), rows, cols)
+    with_dim(altrep::new(values, is_logical), rows, cols)
 }

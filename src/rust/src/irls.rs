@@ -1,8 +1,9 @@
 //! Entry points for the steps of a generalised linear model.
 
 use crate::boundary::call;
-use crate::convert::{Input, matrix, named, positions, reals, shaped, vector};
+use crate::convert::{Input, matrix, named, positions, reals, shaped};
 use crate::models::fit_list;
+use crate::vectors::vector;
 use extendr_api::prelude::*;
 use gpurs_core::Result;
 use gpurs_core::ops::glm::{self, Family, Formulas, Irls};

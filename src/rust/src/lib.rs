@@ -8,6 +8,7 @@ mod calibration;
 mod clustering;
 mod convert;
 mod csv;
+mod decompositions;
 mod device;
 mod irls;
 mod jump;
@@ -19,6 +20,7 @@ mod resident;
 mod session;
 mod sparse;
 mod text;
+mod vectors;
 
 use extendr_api::prelude::*;
 use gpurs_core::runtime::{Allocator, hold_reserve};
@@ -31,6 +33,7 @@ extendr_module! {
     use calibration;
     use clustering;
     use csv;
+    use decompositions;
     use device;
     use irls;
     use jump;

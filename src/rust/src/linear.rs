@@ -1,10 +1,11 @@
 //! Entry points for products and solves.
 
 use crate::boundary::call;
-use crate::convert::{Input, array, copy_reals, reals, shaped};
+use crate::convert::{Input, array, reals, shaped};
+use crate::vectors::copy_reals;
 use extendr_api::prelude::*;
 use gpurs_core::NA;
-use gpurs_core::ops::{product, qr, solve};
+use gpurs_core::ops::{product, qr, scale, solve};
 
 /// `sizes` holds the result's rows, the inner dimension and the result's columns.
 #[extendr]
@@ -41,7 +42,7 @@ fn native_design_product(x: Robj, b: Robj) -> Robj {
 #[extendr]
 fn native_solve(a: Robj, b: Robj, tol: f64, single: bool, resident: bool) -> Robj {
     call(|job| {
-        let (a, b) = (Input::new(&a), (!b.is_null()).then(|| Input::new(&b)));
+        let (a, b) = (Input::new(&a), Input::optional(&b));
         solve::solve(job, a.source(), b.as_ref().map(Input::source), tol, single, resident)
             .and_then(|found| array(job, found))
     })
@@ -56,15 +57,8 @@ fn native_pseudo_inverse(a: Robj, tol: f64, single: bool, resident: bool) -> Rob
 }
 
 #[extendr]
-fn native_cholesky(a: Robj) -> Robj {
-    call(|job| {
-        solve::cholesky(job, Input::new(&a).source(), true).and_then(|found| array(job, found))
-    })
-}
-
-#[extendr]
 fn native_is_finite(x: Robj) -> Robj {
-    call(|job| Ok(Input::new(&x).source().is_finite(job)?.into()))
+    call(|job| Ok(scale::is_finite(job, Input::new(&x).source())?.into()))
 }
 
 #[extendr]
@@ -88,7 +82,6 @@ extendr_module! {
     fn native_design_product;
     fn native_solve;
     fn native_pseudo_inverse;
-    fn native_cholesky;
     fn native_is_finite;
     fn native_is_binary;
     fn native_from_integer64;

@@ -1,7 +1,8 @@
 //! Entry points for QR, least squares and the multinomial model.
 
 use crate::boundary::call;
-use crate::convert::{Input, copy_integers, copy_reals, matrix, positions, reals, record, vector};
+use crate::convert::{Input, matrix, positions, reals, record};
+use crate::vectors::{copy_integers, copy_reals, vector};
 use extendr_api::prelude::*;
 use gpurs_core::Result;
 use gpurs_core::data::Source;

@@ -2,14 +2,24 @@
 
 use crate::altrep;
 use crate::boundary::call;
-use crate::convert::{Input, matrix, named, on_card, positions, shaped, vector};
+use crate::convert::{Input, named, on_card, positions, reals, resident, shaped};
+use crate::vectors::vector;
 use extendr_api::prelude::*;
-use gpurs_core::data::Resident;
-use gpurs_core::ops::resident::{self, Function, Operator};
-use gpurs_core::{Named, Owner};
+use gpurs_core::Named;
+use gpurs_core::data::{Resident, Source};
+use gpurs_core::ops::resident::{self, Change, Function, Layout, Operator};
 
-fn or_null(result: Option<Resident>) -> Robj {
-    result.map_or(().into(), on_card)
+fn or_null(result: Option<Resident>, is_logical: bool) -> Robj {
+    result.map_or(().into(), |values| on_card(values, is_logical))
+}
+
+fn flat(x: &Robj) -> Source<'_> {
+    shaped(x, x.len(), 1)
+}
+
+/// The matrix, or without `cols` all its values as one column.
+fn subscripted<'a>(x: &'a Input, all: &'a Robj, cols: &Robj) -> Source<'a> {
+    if cols.is_null() { flat(all) } else { x.source() }
 }
 
 /// Whether the operator or function of this name has a kernel.
@@ -20,54 +30,106 @@ fn native_has_kernel(name: &str) -> bool {
 
 #[extendr]
 fn native_is_resident(x: Robj) -> bool {
-    altrep::resident(&x).is_some()
+    resident(&x).is_some()
 }
 
-/// `rows` and `cols` may be `NULL`.
+/// For tests: see [`gpurs_core::bytes_moved`].
 #[extendr]
-fn native_upload(x: Robj, rows: Robj, cols: Robj) -> Robj {
-    call(|job| {
-        let (x, rows, cols) = (Input::new(&x), positions(job, &rows)?, positions(job, &cols)?);
-        let source = rows.as_ref().map_or(x.source(), |rows| x.source().with_rows(rows));
-        resident::copy(job, cols.as_ref().map_or(source, |cols| source.with_cols(cols)), None)
-            .map(or_null)
-    })
+fn native_bytes_moved() -> f64 {
+    gpurs_core::bytes_moved() as f64
+}
+
+#[extendr]
+fn native_upload(x: Robj) -> Robj {
+    call(|job| Ok(or_null(resident::copy(job, Input::new(&x).source(), None)?, x.is_logical())))
 }
 
 #[extendr]
 fn native_upload_if_roomy(x: Robj, spare: f64) -> Robj {
-    call(|job| resident::copy(job, Input::new(&x).source(), Some(spare as usize)).map(or_null))
+    call(|job| {
+        Ok(or_null(resident::copy(job, Input::new(&x).source(), Some(spare as usize))?, false))
+    })
+}
+
+/// The values of a resident vector, without attributes.
+#[extendr]
+fn native_download(x: Robj) -> Robj {
+    call(|job| altrep::download(job, resident(&x).expect("a resident matrix"), x.is_logical()))
+}
+
+/// `x[rows, cols]`, or `x[rows]` as a column if `cols` is `NULL`.
+#[extendr]
+fn native_gather(x: Robj, rows: Robj, cols: Robj) -> Robj {
+    call(|job| {
+        let (input, listed) = (Input::new(&x), [positions(job, &rows)?, positions(job, &cols)?]);
+        let source = subscripted(&input, &x, &cols);
+        let source = listed[0].as_ref().map_or(source, |rows| source.with_rows(rows));
+        let source = listed[1].as_ref().map_or(source, |cols| source.with_cols(cols));
+        Ok(or_null(resident::copy(job, source, None)?, x.is_logical()))
+    })
+}
+
+/// `x` with the same cells set to the values.
+#[extendr]
+fn native_scatter(x: Robj, rows: Robj, cols: Robj, values: Robj) -> Robj {
+    call(|job| {
+        let (input, listed) = (Input::new(&x), [positions(job, &rows)?, positions(job, &cols)?]);
+        let source = subscripted(&input, &x, &cols);
+        let [rows, cols] = listed.each_ref().map(|list| list.as_deref().unwrap_or(&[0]));
+        let change = Change::Block { rows, cols, values: flat(&values) };
+        Ok(or_null(resident::assign(job, source, change)?, x.is_logical()))
+    })
 }
 
 #[extendr]
-fn native_download(x: Robj) -> Robj {
+fn native_set_where(x: Robj, mask: Robj, value: Robj) -> Robj {
     call(|job| {
-        let values = altrep::resident(&x).expect("a resident matrix");
-        let mut copy = job.result(values.view().rows(), values.view().cols())?;
-        values.download(job, copy.view_mut()).and_then(|()| matrix(job, copy))
+        let change = Change::Where { mask: flat(&mask), value: reals(&value)[0] };
+        Ok(or_null(resident::assign(job, flat(&x), change)?, x.is_logical()))
     })
 }
 
 #[extendr]
 fn native_transpose(x: Robj) -> Robj {
-    call(|job| resident::transpose(job, Input::new(&x).source()).map(or_null))
+    call(|job| Ok(or_null(resident::transpose(job, Input::new(&x).source())?, x.is_logical())))
 }
 
+/// `parts` is a list of matrices.
 #[extendr]
-fn native_arithmetic(operation: Robj, a: Robj, b: Robj, shape: Vec<i32>) -> Robj {
+fn native_bind(parts: List, by_rows: bool, is_logical: bool) -> Robj {
     call(|job| {
-        let (a, b) = (shaped(&a, a.len(), 1), shaped(&b, b.len(), 1));
-        resident::arithmetic(job, named(&operation), a, b, (shape[0] as usize, shape[1] as usize))
-            .map(or_null)
+        let parts = job.listed(parts.values())?;
+        let inputs = job.listed(parts.iter().map(Input::new))?;
+        let sources = job.listed(inputs.iter().map(Input::source))?;
+        Ok(or_null(resident::bind(job, &sources, by_rows)?, is_logical))
+    })
+}
+
+/// With `by_column`, `b` has a value for each column.
+#[extendr]
+fn native_arithmetic(
+    operation: Robj,
+    a: Robj,
+    b: Robj,
+    by_column: bool,
+    shape: Vec<i32>,
+    is_logical: bool,
+) -> Robj {
+    call(|job| {
+        let shape = (shape[0] as usize, shape[1] as usize);
+        assert!(!by_column || b.len() == shape.1, "one value for each column");
+        let layout = if by_column { Layout::ByColumn } else { Layout::Recycled };
+        let operands = [(flat(&a), Layout::Recycled), (flat(&b), layout)];
+        Ok(or_null(resident::arithmetic(job, named(&operation), operands, shape)?, is_logical))
     })
 }
 
 #[extendr]
-fn native_mathematics(name: Robj, x: Robj) -> Robj {
+fn native_mathematics(name: Robj, x: Robj, is_logical: bool) -> Robj {
     call(|job| {
         let result = resident::mathematics(job, named(&name), Input::new(&x).source())?;
         result.map_or(Ok(().into()), |(values, made_nan)| {
-            Ok(list!(values = on_card(values), made_nan = made_nan).into())
+            Ok(list!(values = on_card(values, is_logical), made_nan = made_nan).into())
         })
     })
 }
@@ -84,10 +146,15 @@ extendr_module! {
     mod resident;
     fn native_has_kernel;
     fn native_is_resident;
+    fn native_bytes_moved;
     fn native_upload;
     fn native_upload_if_roomy;
     fn native_download;
+    fn native_gather;
+    fn native_scatter;
+    fn native_set_where;
     fn native_transpose;
+    fn native_bind;
     fn native_arithmetic;
     fn native_mathematics;
     fn native_sums;

@@ -13,7 +13,7 @@ unsafe extern "C" {
 }
 
 /// Calls a function of the package's namespace. Gives `None` if it fails.
-fn call_back(name: &str, arguments: &[Robj]) -> Option<Robj> {
+pub fn call_back(name: &str, arguments: &[Robj]) -> Option<Robj> {
     let function = Language::from_values([":::", "gpurs", name].map(Symbol::from_string));
     let call = Language::from_values([&[function.into()], arguments].concat());
     let mut failed = 0;

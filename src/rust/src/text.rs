@@ -1,8 +1,10 @@
 //! Entry points that look at every string of a column, where R would take longer than the fit.
 
 use crate::boundary::call;
-use crate::convert::{addresses, copy_integers, integer_vector, shaped, with_attribute};
+use crate::convert::{addresses, shaped, with_attribute};
+use crate::vectors::{copy_integers, integer_vector};
 use extendr_api::prelude::*;
+use extendr_ffi::SEXPTYPE;
 use extendr_ffi::{R_CHAR, R_NaString, Rf_xlength, SEXP};
 use gpurs_core::Error;
 use std::collections::HashMap;
@@ -22,7 +24,7 @@ fn native_code_text(x: Robj) -> Robj {
     call(|job| {
         let (mut known, mut recent, mut firsts) =
             (HashMap::new(), [(0, 0); RECENT], job.vector(x.len())?);
-        let codes = integer_vector(job, x.len(), |codes| {
+        let codes = integer_vector(job, SEXPTYPE::INTSXP, x.len(), |codes| {
             let runs = codes.chunks_mut(RUN).zip(addresses(&x).chunks(RUN));
             for ((codes, run), start) in runs.zip((1..).step_by(RUN)) {
                 job.check()?;

@@ -11,10 +11,11 @@ use cudarc::cublas::sys::{
 };
 use gpurs_array::Result;
 
-/// Which factor of a packed LU, QR or Cholesky decomposition a matrix stands for.
+/// The part of a square matrix that a triangular solve reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Triangle {
     Upper,
+    Lower,
     /// Below the diagonal, with ones on it.
     UnitLower,
 }
@@ -106,6 +107,7 @@ impl Context<'_> {
         assert!(a.shape() == (b.rows(), b.rows()), "trsm: shapes differ");
         let (fill, diag) = match triangle {
             Triangle::Upper => (Fill::CUBLAS_FILL_MODE_UPPER, Diag::CUBLAS_DIAG_NON_UNIT),
+            Triangle::Lower => (Fill::CUBLAS_FILL_MODE_LOWER, Diag::CUBLAS_DIAG_NON_UNIT),
             Triangle::UnitLower => (Fill::CUBLAS_FILL_MODE_LOWER, Diag::CUBLAS_DIAG_UNIT),
         };
         let (handle, one, left) =

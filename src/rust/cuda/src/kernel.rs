@@ -38,6 +38,13 @@ impl Grid {
         Self::blocks(across, cols.min((1 << 15) / across.max(1)))
     }
 
+    /// For a kernel that sums each column in parts, a block each: as many parts as it takes to fill
+    /// the card. Also gives that number.
+    pub fn down_columns((rows, cols): (usize, usize)) -> (usize, Self) {
+        let parts = (2048 / cols.max(1)).min(rows / 4096).max(1);
+        (parts, Self::blocks(parts, cols.min(1 << 15)))
+    }
+
     /// With another number of threads in each block.
     pub fn of(self, threads: usize) -> Self {
         Self { threads: threads as u32, ..self }

@@ -43,3 +43,4 @@ pub use sparse::CompressedRows;
 pub use startup::startup_seconds;
 pub use stream::Mark;
 pub use toolkit::Platform;
+pub use transfer::bytes_moved;

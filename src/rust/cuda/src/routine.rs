@@ -24,7 +24,7 @@ macro_rules! signatures {
         signatures!($($rest)*);
     };
 }
-signatures!(A B C D E F G H I J K L M N O);
+signatures!(A B C D E F G H I J K L M N O P);
 
 pub(crate) struct Routine<F> {
     library: Library,

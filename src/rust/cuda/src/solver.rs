@@ -1,13 +1,14 @@
-//! cuSOLVER on views: LU, QR and Cholesky, with their workspaces.
+//! cuSOLVER on views: LU, QR, Cholesky and eigenvalues, with their workspaces.
 
 use crate::argument::Out;
 use crate::context::Context;
 use crate::library::Library;
 use crate::precision::Precision;
-use crate::routine::call;
+use crate::routine::{call, routine};
 use crate::status::Status;
 use cudarc::cusolver::sys::{self, cusolverDnHandle_t as Handle, cusolverStatus_t};
 use gpurs_array::{Error, Owner, Result};
+use std::ptr::null_mut;
 
 impl Context<'_> {
     fn solver(&self) -> Result<Handle> {
@@ -18,8 +19,22 @@ impl Context<'_> {
         })
     }
 
-    /// Asks `size` for the workspace, calls `run(handle, workspace, its size, info)` and returns
-    /// `info`, which is 0 or the position of a failed pivot.
+    /// Calls `run(workspace, info)` with room for `len` values, and returns `info`, which is 0 or
+    /// the position of a failure.
+    fn with_workspace<T>(
+        &self,
+        call: &'static str,
+        len: usize,
+        run: impl FnOnce(*mut T, *mut i32) -> Result<cusolverStatus_t>,
+    ) -> Result<usize> {
+        let (mut info, mut workspace) = (self.send(&[0])?, self.workspace::<T>(len.max(1), 1)?);
+        run(workspace.view_mut().as_mut_ptr(), info.view_mut().as_mut_ptr())?.check(call)?;
+        drop(workspace);
+        let info = self.fetch(info.view())?[0];
+        usize::try_from(info).map_err(|_| Error::fault(call, &format!("info = {info}")))
+    }
+
+    /// The same for `run(handle, workspace, its size, info)`, after asking `size` for that size.
     fn factor<T>(
         &self,
         call: &'static str,
@@ -29,13 +44,7 @@ impl Context<'_> {
         let (handle, mut len) = (self.solver()?, 0);
         size(handle, &mut len)?.check(call)?;
         let workspace = usize::try_from(len).map_err(|_| Error::device_shortage(call))?;
-        let (mut info, mut workspace) =
-            (self.send(&[0])?, self.workspace::<T>(workspace.max(1), 1)?);
-        run(handle, workspace.view_mut().as_mut_ptr(), len, info.view_mut().as_mut_ptr())?
-            .check(call)?;
-        drop(workspace);
-        let info = self.fetch(info.view())?[0];
-        usize::try_from(info).map_err(|_| Error::fault(call, &format!("info = {info}")))
+        self.with_workspace(call, workspace, |work, info| run(handle, work, len, info))
     }
 
     /// LU with partial pivoting. Returns the row swapped with each, and the first zero pivot.
@@ -88,5 +97,46 @@ impl Context<'_> {
             },
         )?;
         Ok(info.checked_sub(1))
+    }
+
+    /// The rising eigenvalues of the symmetric matrix in the lower triangle, or `None` if they do
+    /// not converge. With `vectors`, the eigenvectors replace the matrix.
+    pub fn syevd<T: Precision>(&self, mut a: Out<T>, vectors: bool) -> Result<Option<Vec<f64>>> {
+        use sys::cudaDataType::{CUDA_R_32F, CUDA_R_64F};
+        use sys::cusolverEigMode_t::{CUSOLVER_EIG_MODE_NOVECTOR, CUSOLVER_EIG_MODE_VECTOR};
+        const CALL: &str = "an eigendecomposition";
+        assert!(a.rows() == a.cols(), "syevd: not square");
+        let mode = if vectors { CUSOLVER_EIG_MODE_VECTOR } else { CUSOLVER_EIG_MODE_NOVECTOR };
+        let real = if T::SINGLE { CUDA_R_32F } else { CUDA_R_64F };
+        let (handle, fill) = (self.solver()?, sys::cublasFillMode_t::CUBLAS_FILL_MODE_LOWER);
+        let mut values = self.matrix::<T>(a.rows(), 1)?;
+        let ([n, _, lda], at) = (a.dimensions().map(i64::from), a.as_mut_ptr().cast());
+        let (w, mut on_card, mut on_host) = (values.view_mut().as_mut_ptr().cast(), 0, 0);
+        #[rustfmt::skip]
+        let (size, run) = (
+            routine!(Solver, sys::cusolverDnXsyevd_bufferSize as unsafe fn(_, _, _, _, _, _, _, _, _, _, _, _, _) -> _).get()?,
+            routine!(Solver, sys::cusolverDnXsyevd as unsafe fn(_, _, _, _, _, _, _, _, _, _, _, _, _, _, _, _) -> _).get()?,
+        );
+        // SAFETY: the matrix and the values have the sizes that are passed.
+        #[rustfmt::skip]
+        let status = unsafe {
+            size(handle, null_mut(), mode, fill, n, real, at, lda, real, w, real, &mut on_card, &mut on_host)
+        };
+        // This is how the library refuses an order beyond its own limit.
+        if status == cusolverStatus_t::CUSOLVER_STATUS_INVALID_VALUE {
+            return Err(Error::device_shortage(CALL));
+        }
+        status.check(CALL)?;
+        let mut spare = Vec::<u64>::new();
+        spare.try_reserve_exact(on_host.div_ceil(8)).map_err(|_| Error::host_shortage(on_host))?;
+        let spare_at = spare.as_mut_ptr().cast();
+        // SAFETY: so have the workspaces.
+        #[rustfmt::skip]
+        let info = self.with_workspace(CALL, on_card, |work: *mut u8, info| unsafe {
+            Ok(run(handle, null_mut(), mode, fill, n, real, at, lda, real, w, real, work.cast(), on_card, spare_at, on_host, info))
+        });
+        // After an interrupt, queued work may still use the host's workspace.
+        let info = info.inspect_err(|_| std::mem::forget(std::mem::take(&mut spare)))?;
+        Ok((info == 0).then_some(self.fetch(values.view())?.into_iter().map(T::wide).collect()))
     }
 }

@@ -11,10 +11,18 @@ use crate::memory::DeviceMatrix;
 use crate::startup::starting;
 use gpurs_array::{Error, Owner, Result, ViewMut};
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// Below this, waking another thread costs more than the copy it would take over.
 const LEAST_PART_BYTES: usize = 512 << 10;
 const MOST_LANES: usize = 16;
+
+static MOVED: AtomicUsize = AtomicUsize::new(0);
+
+/// The bytes that this process has moved across the bus, in either direction.
+pub fn bytes_moved() -> usize {
+    MOVED.load(Relaxed)
+}
 
 /// The shape of parts of at most `most` values: some of one column, or whole columns unless those
 /// must stay `apart`.
@@ -76,6 +84,7 @@ impl Context<'_> {
         to: Out<T>,
         fill: &(dyn Fn(usize, usize, &mut [T]) + Sync),
     ) -> Result<()> {
+        MOVED.fetch_add(to.len() * size_of::<T>(), Relaxed);
         let most = self.parts_for(to.view());
         self.in_lanes(to.tiles(most), |lane, parts| {
             lane.upload(parts, |row, col, values| {
@@ -94,6 +103,7 @@ impl Context<'_> {
         convert: &(dyn Fn(&[T], &mut [U]) + Sync),
     ) -> Result<()> {
         assert_eq!(from.shape(), to.shape());
+        MOVED.fetch_add(from.len() * size_of::<T>(), Relaxed);
         self.in_lanes(to.tiles(self.parts_for(from)), |lane, parts| {
             let paired = parts
                 .map(|(row, col, to)| (from.part(row..row + to.rows(), col..col + to.cols()), to));

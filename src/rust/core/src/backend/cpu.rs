@@ -2,9 +2,9 @@
 //! since R's own libraries have no float32 routines.
 
 use super::algebra::{Algebra, FEW, reflection_panels};
-use super::interface::{Backend, Limits, Operand, greatest};
-use super::lapack;
+use super::interface::{Backend, LEADING, Limits, Operand, greatest};
 use super::staging::Staging;
+use super::{lapack, spectra};
 use crate::data::{self, Matrix, Resident, Source, Target};
 use crate::runtime::system::{available_threads, has_tuned_blas};
 use crate::runtime::{GRAIN, Job, simd};
@@ -33,6 +33,16 @@ fn transpose_strip(from: View, to: ViewMut) {
 }
 
 impl Cpu<'_> {
+    /// Replaces an upper triangle `R` without a zero on its diagonal by that of the inverse of `R'R`.
+    pub fn potri(&self, mut a: ViewMut) -> Result<()> {
+        assert!(a.rows() == a.cols(), "potri: not square");
+        lapack::prepare(a.len())?;
+        let [n, _, lda] = a.dimensions();
+        // SAFETY: the matrix is square.
+        unsafe { lapack::dpotri_(&b'U', &n, a.as_mut_ptr(), &lda, &mut 0, 1) };
+        Ok(())
+    }
+
     /// `ormqr` in matrix products. LAPACK's own makes a pass over the rows for each reflection.
     fn reflect_tall(
         &self,
@@ -144,6 +154,10 @@ impl Backend for Cpu<'_> {
         })
     }
 
+    fn assign(&self, from: View, to: ViewMut) -> Result<()> {
+        data::copy(self.0, from, to)
+    }
+
     fn transpose(&self, from: View, to: ViewMut) -> Result<()> {
         assert_eq!(from.shape_if(true), to.shape());
         let strip = (to.rows(), (GRAIN / to.rows().max(1)).max(SIDE));
@@ -176,6 +190,20 @@ impl Backend for Cpu<'_> {
                 0.0 => below.fill(0.0),
                 factor => below.iter_mut().for_each(|value| *value *= factor),
             }
+        })
+    }
+
+    fn scale_columns(&self, factors: &[f64], a: ViewMut) -> Result<()> {
+        self.0.each_run(a, |col, _, run| run.iter_mut().for_each(|value| *value *= factors[col]))
+    }
+
+    fn leading_signs(&self, a: View) -> Result<Vec<f64>> {
+        self.0.map(a.cols(), 2 * a.rows(), |col| {
+            let mut values = a.column(col).iter();
+            let least = LEADING * greatest(values.clone().map(|value| value.abs()));
+            values
+                .find(|value| value.abs() >= least)
+                .map_or(1.0, |&value| if value < 0.0 { -1.0 } else { 1.0 })
         })
     }
 
@@ -241,8 +269,8 @@ impl Backend for Cpu<'_> {
     fn trsm(&self, triangle: Triangle, (a, ta): Operand<Self>, mut b: ViewMut) -> Result<()> {
         assert!(a.shape() == (b.rows(), b.rows()), "trsm: shapes differ");
         lapack::prepare(a.len() + b.len())?;
-        let (uplo, diag) =
-            if triangle == Triangle::Upper { (&b'U', &b'N') } else { (&b'L', &b'U') };
+        let uplo = if triangle == Triangle::Upper { &b'U' } else { &b'L' };
+        let diag = if triangle == Triangle::UnitLower { &b'U' } else { &b'N' };
         let ([.., lda], [m, n, ldb]) = (&a.dimensions(), &b.dimensions());
         let (ta, a, b) = (&letter(ta), a.as_ptr(), b.as_mut_ptr());
         // SAFETY: the shapes agree.
@@ -310,5 +338,9 @@ impl Backend for Cpu<'_> {
         // SAFETY: the matrix is square.
         unsafe { lapack::dpotrf_(&b'U', &n, a.as_mut_ptr(), &lda, &mut info, 1) };
         Ok(position(info))
+    }
+
+    fn syev(&self, a: ViewMut, vectors: bool) -> Result<Option<Vec<f64>>> {
+        spectra::eigen(self.0, a, vectors)
     }
 }

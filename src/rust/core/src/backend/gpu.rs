@@ -1,7 +1,7 @@
 //! The GPU backend: cuBLAS, cuSOLVER and the kernels of `matrix.cu`, in either precision.
 
 use super::algebra::{Algebra, reflection_panels};
-use super::interface::{Backend, Limits, Operand, greatest};
+use super::interface::{Backend, LEADING, Limits, Operand, greatest};
 use super::kernels::Kernels;
 use crate::data::transfer::{download, timed};
 use crate::data::{Resident, Scale, Source, Target};
@@ -48,8 +48,11 @@ impl<'a, T: Precision> Gpu<'a, T> {
                 sent.view()
             }
         };
+        let pairs = from.standard.map_or(&[][..], |pairs| &pairs[cols.clone()]);
+        let standard = self.context.send(pairs.as_flattened())?;
         let (whole, rows, cols) = (whole.part(rows, cols), row_list.view(), col_list.view());
-        Kernels::new().gather(&self.context, Grid::cells(to.shape()), whole, rows, cols, scale, to)
+        let grid = Grid::cells(to.shape());
+        Kernels::new().gather(&self.context, grid, whole, rows, cols, standard.view(), scale, to)
     }
 
     /// Uploads an operand that needs no conversion.
@@ -142,6 +145,11 @@ impl<'a, T: Precision> Backend for Gpu<'a, T> {
         Kernels::new().fill(&self.context, Grid::cells(to.shape()), diagonal, to)
     }
 
+    fn assign(&self, from: In<T>, to: Out<T>) -> Result<()> {
+        assert_eq!(from.shape(), to.shape());
+        Kernels::new().assign(&self.context, Grid::cells(to.shape()), from, to)
+    }
+
     fn transpose(&self, from: In<T>, to: Out<T>) -> Result<()> {
         assert_eq!(from.shape_if(true), to.shape());
         Kernels::new().transpose(&self.context, over_tiles(to.shape()), from, to)
@@ -155,6 +163,18 @@ impl<'a, T: Precision> Backend for Gpu<'a, T> {
     fn scale_below(&self, factors: &[f64], a: Out<T>) -> Result<()> {
         let factors = self.context.send(&factors[..a.cols()])?;
         Kernels::new().scale_below(&self.context, Grid::cells(a.shape()), factors.view(), a)
+    }
+
+    fn scale_columns(&self, factors: &[f64], a: Out<T>) -> Result<()> {
+        let factors = self.context.send(&factors[..a.cols()])?;
+        Kernels::new().scale_columns(&self.context, Grid::cells(a.shape()), factors.view(), a)
+    }
+
+    fn leading_signs(&self, a: In<T>) -> Result<Vec<f64>> {
+        let mut signs = self.context.matrix::<f64>(a.cols(), 1)?;
+        let grid = Grid::blocks(a.cols().min(1 << 15), 1);
+        Kernels::new().leading_signs(&self.context, grid, a, LEADING, signs.view_mut())?;
+        self.context.fetch(signs.view())
     }
 
     /// The swaps are composed on the host, so that the rows can then move in parallel.
@@ -237,5 +257,9 @@ impl<'a, T: Precision> Backend for Gpu<'a, T> {
 
     fn potrf(&self, a: Out<T>) -> Result<Option<usize>> {
         self.context.potrf(a)
+    }
+
+    fn syev(&self, a: Out<T>, vectors: bool) -> Result<Option<Vec<f64>>> {
+        self.context.syevd(a, vectors)
     }
 }

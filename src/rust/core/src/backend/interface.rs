@@ -12,6 +12,10 @@ pub type Mut<'a, B> = ViewMut<'a, <B as Backend>::Real, <B as Backend>::Space>;
 /// A view, and whether it stands for its transpose.
 pub type Operand<'a, B> = (Ref<'a, B>, bool);
 
+/// Symmetry often gives a vector two greatest values of opposite sign. This margin keeps rounding
+/// from choosing between them.
+pub const LEADING: f64 = 0.999;
+
 /// The sizes at which algorithms cut their work.
 #[derive(Clone, Copy)]
 pub struct Limits {
@@ -70,11 +74,18 @@ pub trait Backend: Sized {
 
     /// Sets the diagonal to `diagonal`, and the rest to zero.
     fn fill(&self, diagonal: f64, to: Mut<Self>) -> Result<()>;
+    /// Copies within the backend's memory.
+    fn assign(&self, from: Ref<Self>, to: Mut<Self>) -> Result<()>;
     fn transpose(&self, from: Ref<Self>, to: Mut<Self>) -> Result<()>;
     /// Copies what lies above the diagonal of a square matrix to below it.
     fn mirror(&self, a: Mut<Self>) -> Result<()>;
     /// Multiplies what lies under each column's diagonal by its factor. Zero clears it.
     fn scale_below(&self, factors: &[f64], a: Mut<Self>) -> Result<()>;
+    /// Multiplies each column by its factor.
+    fn scale_columns(&self, factors: &[f64], a: Mut<Self>) -> Result<()>;
+    /// For each column, the sign of its first value whose size is [`LEADING`] times the greatest or
+    /// more.
+    fn leading_signs(&self, a: Ref<Self>) -> Result<Vec<f64>>;
     /// Swaps each row `i` in turn with row `swaps[i]`.
     fn swap_rows(&self, swaps: &[usize], a: Mut<Self>) -> Result<()>;
     /// The greatest sum of absolute values in a column, or NaN if there is one.
@@ -95,6 +106,9 @@ pub trait Backend: Sized {
     fn geqrf(&self, a: Mut<Self>) -> Result<Vec<f64>>;
     fn ormqr(&self, a: (Mut<Self>, bool), tau: &[f64], c: Mut<Self>) -> Result<()>;
     fn potrf(&self, a: Mut<Self>) -> Result<Option<usize>>;
+    /// The rising eigenvalues of the symmetric matrix in the lower triangle, or `None` if they do
+    /// not converge. With `vectors`, the eigenvectors replace the matrix. It cannot be halved.
+    fn syev(&self, a: Mut<Self>, vectors: bool) -> Result<Option<Vec<f64>>>;
 }
 
 /// The greatest value, or NaN if there is one.

@@ -4,12 +4,15 @@ use gpurs_cuda::{In, Out, Precision, Prelude, kernels};
 
 kernels! {
     pub struct Kernels<T> in ["matrix.cu"];
-    fn gather(from: In, rows: In<u32>, cols: In<u32>, scale: In, to: Out<T>);
+    fn gather(from: In, rows: In<u32>, cols: In<u32>, standard: In, scale: In, to: Out<T>);
     fn widen(from: In<T>, to: Out);
+    fn assign(from: In<T>, to: Out<T>);
     fn fill(diagonal: f64, to: Out<T>);
     fn take_rows(from: In<T>, rows: In<u32>, to: Out<T>);
     fn put_rows(from: In<T>, rows: In<u32>, to: Out<T>);
     fn scale_below(factors: In, a: Out<T>);
+    fn scale_columns(factors: In, a: Out<T>);
+    fn leading_signs(a: In<T>, share: f64, signs: Out);
     fn reflector_heads(packed: In<T>, tau: In, to: Out<T>);
     fn set_reciprocals(tau: In, to: Out<T>);
     fn transpose(from: In<T>, to: Out<T>);

@@ -25,7 +25,10 @@ unsafe extern "C" {
     fn dnrm2_(n: Int, x: In, incx: Int) -> f64;
     pub fn dgetrf_(m: Int, n: Int, a: Out, lda: Int, pivots: *mut i32, info: &mut i32);
     pub fn dpotrf_(uplo: Letter, n: Int, a: Out, lda: Int, info: &mut i32, _: usize);
+    pub fn dpotri_(uplo: Letter, n: Int, a: Out, lda: Int, info: &mut i32, _: usize);
     pub fn dgeqrt_(m: Int, n: Int, nb: Int, a: Out, lda: Int, t: Out, ldt: Int, work: Out, info: &mut i32);
+    pub fn dsyevr_(job: Letter, range: Letter, uplo: Letter, n: Int, a: Out, lda: Int, vl: &f64, vu: &f64, il: Int, iu: Int, abstol: &f64, found: &mut i32, w: Out, z: Out, ldz: Int, support: *mut i32, work: Out, lwork: Int, iwork: *mut i32, liwork: Int, info: &mut i32, _: usize, _: usize, _: usize);
+    pub fn dgesdd_(job: Letter, m: Int, n: Int, a: Out, lda: Int, s: Out, u: Out, ldu: Int, vt: Out, ldvt: Int, work: Out, lwork: Int, iwork: *mut i32, info: &mut i32, _: usize);
     pub fn dormqr_(side: Letter, ta: Letter, m: Int, n: Int, k: Int, a: Out, lda: Int, tau: In, c: Out, ldc: Int, work: Out, lwork: Int, info: &mut i32, _: usize, _: usize);
 }
 

@@ -9,6 +9,7 @@ mod gpu;
 mod interface;
 mod kernels;
 pub mod lapack;
+pub mod spectra;
 mod staging;
 #[cfg(test)]
 pub mod test_device;
@@ -20,4 +21,4 @@ pub use gpurs_cuda::Triangle;
 pub use interface::{Backend, Mut, Operand, Ref};
 #[cfg(test)]
 pub use kernels::programs;
-pub use staging::{IN_TILES, Staging, TOO_HARD_FOR_SINGLE};
+pub use staging::{Held, IN_TILES, Staged, Staging, TOO_HARD_FOR_SINGLE};

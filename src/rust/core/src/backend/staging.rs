@@ -92,6 +92,16 @@ pub trait Staging: Backend {
         staged.finish(self)
     }
 
+    /// Sets all of `target` to the source, in float64. Values go to the device only if it has one
+    /// of the two.
+    fn set(&self, target: Target, from: Source) -> Result<()> {
+        let is_here = self.device().is_some_and(|device| from.on_device(device).is_some());
+        match (target, self.double()) {
+            (Target::Host(to), _) if !is_here => from.write_to(self.job(), to),
+            (target, double) => double.write(target, |to| double.load(from, to)),
+        }
+    }
+
     /// A working copy on the host.
     fn fetch(&self, from: Ref<Self>) -> Result<Matrix> {
         let mut copy = self.job().zeros(from.rows(), from.cols())?;
@@ -122,16 +132,23 @@ pub trait Staging: Backend {
         self.job().result(rows, cols).map(Array::Host)
     }
 
+    /// The source as such a result.
+    fn deliver(&self, source: Source, resident: bool) -> Result<Array> {
+        let is_empty = source.rows() * source.cols() == 0;
+        let mut result = self.output(source.rows(), source.cols(), resident && !is_empty)?;
+        self.set(result.target(), source).map(|()| result)
+    }
+
     /// A copy on the device of the source's whole data, if that saves uploads and leaves room.
     fn keep(&self, source: Source) -> Result<Option<Resident>> {
-        let (whole, double) = (source.unpicked(), self.double());
+        let whole = source.unpicked();
         let is_away = self.device().is_some_and(|device| whole.on_device(device).is_none());
         if !is_away || !self.has_room(whole.rows() * whole.cols() * 3 / 2)? {
             return Ok(None);
         }
         let mut copy = self.resident(whole.rows(), whole.cols())?;
         if let Some(copy) = &mut copy {
-            double.write(Target::Device(copy.view_mut()), |to| double.load(whole, to))?;
+            self.set(Target::Device(copy.view_mut()), whole)?;
         }
         Ok(copy)
     }

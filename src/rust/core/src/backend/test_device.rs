@@ -13,7 +13,7 @@ use gpurs_cuda::{Caller, Heap, In, Out, Triangle};
 use std::cell::RefCell;
 use std::marker::PhantomData;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 pub const LIMITS: Limits =
     Limits { quantum: 600.0, narrow_quantum: 2e4, panel: Some(64), alignment: 2 };
@@ -28,6 +28,8 @@ pub struct State {
     pub pauses: AtomicUsize,
     /// The number of the pause at which the user interrupts, or 0.
     pub interrupt_at: AtomicUsize,
+    /// Whether eigenvalues fail to converge.
+    pub diverges: AtomicBool,
 }
 
 thread_local! {
@@ -81,8 +83,8 @@ impl Remote for Allocation<f64> {
         Arc::as_ptr(&self.state).addr()
     }
 
-    fn download(&self, _: &Job, to: ViewMut) -> Result<()> {
-        convert(exposed(self.view()), to);
+    fn download(&self, _: &Job, part: In, to: ViewMut) -> Result<()> {
+        convert(exposed(part), to);
         Ok(())
     }
 }
@@ -220,6 +222,7 @@ impl<'a, T: Real> Backend for TestDevice<'a, T> {
         };
         let mut here = whole.source();
         (here.row_pick, here.col_pick) = (from.row_pick, from.col_pick);
+        here.standard = from.standard;
         here.scale = from.scale.map(|scale| match scale {
             Scale::Device(factors) => Scale::Host(exposed(factors).column(0)),
             on_host => on_host,
@@ -239,6 +242,11 @@ impl<'a, T: Real> Backend for TestDevice<'a, T> {
         self.update(to, |cpu, to| cpu.fill(diagonal, to))
     }
 
+    fn assign(&self, from: In<T>, to: Out<T>) -> Result<()> {
+        convert(exposed(from), exposed(to));
+        Ok(())
+    }
+
     fn transpose(&self, from: In<T>, to: Out<T>) -> Result<()> {
         self.update(to, |cpu, to| cpu.transpose(widened(from).view(), to))
     }
@@ -249,6 +257,14 @@ impl<'a, T: Real> Backend for TestDevice<'a, T> {
 
     fn scale_below(&self, factors: &[f64], a: Out<T>) -> Result<()> {
         self.update(a, |cpu, a| cpu.scale_below(factors, a))
+    }
+
+    fn scale_columns(&self, factors: &[f64], a: Out<T>) -> Result<()> {
+        self.update(a, |cpu, a| cpu.scale_columns(factors, a))
+    }
+
+    fn leading_signs(&self, a: In<T>) -> Result<Vec<f64>> {
+        Cpu(self.job).leading_signs(widened(a).view())
     }
 
     fn swap_rows(&self, swaps: &[usize], a: Out<T>) -> Result<()> {
@@ -300,5 +316,10 @@ impl<'a, T: Real> Backend for TestDevice<'a, T> {
 
     fn potrf(&self, a: Out<T>) -> Result<Option<usize>> {
         self.call(a, |cpu, a| cpu.potrf(a))
+    }
+
+    fn syev(&self, a: Out<T>, vectors: bool) -> Result<Option<Vec<f64>>> {
+        let values = self.call(a, |cpu, a| cpu.syev(a, vectors))?;
+        Ok(values.filter(|_| !self.state.diverges.load(Relaxed)))
     }
 }

@@ -11,8 +11,8 @@ use std::sync::OnceLock;
 pub trait Remote: Owner<f64, Device> + Sync {
     /// Tells the device that holds it from others.
     fn device(&self) -> usize;
-    /// Reads it, whichever device is in use.
-    fn download(&self, job: &Job, to: ViewMut) -> Result<()>;
+    /// Reads a part of it, whichever device is in use.
+    fn download(&self, job: &Job, part: In, to: ViewMut) -> Result<()>;
 }
 
 impl Remote for DeviceMatrix {
@@ -20,9 +20,9 @@ impl Remote for DeviceMatrix {
         self.card_id()
     }
 
-    fn download(&self, job: &Job, to: ViewMut) -> Result<()> {
+    fn download(&self, job: &Job, part: In, to: ViewMut) -> Result<()> {
         let context = self.context(job)?;
-        let stored = download(job, (&context, &context.mark()?), self.view(), to, |value| value);
+        let stored = download(job, (&context, &context.mark()?), part, to, |value| value);
         if gpurs_cuda::is_started(job.settings.ordinal) {
             Context::open(job.settings.ordinal, job)?;
         }
@@ -56,10 +56,15 @@ impl Resident {
         self.matrix.device()
     }
 
-    pub fn download(&self, job: &Job, to: ViewMut) -> Result<()> {
+    /// Sets `to` to as many values as it has, from the one at `first` on.
+    pub fn download(&self, job: &Job, first: usize, to: ViewMut) -> Result<()> {
+        let (cells, (rows, cols)) = (first..first + to.len(), to.shape());
         match self.downloaded() {
-            Some(values) => copy(job, View::new(values, to.rows(), to.cols()), to),
-            None => self.matrix.download(job, to),
+            Some(values) => copy(job, View::new(&values[cells], rows, cols), to),
+            None => {
+                let part = self.view().flat().row_range(cells).reshape(rows, cols);
+                self.matrix.download(job, part, to)
+            }
         }
     }
 
@@ -73,7 +78,7 @@ impl Resident {
         }
         let (rows, cols) = self.view().shape();
         let mut values = job.zeroed(rows, cols)?;
-        self.download(job, ViewMut::new(&mut values, rows, cols))?;
+        self.download(job, 0, ViewMut::new(&mut values, rows, cols))?;
         Ok(self.host.get_or_init(|| values))
     }
 }

@@ -1,7 +1,8 @@
 //! A description of an input matrix, from which any part can be produced on demand.
 //!
-//! Converting integers, assembling a design from a frame's columns, picking rows and columns and
-//! weighting rows all happen while the values are copied to where they are needed anyway.
+//! Converting integers, assembling a design from a frame's columns, picking rows and columns,
+//! standardising columns and weighting rows all happen while the values are copied to where they
+//! are needed anyway.
 
 use super::matrix::Matrix;
 use super::resident::Resident;
@@ -110,6 +111,8 @@ pub struct Source<'a> {
     whole: (usize, usize),
     pub(crate) row_pick: Pick<'a>,
     pub(crate) col_pick: Pick<'a>,
+    /// For each column of the whole data, what is subtracted from it and what it is divided by.
+    pub(crate) standard: Option<&'a [[f64; 2]]>,
     pub(crate) scale: Option<Scale<'a>>,
 }
 
@@ -160,7 +163,8 @@ impl<'a> Source<'a> {
             Data::Device(view) => assert_eq!(view.shape(), (rows, cols)),
         }
         let all = |len| Pick::Span { start: 0, len };
-        Self { data, whole: (rows, cols), row_pick: all(rows), col_pick: all(cols), scale: None }
+        let (row_pick, col_pick) = (all(rows), all(cols));
+        Self { data, whole: (rows, cols), row_pick, col_pick, standard: None, scale: None }
     }
 
     pub fn column(values: &'a [f64]) -> Self {
@@ -187,15 +191,15 @@ impl<'a> Source<'a> {
         8.0 * self.rows() as f64 * self.cols() as f64
     }
 
-    pub(crate) fn is_resident(&self) -> bool {
+    pub fn is_resident(&self) -> bool {
         matches!(self.data, Data::Resident(_) | Data::Device(_))
     }
 
-    pub(crate) fn part(self, rows: Range<usize>, cols: Range<usize>) -> Self {
+    pub fn part(self, rows: Range<usize>, cols: Range<usize>) -> Self {
         Self { row_pick: self.row_pick.part(rows), col_pick: self.col_pick.part(cols), ..self }
     }
 
-    pub(crate) fn row_range(self, rows: Range<usize>) -> Self {
+    pub fn row_range(self, rows: Range<usize>) -> Self {
         self.part(rows, 0..self.cols())
     }
 
@@ -221,7 +225,13 @@ impl<'a> Source<'a> {
         Self { scale: Some(Scale::Host(factors)), ..self }
     }
 
-    /// The whole data, without picks or scale.
+    /// Subtracts the first of its pair from each column of the whole data, and divides by the second.
+    pub fn standardised(self, pairs: &'a [[f64; 2]]) -> Self {
+        assert_eq!(pairs.len(), self.whole.1, "one pair per column");
+        Self { standard: Some(pairs), ..self }
+    }
+
+    /// The whole data as it lies.
     pub(crate) fn unpicked(self) -> Self {
         Self::new(self.data, self.whole.0, self.whole.1)
     }
@@ -256,8 +266,8 @@ impl<'a> Source<'a> {
 
     /// The part of the whole data that this is, if it is a plain rectangle of it.
     pub(crate) fn rectangle(&self) -> Option<(Range<usize>, Range<usize>)> {
-        match (self.row_pick.locate(0), self.col_pick.locate(0), self.scale) {
-            ((rows, None), (cols, None), None) => Some((rows, cols)),
+        match (self.row_pick.locate(0), self.col_pick.locate(0), self.standard, self.scale) {
+            ((rows, None), (cols, None), None, None) => Some((rows, cols)),
             _ => None,
         }
     }
@@ -285,11 +295,18 @@ impl<'a> Source<'a> {
             Scale::Host(factors) => factors,
             Scale::Device(_) => unreachable!("not on the host"),
         });
+        let standard = self.standard.map(|pairs| pairs[col]);
         simd::vectorised(
             #[inline(always)]
             || match (factors, rows, scale) {
                 ([Factor::Numeric(Values::Real(values))], Pick::Span { start, .. }, None) => {
-                    out.iter_mut().zip(&values[start..]).for_each(|(o, &v)| *o = T::of(v));
+                    let cells = out.iter_mut().zip(&values[start..]);
+                    match standard {
+                        None => cells.for_each(|(o, &v)| *o = T::of(v)),
+                        Some([less, over]) => {
+                            cells.for_each(|(o, &v)| *o = T::of((v - less) / over))
+                        }
+                    }
                 }
                 _ => {
                     const RUN: usize = 256;
@@ -298,6 +315,9 @@ impl<'a> Source<'a> {
                         let product = &mut [1.0; RUN][..out.len()];
                         for factor in factors {
                             factor.multiply(rows, product);
+                        }
+                        if let Some([less, over]) = standard {
+                            product.iter_mut().for_each(|v| *v = (*v - less) / over);
                         }
                         if let Some(scale) = scale {
                             rows.multiply(scale, product, |factor| factor);

@@ -1,8 +1,13 @@
 //! The operations, a folder each. A folder's `mod.rs` has its entry points, and the [`Profile`] and
 //! `Operation` of whatever it dispatches. The other files hold its algorithms.
 
+pub mod backsolve;
+pub mod cholesky;
 pub mod cor;
+pub mod cov;
+pub mod determinant;
 pub mod dist;
+pub mod eigen;
 pub mod glm;
 pub mod granger;
 pub mod hclust;
@@ -14,8 +19,11 @@ pub mod product;
 pub mod qr;
 mod ranks;
 pub mod resident;
+pub mod scale;
 pub mod solve;
 pub mod sparse;
+mod spectral;
+pub mod svd;
 #[cfg(test)]
 mod testing;
 #[cfg(test)]
@@ -28,6 +36,9 @@ pub static PROFILES: &[&Profile] = &[
     &product::PRODUCT,
     &solve::SOLVE,
     &qr::QR,
+    &eigen::EIGEN,
+    &svd::SVD,
+    &scale::SCALE,
     &glm::GLM,
     &multinom::MULTINOM,
     &dist::DIST,

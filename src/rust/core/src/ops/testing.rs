@@ -174,3 +174,15 @@ pub fn naive_solve(a: &Plain, b: &Plain) -> Plain {
 pub fn naive_fit(x: &Plain, y: &Plain) -> Plain {
     naive_solve(&x.tr_mul(x), &x.tr_mul(y))
 }
+
+/// Asserts that the columns have unit length and are orthogonal.
+#[track_caller]
+pub fn assert_orthonormal(x: &Plain, tolerance: f64) {
+    assert_close(&x.tr_mul(x), &Plain::identity(x.ncols(), x.ncols()), tolerance);
+}
+
+/// Whether the greatest value in size of each column is positive.
+pub fn is_oriented(x: &Plain) -> bool {
+    x.column_iter()
+        .all(|column| *column.iter().find(|v| v.abs() >= 0.999 * column.amax()).unwrap() > 0.0)
+}

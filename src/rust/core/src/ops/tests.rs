@@ -2,7 +2,7 @@
 
 use super::qr::{self, System};
 use super::testing::{Case, Plain, assert_close, case, last, plain, source};
-use super::{PROFILES, cor, product, resident, solve};
+use super::{PROFILES, cor, determinant, product, resident, solve};
 use crate::data::Source;
 use crate::runtime::Preference;
 use gpurs_array::{Kind, Result};
@@ -11,13 +11,17 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 /// Operations on one square matrix, each of which is dispatched once.
-const OPERATIONS: [fn(&Case, Source) -> Result<Plain>; 6] = [
+const OPERATIONS: [fn(&Case, Source) -> Result<Plain>; 7] = [
     |case, x| Ok(case.values(&product::product(case.job, (x, true), None, false, false)?)),
     |case, x| {
         Ok(case.values(&product::product(case.job, (x, false), Some((x, false)), false, true)?))
     },
     |case, x| Ok(case.values(&solve::solve(case.job, x, None, 0.0, false, false)?)),
     |case, x| Ok(case.values(&qr::pseudo_inverse(case.job, x.col_range(0..9), 1e-7, false, true)?)),
+    |case, x| {
+        let factors = determinant::factors(case.job, x, false)?.unwrap();
+        Ok(Plain::repeat(1, 1, factors.iter().product()))
+    },
     |case, x| {
         Ok(plain(&qr::reduce(case.job, System { x: x.col_range(0..5), y: x.col_range(5..6) })?)
             .abs())

@@ -1,7 +1,7 @@
 //! What correlations need of single columns, and of a single pair.
 
 use crate::data::{Matrix, Source};
-use crate::ops::pairs::{centre, features, normalise};
+use crate::ops::pairs::{centre, features, normalise, shared_rows};
 use crate::ops::ranks::each_rank;
 use crate::runtime::simd::vector;
 use crate::runtime::{Job, Worker};
@@ -54,34 +54,21 @@ pub fn standardised(job: &Job, x: Source, ranked: bool) -> Result<Matrix> {
     Ok(features(job, x, (x.rows(), 1), make)?.0)
 }
 
-/// The features of `Rule::Pearson`.
-pub fn moments(job: &Job, x: Source) -> Result<Matrix> {
-    let make = |worker: &Worker, column: &[f64], out: &mut [f64]| {
-        let rows = (0..column.len()).filter(|&row| !column[row].is_nan());
-        let mut known = worker.listed(rows.clone().map(|row| column[row]))?;
-        centre(&mut known);
-        normalise(&mut known);
-        for (row, value) in worker.paced(rows.zip(known)) {
-            [out[row], out[row + column.len()], out[row + 2 * column.len()]] =
-                [1.0, value, value * value];
-        }
-        Ok(())
-    };
-    Ok(features(job, x, (x.rows(), 3), make)?.0)
+/// Centres values and gives them unit length.
+pub fn standardise(values: &mut [f64]) {
+    centre(values);
+    normalise(values);
 }
 
 /// Pearson's correlation of the shared rows, or `None` if a column does not vary there.
 pub fn directly(worker: &Worker, x: &[f64], y: &[f64]) -> Result<Option<f64>> {
-    let shared = x.iter().zip(y).filter(|(a, b)| !a.is_nan() && !b.is_nan());
-    let (mut x, mut y) =
-        (worker.listed(shared.clone().map(|(a, _)| *a))?, worker.listed(shared.map(|(_, b)| *b))?);
+    let [mut x, mut y] = shared_rows(worker, x, y)?;
     for values in [&mut x, &mut y] {
         worker.check()?;
         if Column::new(values, false).constant {
             return Ok(None);
         }
-        centre(values);
-        normalise(values);
+        standardise(values);
     }
     Ok(Some(vector(&x).dot(&vector(&y))))
 }

@@ -4,13 +4,13 @@ mod columns;
 #[cfg(test)]
 mod tests;
 
-use super::pairs::{Rule, all_pairs, features};
+use super::pairs::{Rule, features, on_shared_rows};
 use super::product::product;
 use super::ranks;
-use crate::backend::{Backend, Cpu, Staging};
+use crate::backend::{Cpu, Staging};
 use crate::data::{Array, Matrix, Source};
 use crate::runtime::{Job, Worker, simd};
-use columns::{Column, directly, moments, presence, standardised};
+use columns::{Column, directly, presence, standardise, standardised};
 use gpurs_array::{NA, Owner, Result, ViewMut, named};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -73,20 +73,8 @@ pub fn cor(
         ranks::correlate(job, x, y, method == Method::Kendall, &mut coefficients)?;
         coefficients
     } else if by_pair {
-        let (mut coefficients, left) = (job.result(rows, cols)?, moments(job, x)?);
-        let right = y.map(|y| moments(job, y)).transpose()?;
-        all_pairs(
-            job,
-            Rule::Pearson,
-            left.source(),
-            right.as_ref().unwrap_or(&left).source(),
-            &mut coefficients,
-        )?;
-        if y.is_none() {
-            cpu.mirror(coefficients.view_mut())?;
-        }
         values = Some((cpu.hold(x)?, cpu.hold(y.unwrap_or(x))?));
-        coefficients
+        on_shared_rows(job, Rule::Pearson, (x, y), standardise)?
     } else {
         let left = standardised(job, x, method == Method::Spearman)?;
         let right = y.map(|y| standardised(job, y, method == Method::Spearman)).transpose()?;

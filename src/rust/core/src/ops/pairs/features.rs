@@ -33,17 +33,43 @@ pub fn safe_scale(size: f64) -> f64 {
     }
 }
 
-/// Subtracts the mean twice over, which leaves none even if it was huge beside the spread. Very
-/// large or small values are scaled first, which no statistic here depends on.
+/// Subtracts the mean twice over, which leaves none even if it was huge beside the spread.
+pub fn subtract_mean(values: &mut [f64]) {
+    for _ in 0..2 {
+        let mean = simd::sum_of(values, |value| value) / values.len() as f64;
+        values.iter_mut().for_each(|value| *value -= mean);
+    }
+}
+
+/// The same for a statistic that does not depend on scale. Very large or small values are scaled
+/// first.
 pub fn centre(values: &mut [f64]) {
     let scale = safe_scale(simd::sum_of(values, f64::abs));
     if scale != 1.0 {
         values.iter_mut().for_each(|value| *value *= scale);
     }
-    for _ in 0..2 {
-        let mean = simd::sum_of(values, |value| value) / values.len() as f64;
-        values.iter_mut().for_each(|value| *value -= mean);
-    }
+    subtract_mean(values);
+}
+
+/// The features of `Rule::Pearson`. `prepare` centres the values of a column that are not missing.
+pub fn moments(job: &Job, x: Source, prepare: fn(&mut [f64])) -> Result<Matrix> {
+    let make = |worker: &Worker, column: &[f64], out: &mut [f64]| {
+        let rows = (0..column.len()).filter(|&row| !column[row].is_nan());
+        let mut known = worker.listed(rows.clone().map(|row| column[row]))?;
+        prepare(&mut known);
+        for (row, value) in worker.paced(rows.zip(known)) {
+            [out[row], out[row + column.len()], out[row + 2 * column.len()]] =
+                [1.0, value, value * value];
+        }
+        Ok(())
+    };
+    Ok(features(job, x, (x.rows(), 3), make)?.0)
+}
+
+/// The values of two columns in the rows that both have.
+pub fn shared_rows(worker: &Worker, x: &[f64], y: &[f64]) -> Result<[Vec<f64>; 2]> {
+    let shared = x.iter().zip(y).filter(|(a, b)| !a.is_nan() && !b.is_nan());
+    Ok([worker.listed(shared.clone().map(|(a, _)| *a))?, worker.listed(shared.map(|(_, b)| *b))?])
 }
 
 /// Scales to unit length, and returns the former length.

@@ -7,7 +7,7 @@ mod features;
 mod rule;
 mod strips;
 
-pub use features::{centre, features, normalise, safe_scale, update};
+pub use features::{centre, features, normalise, safe_scale, shared_rows, subtract_mean, update};
 pub use rule::{Rule, entropy};
 
 use super::operation::Operation;
@@ -17,7 +17,7 @@ use crate::backend::{Backend, Cpu, Gpu};
 use crate::data::{Matrix, Source};
 use crate::runtime::Job;
 use crate::runtime::dispatch::{Cost, Profile, Work, Workload};
-use gpurs_array::Result;
+use gpurs_array::{Owner, Result};
 use gpurs_cuda::{Choice, Grid, Library, Out, Precision, Prelude, kernels};
 use strips::in_strips;
 
@@ -103,4 +103,22 @@ impl Operation for AllPairs<'_> {
 /// Applies `rule` to the features of every column of `x` and of `y`.
 pub fn all_pairs(job: &Job, rule: Rule, x: Source, y: Source, out: &mut Matrix) -> Result<()> {
     AllPairs { rule, x, y, out }.run(job)
+}
+
+/// Applies `Rule::Pearson` or `Rule::Covariance` to the columns of `x` and of `y`, or of `x` itself,
+/// on the rows that each pair has. `prepare` centres the values of a column.
+pub fn on_shared_rows(
+    job: &Job,
+    rule: Rule,
+    (x, y): (Source, Option<Source>),
+    prepare: fn(&mut [f64]),
+) -> Result<Matrix> {
+    let mut out = job.result(x.cols(), y.unwrap_or(x).cols())?;
+    let left = features::moments(job, x, prepare)?;
+    let right = y.map(|y| features::moments(job, y, prepare)).transpose()?;
+    all_pairs(job, rule, left.source(), right.as_ref().unwrap_or(&left).source(), &mut out)?;
+    if y.is_none() {
+        Cpu(job).mirror(out.view_mut())?;
+    }
+    Ok(out)
 }

@@ -10,6 +10,8 @@ named! {
         /// Features: presence, the centred value and its square, each zero where the value is
         /// missing.
         Pearson = "pearson",
+        /// The same features.
+        Covariance = "covariance",
         /// Rows: an orthonormal basis of the effect's own lags, then its unit residual. Columns:
         /// an orthonormal basis of the cause's lags. Gives the share of the residual that the cause
         /// explains.
@@ -24,11 +26,12 @@ pub fn entropy<'a>(probabilities: impl IntoIterator<Item = &'a f64>) -> f64 {
     probabilities.into_iter().filter(|&&p| p > 0.0).map(|p| -p * p.log2()).sum()
 }
 
-fn pearson(g: DMatrixView<f64>) -> f64 {
+fn pearson(g: DMatrixView<f64>, is_scaled: bool) -> f64 {
     let (n, sx, sy) = (g[(0, 0)], g[(1, 0)], g[(0, 1)]);
     let (xx, yy) = (g[(2, 0)] - sx * sx / n, g[(0, 2)] - sy * sy / n);
     let sound = xx > 1e-3 * g[(2, 0)] && yy > 1e-3 * g[(0, 2)];
-    if sound { (g[(1, 1)] - sx * sy / n) / (xx.sqrt() * yy.sqrt()) } else { NA }
+    let divisor = if is_scaled { xx.sqrt() * yy.sqrt() } else { n - 1.0 };
+    if sound { (g[(1, 1)] - sx * sy / n) / divisor } else { NA }
 }
 
 /// Each row in turn is projected out of the cause's basis, which is then made orthonormal again by
@@ -60,7 +63,8 @@ impl Rule {
             for (value, first) in values.iter_mut().zip((0..).step_by(rows)) {
                 let g = strip.view_mut().row_range(first..first + rows);
                 *value = match self {
-                    Self::Pearson => pearson(g.view().matrix()),
+                    Self::Pearson => pearson(g.view().matrix(), true),
+                    Self::Covariance => pearson(g.view().matrix(), false),
                     Self::Granger => explained_share(g.matrix_mut()),
                     Self::Information => entropy((0..cols).flat_map(|col| g.view().column(col))),
                 };

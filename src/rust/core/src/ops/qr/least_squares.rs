@@ -1,6 +1,7 @@
 //! Least squares by Householder QR: at once, in tiles, or in float32 with refinement.
 
 use super::factor::factor;
+use super::shortening::fits_at_once;
 use super::system::{Details, Solution, System};
 use super::{normal, tiled};
 use crate::backend::{Algebra, Backend, Cpu, Staging, TOO_HARD_FOR_SINGLE, Triangle};
@@ -17,11 +18,7 @@ pub fn solve<B: Backend>(
     let copy = if refined { backend.keep(system.x)? } else { None };
     let system = System { x: system.x.preferring(copy.as_ref()), ..system };
 
-    let (n, width) = (system.x.rows(), system.width());
-    // The libraries' workspaces need a share, and their 32-bit indices limit a single call.
-    let room = backend.room(n * width / 4 * 5 + 5)? / 5 * 4 + 4;
-    let room = if backend.limits().panel.is_some() { room.min(i32::MAX as usize) } else { room };
-    if room < n * width {
+    if !fits_at_once(backend, system.x.rows() * system.width())? {
         let double = backend.double();
         return tiled::solve(&double, system, details, &|short, details| {
             solve(&double, short, tol, details)

@@ -5,6 +5,7 @@ mod factor;
 mod least_squares;
 mod normal;
 mod pseudo_inverse;
+pub(super) mod shortening;
 mod system;
 #[cfg(test)]
 mod tests;

@@ -3,9 +3,15 @@
 //! Each operation returns `None` if the dispatcher chose the CPU. The values are then ordinary
 //! ones, on which the interpreter's own arithmetic is the right tool.
 
-mod gpu;
+mod assignment;
+mod cellwise;
+mod kernels;
+mod sums;
+#[cfg(test)]
+mod tests;
 
-pub use gpu::{Function, Operator};
+pub use assignment::Change;
+pub use kernels::{Function, Layout, Operator};
 
 use super::operation::{DenseOperation, Operation};
 use crate::backend::{Backend, Cpu, Gpu, Staging};
@@ -24,7 +30,7 @@ pub(super) static RESIDENT: Profile = Profile {
     gpu_step: 6e-6,
     is_factorisation: false,
     workloads: &[],
-    programs: || vec![gpu::Kernels::new().program],
+    programs: || vec![kernels::Kernels::new().program],
 };
 
 fn cost(operands: &[Source]) -> Cost {
@@ -89,6 +95,48 @@ pub fn transpose(job: &Job, x: Source) -> Result<Option<Resident>> {
     Rearrange { x, transposed: true, spare: None }.run(job)
 }
 
+struct Bind<'a> {
+    parts: &'a [Source<'a>],
+    by_rows: bool,
+}
+
+impl DenseOperation for Bind<'_> {
+    type Output = Option<Resident>;
+
+    fn profile(&self) -> &'static Profile {
+        &RESIDENT
+    }
+
+    fn cost(&self) -> Cost {
+        cost(self.parts)
+    }
+
+    fn on<B: Backend>(&mut self, backend: &B) -> Result<Option<Resident>> {
+        let (parts, (rows, cols)) = (self.parts.iter(), self.parts[0].shape());
+        let shape = match self.by_rows {
+            true => (parts.clone().map(Source::rows).sum(), cols),
+            false => (rows, parts.clone().map(Source::cols).sum()),
+        };
+        let made = make(backend, shape, |mut rest| {
+            for part in parts {
+                let own;
+                (own, rest) = match self.by_rows {
+                    true => rest.split_rows(part.rows()),
+                    false => rest.split_cols(part.cols()),
+                };
+                backend.set(Target::Device(own), *part)?;
+            }
+            Ok(())
+        })?;
+        Ok(made.map(|(result, ())| result))
+    }
+}
+
+/// The parts side by side, or one under another.
+pub fn bind(job: &Job, parts: &[Source], by_rows: bool) -> Result<Option<Resident>> {
+    Bind { parts, by_rows }.run(job)
+}
+
 struct ByKernel<'a, R> {
     operands: &'a [Source<'a>],
     work: &'a dyn Fn(&Gpu) -> Result<Option<R>>,
@@ -114,21 +162,28 @@ impl<R> Operation for ByKernel<'_, R> {
     }
 }
 
-/// The shorter operand is recycled.
+/// Also gives `None` for a remainder or quotient whose rules differ between versions of R.
 pub fn arithmetic(
     job: &Job,
     operator: Operator,
-    a: Source,
-    b: Source,
+    operands: [(Source, Layout); 2],
     shape: (usize, usize),
 ) -> Result<Option<Resident>> {
-    let work = &|gpu: &Gpu| make(gpu, shape, |out| gpu::arithmetic(gpu, operator, a, b, out));
-    Ok(ByKernel { operands: &[a, b], work }.run(job)?.map(|(result, ())| result))
+    let work =
+        &|gpu: &Gpu| make(gpu, shape, |out| cellwise::arithmetic(gpu, operator, operands, out));
+    let found = ByKernel { operands: &operands.map(|(x, _)| x), work }.run(job)?;
+    Ok(found.and_then(|(result, is_sure)| is_sure.then_some(result)))
+}
+
+pub fn assign(job: &Job, x: Source, change: Change) -> Result<Option<Resident>> {
+    let work = &|gpu: &Gpu| make(gpu, x.shape(), |out| assignment::write(gpu, x, change, out));
+    Ok(ByKernel { operands: &[x], work }.run(job)?.map(|(result, ())| result))
 }
 
 /// The function's values, and whether it made NaN of a number.
 pub fn mathematics(job: &Job, function: Function, x: Source) -> Result<Option<(Resident, bool)>> {
-    let work = &|gpu: &Gpu| make(gpu, x.shape(), |out| gpu::mathematics(gpu, function, x, out));
+    let work =
+        &|gpu: &Gpu| make(gpu, x.shape(), |out| cellwise::mathematics(gpu, function, x, out));
     ByKernel { operands: &[x], work }.run(job)
 }
 
@@ -140,6 +195,6 @@ pub fn sums(
     mean: bool,
     skip_nan: bool,
 ) -> Result<Option<Matrix>> {
-    let work = &|gpu: &Gpu| gpu::sums(gpu, x, of_rows, mean, skip_nan).map(Some);
+    let work = &|gpu: &Gpu| sums::sums(gpu, x, of_rows, mean, skip_nan).map(Some);
     ByKernel { operands: &[x], work }.run(job)
 }

@@ -1,20 +1,54 @@
-//! Estimates a condition number from LU factors.
+//! Estimates a condition number from triangular factors.
 
-use crate::backend::{Algebra, Backend, Ref, Staging, Triangle};
+use crate::backend::{Algebra, Backend, Ref, Staging, TOO_HARD_FOR_SINGLE, Triangle};
 use crate::data::Source;
-use gpurs_array::{Owner, Result};
+use gpurs_array::{Kind, Owner, Real, Result};
 use nalgebra::DVector;
+
+/// The triangles of one square matrix, each transposed or not, whose product is the matrix meant.
+pub type Factors<'a, B> = (Ref<'a, B>, &'a [(Triangle, bool)]);
+
+pub const LU: &[(Triangle, bool)] = &[(Triangle::UnitLower, false), (Triangle::Upper, false)];
+pub const CHOLESKY: &[(Triangle, bool)] = &[(Triangle::Upper, true), (Triangle::Upper, false)];
+
+/// Whether the backend works in float32 and that is not enough, which is then noted. `rcond` gives
+/// the reciprocal condition number.
+pub fn gives_way<B: Backend>(backend: &B, rcond: impl FnOnce() -> Result<f64>) -> Result<bool> {
+    /// float32 keeps about two digits at this.
+    const LEAST_SINGLE_RCOND: f64 = 1e-5;
+    let is_enough = !B::Real::SINGLE || rcond()? >= LEAST_SINGLE_RCOND;
+    if !is_enough {
+        backend.job().note.set(Some(TOO_HARD_FOR_SINGLE));
+    }
+    Ok(!is_enough)
+}
+
+/// Fails if a triangle has a zero on its diagonal.
+pub fn require_diagonal<B: Backend>(backend: &B, triangle: Ref<B>) -> Result<()> {
+    let diagonal = backend.fetch(triangle.diagonal())?;
+    let Some(zero) = diagonal.values().iter().position(|&value| value == 0.0) else {
+        return Ok(());
+    };
+    let message = format!("the triangle is singular: value {} of its diagonal is zero", zero + 1);
+    Err(Kind::Singular.error(message).with("pivot", zero as f64 + 1.0))
+}
+
+/// The reciprocal condition number of a matrix with these factors and this one-norm.
+pub fn rcond<B: Backend>(backend: &B, factors: Factors<B>, norm: f64) -> Result<f64> {
+    Ok(1.0 / (norm * inverse_norm(backend, factors)?))
+}
 
 /// Hager's estimate of the one-norm of the inverse, with Higham's safeguard: the method behind
 /// `rcond()`. Row swaps permute the inverse's columns, which leaves that norm alone.
-pub fn inverse_norm<B: Backend>(backend: &B, lu: Ref<B>) -> Result<f64> {
-    let n = lu.rows();
+fn inverse_norm<B: Backend>(backend: &B, (packed, triangles): Factors<B>) -> Result<f64> {
+    let n = packed.rows();
     let mut vector = backend.matrix(n, 1)?;
     let mut apply = |values: DVector<f64>, transposed: bool| -> Result<DVector<f64>> {
         backend.load(Source::column(values.as_slice()), vector.view_mut())?;
-        let (lower, upper) = (Triangle::UnitLower, Triangle::Upper);
-        for triangle in if transposed { [upper, lower] } else { [lower, upper] } {
-            backend.substitute(triangle, (lu, transposed), vector.view_mut())?;
+        for step in 0..triangles.len() {
+            let (triangle, turned) =
+                triangles[if transposed { triangles.len() - 1 - step } else { step }];
+            backend.substitute(triangle, (packed, turned != transposed), vector.view_mut())?;
         }
         Ok(DVector::from_column_slice(backend.fetch(vector.view())?.values()))
     };

@@ -1,12 +1,10 @@
 //! Solves by LU, after checking the condition number.
 
-use super::condition::inverse_norm;
-use crate::backend::{Algebra, Backend, Staging, TOO_HARD_FOR_SINGLE, Triangle};
+use super::condition::{LU, gives_way, rcond};
+use super::strips::substitute_in_strips;
+use crate::backend::{Algebra, Backend, Staging, Triangle};
 use crate::data::{Source, Target};
-use gpurs_array::{Kind, Owner, Real, Result, ranges};
-
-/// float32 keeps about two digits at this reciprocal condition number, and gives way under it.
-const LEAST_SINGLE_RCOND: f64 = 1e-5;
+use gpurs_array::{Kind, Owner, Real, Result};
 
 pub fn solve<B: Backend>(
     backend: &B,
@@ -22,10 +20,9 @@ pub fn solve<B: Backend>(
     }
     let (swaps, zero) = backend.lu(factors.view_mut())?;
     let lu = factors.view();
-    let rcond = if zero.is_some() { 0.0 } else { 1.0 / (norm * inverse_norm(backend, lu)?) };
-    if B::Real::SINGLE && (rcond < LEAST_SINGLE_RCOND || rcond.is_nan()) {
+    let rcond = if zero.is_some() { 0.0 } else { rcond(backend, (lu, LU), norm)? };
+    if gives_way(backend, || Ok(rcond))? {
         drop(factors);
-        backend.job().note.set(Some(TOO_HARD_FOR_SINGLE));
         return solve(&backend.double(), a, b, tol, target);
     }
     if let Some(pivot) = zero.map(|pivot| pivot + 1) {
@@ -47,15 +44,5 @@ pub fn solve<B: Backend>(
     }
     backend.swap_rows(&swaps, solution.view_mut())?;
     backend.substitute(Triangle::UnitLower, (lu, false), solution.view_mut())?;
-    // Finished strips download while later ones are solved.
-    let mut finished = Vec::new();
-    for strip in ranges(solution.cols(), backend.limits().strip_width(solution.shape())) {
-        backend.substitute(
-            Triangle::Upper,
-            (lu, false),
-            solution.view_mut().col_range(strip.clone()),
-        )?;
-        finished.push((strip, backend.mark()?));
-    }
-    staged.deliver(backend, finished)
+    substitute_in_strips(backend, Triangle::Upper, (lu, false), &mut staged)
 }

@@ -1,8 +1,8 @@
-//! Square systems by LU, and the Cholesky factor.
+//! Square systems by LU.
 
-mod cholesky;
-mod condition;
+pub(super) mod condition;
 mod lu;
+pub(super) mod strips;
 #[cfg(test)]
 mod tests;
 
@@ -14,6 +14,7 @@ use crate::runtime::dispatch::{Cost, Profile, Workload};
 use gpurs_array::Result;
 use gpurs_cuda::Library;
 
+/// Also that of Cholesky factors, triangular solves and determinants.
 pub(super) static SOLVE: Profile = Profile {
     name: "Solve",
     libraries: &[Library::Blas, Library::Solver],
@@ -75,32 +76,4 @@ pub fn solve(
     resident: bool,
 ) -> Result<Array> {
     Solve { a, b, tol, single, resident }.run(job)
-}
-
-struct Cholesky<'a> {
-    a: Source<'a>,
-    resident: bool,
-}
-
-impl DenseOperation for Cholesky<'_> {
-    type Output = Array;
-
-    fn profile(&self) -> &'static Profile {
-        &SOLVE
-    }
-
-    fn cost(&self) -> Cost {
-        Cost::of_factoring(&self.a, (self.a.rows() as f64).powi(3) / 3.0)
-            .writing(self.a.bytes(), self.resident)
-    }
-
-    fn on<B: Backend>(&mut self, backend: &B) -> Result<Array> {
-        let mut result = backend.output(self.a.rows(), self.a.rows(), self.resident)?;
-        backend.write(result.target(), |to| cholesky::factor(backend, self.a, to)).map(|()| result)
-    }
-}
-
-/// The upper Cholesky factor, from the upper triangle of `a`.
-pub fn cholesky(job: &Job, a: Source, resident: bool) -> Result<Array> {
-    Cholesky { a, resident }.run(job)
 }

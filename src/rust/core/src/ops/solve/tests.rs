@@ -1,4 +1,4 @@
-use super::{cholesky, solve};
+use super::solve;
 use crate::backend::TOO_HARD_FOR_SINGLE;
 use crate::ops::testing::{Plain, assert_close, case, everywhere, last, naive_solve, source};
 use crate::runtime::Preference;
@@ -34,29 +34,13 @@ fn the_condition_estimate_is_near_the_true_one() {
 }
 
 #[test]
-fn a_zero_pivot_and_a_minor_that_is_not_positive_are_found_in_any_half() {
+fn a_zero_pivot_is_found_in_any_half() {
     everywhere(30, ROOMY, |case| {
         let (x, at) = (case.matrix(40, 25), case.size(0..=24));
         let mut a = x.tr_mul(&x);
         a.column_mut(at).fill(0.0);
         let error = solve(case.job, source(&a), None, 0.0, false, false).err().unwrap();
         assert_eq!(error.facts[0], ("pivot", at as f64 + 1.0));
-        let error = cholesky(case.job, source(&a), false).err().unwrap();
-        assert_eq!(error.facts, [("order", at as f64 + 1.0)]);
-    });
-}
-
-#[test]
-fn halved_cholesky_recovers_a_known_factor() {
-    everywhere(40, ROOMY, |case| {
-        let n = case.size(1..=35);
-        let r = case.matrix(n, n).upper_triangle() + Plain::identity(n, n) * 4.0;
-        let a = r.tr_mul(&r).upper_triangle();
-        assert_close(
-            &case.values(&cholesky(case.job, source(&a), case.flag()).unwrap()),
-            &r,
-            1e-12,
-        );
     });
 }
 

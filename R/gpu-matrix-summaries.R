@@ -1,0 +1,120 @@
+# Sums, extremes and norms of a gpuMatrix. Values that are on the host are summarised there.
+
+#' @include gpu-matrix.R
+NULL
+
+# `name` is that of the base R function.
+margin_sums <- function(x, name, skip_na, dims = 1, ...) {
+  chkDots(...)
+  check_number(dims, "dims", dims == 1, "1 for a matrix")
+  of_rows <- startsWith(name, "row")
+  skip_na <- check_flag(skip_na, "na.rm")
+  sums <- if (is_on_card(x)) checked(native_sums(x, of_rows, endsWith(name, "Means"), skip_na))
+  if (is.null(sums)) {
+    return(through_host(name, list(x, na.rm = skip_na)))
+  }
+  names(sums) <- dimnames(x)[[2L - of_rows]]
+  sums
+}
+
+# A few values of which the Summary function `name` gives what it gives of `x`.
+condensed <- function(x, name, skip_na) {
+  if (!is_on_card(x) || name == "prod") {
+    return(on_host(x))
+  }
+  if (name == "sum") {
+    total <- sum(margin_sums(x, "colSums", skip_na))
+    # A NaN that opposite infinities made is not one to leave out.
+    if (skip_na && is.na(total)) {
+      return(c(Inf, -Inf))
+    }
+    return(if (is.logical(x) && !isTRUE(total > .Machine$integer.max)) as.integer(total) else total)
+  }
+  moments <- column_moments(x, numeric(ncol(x)))
+  has_gaps <- sum(moments$count) < length(x)
+  # Whether a gap is NA or NaN decides the result.
+  if (has_gaps && is.double(x) && !skip_na) {
+    return(on_host(x))
+  }
+  known <- if (any(moments$count > 0)) c(min(moments$least), max(moments$greatest))
+  as.vector(c(known, if (has_gaps) NA), typeof(x))
+}
+
+#' @export
+Summary.gpuMatrix <- function(..., na.rm = FALSE) {
+  name <- .Generic # nolint: object_usage_linter.
+  parts <- if ("finite" %in% ...names()) {
+    lapply(list(...), on_host)
+  } else {
+    lapply(list(...), condensed, name, check_flag(na.rm, "na.rm"))
+  }
+  through_host(name, c(parts, na.rm = na.rm))
+}
+
+#' @export
+mean.gpuMatrix <- function(x, trim = 0, na.rm = FALSE, ...) {
+  if (is_sparse(x) && missing(trim) && missing(na.rm) && !...length()) {
+    return(sum(x) / length(x))
+  }
+  if (!is_on_card(x) || !missing(trim) || ...length()) {
+    return(mean(as_dense(x), trim, na.rm, ...))
+  }
+  if (isTRUE(na.rm)) sum(x, na.rm = TRUE) / sum(!is.na(x)) else sum(x) / length(x)
+}
+
+#' @rdname gpuMatrix-methods
+#' @export
+setMethod("colSums", "gpuMatrix", function(x, na.rm = FALSE, dims = 1, ...) {
+  margin_sums(x, "colSums", na.rm, dims, ...)
+})
+
+#' @rdname gpuMatrix-methods
+#' @export
+setMethod("rowSums", "gpuMatrix", function(x, na.rm = FALSE, dims = 1, ...) {
+  margin_sums(x, "rowSums", na.rm, dims, ...)
+})
+
+#' @rdname gpuMatrix-methods
+#' @export
+setMethod("colMeans", "gpuMatrix", function(x, na.rm = FALSE, dims = 1, ...) {
+  margin_sums(x, "colMeans", na.rm, dims, ...)
+})
+
+#' @rdname gpuMatrix-methods
+#' @export
+setMethod("rowMeans", "gpuMatrix", function(x, na.rm = FALSE, dims = 1, ...) {
+  margin_sums(x, "rowMeans", na.rm, dims, ...)
+})
+
+matrix_norm <- function(x, type, ...) {
+  chkDots(...)
+  type <- if (missing(type)) "O" else type
+  is_known <- is.character(type) && length(type) == 1L && suits_kernels(x)
+  found <- if (is_known && (is_on_card(x) || identical(type, "2")) && is_finite_throughout(x)) {
+    switch(
+      EXPR = toupper(type),
+      "O" = ,
+      "1" = max(colSums(abs(x * 1))),
+      "I" = max(rowSums(abs(x * 1))),
+      "M" = max(abs(as.double(range(x)))),
+      "E" = ,
+      "F" = frobenius_norm(x),
+      "2" = gpuSvd(x, 0L, 0L)$d[1L]
+    )
+  }
+  found %or% through_host("norm", list(x, type))
+}
+
+# Dividing by the greatest value first keeps the squares in range.
+frobenius_norm <- function(x) {
+  size <- matrix_norm(x, "M")
+  if (size > 0) size * sqrt(sum((x / size)^2)) else 0
+}
+
+#' @rdname gpuMatrix-methods
+#' @export
+setMethod("norm", c("gpuMatrix", "missing"), matrix_norm)
+
+#' @rdname gpuMatrix-methods
+#' @export
+setMethod("norm", c("gpuMatrix", "character"), matrix_norm)

@@ -1,0 +1,50 @@
+//! Makes R's vectors, in ways that can fail for want of memory.
+
+use crate::session::new_vector;
+use extendr_api::prelude::*;
+use extendr_ffi::{INTEGER, SEXPTYPE};
+use gpurs_core::data::Matrix;
+use gpurs_core::runtime::Job;
+use gpurs_core::{Error, Result};
+
+/// An integer or logical vector of `len` values, which `fill` sets.
+pub fn integer_vector(
+    job: &Job,
+    kind: SEXPTYPE,
+    len: usize,
+    fill: impl FnOnce(&mut [i32]) -> Result<()>,
+) -> Result<Robj> {
+    let bytes = job.require::<i32>(len, 1)?;
+    let vector = new_vector(kind, len).ok_or_else(|| Error::host_shortage(bytes))?;
+    // SAFETY: the new vector has that many integers. An empty one's pointer is not aligned.
+    fill(if len == 0 {
+        &mut []
+    } else {
+        unsafe { std::slice::from_raw_parts_mut(INTEGER(vector.get()), len) }
+    })?;
+    Ok(vector)
+}
+
+pub fn copy_integers(job: &Job, values: impl ExactSizeIterator<Item = i32>) -> Result<Robj> {
+    integer_vector(job, SEXPTYPE::INTSXP, values.len(), |out| {
+        out.iter_mut().zip(values).for_each(|(out, value)| *out = value);
+        Ok(())
+    })
+}
+
+pub fn copy_reals(job: &Job, values: impl ExactSizeIterator<Item = f64>) -> Result<Robj> {
+    let mut copy = job.result(values.len(), 1)?;
+    copy.values_mut().iter_mut().zip(values).for_each(|(out, value)| *out = value);
+    vector(job, copy)
+}
+
+/// The values as a vector: R's own if R allocated them, and otherwise a copy.
+pub fn vector(job: &Job, matrix: Matrix) -> Result<Robj> {
+    match matrix.into_owner().downcast::<Robj>() {
+        Ok(vector) => Ok(*vector),
+        Err(other) => copy_reals(
+            job,
+            other.downcast::<Vec<f64>>().expect("a matrix of R's or Rust's").into_iter(),
+        ),
+    }
+}
