@@ -71,7 +71,23 @@ test_that("Matrix() refuses what it would take for a vector", {
   a <- gaussian_matrix(3, 2)
   expect_input_error(Matrix::Matrix(gpuMatrix(a)), "as.matrix")
   expect_equal(Matrix::Matrix(gpuMatrix(a), 3, 2), Matrix::Matrix(a))
-  expect_equal(as(gpuMatrix(a), "CsparseMatrix"), as(a, "CsparseMatrix"))
+})
+
+test_devices("Matrix's own functions and coercions take a gpuMatrix", {
+  skip_if_not_installed("Matrix")
+  uses <- c(
+    mget(c("isDiagonal", "isTriangular", "skewpart", "symmpart", "tril"), asNamespace("Matrix")),
+    function(x) Matrix::triu(x, 1),
+    function(x) Matrix::band(x, -1, k2 = 2),
+    function(x) Matrix::isTriangular(x, upper = FALSE),
+    lapply(c("Matrix", "dMatrix", "CsparseMatrix"), function(class) function(x) as(x, class))
+  )
+  a <- gaussian_matrix(4, 4)
+  for (x in list(a, a * upper.tri(a), diag(4))) {
+    for (use in uses) {
+      expect_equal(use(gpuMatrix(x)), use(x))
+    }
+  }
 })
 
 test_that("an error keeps its class on its way through our generics", {

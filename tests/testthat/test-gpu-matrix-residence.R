@@ -99,7 +99,10 @@ test_devices("a copy that R changes in place leaves the card, and the original s
 test_devices("compiled code that writes to it is seen by the next operation", {
   skip_if_not_installed("data.table")
   x <- gpuMatrix(c(1:4, NA, 6:300)) * 1
+  # setnafill() takes no matrix.
+  data.table::setattr(x, "dim", NULL)
   data.table::setnafill(list(x), fill = -1)
+  data.table::setattr(x, "dim", c(300L, 1L))
   expect_identical(c(x[[5]], sum(x), c(as.matrix(crossprod(x, rep(1, 300))))), c(-1, 45144, 45144))
 })
 

@@ -42,6 +42,21 @@ test_devices("matrices in the first stored format open whole", {
   }
 })
 
+test_that("a matrix that is read and used before gpurs loads is a gpuMatrix afterwards", {
+  skip_if_not_installed("callr")
+  withr::local_options(gpurs.device = "cpu")
+  file <- withr::local_tempfile()
+  a <- gaussian_matrix(3, 3)
+  saveRDS(list(gpuMatrix(a), gpuMatrix(a, useSingle = TRUE)), file)
+  restore <- function(file) {
+    stored <- readRDS(file)
+    before <- lapply(stored, function(x) c(inherits(x, "other"), sum(exp(x))))
+    library(gpurs)
+    list(before[[1]][[2]], vapply(stored, inherits, NA, "gpuMatrix"), as.matrix(solve(stored[[1]])))
+  }
+  expect_equal(callr::r(restore, list(file)), list(sum(exp(a)), c(TRUE, TRUE), solve(a)))
+})
+
 test_devices("fits in memory that were stored are base R's, and can be updated", {
   stored <- readRDS(test_path("fixtures", "objects-version-1.rds"))$fits
   expected <- list(
