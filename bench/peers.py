@@ -4,6 +4,7 @@ As for gpurs, a time is a whole float64 call, from host data to a finished host 
 median of three after a warm-up.
 """
 
+import functools
 import statistics
 import sys
 import time
@@ -13,6 +14,7 @@ from typing import Any
 import cupy
 import numpy
 import torch
+from cupyx.scipy.linalg import solve_triangular
 from cupyx.scipy.sparse import csc_matrix
 
 Work = Callable[[], Any]
@@ -36,10 +38,54 @@ def seconds(work: Work | None) -> str:
 
 
 def both(in_cupy: Callable | None, in_torch: Callable, *data: numpy.ndarray) -> list[Work | None]:
+    def parts(result: Any) -> tuple:
+        return result if isinstance(result, tuple) else (result,)
+
     return [
-        in_cupy and (lambda: in_cupy(*map(cupy.asarray, data)).get()),
-        lambda: in_torch(*(torch.from_numpy(x).cuda() for x in data)).cpu(),
+        in_cupy and (lambda: [x.get() for x in parts(in_cupy(*map(cupy.asarray, data)))]),
+        lambda: [x.cpu() for x in parts(in_torch(*(torch.from_numpy(x).cuda() for x in data)))],
     ]
+
+
+def distances(n: int) -> numpy.ndarray:
+    """Between random sites, as in groups/decompositions.R."""
+    sites = torch.rand(n, 2, dtype=torch.float64)
+    return torch.cdist(sites, sites, compute_mode="donot_use_mm_for_euclid_dist").numpy()
+
+
+@functools.cache
+def kernel(n: int) -> numpy.ndarray:
+    return numpy.exp(-distances(n) / 0.2) + 0.01 * numpy.eye(n)
+
+
+@functools.cache
+def lower_root(n: int) -> numpy.ndarray:
+    return cupy.linalg.cholesky(cupy.asarray(kernel(n))).get()
+
+
+def components(linalg: Any) -> Callable:
+    def work(x: Any) -> tuple:
+        x = x - x.mean(0)
+        _, d, vt = linalg.svd(x, full_matrices=False)
+        return d, vt[:50], x @ vt[:50].T
+
+    return work
+
+
+def likelihood(library: Any, solve: Callable, between: Any, y: Any) -> Work:
+    def work() -> float:
+        covariance = library.exp(-between / 0.2)
+        covariance.ravel()[:: len(y) + 1] += 0.01
+        root = library.linalg.cholesky(covariance)
+        return float(-library.log(root.diagonal()).sum() - (solve(root, y) ** 2).sum() / 2)
+
+    return work
+
+
+FORWARD_SOLVES = (
+    lambda lower, b: solve_triangular(lower, b, lower=True),
+    lambda lower, b: torch.linalg.solve_triangular(lower, b, upper=False),
+)
 
 
 def chain(x: Any, a: Any) -> Any:
@@ -77,6 +123,32 @@ def peers(job: str) -> list[Work | None]:
         case ["qr", n, "x", p]:
             raw = (lambda x: cupy.linalg.qr(x, "raw")[0], lambda x: torch.geqrf(x)[0])
             return both(*raw, normal(int(n), int(p)))
+        case ["scale", n, "x", p]:
+            scales = (lambda x: (x - x.mean(0)) / x.std(0, ddof=1), lambda x: (x - x.mean(0)) / x.std(0))
+            return both(*scales, normal(int(n), int(p)))
+        case ["cov", n, "x", p]:
+            return both(lambda x: cupy.cov(x.T), lambda x: torch.cov(x.T), normal(int(n), int(p)))
+        case ["prcomp", n, "x", p]:
+            return both(components(cupy.linalg), components(torch.linalg), normal(int(n), int(p)))
+        case ["svd", n, "x", p]:
+            thin = [functools.partial(lib.linalg.svd, full_matrices=False) for lib in (cupy, torch)]
+            return both(*thin, normal(int(n), int(p)))
+        case ["chol", n]:
+            return both(cupy.linalg.cholesky, torch.linalg.cholesky, kernel(int(n)))
+        case ["backsolve", n, "x", p]:
+            return both(*FORWARD_SOLVES, lower_root(int(n)), normal(int(n), int(p)))
+        case ["chol2inv", n]:
+            return both(None, torch.cholesky_inverse, lower_root(int(n)))
+        case ["determinant", n]:
+            return both(cupy.linalg.slogdet, torch.linalg.slogdet, kernel(int(n)))
+        case ["eigen", n]:
+            return both(cupy.linalg.eigh, torch.linalg.eigh, kernel(int(n)))
+        case ["resident", "likelihood", n]:
+            data = (distances(int(n)), normal(int(n), 1))
+            return [
+                likelihood(cupy, FORWARD_SOLVES[0], *map(cupy.asarray, data)),
+                likelihood(torch, FORWARD_SOLVES[1], *(torch.from_numpy(x).cuda() for x in data)),
+            ]
         case ["lm.fit", "1e6", "x", "100"]:
             return both(None, lambda x, y: torch.linalg.lstsq(x, y)[0], normal(10**6, 100), normal(10**6, 1))
         case ["dist", "20000", "x", "100"]:

@@ -36,6 +36,27 @@ for (n in c(1000, 4000)) {
   race(paste("cpu solve", n), function() gpuSolve(a, a[, 1]), function() solve(a, a[, 1]), 1 / 1.1)
   race(paste("cpu inverse", n), function() gpuSolve(a), function() solve(a), 1 / 1.1)
 }
+x <- normal(20000, 300)
+race("cpu scale 20000 x 300", function() gpuScale(x), function() scale(x), 1)
+race("cpu cov 20000 x 300", function() gpuCov(x), function() cov(x), 1)
+race("cpu prcomp 20000 x 300", function() gpuPrcomp(x), function() prcomp(x), 1)
+race("cpu svd 20000 x 300", function() gpuSvd(x), function() svd(x), 1)
+x <- normal(1000, 1000)
+race("cpu svd 1000", function() gpuSvd(x), function() svd(x), 1, function(found) found$d)
+x <- crossprod(normal(1500, 1500))
+race("cpu eigen 1500", function() gpuEigen(x), function() eigen(x), 1, function(found) found$values)
+k <- crossprod(a) + diag(4000, 4000)
+root <- chol(k)
+b <- a[, 1:1000]
+race("cpu chol 4000", function() gpuChol(k), function() chol(k), 1)
+race(
+  "cpu backsolve 4000 x 1000",
+  function() gpuBacksolve(root, b),
+  function() backsolve(root, b),
+  1
+)
+race("cpu chol2inv 4000", function() gpuChol2inv(root), function() chol2inv(root), 1)
+race("cpu determinant 4000", function() gpuDeterminant(k), function() determinant(k), 1)
 
 # A thousand small calls under "auto", which may take 25 microseconds each over base R's.
 options(gpurs.device = "auto")
