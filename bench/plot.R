@@ -8,14 +8,17 @@ jobs <- c(
   "solve 8192",
   "inverse 8192",
   "qr 8192 x 2048",
+  "chol 8000",
+  "eigen 8000",
+  "prcomp 20000 x 2000",
   "lm.fit 1e6 x 100",
   "dist 20000 x 100"
 )
 seconds <- t(times[rev(jobs), c("pytorch", "cupy", "seconds")])
 colours <- c(PyTorch = "grey75", CuPy = "grey45", gpurs = "#D55E00")
 
-png(files[2], 1300, 800, res = 150)
-par(mar = c(4, 9.5, 2, 1), las = 1)
+png(files[2], 1300, 1100, res = 150)
+par(mar = c(4, 10.5, 2, 1), las = 1)
 places <- barplot(
   seconds,
   beside = TRUE,
