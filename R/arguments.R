@@ -4,6 +4,8 @@ is_gpu_matrix <- function(x) is.object(x) && inherits(x, "gpuMatrix")
 
 is_number_storage <- function(x) is.double(x) || is.integer(x) || is.logical(x)
 
+is_plain <- function(x) is_number_storage(x) && !is.object(x)
+
 # Whether a vector's storage is not its values: bit64's integers lie in doubles, and the bit
 # package's logicals are packed into integers.
 is_encoded <- function(x) is.object(x) && inherits(x, c("integer64", "booltype"))

@@ -57,7 +57,8 @@ covariances <- function(x, y, pairwise, method, single) {
     return(NULL)
   }
   gaps <- lapply(moments, function(of) of$count < nrow(x))
-  by_pair <- pairwise && any(unlist(gaps))
+  has_gaps <- any(unlist(gaps))
+  by_pair <- pairwise && has_gaps
   if (by_pair || method == "kendall") {
     found <- checked(native_cov(sides[[1L]], sides[2L][[1L]], !by_pair))
   } else {
@@ -74,13 +75,15 @@ covariances <- function(x, y, pairwise, method, single) {
         resident
       ))
     }
-    # R divides in place what no variable holds.
-    found <- if (resident) new_gpu_matrix(sums(), FALSE) else sums() / (nrow(x) - 1)
     if (resident) {
+      found <- new_gpu_matrix(sums(), FALSE)
       found <- unrecorded(found / (nrow(x) - 1))
+    } else {
+      # R divides in place what no variable holds.
+      found <- sums() / (nrow(x) - 1)
     }
   }
-  if (!by_pair && any(unlist(gaps))) {
+  if (has_gaps && !pairwise) {
     unrecorded({
       found[gaps[[1L]], ] <- NA
       found[, gaps[[length(gaps)]]] <- NA

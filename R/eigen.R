@@ -62,7 +62,8 @@ is_symmetric <- function(x) {
   }
   sums <- if (is_on_card(x)) {
     gaps <- abs(x * 1 - t(x))
-    c(sum(gaps > 0), sum(gaps), sum(abs(x * (gaps > 0) * 1)))
+    differs <- gaps > 0
+    c(sum(differs), sum(gaps), sum(abs(x * differs * 1)))
   } else {
     checked(native_asymmetry(x))
   }

@@ -96,7 +96,7 @@ matrix_norm <- function(x, type, ...) {
       "O" = ,
       "1" = max(colSums(abs(x * 1))),
       "I" = max(rowSums(abs(x * 1))),
-      "M" = max(abs(as.double(range(x)))),
+      "M" = greatest_size(x),
       "E" = ,
       "F" = frobenius_norm(x),
       "2" = gpuSvd(x, 0L, 0L)$d[1L]
@@ -105,9 +105,11 @@ matrix_norm <- function(x, type, ...) {
   found %or% through_host("norm", list(x, type))
 }
 
+greatest_size <- function(x) max(abs(as.double(range(x))))
+
 # Dividing by the greatest value first keeps the squares in range.
 frobenius_norm <- function(x) {
-  size <- matrix_norm(x, "M")
+  size <- greatest_size(x)
   if (size > 0) size * sqrt(sum((x / size)^2)) else 0
 }
 

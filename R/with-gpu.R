@@ -67,8 +67,6 @@ replacements_before <- function(env) {
   Filter(Negate(is.null), made)
 }
 
-is_plain <- function(x) is_number_storage(x) && !is.object(x)
-
 is_table_of_numbers <- function(x) is_plain(x) || identical(class(x), "data.frame")
 
 # Input that gpurs refuses gets base R's own result or error.
