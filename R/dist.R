@@ -25,9 +25,13 @@ gpuDist <- function(
   upper = FALSE,
   useSingle = FALSE
 ) {
+  distances(points, method, p, diag, upper, useSingle, match.call())
+}
+
+distances <- function(points, method, p, diag, upper, single, call) {
   points <- as_number_matrix(points, "points")
   metric <- match_metric(method, "method", points)
-  single <- allows_single(useSingle, points)
+  single <- allows_single(single, points)
   result <- checked(native_dist(points, metric, check_power(p, metric), single))
   attributes(result) <- list(
     Size = nrow(points),
@@ -36,7 +40,7 @@ gpuDist <- function(
     Upper = upper,
     method = metric,
     p = if (metric == "minkowski") p,
-    call = match.call(),
+    call = call,
     class = "dist"
   )
   result

@@ -102,7 +102,7 @@ as_family <- function(family, caller) {
 # Whether these are single trials of a binomial family, for which its own functions would take
 # longer than the fit does on a GPU.
 is_single_trials <- function(family, y, weights) {
-  is.null(weights) &&
+  (is.null(weights) || all(range(weights) == 1)) &&
     is_plain(y) &&
     !is.matrix(y) &&
     is_like_binomial(family) &&

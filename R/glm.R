@@ -160,15 +160,48 @@ gpuGlm.fit <- function(
   intercept = TRUE,
   singular.ok = TRUE
 ) {
+  family <- as_family(family, parent.frame())
+  fit_glm(
+    x,
+    y,
+    weights,
+    start,
+    etastart,
+    mustart,
+    offset,
+    family,
+    control,
+    intercept,
+    singular.ok,
+    useSingle
+  )
+}
+
+# The arguments are glm.fit()'s. A sub-model has a `parent`, as with_engine() describes, and gets
+# neither a decomposition nor an AIC.
+fit_glm <- function(
+  x,
+  y,
+  weights = NULL,
+  start = NULL,
+  etastart = NULL,
+  mustart = NULL,
+  offset = NULL,
+  family = stats::gaussian(),
+  control = list(),
+  intercept = TRUE,
+  singular.ok = TRUE,
+  single = FALSE,
+  parent = NULL
+) {
   x <- as_design(x)
   n <- nrow(x)
   y <- if (is.factor(y)) y else check_response(y, x)
   if (length(y) < n) {
     abort_argument("y", "must have a value for each of the ", n, " rows")
   }
-  single <- allows_single(useSingle, x)
+  single <- allows_single(single, x)
   control <- irls_control(control, single)
-  family <- as_family(family, parent.frame())
   row_names <- if (is.matrix(y)) rownames(y) else names(y)
   if (!is.matrix(y)) {
     names(y) <- NULL
@@ -183,12 +216,20 @@ gpuGlm.fit <- function(
     check_per_row(etastart, "etastart", n),
     check_per_row(mustart, "mustart", n)
   )
-  fit <- with_engine(x, data, family, single, function(engine) {
+  fit <- with_engine(x, data, family, single, parent = parent, function(engine) {
     if (ncol(x) == 0L) {
       return(fit_offset_alone(engine, data$offset))
     }
-    fit_by_irls(engine, x, family, data, control, singular.ok)
+    fit <- fit_by_irls(engine, x, family, data, control, singular.ok)
+    if (is.null(parent)) {
+      c(fit, last_decomposition(engine, x, irls_tolerance(control)))
+    } else {
+      c(fit, rank = sum(!is.na(fit$coefficients)))
+    }
   })
+  if (is.null(parent)) {
+    fit$aic <- family_aic(family, data, fit$mu, fit$deviance) + 2 * fit$rank
+  }
   new_glm_fit(fit, family, data, row_names, check_flag(intercept, "intercept"))
 }
 
@@ -214,8 +255,10 @@ fit_by_irls <- function(engine, x, family, data, control, singular_ok) {
   fit <- c(irls(engine, state, start, control, singular_ok), row_values(engine))
   names(fit$coefficients) <- colnames(x)
   warn_of_extreme_means(family, fit$mu)
+  fit
+}
 
-  tol <- irls_tolerance(control)
+last_decomposition <- function(engine, x, tol) {
   last <- engine$decompose(tol)
   names(last$effects) <- effect_names(colnames(last$qr), last$rank, nrow(last$qr))
   r <- diag(ncol(x))
@@ -224,7 +267,7 @@ fit_by_irls <- function(engine, x, family, data, control, singular_ok) {
   r[lower.tri(r)] <- 0
   dimnames(r) <- list(colnames(last$qr), colnames(last$qr))
   decomposition <- structure(c(last[c("qr", "rank", "qraux", "pivot")], tol = tol), class = "qr")
-  c(fit, last[c("effects", "rank")], list(R = r, qr = decomposition))
+  c(last[c("effects", "rank")], list(R = r, qr = decomposition))
 }
 
 fit_offset_alone <- function(engine, offset) {
@@ -258,7 +301,7 @@ new_glm_fit <- function(fit, family, data, row_names, intercept) {
     family = family,
     linear.predictors = named(fit$eta),
     deviance = fit$deviance,
-    aic = family_aic(family, data, fit$mu, fit$deviance) + 2 * fit$rank,
+    aic = fit$aic,
     null.deviance = deviance_at(family, data, null_mean),
     iter = fit$iter,
     weights = named(fit$weights),

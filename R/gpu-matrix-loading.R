@@ -12,6 +12,7 @@
 }
 
 .onUnload <- function(libpath) {
+  lift_replacements()
   event <- packageEvent("Matrix", "onLoad")
   setHook(event, Filter(function(f) !identical(f, introduce_to_matrix), getHook(event)), "replace")
 }

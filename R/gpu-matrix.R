@@ -201,6 +201,7 @@ rewrapped <- function(result, single) {
 # Applies R's own function to the values, or Matrix's if some are sparse. The result is a gpuMatrix
 # if an argument is.
 through_host <- function(name, arguments, single = any(vapply(arguments, is_single, NA))) {
+  decline("gpurs has no faster way for such input")
   home <- if (any(vapply(arguments, is_sparse, NA))) asNamespace("Matrix") else asNamespace("stats")
   # The call names its arguments, so that a warning does not quote their values.
   holders <- paste0("x", seq_along(arguments))

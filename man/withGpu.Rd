@@ -2,39 +2,88 @@
 % Please edit documentation in R/with-gpu.R
 \name{withGpu}
 \alias{withGpu}
+\alias{useGpu}
 \title{Run base R code on gpurs}
 \usage{
-withGpu(expr)
+withGpu(expr, packages = NULL, compare = FALSE)
+
+useGpu(on = TRUE)
 }
 \arguments{
 \item{expr}{Code, evaluated where \code{withGpu()} was called.}
+
+\item{packages}{Names of packages whose functions should use the
+replacements too, such as \code{"pheatmap"}.}
+
+\item{compare}{Whether to check the results against base R.}
+
+\item{on}{\code{TRUE} to begin, and \code{FALSE} to restore the search path.}
 }
 \value{
-The value of \code{expr}.
+\code{withGpu()} gives the value of \code{expr}. \code{useGpu()} gives the earlier
+setting, invisibly.
 }
 \description{
-While \code{expr} runs, calls to \code{\link[=lm]{lm()}}, \code{\link[=glm]{glm()}}, \code{\link[=dist]{dist()}}, \code{\link[=hclust]{hclust()}}, \code{\link[=qr]{qr()}},
-\code{\link[=solve]{solve()}}, \code{\link[=cor]{cor()}}, \code{\link[=cov]{cov()}}, \code{\link[=scale]{scale()}}, \code{\%*\%}, \code{\link[=crossprod]{crossprod()}}, \code{\link[=tcrossprod]{tcrossprod()}},
-\code{\link[=chol]{chol()}}, \code{\link[=chol2inv]{chol2inv()}}, \code{\link[=backsolve]{backsolve()}}, \code{\link[=forwardsolve]{forwardsolve()}}, \code{\link[=determinant]{determinant()}},
-\code{\link[=det]{det()}}, \code{\link[=eigen]{eigen()}}, \code{\link[=svd]{svd()}} and \code{\link[=prcomp]{prcomp()}} go to gpurs, with base R's arguments
-and results. Only the signs of a large matrix's vectors may differ: see
-\code{\link[=gpuEigen]{gpuEigen()}}. What gpurs does not cover, such as complex
-numbers, other classes' methods or \code{qr(LAPACK = TRUE)}, goes to the original.
+\code{useGpu()} sends the heavy steps of the rest of a script to gpurs, and
+\code{withGpu()} does so for one piece of code. Nothing in the code changes, and
+the results are base R's: the same tables, paths and warnings, in plain
+objects that need no gpurs.
 }
+\details{
+The one exception is the sign of eigenvectors and singular vectors, and of
+what is made from them, which R itself calls arbitrary. See \code{\link[=gpuEigen]{gpuEigen()}}.
+}
+\section{What is replaced}{
+\tabular{ll}{
+   Work \tab Functions \cr
+   Fits \tab \code{\link[=lm]{lm()}}, \code{\link[=glm]{glm()}}, \code{\link[=aov]{aov()}}, \code{\link[=manova]{manova()}}, \code{\link[=update]{update()}}, \code{\link[=lm.fit]{lm.fit()}}, \code{\link[=lm.wfit]{lm.wfit()}}, \code{\link[=glm.fit]{glm.fit()}}, and MASS's \code{glm.nb()} \cr
+   Sub-models \tab \code{\link[=anova]{anova()}}, \code{\link[=drop1]{drop1()}}, \code{\link[=add1]{add1()}}, \code{\link[=step]{step()}}, \code{\link[=confint]{confint()}}, \code{\link[=profile]{profile()}}, and MASS's \code{dropterm()}, \code{addterm()} and \code{stepAIC()} \cr
+   After a fit \tab \code{\link[=predict]{predict()}}, \code{\link[=lm.influence]{lm.influence()}} and the \code{\link[=influence.measures]{influence.measures()}}, such as \code{hatvalues()} and \code{cooks.distance()} \cr
+   Algebra \tab \code{\%*\%}, \code{\link[=crossprod]{crossprod()}}, \code{\link[=tcrossprod]{tcrossprod()}}, \code{\link[=solve]{solve()}}, \code{\link[=chol]{chol()}}, \code{\link[=chol2inv]{chol2inv()}}, \code{\link[=backsolve]{backsolve()}}, \code{\link[=forwardsolve]{forwardsolve()}}, \code{\link[=determinant]{determinant()}}, \code{\link[=det]{det()}}, \code{\link[=eigen]{eigen()}}, \code{\link[=svd]{svd()}}, \code{\link[=qr]{qr()}}, \code{\link[=qr.Q]{qr.Q()}}, \code{\link[=qr.qy]{qr.qy()}} and their kin \cr
+   Multivariate \tab \code{\link[=scale]{scale()}}, \code{\link[=cor]{cor()}}, \code{\link[=cov]{cov()}}, \code{\link[=cov.wt]{cov.wt()}}, \code{\link[=prcomp]{prcomp()}}, \code{\link[=princomp]{princomp()}}, \code{\link[=cancor]{cancor()}}, \code{\link[=mahalanobis]{mahalanobis()}}, \code{\link[=dist]{dist()}} and its \code{\link[=as.matrix]{as.matrix()}}, \code{\link[=hclust]{hclust()}}, \code{\link[=cmdscale]{cmdscale()}}, \code{\link[=heatmap]{heatmap()}} \cr
+}
+
+
+R's own function runs whatever gpurs does not cover, such as complex numbers,
+other classes' methods or \code{qr(LAPACK = TRUE)}, and gives its own errors. It
+also runs small calls, unless \code{gpurs.device} is \code{"gpu"}.
+}
+
 \section{Reach}{
 
-The replacements stand just behind your own variables. So they reach the code
-in \code{expr}, functions that you defined at top level, and scripts run by
-\code{\link[=source]{source()}}, while your own function of such a name is left alone. They do not
-reach \code{stats::lm()} written in full or the code inside packages, whose
-namespaces are never changed. A package attached within \code{expr} stands in front
-of them. They are removed when \code{expr} ends, even by an error.
+The replacements stand on the search path. They reach your code, your
+functions, scripts run by \code{\link[=source]{source()}}, knitr's chunks, forked workers, and
+calls written as \code{stats::lm()}. Your own function of such a name is left
+alone, and no namespace is changed.
+
+They do not reach the code inside other packages, unless \code{packages} names
+them. A package attached by \code{\link[=library]{library()}} or \code{\link[=require]{require()}} does not hide them.
+After attaching one in another way, call \code{useGpu()} again.
+}
+
+\section{Comparing with base R}{
+
+With \code{compare = TRUE}, base R repeats each outermost replaced call, and a
+message gives the largest relative difference and both times. A difference
+above \code{1e-6} gives a warning of class \code{gpurs_warning_difference}. Signs of
+vectors are ignored. Small calls then run on gpurs too, so a sample of the
+data will do.
+
+Your code runs once, and the random seed ends as it would without the
+comparison. So the functions that evaluate your code themselves, or draw,
+are not repeated, and the calls within them are. These are \code{step()},
+\code{stepAIC()}, \code{aov()}, \code{manova()}, \code{glm.nb()}, \code{heatmap()} and the formula
+methods of \code{prcomp()} and \code{princomp()}.
 }
 
 \examples{
-withGpu({
-  fit <- lm(mpg ~ wt, mtcars)
-  tree <- hclust(dist(USArrests))
-})
-fit
+useGpu()
+fit <- glm(case ~ spontaneous + induced + education, binomial, infert)
+anova(fit, test = "Chisq")
+useGpu(FALSE)
+
+tree <- withGpu(hclust(dist(scale(USArrests))), compare = TRUE)
+}
+\seealso{
+\code{\link[=gpuProfile]{gpuProfile()}}, to see where the time went.
 }

@@ -43,6 +43,10 @@ KERNEL void scale_columns(In<double> factors, Out<Real> a) {
   EACH_CELL(row, col, a) a(row, col) *= factors(col);
 }
 
+KERNEL void square_cells(Out<Real> a) {
+  EACH_CELL(row, col, a) a(row, col) *= a(row, col);
+}
+
 // The sign of the first value that is `share` of the greatest or more in size. A block owns columns.
 KERNEL void leading_signs(In<Real> a, double share, Out<double> signs) {
   for (Index col = blockIdx.x; col < a.cols; col += gridDim.x) {

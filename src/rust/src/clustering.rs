@@ -1,7 +1,7 @@
 //! Entry points for distances and clustering.
 
 use crate::boundary::call;
-use crate::convert::{Input, named, reals, record, shaped, with_dim};
+use crate::convert::{Input, matrix, named, reals, record, shaped, with_dim};
 use crate::vectors::{copy_integers, copy_reals, vector};
 use extendr_api::prelude::*;
 use gpurs_core::Result;
@@ -24,6 +24,11 @@ fn native_dist(points: Robj, metric: Robj, power: f64, single: bool) -> Robj {
         let measure = Measure::new(job, named(&metric), power, &points.source())?;
         dist::dist(job, points.source(), measure, single).and_then(|found| vector(job, found))
     })
+}
+
+#[extendr]
+fn native_dist_square(distances: Robj, n: usize) -> Robj {
+    call(|job| dist::square(job, reals(&distances), n).and_then(|found| matrix(job, found)))
 }
 
 #[extendr]
@@ -62,6 +67,7 @@ fn native_dist_clust(
 extendr_module! {
     mod clustering;
     fn native_dist;
+    fn native_dist_square;
     fn native_hclust;
     fn native_dist_clust;
 }

@@ -1,10 +1,10 @@
 //! Entry points that describe the machine and the last run.
 
 use crate::boundary::call;
-use crate::options::ORDINAL;
+use crate::options::{self, ORDINAL};
 use extendr_api::prelude::*;
 use gpurs_core::runtime::dispatch::{self, Run};
-use gpurs_core::runtime::{hold_reserve, release_reserve, system};
+use gpurs_core::runtime::{Preference, hold_reserve, release_reserve, system};
 use gpurs_core::{Library, NA, Named, cards, driver_version};
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -103,6 +103,24 @@ fn native_last_run() -> Robj {
     })
 }
 
+/// Whether a small call may be left to R, which it may unless the settings ask for the GPU or are
+/// wrong. With `record`, it then becomes the last run.
+#[extendr]
+fn native_leave_to_r(record: bool) -> bool {
+    let is_left = options::device().is_ok_and(|device| device != Preference::Gpu);
+    if is_left && record {
+        let reason = "the call is small, so it was left to R".into();
+        dispatch::set_last_run(Some(Run { reason, ..Run::default() }));
+    }
+    is_left
+}
+
+/// The seconds that operations have taken so far, on the CPU and on the GPU.
+#[extendr]
+fn native_seconds_spent() -> Vec<f64> {
+    dispatch::seconds_spent().to_vec()
+}
+
 #[extendr]
 fn native_save_run() -> ExternalPtr<Option<Run>> {
     ExternalPtr::new(dispatch::last_run())
@@ -128,6 +146,8 @@ extendr_module! {
     fn native_release_reserve;
     fn native_card;
     fn native_last_run;
+    fn native_leave_to_r;
+    fn native_seconds_spent;
     fn native_save_run;
     fn native_restore_run;
     fn native_fail_allocation;

@@ -6,7 +6,8 @@ use crate::models::fit_list;
 use crate::vectors::vector;
 use extendr_api::prelude::*;
 use gpurs_core::Result;
-use gpurs_core::ops::glm::{self, Family, Formulas, Irls};
+use gpurs_core::data::Resident;
+use gpurs_core::ops::glm::{self, Family, Formulas, Irls, Parent};
 use gpurs_core::runtime::Job;
 
 type Handle = ExternalPtr<Option<Irls>>;
@@ -15,9 +16,28 @@ fn with_irls(mut handle: Handle, work: impl FnOnce(&Job, &mut Irls) -> Result<Ro
     call(|job| work(job, Option::as_mut(&mut handle).expect("the fit is still open")))
 }
 
+/// Room for a design that several fits choose their columns from.
 #[extendr]
-fn native_irls_open(x: Robj, single: bool) -> Robj {
-    call(|job| Ok(Handle::new(Some(glm::open(job, Input::new(&x).source(), single)?)).into()))
+fn native_parent_open() -> ExternalPtr<Option<Resident>> {
+    ExternalPtr::new(None)
+}
+
+#[extendr]
+fn native_parent_close(mut copy: ExternalPtr<Option<Resident>>) {
+    *copy = None;
+}
+
+/// Unless `parent` is `NULL`, `x` is those `columns` of it, and `copy` is the room for it.
+#[extendr]
+fn native_irls_open(x: Robj, single: bool, parent: Robj, columns: Robj, copy: Robj) -> Robj {
+    call(|job| {
+        let (x, whole) = (Input::new(&x), Input::optional(&parent));
+        let columns = positions(job, &columns)?.unwrap_or_default();
+        let mut copy = ExternalPtr::<Option<Resident>>::try_from(copy).ok();
+        let parent = whole.as_ref().zip(copy.as_deref_mut());
+        let parent = parent.map(|(x, copy)| Parent { x: x.source(), columns: &columns, copy });
+        Ok(Handle::new(Some(glm::open(job, x.source(), parent, single)?)).into())
+    })
 }
 
 /// Frees the fit's memory now, rather than when R next collects.
@@ -103,6 +123,8 @@ fn native_irls_decompose(handle: ExternalPtr<Option<Irls>>, x: Robj, rows: Robj,
 
 extendr_module! {
     mod irls;
+    fn native_parent_open;
+    fn native_parent_close;
     fn native_irls_open;
     fn native_irls_close;
     fn native_irls_set;

@@ -2,7 +2,7 @@
 
 use crate::boundary::call;
 use crate::convert::{Input, array, reals, shaped};
-use crate::vectors::copy_reals;
+use crate::vectors::{copy_reals, vector};
 use extendr_api::prelude::*;
 use gpurs_core::NA;
 use gpurs_core::ops::{product, qr, scale, solve};
@@ -36,6 +36,15 @@ fn native_design_product(x: Robj, b: Robj) -> Robj {
         let (x, b) = (Input::new(&x), Input::new(&b));
         product::product(job, (x.source(), false), Some((b.source(), false)), false, false)
             .and_then(|found| array(job, found))
+    })
+}
+
+/// `(x %*% b)^2 %*% weights`, for a matrix or a design.
+#[extendr]
+fn native_row_squares(x: Robj, b: Robj, weights: Robj) -> Robj {
+    call(|job| {
+        product::row_squares(job, Input::new(&x).source(), Input::new(&b).source(), reals(&weights))
+            .and_then(|found| vector(job, found))
     })
 }
 
@@ -80,6 +89,7 @@ extendr_module! {
     mod linear;
     fn native_product;
     fn native_design_product;
+    fn native_row_squares;
     fn native_solve;
     fn native_pseudo_inverse;
     fn native_is_finite;

@@ -1,13 +1,13 @@
 //! Entry points for QR, least squares and the multinomial model.
 
 use crate::boundary::call;
-use crate::convert::{Input, matrix, positions, reals, record};
+use crate::convert::{Input, matrix, named, positions, reals, record, shaped};
 use crate::vectors::{copy_integers, copy_reals, vector};
 use extendr_api::prelude::*;
 use gpurs_core::Result;
 use gpurs_core::data::Source;
 use gpurs_core::ops::multinom;
-use gpurs_core::ops::qr::{self, Details, Solution, System};
+use gpurs_core::ops::qr::{self, Details, Solution, Stored, System};
 use gpurs_core::runtime::Job;
 
 /// Without details, `qr` holds only the rows that R occupies.
@@ -88,6 +88,26 @@ fn native_reduce(x: Robj, y: Robj, scale: Robj) -> Robj {
     })
 }
 
+/// `y` may be `NULL`, for `cols` columns of the identity. Gives `NULL` if a value is not finite.
+#[extendr]
+fn native_apply_q(qr: Robj, qraux: Robj, rank: usize, action: Robj, y: Robj, cols: usize) -> Robj {
+    call(|job| {
+        let qr = Input::new(&qr);
+        let q = Stored::new(qr.source(), reals(&qraux), rank);
+        let y = (!y.is_null()).then(|| shaped(&y, qr.source().rows(), cols));
+        qr::apply(job, q, named(&action), y, cols)?
+            .map_or(Ok(().into()), |found| matrix(job, found))
+    })
+}
+
+#[extendr]
+fn native_leverages(qr: Robj, qraux: Robj, rank: usize) -> Robj {
+    call(|job| {
+        qr::leverages(job, Stored::new(Input::new(&qr).source(), reals(&qraux), rank))
+            .and_then(|found| vector(job, found))
+    })
+}
+
 /// The design times a vector, on the host.
 #[extendr]
 fn native_linear_predictor(x: Robj, coefficients: Robj) -> Robj {
@@ -135,6 +155,8 @@ extendr_module! {
     fn native_least_squares;
     fn native_solve_tall;
     fn native_reduce;
+    fn native_apply_q;
+    fn native_leverages;
     fn native_linear_predictor;
     fn native_multinom;
 }

@@ -41,11 +41,16 @@ fn setting<T>(
     parsed.map(Some).ok_or_else(|| Kind::Input.error(format!("{name} must be {expected}")))
 }
 
-pub fn settings() -> Result<Settings> {
+pub fn device() -> Result<Preference> {
     let device =
         setting(c"gpurs.device", "GPURS_DEVICE", "\"auto\", \"cpu\" or \"gpu\"", |text| {
             Preference::from_name(&text.to_lowercase())
         })?;
+    Ok(device.unwrap_or(Preference::Auto))
+}
+
+pub fn settings() -> Result<Settings> {
+    let device = device()?;
     let threads =
         setting(c"gpurs.threads", "GPURS_THREADS", "a whole number from 1 to 1024", |text| {
             text.parse().ok().filter(|count| (1..=1024).contains(count))
@@ -62,7 +67,7 @@ pub fn settings() -> Result<Settings> {
         available_threads().min(limit).min(if under_check() { 2 } else { 1024 })
     };
     Ok(Settings {
-        device: device.unwrap_or(Preference::Auto),
+        device,
         ordinal: ORDINAL.load(Relaxed),
         threads: threads.unwrap_or_else(default_threads),
         memory: memory.unwrap_or(usize::MAX),

@@ -197,6 +197,10 @@ impl Backend for Cpu<'_> {
         self.0.each_run(a, |col, _, run| run.iter_mut().for_each(|value| *value *= factors[col]))
     }
 
+    fn square_cells(&self, a: ViewMut) -> Result<()> {
+        self.0.each_run(a, |_, _, run| run.iter_mut().for_each(|value| *value *= *value))
+    }
+
     fn leading_signs(&self, a: View) -> Result<Vec<f64>> {
         self.0.map(a.cols(), 2 * a.rows(), |col| {
             let mut values = a.column(col).iter();

@@ -170,6 +170,10 @@ impl<'a, T: Precision> Backend for Gpu<'a, T> {
         Kernels::new().scale_columns(&self.context, Grid::cells(a.shape()), factors.view(), a)
     }
 
+    fn square_cells(&self, a: Out<T>) -> Result<()> {
+        Kernels::new().square_cells(&self.context, Grid::cells(a.shape()), a)
+    }
+
     fn leading_signs(&self, a: In<T>) -> Result<Vec<f64>> {
         let mut signs = self.context.matrix::<f64>(a.cols(), 1)?;
         let grid = Grid::blocks(a.cols().min(1 << 15), 1);

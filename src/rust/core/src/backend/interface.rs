@@ -83,6 +83,8 @@ pub trait Backend: Sized {
     fn scale_below(&self, factors: &[f64], a: Mut<Self>) -> Result<()>;
     /// Multiplies each column by its factor.
     fn scale_columns(&self, factors: &[f64], a: Mut<Self>) -> Result<()>;
+    /// Replaces each value by its square.
+    fn square_cells(&self, a: Mut<Self>) -> Result<()>;
     /// For each column, the sign of its first value whose size is [`LEADING`] times the greatest or
     /// more.
     fn leading_signs(&self, a: Ref<Self>) -> Result<Vec<f64>>;

@@ -12,6 +12,7 @@ kernels! {
     fn put_rows(from: In<T>, rows: In<u32>, to: Out<T>);
     fn scale_below(factors: In, a: Out<T>);
     fn scale_columns(factors: In, a: Out<T>);
+    fn square_cells(a: Out<T>);
     fn leading_signs(a: In<T>, share: f64, signs: Out);
     fn reflector_heads(packed: In<T>, tau: In, to: Out<T>);
     fn set_reciprocals(tau: In, to: Out<T>);

@@ -263,6 +263,10 @@ impl<'a, T: Real> Backend for TestDevice<'a, T> {
         self.update(a, |cpu, a| cpu.scale_columns(factors, a))
     }
 
+    fn square_cells(&self, a: Out<T>) -> Result<()> {
+        self.update(a, |cpu, a| cpu.square_cells(a))
+    }
+
     fn leading_signs(&self, a: In<T>) -> Result<Vec<f64>> {
         Cpu(self.job).leading_signs(widened(a).view())
     }

@@ -4,12 +4,14 @@ mod bands;
 pub(super) mod cpu;
 pub(super) mod gpu;
 mod measure;
+mod square;
 #[cfg(test)]
 mod tests;
 pub(super) mod tile;
 
 pub use measure::{Measure, Metric};
 pub(super) use measure::{pair_count, row_start};
+pub use square::square;
 
 use super::operation::Operation;
 use crate::backend::{Cpu, Gpu};

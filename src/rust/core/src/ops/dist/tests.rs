@@ -1,4 +1,4 @@
-use super::{Measure, Metric, bands, dist, pair_count};
+use super::{Measure, Metric, bands, dist, pair_count, square};
 use crate::backend::Staging;
 use crate::backend::test_device::{TestDevice, exposed};
 use crate::data::Target;
@@ -68,4 +68,18 @@ fn bands_of_a_device_deliver_each_pair_to_its_place() {
             assert_eq!(found, pairs(0..n, n).map(label).collect::<Vec<_>>());
         });
     }
+}
+
+#[test]
+fn a_square_has_each_distance_on_both_sides() {
+    on_cpu(20, |case| {
+        let n = case.size(0..=200);
+        let values = case.matrix(pair_count(n), 1);
+        let (mut expected, mut next) = (Plain::zeros(n, n), values.iter());
+        for (col, row) in (0..n).flat_map(|col| (col + 1..n).map(move |row| (col, row))) {
+            expected[(row, col)] = *next.next().unwrap();
+        }
+        let found = square(case.job, values.as_slice(), n).unwrap();
+        assert_eq!(plain(&found), &expected + expected.transpose());
+    });
 }

@@ -1,6 +1,7 @@
 //! The state of one fit between calls.
 
 use super::family::Family;
+use super::parent::Parent;
 use super::step::{Column, Step};
 use super::{cpu, gpu};
 use crate::backend::{Algebra, Backend, Cpu, IN_TILES, Staging};
@@ -120,16 +121,23 @@ pub struct Irls {
 }
 
 impl Irls {
-    pub(super) fn new<B: Backend>(backend: &B, x: Source) -> Result<Self> {
+    pub(super) fn new<B: Backend>(
+        backend: &B,
+        x: Source,
+        parent: Option<&mut Parent>,
+    ) -> Result<Self> {
         let (job, n, count) = (backend.job(), x.rows(), Column::ALL.len());
         let placement = match backend.device() {
             None => Placement::Cpu,
             Some(_) => Placement::Gpu { single: B::Real::SINGLE },
         };
-        if !backend.has_room(n * (count + 2 + if x.is_resident() { 0 } else { 2 * x.cols() }))? {
+        let needed = n * (count + 2 + if x.is_resident() { 0 } else { 2 * x.cols() });
+        if !backend.has_room(needed)? {
             job.note.set(Some(IN_TILES));
         } else if let Some(columns) = backend.resident(n, count)? {
-            let table = Table { columns: Array::Resident(columns), design: backend.keep(x)? };
+            let design = parent.map_or(Ok(None), |parent| parent.columns_on(backend, needed))?;
+            let design = if design.is_some() { design } else { backend.keep(x)? };
+            let table = Table { columns: Array::Resident(columns), design };
             return Ok(Self { placement, table });
         }
         Ok(Self { placement, table: Table::on_host(job, n)? })

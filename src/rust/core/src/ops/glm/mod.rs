@@ -8,12 +8,14 @@ mod cpu;
 mod family;
 mod gpu;
 mod irls;
+mod parent;
 mod step;
 #[cfg(test)]
 mod tests;
 
 pub use family::{Family, Link, Variance};
 pub use irls::{Formulas, Irls};
+pub use parent::Parent;
 pub use step::{Column, Step};
 
 use super::operation::{DenseOperation, Operation};
@@ -47,7 +49,7 @@ fn trial(job: &Job, n: usize, p: usize) -> Result<Trial> {
         Family { link: Link::Logit, lambda: 0.0, variance: Variance::Binomial, theta: 0.0 };
     Ok(Box::new(move |job| {
         let (x, formulas) = (x.source(), Formulas::Native(family));
-        let mut irls = open(job, x, false)?;
+        let mut irls = open(job, x, None, false)?;
         let given = [
             (Column::Y, &y),
             (Column::Prior, &ones),
@@ -72,6 +74,7 @@ fn trial(job: &Job, n: usize, p: usize) -> Result<Trial> {
 
 struct Open<'a> {
     x: Source<'a>,
+    parent: Option<Parent<'a>>,
     single: bool,
 }
 
@@ -92,15 +95,24 @@ impl DenseOperation for Open<'_> {
             bytes: PASSES * 3.0 * bytes,
             steps: p,
         };
-        Cost::new(work).reading([&self.x]).writing(bytes + 64.0 * n, false).single(self.single)
+        let is_uploaded = self.parent.as_ref().is_some_and(|parent| parent.copy.is_some());
+        Cost::new(work)
+            .reading((!is_uploaded).then_some(&self.x))
+            .writing(bytes + 64.0 * n, false)
+            .single(self.single)
     }
 
     fn on<B: Backend>(&mut self, backend: &B) -> Result<Irls> {
-        Irls::new(backend, self.x)
+        Irls::new(backend, self.x, self.parent.as_mut())
     }
 }
 
 /// Chooses the device for a whole fit of the design `x`.
-pub fn open(job: &Job, x: Source, single: bool) -> Result<Irls> {
-    Open { x, single }.run(job)
+pub fn open<'a>(
+    job: &Job,
+    x: Source<'a>,
+    parent: Option<Parent<'a>>,
+    single: bool,
+) -> Result<Irls> {
+    Open { x, parent, single }.run(job)
 }

@@ -1,4 +1,4 @@
-use super::{Column, Family, Formulas, Irls, Link, Step, Variance, open};
+use super::{Column, Family, Formulas, Irls, Link, Parent, Step, Variance, open};
 use crate::data::Source;
 use crate::ops::testing::{
     Case, Plain, assert_close, case, everywhere, last, naive_fit, plain, source,
@@ -80,10 +80,29 @@ impl Problem {
 fn iterations_are_newtons_wherever_the_rows_are_kept() {
     let tiled = everywhere(40, 8000, |case| {
         let problem = Problem::new(case, case.size(30..=150));
-        let mut irls = open(case.job, source(&problem.x), case.flag()).unwrap();
+        let mut irls = open(case.job, source(&problem.x), None, case.flag()).unwrap();
         problem.check(problem.iterate(case, &mut irls, source(&problem.x), case.flag()).unwrap());
     });
     assert!((10..40).contains(&tiled), "{tiled}");
+}
+
+#[test]
+fn fits_take_their_columns_from_a_parent_that_stays_on_the_device() {
+    everywhere(30, 8000, |case| {
+        let mut problem = Problem::new(case, case.size(30..=150));
+        let (whole, mut copy) = (case.matrix(problem.y.nrows(), 5), None);
+        for columns in [&[4, 0, 2][..], &[1], &[0, 1, 2, 3, 4]] {
+            problem.x =
+                whole.select_columns(&columns.iter().map(|&col| col as usize).collect::<Vec<_>>());
+            // Once it is there, the host's values are not read again.
+            let stale = &whole * f64::from(copy.is_none());
+            let (x, parent) =
+                (source(&problem.x), Parent { x: source(&stale), columns, copy: &mut copy });
+            let mut irls = open(case.job, x, Some(parent), false).unwrap();
+            problem.check(problem.iterate(case, &mut irls, x, false).unwrap());
+        }
+        assert!(copy.is_some() || !last().on_gpu || case.job.settings.memory == 8000);
+    });
 }
 
 #[test]
@@ -94,7 +113,7 @@ fn a_failure_in_any_step_restarts_the_fit_on_the_cpu() {
             let kept = case.on_device(&problem.x);
             let x = source(&problem.x).preferring(Some(&kept));
             fail_allocation(nth, fault);
-            let mut irls = open(case.job, x, false).unwrap();
+            let mut irls = open(case.job, x, None, false).unwrap();
             let first = problem.iterate(case, &mut irls, x, false);
             let has_failed = fail_allocation(0, false) == 0;
             assert_eq!(last().on_gpu, !has_failed);

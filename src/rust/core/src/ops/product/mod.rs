@@ -1,16 +1,18 @@
 //! Matrix products.
 
 mod missing;
+mod squares;
 #[cfg(test)]
 mod tests;
 mod tiled;
 
+pub(super) use squares::write as write_row_squares;
 pub use tiled::Side;
 pub(super) use tiled::multiply;
 
 use super::operation::{DenseOperation, Operation};
 use crate::backend::{Backend, Staging};
-use crate::data::Array;
+use crate::data::{Array, Matrix, Source};
 use crate::runtime::Job;
 use crate::runtime::dispatch::{Cost, Profile, Work, Workload};
 use gpurs_array::{Owner, Result};
@@ -88,4 +90,35 @@ impl DenseOperation for Product<'_> {
 pub fn product(job: &Job, a: Side, b: Option<Side>, single: bool, resident: bool) -> Result<Array> {
     assert_eq!(shape(a).1, shape(right_side(a, b)).0, "the inner dimensions differ");
     Product { a, b, single, resident }.run(job)
+}
+
+struct RowSquares<'a> {
+    a: Source<'a>,
+    b: Source<'a>,
+    weights: &'a [f64],
+}
+
+impl DenseOperation for RowSquares<'_> {
+    type Output = Matrix;
+
+    fn profile(&self) -> &'static Profile {
+        &PRODUCT
+    }
+
+    fn cost(&self) -> Cost {
+        let (a, b) = (&self.a, &self.b);
+        let blas = a.bytes() / 4.0 * b.cols() as f64;
+        Cost::new(Work { blas, bytes: 4.0 * a.bytes(), ..Work::default() }).reading([a, b])
+    }
+
+    fn on<B: Backend>(&mut self, backend: &B) -> Result<Matrix> {
+        let mut result = backend.job().result(self.a.rows(), 1)?;
+        squares::write(backend, [self.a, self.b], self.weights, result.target()).map(|()| result)
+    }
+}
+
+/// For each row of `a * b`, the weighted sum of its squares. Neither matrix may lack columns.
+pub fn row_squares(job: &Job, a: Source, b: Source, weights: &[f64]) -> Result<Matrix> {
+    assert_eq!(b.shape(), (a.cols(), weights.len()), "the shapes differ");
+    RowSquares { a, b, weights }.run(job)
 }

@@ -1,6 +1,6 @@
-use super::product;
+use super::{product, row_squares};
 use crate::backend::test_device::LIMITS;
-use crate::ops::testing::{Case, Plain, case, everywhere, source};
+use crate::ops::testing::{Case, Plain, case, everywhere, plain, source};
 use crate::runtime::Preference;
 use gpurs_array::{NA, is_na};
 use std::sync::atomic::Ordering::Relaxed;
@@ -57,5 +57,15 @@ fn na_stays_apart_from_nan_in_every_tile() {
                 (i == row, i == row || j == col)
             );
         }
+    });
+}
+
+#[test]
+fn rows_squares_are_those_of_the_whole_product() {
+    everywhere(60, 4000, |case| {
+        let (n, p, k) = (case.size(0..=400), case.size(1..=8), case.size(1..=8));
+        let (a, b, weights) = (case.integers(n, p), case.integers(p, k), case.integers(k, 1));
+        let found = row_squares(case.job, source(&a), source(&b), weights.as_slice()).unwrap();
+        assert_eq!(plain(&found), (&a * &b).map(|value| value * value) * weights);
     });
 }

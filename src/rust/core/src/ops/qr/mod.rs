@@ -6,6 +6,7 @@ mod least_squares;
 mod normal;
 mod pseudo_inverse;
 pub(super) mod shortening;
+mod stored;
 mod system;
 #[cfg(test)]
 mod tests;
@@ -14,6 +15,7 @@ mod triangle;
 
 pub(super) use least_squares::solve;
 pub(super) use normal::{gram, solve_if_well_conditioned};
+pub use stored::{Action, Stored};
 pub use system::{Details, Solution, System};
 pub(super) use tiled::triangle;
 pub(super) use triangle::solve_normal;
@@ -155,4 +157,70 @@ pub fn pseudo_inverse(
     resident: bool,
 ) -> Result<Array> {
     PseudoInverse { a, tol, single, resident }.run(job)
+}
+
+struct Apply<'a> {
+    q: Stored<'a>,
+    action: Action,
+    y: Option<Source<'a>>,
+    result: &'a mut Matrix,
+}
+
+impl DenseOperation for Apply<'_> {
+    type Output = bool;
+
+    fn profile(&self) -> &'static Profile {
+        &QR
+    }
+
+    fn cost(&self) -> Cost {
+        let (qr, written) = (self.q.columns(), self.result.source().bytes());
+        let blas = qr.bytes() * self.result.cols() as f64;
+        Cost::new(Work { blas, bytes: 6.0 * qr.bytes() + 2.0 * written, ..Work::default() })
+            .reading([Some(qr), self.y].iter().flatten())
+            .writing(written, false)
+    }
+
+    fn on<B: Backend>(&mut self, backend: &B) -> Result<bool> {
+        self.q.apply(backend, self.action, self.y, self.result)
+    }
+}
+
+/// Acts on `y`, or without it on `cols` columns of the identity. `None` if a value is not finite.
+pub fn apply(
+    job: &Job,
+    q: Stored,
+    action: Action,
+    y: Option<Source>,
+    cols: usize,
+) -> Result<Option<Matrix>> {
+    let mut result = job.result(q.columns().rows(), cols)?;
+    let is_finite = Apply { q, action, y, result: &mut result }.run(job)?;
+    Ok(is_finite.then_some(result))
+}
+
+struct Leverages<'a>(Stored<'a>);
+
+impl DenseOperation for Leverages<'_> {
+    type Output = Matrix;
+
+    fn profile(&self) -> &'static Profile {
+        &QR
+    }
+
+    fn cost(&self) -> Cost {
+        let qr = self.0.columns();
+        let blas = 3.0 * qr.bytes() / 8.0 * qr.cols() as f64;
+        Cost::new(Work { blas, bytes: 6.0 * qr.bytes(), ..Work::default() }).reading([&qr])
+    }
+
+    fn on<B: Backend>(&mut self, backend: &B) -> Result<Matrix> {
+        let mut result = backend.job().result(self.0.columns().rows(), 1)?;
+        self.0.leverages(backend, &mut result).map(|()| result)
+    }
+}
+
+/// The diagonal of the projection on the span of the columns.
+pub fn leverages(job: &Job, q: Stored) -> Result<Matrix> {
+    Leverages(q).run(job)
 }

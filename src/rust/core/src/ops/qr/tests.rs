@@ -1,4 +1,4 @@
-use super::{System, fit, pseudo_inverse, reduce};
+use super::{Action, Stored, System, apply, fit, leverages, pseudo_inverse, reduce};
 use crate::backend::TOO_HARD_FOR_SINGLE;
 use crate::ops::testing::{
     Case, Plain, assert_close, case, everywhere, last, naive_fit, plain, source,
@@ -117,5 +117,42 @@ fn the_pseudo_inverse_is_that_of_the_normal_equations() {
         let found = pseudo_inverse(case.job, source(&x), 1e-7, single, case.flag()).unwrap();
         let expected = naive_fit(&x, &Plain::identity(n, n));
         assert_close(&case.values(&found), &expected, if single { 1e-4 } else { 1e-11 });
+    });
+}
+
+#[test]
+fn a_stored_q_acts_as_the_product_of_its_reflections() {
+    everywhere(80, 1 << 16, |case| {
+        let (n, p) = (case.size(1..=40), case.size(1..=12));
+        let (packed, rank) = (case.matrix(n, p), case.size(1..=n.min(p)));
+        let (mut q, mut qraux) = (Plain::identity(n, n), vec![0.0; p]);
+        for col in (0..rank).filter(|_| case.uniform() < 0.8) {
+            // The first value makes the reflection orthogonal.
+            let mut u = Plain::from_fn(n, 1, |row, _| f64::from(row > col) * packed[(row, col)]);
+            qraux[col] = 1.0 + (1.0 - u.dot(&u) / 64.0).sqrt();
+            u /= 8.0;
+            u[col] = qraux[col];
+            if col + 1 < n {
+                q = &q - &q * &u * u.transpose() / qraux[col];
+            }
+        }
+        let (packed, y) = (packed / 8.0, case.matrix(n, case.size(1..=6)));
+        let (stored, span) = (Stored::new(source(&packed), &qraux, rank), q.columns(0, rank));
+        let projection = span * span.transpose();
+        let act = |action, y: Option<&Plain>, cols| {
+            apply(case.job, stored, action, y.map(source), cols).unwrap().map(|found| plain(&found))
+        };
+        for (action, expected) in [
+            (Action::Multiply, &q * &y),
+            (Action::MultiplyTransposed, q.tr_mul(&y)),
+            (Action::Fit, &projection * &y),
+            (Action::Residual, &y - &projection * &y),
+        ] {
+            assert_close(&act(action, Some(&y), y.ncols()).unwrap(), &expected, 1e-13);
+        }
+        assert_close(&act(Action::Multiply, None, rank).unwrap(), &span.into(), 1e-13);
+        assert!(act(Action::Fit, Some(&(&y * NA)), y.ncols()).is_none());
+        let diagonal = Plain::from_fn(n, 1, |row, _| projection[(row, row)]);
+        assert_close(&plain(&leverages(case.job, stored).unwrap()), &diagonal, 1e-13);
     });
 }

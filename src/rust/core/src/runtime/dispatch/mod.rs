@@ -11,5 +11,5 @@ pub use choice::forget_calibration;
 pub use cost::{Cost, Work};
 pub(crate) use model::GpuRates;
 pub use profile::{Profile, Trial, Workload};
-pub use record::{Run, last_run, set_last_run};
+pub use record::{Run, last_run, seconds_spent, set_last_run};
 pub(crate) use run::{Placement, on_card, resume, run};

@@ -4,7 +4,7 @@ use super::model::Terms;
 use crate::runtime::job::Job;
 use gpurs_cuda::startup_seconds;
 use std::borrow::Cow;
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::time::Instant;
 
 /// Times are in seconds.
@@ -28,6 +28,12 @@ pub struct Run {
 
 thread_local! {
     static LAST: RefCell<Option<Run>> = const { RefCell::new(None) };
+    static SPENT: Cell<[f64; 2]> = const { Cell::new([0.0; 2]) };
+}
+
+/// The seconds that all operations so far have taken, on the CPU and on the GPU.
+pub fn seconds_spent() -> [f64; 2] {
+    SPENT.get()
 }
 
 pub fn last_run() -> Option<Run> {
@@ -48,7 +54,10 @@ pub fn recorded<R>(job: &Job, mut run: Run, step: impl FnOnce(&mut Run) -> R) ->
     run.startup += startup_seconds() - startup;
     run.upload += job.upload_seconds.take();
     run.download += job.download_seconds.take();
-    run.total += began.elapsed().as_secs_f64();
+    let (seconds, mut spent) = (began.elapsed().as_secs_f64(), SPENT.get());
+    run.total += seconds;
+    spent[usize::from(run.on_gpu)] += seconds;
+    SPENT.set(spent);
     set_last_run(Some(run));
     result
 }

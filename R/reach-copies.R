@@ -1,0 +1,223 @@
+# A replacement is a copy of R's own function, made in this process, that begins by offering its
+# call to gpurs. If gpurs declines, the copy goes on as the original would, with the same arguments
+# and the same caller. Its enclosure is a mirror: an environment in front of its namespace, in which
+# it finds the other replacements.
+
+ruled_packages <- c("base", "stats", "MASS")
+
+# The mirror of a namespace. It has a copy of each function that has a rule, or of every function if
+# the user named the package.
+mirror_of <- function(package) {
+  home <- asNamespace(package)
+  is_whole <- package %in% reach$packages
+  key <- paste(package, is_whole)
+  if (!is.null(mirror <- reach$mirrors[[key]]) && identical(parent.env(mirror), home)) {
+    return(mirror)
+  }
+  mirror <- reach$mirrors[[key]] <- new.env(parent = home)
+  mirror$.gpurs <- enter
+  # With these R takes it for the namespace. Methods are registered in the true table, and whatever
+  # is saved refers to the namespace alone, where a copy is R's own function again.
+  mirror$.__NAMESPACE__. <- home$.__NAMESPACE__. %or%
+    list2env(list(spec = c(name = package, version = format(getRversion()))))
+  mirror$.__S3MethodsTable__. <- home$.__S3MethodsTable__.
+  bind <- function(name, value) delayedAssign(name, value, assign.env = mirror)
+  # A name that only the search path has is looked up there, each time.
+  visible <- c(names(home), if (package != "base") c(names(parent.env(home)), names(baseenv())))
+  replaced <- intersect(c(names(rules), "::", ":::"), visible)
+  lapply(setdiff(c(replaced, if (is_whole) names(home)), names(mirror)), function(name) {
+    bind(name, mirrored(get(name, home), name, mirror, package))
+  })
+  mirror
+}
+
+mirrored <- function(f, name, mirror, package) {
+  home <- parent.env(mirror)
+  is_own <- if (is.primitive(f)) {
+    package == "base"
+  } else {
+    is.function(f) && !isS4(f) && identical(environment(f), home)
+  }
+  if (!is_own || name %in% names(path_keepers)) {
+    return(replacement_of(f, name) %or% f)
+  }
+  rule <- if (package %in% ruled_packages) rules[[name]]
+  new_copy(f, name, rule %or% if (is_generic_alone(f)) new_rule(), mirror)
+}
+
+# Whether all that `f` does is to dispatch on its first argument.
+is_generic_alone <- function(f) {
+  code <- body(f)
+  if (is.call(code) && identical(code[[1L]], quote(`{`)) && length(code) == 2L) {
+    code <- code[[2L]]
+  }
+  is.call(code) &&
+    identical(code[[1L]], quote(UseMethod)) &&
+    length(code) == 2L &&
+    is.character(code[[2L]])
+}
+
+new_copy <- function(f, name, rule, mirror) {
+  parameters <- formals(args(f))
+  code <- if (is.primitive(f)) {
+    as.call(c(call(".Primitive", name), lapply(names(parameters), as.name)))
+  } else {
+    body(f)
+  }
+  # R does not compile what may call the browser. That would take longer than most calls.
+  has_loop <- is.null(rules[[name]]) && any(c("for", "while", "repeat") %in% all.names(code))
+  steps <- c(
+    if (!has_loop) quote(if (FALSE) browser()),
+    if (!is.null(rule)) offer(name, rule, names(parameters), if (is_generic_alone(f)) code)
+  )
+  copy <- as.function(c(parameters, as.call(c(quote(`{`), steps, list(code)))), mirror)
+  attributes(copy) <- attributes(f)[names(attributes(f)) != "srcref"]
+  copy
+}
+
+# The steps with which a copy begins. They force the arguments that the rule's `work` needs, so that
+# an error in one blames the usual call. `dispatch` is the body of a generic.
+offer <- function(name, rule, parameters, dispatch) {
+  needed <- lapply(intersect(parameters, all.vars(rule$work)), as.name)
+  work <- rule$work
+  if (length(needed)) {
+    work <- bquote(if (missing(.(needed[[1L]]))) -1 else .(work))
+  }
+  generic <- if (!is.null(dispatch)) Filter(is.character, unlist(lapply(dispatch, as.list)))
+  entry <- as.call(c(quote(.gpurs), name, work, generic))
+  c(
+    lapply(needed, function(x) bquote(if (!missing(.(x))) .(x))),
+    bquote(if (exists(".gpurs") && .(entry)) return(.gpurs_result()))
+  )
+}
+
+# What a copy calls first. Says whether gpurs has the result. `work` is about how many operations R
+# would take, or is negative for a call that gpurs has no part in.
+enter <- function(name, work, generic = NULL) {
+  is_left <- work < reach$least && (work < 0 || native_leave_to_r(TRUE))
+  if (is_left && is.null(reach$watch)) {
+    return(FALSE)
+  }
+  frame <- parent.frame()
+  rule <- rules[[name]]
+  if (!is.null(generic)) {
+    has_copy <- !is_left && dispatch_to_copies(generic, frame, sys.function(-1L))
+    if (!has_copy && !is.null(rule)) {
+      watch_call(name, frame, if (is_left && work >= 0) small_reason else class_reason)
+    }
+    return(FALSE)
+  }
+  row <- watch_call(name, frame, if (is_left) small_reason)
+  if (is_left) {
+    return(FALSE)
+  }
+  if (!is.null(rule$locals)) {
+    add_locals(frame, rule$locals(frame))
+  }
+  !is.null(rule$ours) && take_over(rule, frame, sys.function(-1L), row)
+}
+
+small_reason <- "the call is small"
+class_reason <- "gpurs has nothing for its class"
+
+# Lets one running call see some variables of its own, in front of its enclosure.
+add_locals <- function(frame, locals) {
+  parent.env(frame) <- list2env(locals, parent = parent.env(frame))
+}
+
+# Evaluates a call as if the function that owns `frame` had made it.
+call_from <- function(frame, f, ...) do.call(f, list(...), envir = frame)
+
+# A registered method wins over any on the search path. But UseMethod() takes the table of methods
+# from the generic's top environment, so one call can be given a table that holds our copies. Says
+# whether any of the object's methods is one.
+dispatch_to_copies <- function(generic, frame, f) {
+  first <- names(formals(f))[[1L]]
+  if (first == "..." || call_from(frame, missing, as.name(first))) {
+    return(FALSE)
+  }
+  names <- paste0(generic, ".", c(.class2(frame[[first]]), "default"))
+  methods <- mget(names, parent.env(frame)$.__S3MethodsTable__., ifnotfound = list(NULL))
+  methods <- methods[lengths(methods) > 0L]
+  copies <- Map(replacement_of, methods, names(methods))
+  has_copy <- lengths(copies) > 0L
+  if (any(has_copy)) {
+    methods[has_copy] <- copies[has_copy]
+    add_locals(frame, list(.packageName = "gpurs", .__S3MethodsTable__. = list2env(methods)))
+  }
+  isTRUE(has_copy[1L])
+}
+
+# The names of the arguments that the call in `frame` was given, other than in its dots.
+supplied_names <- function(frame, f) {
+  names <- setdiff(names(formals(f)), "...")
+  names[!vapply(names, function(name) call_from(frame, missing, as.name(name)), NA)]
+}
+
+# Runs the rule's own function on the arguments in `frame`, and says whether it gave a result.
+take_over <- function(rule, frame, f, row) {
+  arguments <- mget(supplied_names(frame, f), frame)
+  if ("call" %in% names(formals(rule$ours))) {
+    arguments$call <- call_from(frame, match.call)
+  }
+  has_dots <- "..." %in% names(formals(f)) && call_from(frame, ...length) > 0L
+  outcome <- attempt(frame, {
+    if (has_dots) {
+      decline("gpurs does not take all of its arguments")
+    }
+    for (value in arguments) {
+      if (is.object(value) && !all(class(value) %in% rule$classes)) decline(class_reason)
+    }
+    names <- stats::setNames(nm = names(arguments))
+    eval(as.call(c(rule$ours, lapply(names, as.name))), arguments)
+  })
+  if (is.null(outcome$reason)) {
+    add_locals(frame, list(.gpurs_result = function() outcome$value))
+    return(TRUE)
+  }
+  row$reason <- outcome$reason
+  for (name in names(Filter(is_deferred, arguments))) {
+    frame[[name]] <- as.matrix(frame[[name]])
+  }
+  FALSE
+}
+
+# Leaves the work that is being attempted to R.
+decline <- function(reason) {
+  signalCondition(structure(list(message = reason), class = c("gpurs_declined", "condition")))
+}
+
+# The `value` of `expr`, which is work in R's place, or else the `reason` why R must do it. Only a
+# lack of memory, time or the chosen device is an error. Warnings wait until the work has succeeded,
+# since R would give them again, and then blame the call in `frame`.
+attempt <- function(frame, expr) {
+  if (reach$is_suspended) {
+    return(list(reason = "R is being compared"))
+  }
+  warnings <- list()
+  keep <- function(warning) {
+    warnings[[length(warnings) + 1L]] <<- warning
+    tryInvokeRestart("muffleWarning")
+  }
+  refused <- function(condition) {
+    checked(native_settings())
+    if (inherits(condition, "gpurs_error_device")) {
+      stop(condition)
+    }
+    list(reason = conditionMessage(condition))
+  }
+  outcome <- tryCatch(
+    unless_failing(list(value = withCallingHandlers(expr, warning = keep)), refused),
+    gpurs_declined = refused
+  )
+  if (is.null(outcome$reason)) {
+    reach$taken <- reach$taken + 1
+    for (condition in warnings) {
+      if (identical(class(condition), c("warning", "condition"))) {
+        condition <- simpleWarning(conditionMessage(condition), call_from(frame, sys.call))
+      }
+      warning(condition)
+    }
+  }
+  outcome
+}

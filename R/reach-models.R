@@ -1,0 +1,198 @@
+# What R's model functions use in place of model.matrix(), the fitters and a few others, while they
+# run as replacements. Each `*_locals()` takes the frame of one call. See new_rule().
+
+# For lm(), glm() and glm.nb(). `own` names our function for data that R's cannot take.
+fit_locals <- function(own) {
+  function(frame) {
+    # The original is what a fit should keep.
+    if (identical(frame$method, mirror_of("stats")$glm.fit)) {
+      frame$method <- stats::glm.fit
+    }
+    is_design_private <- isFALSE(frame$x) && isTRUE(list(frame$method) %in% c("qr", "glm.fit"))
+    evaluate <- function(expr, envir = parent.frame(), ...) {
+      if (is.call(expr) && identical(expr[[1L]], quote(stats::model.frame))) {
+        once(requested_frame(expr, envir, frame, own))
+      } else {
+        eval(expr, envir, ...)
+      }
+    }
+    list(
+      eval = evaluate,
+      eval.parent = function(expr) evaluate(expr, call_from(frame, parent.frame)),
+      model.matrix = design_maker(frame, is_design_private)
+    )
+  }
+}
+
+# The model frame that a fitting function asks for, without the copy that na.omit() makes of complete
+# data. If only `own` can take the data, this returns from that function with its fit.
+requested_frame <- function(request, caller, frame, own) {
+  given <- intersect(c("formula", "data"), names(request))
+  values <- lapply(as.list(request)[given], eval, caller)
+  data <- values$data
+  is_ours <- is_chunk_source(data) || (is.data.frame(data) && any(vapply(data, is_encoded, NA)))
+  if (!is.null(own) && (is_ours || "useSingle" %in% call_from(frame, ...names))) {
+    call <- direct <- call_from(frame, match.call)
+    direct[c(1L, match(given, names(call)))] <- c(call("::", quote(gpurs), as.name(own)), values)
+    fit <- eval(direct, caller)
+    fit$call <- if (inherits(fit, "lm")) call else `[[<-`(call, 1L, direct[[1L]])
+    reach$taken <- reach$taken + 1
+    call_from(frame, return, fit)
+  }
+  # Nothing may be evaluated twice, and an error should quote no values.
+  for (name in given[vapply(request[given], is.call, NA)]) {
+    request[[name]] <- if (inherits(values[[name]], "formula")) values[[name]] else as.name(name)
+  }
+  values <- values[given[vapply(given, \(name) identical(request[[name]], as.name(name)), NA)]]
+  if (
+    !"na.action" %in% names(request) && !(is.data.frame(data) && nrow(data) < reach$least / 500)
+  ) {
+    values["na.action"] <- list(unless_complete(default_na_action(data)))
+    request$na.action <- quote(na.action)
+  }
+  eval(request, values, caller)
+}
+
+# A model.matrix() that gives a deferred matrix for a large frame, if `may_defer`.
+design_maker <- function(frame, may_defer, is_fitted = TRUE) {
+  function(object, data, contrasts.arg = NULL, ...) {
+    fit <- if (missing(data) && has_design_of_lm(object)) object
+    if (!is.null(fit)) {
+      data <- once(stats::model.frame(fit, xlev = fit$xlevels))
+      contrasts.arg <- fit$contrasts
+      object <- stats::terms(fit)
+    } else if (missing(data)) {
+      return(stats::model.matrix(object, ...))
+    }
+    variables <- function(terms) attr(terms, "variables")
+    is_aligned <- inherits(object, "terms") &&
+      identical(variables(object), variables(attr(data, "terms")))
+    least <- if (native_leave_to_r(FALSE)) reach$least / 5 else 0
+    design <- if (may_defer && is_aligned && !...length() && nrow(data) > least / 2000) {
+      attempt(frame, frame_design(object, data, contrasts.arg, least, is_fitted))$value
+    }
+    if (is.list(design) && ncol(design)) {
+      return(deferred_design(list2env(list(design = design, fit = fit), parent = emptyenv())))
+    }
+    if (is.matrix(design)) design else stats::model.matrix(object, data, contrasts.arg, ...)
+  }
+}
+
+# Whether model.matrix() would make the design of a fit anew, by its method for lm.
+has_design_of_lm <- function(fit) {
+  has_method <- function(class) !is.null(utils::getS3method("model.matrix", class, TRUE))
+  inherits(fit, "lm") &&
+    !"x" %in% names(fit) &&
+    is.null(Find(has_method, setdiff(class(fit), c("lm", "glm", "aov"))))
+}
+
+# For functions that make a frame and a design from a fit.
+refit_locals <- function(frame, may_defer = TRUE, is_fitted = TRUE) {
+  list(
+    model.frame = function(...) once(stats::model.frame(...)),
+    model.matrix = design_maker(frame, may_defer, is_fitted)
+  )
+}
+
+prediction_locals <- function(frame) {
+  is_by_term <- isTRUE(pmatch(frame$type[1L], "terms") == 1L)
+  q_of <- function(qr) {
+    is_large <- 4 * length(qr$qr) * qr$rank >= reach$least || !native_leave_to_r(FALSE)
+    if (is_large && !reach$is_suspended) deferred_q(qr) else qr.Q(qr)
+  }
+  c(refit_locals(frame, !is_by_term, FALSE), qr.Q = q_of)
+}
+
+# drop1() and add1() want only a sub-model's rank and its residual sum of squares. The triangular
+# factor of the design and the response has the same, and no more rows than columns.
+lm_submodel_locals <- function(frame) {
+  fit_to <- function(x, y, w, offset, in_full) {
+    r <- if (is_deferred(x)) attempt(frame, shared_triangle(x$parent, y, w, offset))$value
+    if (is.null(r)) {
+      return(in_full)
+    }
+    mirror_of("stats")$lm.fit(r[, x$picks, drop = FALSE], r[, ncol(r)])
+  }
+  fitters <- mirror_of("stats")
+  c(
+    refit_locals(frame),
+    lm.fit = function(x, y, offset = NULL) {
+      fit_to(x, y, NULL, offset, fitters$lm.fit(x, y, offset = offset))
+    },
+    lm.wfit = function(x, y, w, offset = NULL) {
+      fit_to(x, y, w, offset, fitters$lm.wfit(x, y, w, offset = offset))
+    }
+  )
+}
+
+shared_triangle <- function(parent, y, w, offset) {
+  if (identical(parent$problem, list(y, w, offset))) {
+    return(parent$triangle)
+  }
+  fit <- parent$fit
+  n <- nrow(parent$design)
+  # Effects lack the reflections of aliased columns, so only a fit of full rank holds the factor.
+  has_factor <- all(class(fit) %in% c("lm", "aov")) &&
+    !is.null(fit[["model"]]) &&
+    identical(fit$qr$rank, ncol(parent$design)) &&
+    identical(w, fit$weights)
+  if (!is_plain(y) || length(y) != n) {
+    decline("the response is not one column of numbers")
+  }
+  r <- if (has_factor) {
+    estimated <- seq_len(fit$rank)
+    effects <- as.vector(fit$effects[estimated])
+    rbind(cbind(qr.R(fit$qr), effects), c(0 * estimated, sqrt(stats::deviance(fit))))
+  } else {
+    root <- if (!is.null(w)) sqrt(check_weights(w, "w", n))
+    shift <- as.vector(check_per_row(offset, "offset", n)) %or% 0
+    checked(native_reduce(parent$design, as.vector(y) - shift, root))
+  }
+  check_finite(r, "the factor")
+  parent$problem <- list(y, w, offset)
+  parent$triangle <- unname(r)
+}
+
+# These functions read no decomposition from their fits, so none is made. The design goes to the
+# card once for all of them.
+glm_submodel_locals <- function(frame) {
+  fit <- frame[[names(formals(call_from(frame, sys.function)))[[1L]]]]
+  copy <- native_parent_open()
+  call_from(frame, on.exit, as.call(list(native_parent_close, copy)), TRUE)
+  fit_to <- function(x, y, ...) {
+    found <- if (is_deferred(x)) {
+      arguments <- list(x$design, y, ...)
+      parent <- list(design = x$parent$design, columns = x$picks, copy = copy)
+      attempt(frame, do.call(fit_glm, c(arguments, list(parent = parent))))$value
+    }
+    found %or% mirror_of("stats")$glm.fit(x, y, ...)
+  }
+  is_design_private <- is.null(fit$method) || identical(fit$method, "glm.fit")
+  c(refit_locals(frame, is_design_private), glm.fit = fit_to)
+}
+
+# lm.influence() has one compiled step, which finds the leverages.
+influence_locals <- function(frame) {
+  compiled <- function(routine, ...) {
+    is_large <- function(qr) 4 * length(qr$qr) * qr$rank >= reach$least || !native_leave_to_r(FALSE)
+    found <- if (identical(routine$name, "influence") && ...length() == 3L && is_large(..1)) {
+      attempt(frame, deletion_statistics(...))$value
+    }
+    found %or% .Primitive(".Call")(routine, ...)
+  }
+  list(.Call = compiled)
+}
+
+# Each row's leverage, and the residual standard deviation of a fit without it. A leverage within
+# rounding of one is one, and the rounding grows with the rows.
+deletion_statistics <- function(qr, residuals, tolerance) {
+  hat <- leverages(qr)
+  n <- length(hat)
+  is_exact <- hat >= 1 - max(tolerance, 4 * sqrt(n) * .Machine$double.eps)
+  hat[is_exact] <- 1
+  squares <- matrix(residuals^2, n)
+  shares <- squares / (1 - hat)
+  shares[is_exact, ] <- 0
+  variances <- (rep(colSums(squares), each = n) - shares) / (n - qr$rank - 1)
+  list(hat = hat, sigma = suppressWarnings(sqrt(variances)))
+}

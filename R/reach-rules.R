@@ -1,0 +1,183 @@
+# Which functions of base, stats and MASS are replaced, and how.
+
+# - `work` is an expression in the function's arguments: see enter().
+# - `ours` gives the result from the arguments that were supplied, and from the `call` if it asks
+#   for that. Arguments may have the S3 `classes` listed, and no others.
+# - `locals(frame)` gives functions that one call is to use in place of R's.
+# - `compared(result, arguments)` gives what to compare, or is NULL if the call must not be repeated.
+# - `unforced` names the arguments that only the model frame depends on.
+#
+# A function with neither `ours` nor `locals` gains from the replacements that it calls.
+new_rule <- function(
+  work = Inf,
+  ours = NULL,
+  classes = NULL,
+  locals = NULL,
+  compared = function(found, arguments) found,
+  unforced = NULL
+) {
+  mget(names(formals()))
+}
+
+# The same rule for several functions.
+rules_for <- function(names, ...) stats::setNames(rep(list(new_rule(...)), length(names)), names)
+
+# A generic, and the method that gpurs stands in for.
+with_generic <- function(method, work, ...) {
+  both <- list(new_rule(work), new_rule(work, ...))
+  stats::setNames(both, c(sub("[.].*", "", method), method))
+}
+
+# `factor` operations for each cell and column of the argument `x`.
+factoring <- function(x, factor = 1) bquote(.(factor) * NROW(.(x)) * NCOL(.(x))^2)
+
+tables <- c("data.frame", "data.table", "tbl", "tbl_df")
+
+algebra_rules <- function() {
+  x <- quote(x)
+  substitution <- quote(1 * NROW(x)^2 * NCOL(x))
+  product <- function(...) new_rule(..., compared = product_parts)
+  on_q <- quote(if (is.list(qr)) 4 * length(qr[["qr"]]) * NCOL(y) else -1)
+  c(
+    list(
+      `%*%` = product(
+        quote(if (is.list(x)) Inf else 1 * length(x) * NCOL(y)),
+        function(x, y) if (is_deferred(x)) deferred_product(x, y) else gpuMatMult(x, y),
+        "gpurs_deferred"
+      ),
+      crossprod = product(
+        quote(1 * length(x) * NCOL(if (is.null(y)) x else y)),
+        function(x, y = NULL) gpuCrossprod(x, y)
+      ),
+      tcrossprod = product(
+        quote(1 * length(x) * NROW(if (is.null(y)) x else y)),
+        function(x, y = NULL) gpuTcrossprod(x, y)
+      ),
+      chol2inv = new_rule(factoring(x), \(...) gpuChol2inv(...)),
+      backsolve = new_rule(substitution, \(...) gpuBacksolve(...)),
+      forwardsolve = new_rule(substitution, \(...) gpuForwardsolve(...)),
+      det = new_rule(factoring(x)),
+      eigen = new_rule(factoring(x, 4), \(...) gpuEigen(...), tables, compared = eigen_parts),
+      svd = new_rule(factoring(x, 4), \(...) gpuSvd(...), tables, compared = svd_parts),
+      qr.Q = new_rule(
+        quote(if (is.list(qr)) 4 * length(qr[["qr"]]) * NCOL(qr[["qr"]]) else -1),
+        q_columns,
+        "qr"
+      ),
+      qr.qy = product(on_q, \(qr, y) apply_q(qr, y, "qy"), "qr"),
+      qr.qty = product(on_q, \(qr, y) apply_q(qr, y, "qty"), "qr"),
+      qr.fitted = product(on_q, \(qr, y) apply_q(qr, y, "fitted"), "qr"),
+      qr.resid = product(on_q, \(qr, y) apply_q(qr, y, "resid"), "qr"),
+      qr.coef = new_rule(on_q, q_coefficients, "qr")
+    ),
+    rules_for(c("qr.X", "qr.solve")),
+    with_generic("solve.default", quote(NROW(a)^2 * (NCOL(a) + if (missing(b)) 0 else NCOL(b))), {
+      function(a, b = NULL, tol = NULL) {
+        if (NROW(a) != NCOL(a) || (is.null(b) && !missing(b))) {
+          decline("R gives an error")
+        }
+        gpuSolve(a, b, tol)
+      }
+    }),
+    with_generic("chol.default", factoring(x), \(...) gpuChol(...)),
+    with_generic("determinant.matrix", factoring(x), \(...) gpuDeterminant(...)),
+    with_generic("qr.default", factoring(x), classes = tables, compared = qr_parts, {
+      function(x, tol = 1e-7, LAPACK = FALSE) {
+        # nolint: object_name_linter.
+        if (!isFALSE(LAPACK) || is.complex(x)) {
+          decline("gpurs has only LINPACK's decomposition")
+        }
+        gpuQr(x, tol)
+      }
+    })
+  )
+}
+
+multivariate_rules <- function() {
+  x <- quote(x)
+  of_pairs <- quote(
+    NROW(x) *
+      (20 + NCOL(x)) *
+      NCOL(if (is.null(y)) x else y) *
+      if (is.character(method) && isTRUE(startsWith(method[1L], "k"))) NROW(x) / 20 else 1
+  )
+  c(
+    list(
+      cor = new_rule(of_pairs, correlations, tables),
+      cov = new_rule(of_pairs, \(...) gpuCov(...), tables),
+      dist = new_rule(quote(NROW(x)^2 * (2 + NCOL(x))), classes = tables, {
+        function(x, method = "euclidean", diag = FALSE, upper = FALSE, p = 2, call) {
+          distances(x, method, p, diag, upper, FALSE, call)
+        }
+      }),
+      hclust = new_rule(quote(40 * length(d)), tree_as_asked, "dist"),
+      princomp = new_rule(),
+      princomp.default = new_rule(compared = princomp_parts),
+      cancor = new_rule(compared = cancor_parts),
+      cmdscale = new_rule(compared = cmdscale_parts)
+    ),
+    rules_for(c("cov.wt", "mahalanobis")),
+    rules_for(c("heatmap", "prcomp.formula", "princomp.formula"), compared = NULL),
+    with_generic("scale.default", quote(100 * NROW(x) * NCOL(x)), \(...) gpuScale(...), tables),
+    list(
+      prcomp = new_rule(),
+      prcomp.default = new_rule(factoring(x, 8), \(...) gpuPrcomp(...), tables, NULL, prcomp_parts),
+      as.matrix = new_rule(quote(if (inherits(x, "dist")) Inf else -1)),
+      as.matrix.dist = new_rule(quote(100 * length(x)), distance_matrix, "dist")
+    )
+  )
+}
+
+model_rules <- function() {
+  of_fit <- function(name) bquote(if (inherits(.(as.name(name)), "lm")) Inf else -1)
+  fitting <- function(each, factor) {
+    bquote(if (is.list(x)) Inf else .(factor) * NROW(x) * (NCOL(x)^2 + .(each)))
+  }
+  linear <- function(x, y, ...) gpuLm.fit(design_of(x), y, ...)
+  responses <- c("gpurs_deferred", "AsIs", "Date", "POSIXct", "POSIXt")
+  framed <- c("formula", "data", "subset", "weights", "na.action", "offset", "etastart", "mustart")
+  measures <- c("hatvalues", "cooks.distance", "rstandard", "rstudent", "dfbeta", "dfbetas")
+  c(
+    list(
+      lm = new_rule(locals = fit_locals("gpuLm"), compared = fit_parts, unforced = framed),
+      glm = new_rule(locals = fit_locals("gpuGlm"), compared = fit_parts, unforced = framed),
+      glm.nb = new_rule(locals = fit_locals(NULL), compared = NULL),
+      glm.fit = new_rule(
+        fitting(500, 4),
+        function(x, y, ...) gpuGlm.fit(design_of(x), y, ...),
+        c("gpurs_deferred", "AsIs", "factor", "ordered", "family"),
+        compared = fit_parts
+      ),
+      lm.influence = new_rule(locals = influence_locals),
+      predict.lm = new_rule(locals = prediction_locals),
+      confint.glm = new_rule(locals = function(frame) list(asNamespace = mirror_of)),
+      profile = new_rule(of_fit("fitted")),
+      profile.glm = new_rule(locals = glm_submodel_locals, compared = function(found, ...) {
+        c(found)
+      }),
+      influence.measures = new_rule(compared = function(found, ...) found$infmat)
+    ),
+    rules_for(c("lm.fit", "lm.wfit"), fitting(50, 1), linear, responses, compared = fit_parts),
+    rules_for(c("aov", "manova", "step", "stepAIC"), compared = NULL),
+    rules_for(
+      c("anova", "drop1", "add1", "dropterm", "addterm", "confint", "predict"),
+      of_fit("object")
+    ),
+    rules_for(c("drop1.lm", "add1.lm"), locals = lm_submodel_locals),
+    rules_for(
+      paste0(c("anova", "drop1", "add1", "dropterm", "addterm"), ".glm"),
+      locals = glm_submodel_locals
+    ),
+    rules_for(c("influence", measures), of_fit("model")),
+    rules_for(c(
+      paste0(c("influence", measures, "dropterm", "addterm"), ".lm"),
+      paste0(c("influence", "cooks.distance", "rstandard", "rstudent", "predict"), ".glm"),
+      "dffits",
+      "covratio",
+      "hat"
+    ))
+  )
+}
+
+# This file is collated after those that define the functions named here.
+rules <- list2env(c(algebra_rules(), multivariate_rules(), model_rules()), parent = emptyenv())
