@@ -2,6 +2,8 @@ template:
   bootstrap: 5
 
 reference:
+  - title: Unchanged scripts
+    contents: [withGpu, gpuProfile]
   - title: Linear algebra
     contents: [gpuMatMult, gpuSolve, gpuBacksolve, gpuDeterminant, gpuMatrix]
   - title: Decompositions
@@ -14,8 +16,6 @@ reference:
     contents: [gpuDist, gpuHclust]
   - title: Pairs of columns
     contents: [gpuCor, gpuCov, gpuTtest, gpuGranger, gpuMi]
-  - title: Unchanged scripts
-    contents: [withGpu]
   - title: The machine
     contents: [gpurs-package, gpuInfo, gpuLastRun, chooseGpu, gpuCalibrate, gpuBenchmark]
 

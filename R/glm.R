@@ -178,7 +178,7 @@ gpuGlm.fit <- function(
 }
 
 # The arguments are glm.fit()'s. A sub-model has a `parent`, as with_engine() describes, and gets
-# neither a decomposition nor an AIC.
+# no decomposition.
 fit_glm <- function(
   x,
   y,
@@ -211,7 +211,7 @@ fit_glm <- function(
     x,
     y,
     check_weights(weights, "weights", n),
-    as.vector(check_per_row(offset, "offset", n)),
+    bare_values(check_per_row(offset, "offset", n)),
     check_start(start, x),
     check_per_row(etastart, "etastart", n),
     check_per_row(mustart, "mustart", n)
@@ -227,9 +227,6 @@ fit_glm <- function(
       c(fit, rank = sum(!is.na(fit$coefficients)))
     }
   })
-  if (is.null(parent)) {
-    fit$aic <- family_aic(family, data, fit$mu, fit$deviance) + 2 * fit$rank
-  }
   new_glm_fit(fit, family, data, row_names, check_flag(intercept, "intercept"))
 }
 
@@ -301,7 +298,7 @@ new_glm_fit <- function(fit, family, data, row_names, intercept) {
     family = family,
     linear.predictors = named(fit$eta),
     deviance = fit$deviance,
-    aic = fit$aic,
+    aic = family_aic(family, data, fit$mu, fit$deviance) + 2 * fit$rank,
     null.deviance = deviance_at(family, data, null_mean),
     iter = fit$iter,
     weights = named(fit$weights),

@@ -88,9 +88,7 @@ frame_design <- function(terms, frame, contrasts = NULL, least_cells = 2e5, is_f
   if (n < 100L && as.double(n) * ncol(frame) < least_cells) {
     return(in_full())
   }
-  for (name in names(frame)[vapply(frame, is.character, NA)]) {
-    frame[[name]] <- factor(frame[[name]])
-  }
+  frame <- with_factors(frame)
   if (n * design_width(terms, frame, contrasts, is_fitted) < least_cells) {
     return(in_full())
   }
@@ -106,6 +104,14 @@ frame_design <- function(terms, frame, contrasts = NULL, least_cells = 2e5, is_f
     assign = attr(reference, "assign"),
     contrasts = attr(reference, "contrasts")
   )
+}
+
+# The frame with its text as factors, which is how models read it.
+with_factors <- function(frame) {
+  for (name in names(frame)[vapply(frame, is.character, NA)]) {
+    frame[[name]] <- factor(frame[[name]])
+  }
+  frame
 }
 
 many_levels_advice <- "Merge its rare levels, make it numeric if it is a number, or leave it out"
@@ -229,8 +235,11 @@ check_per_row <- function(x, name, n, columns = 1L) {
   x
 }
 
+# as.vector() would first spell out each row's name.
+bare_values <- function(x) if (is.object(x)) as.vector(x) else c(x, use.names = FALSE)
+
 check_weights <- function(weights, name, n) {
-  weights <- as.vector(check_per_row(weights, name, n))
+  weights <- bare_values(check_per_row(weights, name, n))
   if (length(weights) && min(weights) < 0) {
     abort_input("`", name, "` must not be negative")
   }

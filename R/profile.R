@@ -41,7 +41,7 @@ gpuProfile <- function(expr, ...) {
     ...
   ))
   caller <- parent.frame()
-  watch <- new_watch(check_flag(options$compare, "compare"))
+  watch <- new_call_record(check_flag(options$compare, "compare"))
   samples <- tempfile("profile")
   on.exit({
     utils::Rprof(NULL)
@@ -83,19 +83,34 @@ sampled_calls <- function(lines, caller, rest) {
   stacks <- lapply(
     strsplit(gsub("^\"|\" $", "", names(counts)), "\" \"", fixed = TRUE),
     function(x) {
-      rev(sub("^.*::", "", x[seq_len(match("profiled_code", x, 1L) - 1L)]))
+      rev(x[seq_len(match("profiled_code", x, 1L) - 1L)])
     }
   )
-  is_own <- function(name) {
-    f <- get0(name, caller, mode = "function")
-    is.function(f) && !is.primitive(f) && !isNamespace(environment(f))
+  # "own" for a function of the user's, "package" for a package's, and "" for one that is known only
+  # by the name of an argument or a local variable.
+  kind_of <- function(name) {
+    f <- get0(sub("^.*::", "", name), caller, mode = "function")
+    if (grepl("::", name, fixed = TRUE) || is.primitive(f)) {
+      return("package")
+    }
+    if (is.null(f)) {
+      ""
+    } else if (isNamespace(environment(f))) {
+      "package"
+    } else {
+      "own"
+    }
   }
-  # The first function that is not the user's own, or else the last that is, and its caller.
+  # The first function of a package, or else the last of the user's own, and the one before that.
   place <- function(stack) {
-    stack <- stack[nzchar(stack) & !is_passage(stack)]
-    is_replaced <- stack %in% c(names(rules), ".gpurs")
-    first <- match(FALSE, vapply(stack, is_own, NA) & !is_replaced, length(stack))
-    if (!first || is_replaced[first]) c(NA_character_, NA) else c(stack[first], c(NA, stack)[first])
+    stack <- stack[!grepl("(^|:)$", stack) & !is_passage(sub("^.*::", "", stack))]
+    is_replaced <- sub("^.*::", "", stack) %in% c(names(rules), ".gpurs")
+    kinds <- replace(vapply(stack, kind_of, ""), is_replaced, "replaced")
+    stack <- stack[kinds != ""]
+    kinds <- kinds[kinds != ""]
+    first <- match(FALSE, kinds == "own", length(stack))
+    is_outside <- first && kinds[first] != "replaced"
+    if (is_outside) c(stack[first], c(NA, stack)[first]) else c(NA_character_, NA)
   }
   places <- vapply(stacks, place, character(2L))
   found <- data.frame(

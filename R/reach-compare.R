@@ -150,10 +150,9 @@ product_parts <- function(found, arguments) {
   list(c(found, prod(sizes)), dimnames(found))
 }
 
-# Past the rank a decomposition holds rounding noise.
+# Past the rank a decomposition holds rounding noise, and in a balanced design that chooses its signs.
 qr_parts <- function(qr, ...) {
-  kept <- seq_len(qr$rank)
-  list(qr$qr[, kept, drop = FALSE], qr$qraux[kept], qr$pivot)
+  list(abs(qr.R(qr)[seq_len(qr$rank), , drop = FALSE]), qr$pivot)
 }
 
 # Residuals and effects may be all noise, and follow from these.

@@ -25,7 +25,9 @@ mirror_of <- function(package) {
   # A name that only the search path has is looked up there, each time.
   visible <- c(names(home), if (package != "base") c(names(parent.env(home)), names(baseenv())))
   replaced <- intersect(c(names(rules), "::", ":::"), visible)
-  lapply(setdiff(c(replaced, if (is_whole) names(home)), names(mirror)), function(name) {
+  is_fixed <- function(name) bindingIsLocked(name, home) && !bindingIsActive(name, home)
+  own <- if (is_whole) Filter(is_fixed, names(home))
+  lapply(setdiff(c(replaced, own), names(mirror)), function(name) {
     bind(name, mirrored(get(name, home), name, mirror, package))
   })
   mirror
@@ -64,48 +66,51 @@ new_copy <- function(f, name, rule, mirror) {
   } else {
     body(f)
   }
-  # R does not compile what may call the browser. That would take longer than most calls.
+  if (!is.null(rule)) {
+    code <- offering(code, name, rule, names(parameters), is_generic_alone(f))
+  }
   has_loop <- is.null(rules[[name]]) && any(c("for", "while", "repeat") %in% all.names(code))
-  steps <- c(
-    if (!has_loop) quote(if (FALSE) browser()),
-    if (!is.null(rule)) offer(name, rule, names(parameters), if (is_generic_alone(f)) code)
-  )
-  copy <- as.function(c(parameters, as.call(c(quote(`{`), steps, list(code)))), mirror)
+  copy <- as.function(c(parameters, list(if (has_loop) code else uncompiled(code))), mirror)
   attributes(copy) <- attributes(f)[names(attributes(f)) != "srcref"]
   copy
 }
 
-# The steps with which a copy begins. They force the arguments that the rule's `work` needs, so that
-# an error in one blames the usual call. `dispatch` is the body of a generic.
-offer <- function(name, rule, parameters, dispatch) {
+# Compiling would take longer than most calls. R compiles only a long body, and does not count what
+# follows `else`.
+uncompiled <- function(code) call("if", FALSE, NULL, code)
+
+# The body `code`, after the offer. The arguments that the rule's `work` needs are forced first, so
+# that an error in one blames the usual call.
+offering <- function(code, name, rule, parameters, is_generic) {
   needed <- lapply(intersect(parameters, all.vars(rule$work)), as.name)
   work <- rule$work
   if (length(needed)) {
-    work <- bquote(if (missing(.(needed[[1L]]))) -1 else .(work))
+    work <- call("if", call("missing", needed[[1L]]), -1, work)
   }
-  generic <- if (!is.null(dispatch)) Filter(is.character, unlist(lapply(dispatch, as.list)))
+  generic <- if (is_generic) Filter(is.character, unlist(lapply(code, as.list)))
   entry <- as.call(c(quote(.gpurs), name, work, generic))
-  c(
-    lapply(needed, function(x) bquote(if (!missing(.(x))) .(x))),
-    bquote(if (exists(".gpurs") && .(entry)) return(.gpurs_result()))
-  )
+  as.call(c(
+    quote(`{`),
+    lapply(needed, function(x) substitute(if (!missing(x)) x, list(x = x))),
+    call("if", call("&&", quote(exists(".gpurs")), entry), quote(.gpurs_result()), code)
+  ))
 }
 
 # What a copy calls first. Says whether gpurs has the result. `work` is about how many operations R
 # would take, or is negative for a call that gpurs has no part in.
 enter <- function(name, work, generic = NULL) {
-  is_left <- work < reach$least && (work < 0 || native_leave_to_r(TRUE))
+  is_left <- work < 0 || is_small(work, is_recorded = TRUE)
   if (is_left && is.null(reach$watch)) {
     return(FALSE)
   }
   frame <- parent.frame()
   rule <- rules[[name]]
   if (!is.null(generic)) {
-    has_copy <- !is_left && dispatch_to_copies(generic, frame, sys.function(-1L))
-    if (!has_copy && !is.null(rule)) {
+    method <- if (!is_left) dispatch_to_copies(generic, frame, sys.function(-1L))
+    if (is.null(method) && !is.null(rule)) {
       watch_call(name, frame, if (is_left && work >= 0) small_reason else class_reason)
     }
-    return(FALSE)
+    return(!is.null(method) && skips_dispatch(method, frame, sys.function(-1L)))
   }
   row <- watch_call(name, frame, if (is_left) small_reason)
   if (is_left) {
@@ -116,6 +121,9 @@ enter <- function(name, work, generic = NULL) {
   }
   !is.null(rule$ours) && take_over(rule, frame, sys.function(-1L), row)
 }
+
+# Whether so many operations are left to R. gpuLastRun() tells of a call that `is_recorded`.
+is_small <- function(work, is_recorded = FALSE) work < reach$least && native_leave_to_r(is_recorded)
 
 small_reason <- "the call is small"
 class_reason <- "gpurs has nothing for its class"
@@ -129,14 +137,18 @@ add_locals <- function(frame, locals) {
 call_from <- function(frame, f, ...) do.call(f, list(...), envir = frame)
 
 # A registered method wins over any on the search path. But UseMethod() takes the table of methods
-# from the generic's top environment, so one call can be given a table that holds our copies. Says
-# whether any of the object's methods is one.
+# from the generic's top environment, so one call can be given a table that holds our copies. Gives
+# the name of the object's first method, if that is one.
 dispatch_to_copies <- function(generic, frame, f) {
   first <- names(formals(f))[[1L]]
-  if (first == "..." || call_from(frame, missing, as.name(first))) {
-    return(FALSE)
+  object <- if (first != "..." && !call_from(frame, missing, as.name(first))) {
+    frame[[first]]
+  } else if (identical(names(formals(f))[2L], "...") && call_from(frame, ...length)) {
+    call_from(frame, ...elt, 1L)
+  } else {
+    return(NULL)
   }
-  names <- paste0(generic, ".", c(.class2(frame[[first]]), "default"))
+  names <- paste0(generic, ".", c(.class2(object), "default"))
   methods <- mget(names, parent.env(frame)$.__S3MethodsTable__., ifnotfound = list(NULL))
   methods <- methods[lengths(methods) > 0L]
   copies <- Map(replacement_of, methods, names(methods))
@@ -145,7 +157,21 @@ dispatch_to_copies <- function(generic, frame, f) {
     methods[has_copy] <- copies[has_copy]
     add_locals(frame, list(.packageName = "gpurs", .__S3MethodsTable__. = list2env(methods)))
   }
-  isTRUE(has_copy[1L])
+  if (isTRUE(has_copy[1L])) names(methods)[[1L]]
+}
+
+# For a call by lapply() or its kin, UseMethod() would find base's method beside the caller before
+# it looked in any table. So that call goes straight to the copy. Says whether it does.
+skips_dispatch <- function(method, frame, f) {
+  caller <- topenv(call_from(frame, parent.frame))
+  if (!identical(caller, .BaseNamespaceEnv) || is.null(caller[[method]])) {
+    return(FALSE)
+  }
+  names <- stats::setNames(nm = supplied_names(frame, f))
+  dots <- if ("..." %in% names(formals(f))) quote(...)
+  call <- as.call(c(as.name(method), lapply(names, as.name), dots))
+  add_locals(frame, list(.gpurs_result = function() eval(call, frame)))
+  TRUE
 }
 
 # The names of the arguments that the call in `frame` was given, other than in its dots.
@@ -166,13 +192,23 @@ take_over <- function(rule, frame, f, row) {
       decline("gpurs does not take all of its arguments")
     }
     for (value in arguments) {
-      if (is.object(value) && !all(class(value) %in% rule$classes)) decline(class_reason)
+      is_odd <- is.complex(value) || length(attr(value, "dimnames")) == 1L
+      if (is_odd || (is.object(value) && !all(class(value) %in% rule$classes))) {
+        decline(class_reason)
+      }
     }
     names <- stats::setNames(nm = names(arguments))
-    eval(as.call(c(rule$ours, lapply(names, as.name))), arguments)
+    result <- eval(as.call(c(rule$ours, lapply(names, as.name))), arguments)
+    NULL
   })
   if (is.null(outcome$reason)) {
-    add_locals(frame, list(.gpurs_result = function() outcome$value))
+    # Nothing here may keep the result, or R would copy it at the user's first change.
+    give_result <- function() {
+      value <- result
+      result <<- NULL
+      value
+    }
+    add_locals(frame, list(.gpurs_result = give_result))
     return(TRUE)
   }
   row$reason <- outcome$reason
@@ -190,7 +226,7 @@ decline <- function(reason) {
 # The `value` of `expr`, which is work in R's place, or else the `reason` why R must do it. Only a
 # lack of memory, time or the chosen device is an error. Warnings wait until the work has succeeded,
 # since R would give them again, and then blame the call in `frame`.
-attempt <- function(frame, expr) {
+attempt <- function(frame, expr, is_work = TRUE) {
   if (reach$is_suspended) {
     return(list(reason = "R is being compared"))
   }
@@ -211,7 +247,7 @@ attempt <- function(frame, expr) {
     gpurs_declined = refused
   )
   if (is.null(outcome$reason)) {
-    reach$taken <- reach$taken + 1
+    reach$taken <- reach$taken + is_work
     for (condition in warnings) {
       if (identical(class(condition), c("warning", "condition"))) {
         condition <- simpleWarning(conditionMessage(condition), call_from(frame, sys.call))

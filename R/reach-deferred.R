@@ -104,7 +104,7 @@ design_of <- function(x) {
 
 design_product <- function(design, y) {
   shape <- c(nrow(design), NCOL(y))
-  names <- list(rownames(design), colnames(y))
+  names <- joined_dimnames(design, 1L, y, 2L)
   labelled <- function(values) `attributes<-`(values, list(dim = shape, dimnames = names))
   if (shape[2L] == 1L) {
     return(labelled(checked(native_linear_predictor(design, y))))

@@ -5,7 +5,7 @@
 fit_locals <- function(own) {
   function(frame) {
     # The original is what a fit should keep.
-    if (identical(frame$method, mirror_of("stats")$glm.fit)) {
+    if (is.function(frame$method) && identical(frame$method, mirror_of("stats")$glm.fit)) {
       frame$method <- stats::glm.fit
     }
     is_design_private <- isFALSE(frame$x) && isTRUE(list(frame$method) %in% c("qr", "glm.fit"))
@@ -16,10 +16,17 @@ fit_locals <- function(own) {
         eval(expr, envir, ...)
       }
     }
+    # The design and the list of levels would each code the same text.
+    coded <- NULL
+    as_coded <- function(data) {
+      if (is_small_frame(data)) data else coded <<- coded %or% with_factors(data)
+    }
+    make_design <- design_maker(frame, is_design_private)
     list(
       eval = evaluate,
       eval.parent = function(expr) evaluate(expr, call_from(frame, parent.frame)),
-      model.matrix = design_maker(frame, is_design_private)
+      model.matrix = function(object, data, ...) make_design(object, as_coded(data), ...),
+      .getXlevels = function(terms, data) stats::.getXlevels(terms, as_coded(data))
     )
   }
 }
@@ -39,19 +46,21 @@ requested_frame <- function(request, caller, frame, own) {
     reach$taken <- reach$taken + 1
     call_from(frame, return, fit)
   }
+  is_formula <- inherits(values$formula, "formula")
   # Nothing may be evaluated twice, and an error should quote no values.
   for (name in given[vapply(request[given], is.call, NA)]) {
     request[[name]] <- if (inherits(values[[name]], "formula")) values[[name]] else as.name(name)
   }
   values <- values[given[vapply(given, \(name) identical(request[[name]], as.name(name)), NA)]]
-  if (
-    !"na.action" %in% names(request) && !(is.data.frame(data) && nrow(data) < reach$least / 500)
-  ) {
+  # A formula that model.frame() makes from text would keep our function, in its environment.
+  if (!"na.action" %in% names(request) && is_formula && !is_small_frame(data)) {
     values["na.action"] <- list(unless_complete(default_na_action(data)))
     request$na.action <- quote(na.action)
   }
   eval(request, values, caller)
 }
+
+is_small_frame <- function(data) is.data.frame(data) && is_small(2000 * nrow(data))
 
 # A model.matrix() that gives a deferred matrix for a large frame, if `may_defer`.
 design_maker <- function(frame, may_defer, is_fitted = TRUE) {
@@ -67,9 +76,13 @@ design_maker <- function(frame, may_defer, is_fitted = TRUE) {
     variables <- function(terms) attr(terms, "variables")
     is_aligned <- inherits(object, "terms") &&
       identical(variables(object), variables(attr(data, "terms")))
-    least <- if (native_leave_to_r(FALSE)) reach$least / 5 else 0
-    design <- if (may_defer && is_aligned && !...length() && nrow(data) > least / 2000) {
-      attempt(frame, frame_design(object, data, contrasts.arg, least, is_fitted))$value
+    least <- if (is_small(0)) reach$least / 5 else 0
+    design <- if (may_defer && is_aligned && !...length() && !is_small_frame(data)) {
+      attempt(
+        frame,
+        frame_design(object, data, contrasts.arg, least, is_fitted),
+        is_work = FALSE
+      )$value
     }
     if (is.list(design) && ncol(design)) {
       return(deferred_design(list2env(list(design = design, fit = fit), parent = emptyenv())))
@@ -88,8 +101,8 @@ has_design_of_lm <- function(fit) {
 
 # For functions that make a frame and a design from a fit.
 refit_locals <- function(frame, may_defer = TRUE, is_fitted = TRUE) {
-  list(
-    model.frame = function(...) once(stats::model.frame(...)),
+  c(
+    model.frame = if (!is.null(reach$frames)) function(...) once(stats::model.frame(...)),
     model.matrix = design_maker(frame, may_defer, is_fitted)
   )
 }
@@ -97,10 +110,14 @@ refit_locals <- function(frame, may_defer = TRUE, is_fitted = TRUE) {
 prediction_locals <- function(frame) {
   is_by_term <- isTRUE(pmatch(frame$type[1L], "terms") == 1L)
   q_of <- function(qr) {
-    is_large <- 4 * length(qr$qr) * qr$rank >= reach$least || !native_leave_to_r(FALSE)
-    if (is_large && !reach$is_suspended) deferred_q(qr) else qr.Q(qr)
+    if (is_small_q(qr) || reach$is_suspended) qr.Q(qr) else deferred_q(qr)
   }
-  c(refit_locals(frame, !is_by_term, FALSE), qr.Q = q_of)
+  # R's own would spell out each row's name.
+  as_vector <- function(x) {
+    is_column <- is_plain(x) && is.matrix(x) && ncol(x) == 1L && nrow(x) > 1L
+    if (is_column) `names<-`(bare_values(x), rownames(x)) else base::drop(x)
+  }
+  c(refit_locals(frame, !is_by_term, FALSE), qr.Q = q_of, drop = as_vector)
 }
 
 # drop1() and add1() want only a sub-model's rank and its residual sum of squares. The triangular
@@ -145,8 +162,8 @@ shared_triangle <- function(parent, y, w, offset) {
     rbind(cbind(qr.R(fit$qr), effects), c(0 * estimated, sqrt(stats::deviance(fit))))
   } else {
     root <- if (!is.null(w)) sqrt(check_weights(w, "w", n))
-    shift <- as.vector(check_per_row(offset, "offset", n)) %or% 0
-    checked(native_reduce(parent$design, as.vector(y) - shift, root))
+    shift <- bare_values(check_per_row(offset, "offset", n)) %or% 0
+    checked(native_reduce(parent$design, bare_values(y) - shift, root))
   }
   check_finite(r, "the factor")
   parent$problem <- list(y, w, offset)
@@ -171,11 +188,12 @@ glm_submodel_locals <- function(frame) {
   c(refit_locals(frame, is_design_private), glm.fit = fit_to)
 }
 
+is_small_q <- function(qr) is_small(4 * length(qr$qr) * qr$rank)
+
 # lm.influence() has one compiled step, which finds the leverages.
 influence_locals <- function(frame) {
   compiled <- function(routine, ...) {
-    is_large <- function(qr) 4 * length(qr$qr) * qr$rank >= reach$least || !native_leave_to_r(FALSE)
-    found <- if (identical(routine$name, "influence") && ...length() == 3L && is_large(..1)) {
+    found <- if (identical(routine$name, "influence") && ...length() == 3L && !is_small_q(..1)) {
       attempt(frame, deletion_statistics(...))$value
     }
     found %or% .Primitive(".Call")(routine, ...)

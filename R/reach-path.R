@@ -36,10 +36,13 @@ lay_replacements <- function() {
   if (!is_reaching()) {
     return()
   }
+  if (!length(rules)) {
+    list2env(c(algebra_rules(), multivariate_rules(), model_rules()), rules)
+  }
   path <- lapply(seq_along(search())[-1L], as.environment)
   if (!identical(reach$laid$key, list(path, reach$packages))) {
     functions <- replacements_before(path[[1L]])
-    has_any <- function(env) any(names(functions) %in% names(env))
+    has_any <- function(env) any(lengths(mget(names(functions), env, "function", list(NULL))))
     position <- 1L + Position(has_any, path)
     reach$laid <- list(key = list(path, reach$packages), functions = functions, position = position)
   }
@@ -50,7 +53,7 @@ lay_replacements <- function() {
 # The outermost environment of code that is enclosed by a package rather than by the workspace, and
 # so looks there before it looks at the search path. Otherwise NULL.
 outermost_of_own <- function(env) {
-  is_top <- function(env) identical(env, emptyenv()) || identical(topenv(env), env)
+  is_top <- function(env) nzchar(environmentName(env)) || identical(topenv(env), env)
   if (is_top(env)) {
     return(NULL)
   }
@@ -108,11 +111,11 @@ s4_replacement <- function(generic, name) {
   has_object <- Reduce(\(a, b) call("||", a, b), each(quote(!missing(x) && is.object(x))))
   classes <- as.call(c(quote(c), each(quote(if (missing(x)) "missing" else class(x)[[1L]]))))
   test <- bquote(.(has_object) && .(has_s4_method)(.(generic), .(classes)))
-  is_for_s4 <- as.function(c(formals(generic), test), baseenv())
+  is_for_s4 <- as.function(c(formals(generic), uncompiled(test)), baseenv())
   choose <- function(...) NULL
   body(choose) <- bquote(if (is_for_s4(...)) generic(...) else .(as.name(name))(...))
   parts <- stats::setNames(list(is_for_s4, generic, default), c("is_for_s4", "generic", name))
-  environment(choose) <- list2env(parts, parent = asNamespace(generic@package))
+  environment(choose) <- list2env(parts, parent = mirror_of(generic@package))
   choose
 }
 

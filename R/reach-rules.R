@@ -84,7 +84,7 @@ algebra_rules <- function() {
     with_generic("qr.default", factoring(x), classes = tables, compared = qr_parts, {
       function(x, tol = 1e-7, LAPACK = FALSE) {
         # nolint: object_name_linter.
-        if (!isFALSE(LAPACK) || is.complex(x)) {
+        if (!isFALSE(LAPACK)) {
           decline("gpurs has only LINPACK's decomposition")
         }
         gpuQr(x, tol)
@@ -129,11 +129,16 @@ multivariate_rules <- function() {
 }
 
 model_rules <- function() {
-  of_fit <- function(name) bquote(if (inherits(.(as.name(name)), "lm")) Inf else -1)
+  of_fit <- function(fit) {
+    size <- bquote(4 * length(.(fit)$residuals) * (length(.(fit)$coefficients)^2 + 500))
+    bquote(if (is.list(.(fit)) && inherits(.(fit), "lm")) .(size) else -1)
+  }
   fitting <- function(each, factor) {
     bquote(if (is.list(x)) Inf else .(factor) * NROW(x) * (NCOL(x)^2 + .(each)))
   }
-  linear <- function(x, y, ...) gpuLm.fit(design_of(x), y, ...)
+  linear <- function(x, y, ..., method = "qr") {
+    if (identical(method, "qr")) gpuLm.fit(design_of(x), y, ...) else decline("R gives a warning")
+  }
   responses <- c("gpurs_deferred", "AsIs", "Date", "POSIXct", "POSIXt")
   framed <- c("formula", "data", "subset", "weights", "na.action", "offset", "etastart", "mustart")
   measures <- c("hatvalues", "cooks.distance", "rstandard", "rstudent", "dfbeta", "dfbetas")
@@ -151,7 +156,7 @@ model_rules <- function() {
       lm.influence = new_rule(locals = influence_locals),
       predict.lm = new_rule(locals = prediction_locals),
       confint.glm = new_rule(locals = function(frame) list(asNamespace = mirror_of)),
-      profile = new_rule(of_fit("fitted")),
+      profile = new_rule(of_fit(quote(fitted))),
       profile.glm = new_rule(locals = glm_submodel_locals, compared = function(found, ...) {
         c(found)
       }),
@@ -159,16 +164,15 @@ model_rules <- function() {
     ),
     rules_for(c("lm.fit", "lm.wfit"), fitting(50, 1), linear, responses, compared = fit_parts),
     rules_for(c("aov", "manova", "step", "stepAIC"), compared = NULL),
-    rules_for(
-      c("anova", "drop1", "add1", "dropterm", "addterm", "confint", "predict"),
-      of_fit("object")
-    ),
+    rules_for(c("anova", "drop1", "dropterm", "confint"), of_fit(quote(object))),
+    # New terms or rows may make much work for a small fit.
+    rules_for(c("add1", "addterm", "predict"), quote(if (inherits(object, "lm")) Inf else -1)),
     rules_for(c("drop1.lm", "add1.lm"), locals = lm_submodel_locals),
     rules_for(
       paste0(c("anova", "drop1", "add1", "dropterm", "addterm"), ".glm"),
       locals = glm_submodel_locals
     ),
-    rules_for(c("influence", measures), of_fit("model")),
+    rules_for(c("influence", measures), of_fit(quote(model))),
     rules_for(c(
       paste0(c("influence", measures, "dropterm", "addterm"), ".lm"),
       paste0(c("influence", "cooks.distance", "rstandard", "rstudent", "predict"), ".glm"),
@@ -179,5 +183,5 @@ model_rules <- function() {
   )
 }
 
-# This file is collated after those that define the functions named here.
-rules <- list2env(c(algebra_rules(), multivariate_rules(), model_rules()), parent = emptyenv())
+# All of those by name, once the replacements have first been laid.
+rules <- new.env(parent = emptyenv())

@@ -61,7 +61,7 @@
 #' tree <- withGpu(hclust(dist(scale(USArrests))), compare = TRUE)
 #' @export
 withGpu <- function(expr, packages = NULL, compare = FALSE) {
-  watch <- if (check_flag(compare, "compare")) new_watch(compare = TRUE)
+  watch <- if (check_flag(compare, "compare")) new_call_record(compare = TRUE)
   within_reach(expr, parent.frame(), packages, watch)
 }
 

@@ -13,7 +13,7 @@ flag <- function(name) {
 groups <- grep("^--", arguments, value = TRUE, invert = TRUE)
 if (!length(groups)) {
   groups <- if (gpuInfo()$available) {
-    c("linear", "decompositions", "models", "clustering", "pairs", "sparse")
+    c("analyses", "linear", "decompositions", "models", "clustering", "pairs", "sparse")
   } else {
     "cpu"
   }

@@ -1,4 +1,5 @@
-# Runs the eight core functions on real data beside base R, and saves a dendrogram.
+# Runs a whole analysis of real data beside base R, then the eight core functions, and saves a
+# dendrogram.
 #
 #   Rscript tools/demo.R [PICTURE.png | PICTURE.pdf] [ROWS]
 #
@@ -18,6 +19,46 @@ rows <- if (length(arguments) > 1) {
 found <- new.env()
 data("diamonds", package = "ggplot2", envir = found)
 diamonds <- as.data.frame(found$diamonds)
+
+analysis <- expression(
+  fit <- lm(log(price) ~ (log(carat) + cut + color + clarity)^2 + depth + table, diamonds),
+  drop1(fit, test = "F"),
+  cooks.distance(fit),
+  predict(fit, diamonds, interval = "prediction"),
+  ideal <- glm(
+    cut == "Ideal" ~ log(carat) * clarity + color + depth + table,
+    quasibinomial,
+    diamonds
+  ),
+  anova(ideal, test = "F"),
+  cutree(hclust(dist(scale(diamonds[seq(1, 53940, 8), c(1, 5:10)])), "ward.D2"), 5)
+)
+
+# The seconds and the numbers of each step.
+run_analysis <- function() {
+  env <- new.env(parent = globalenv())
+  lapply(analysis, function(code) {
+    seconds <- system.time(value <- eval(code, env))[["elapsed"]]
+    list(seconds = seconds, value = if (inherits(value, "lm")) coef(value) else value)
+  })
+}
+
+cat("\nThe same script in base R, and after useGpu():\n\n")
+base <- run_analysis()
+useGpu()
+ours <- run_analysis()
+useGpu(FALSE)
+same <- all.equal(lapply(ours, `[[`, "value"), lapply(base, `[[`, "value"), tolerance = 1e-8)
+if (!isTRUE(same)) {
+  stop("the analysis differs from base R's: ", same[1])
+}
+totalled <- function(steps) sprintf("%.3f", addmargins(as.table(sapply(steps, `[[`, "seconds"))))
+steps <- c("seconds", strtrim(sapply(analysis, deparse1), 42), "in all, with results equal to 1e-8")
+cat(
+  sprintf("%-42s %8s %8s\n", steps, c("gpurs", totalled(ours)), c("base R", totalled(base))),
+  sep = ""
+)
+
 measures <- scale(diamonds[c("carat", "depth", "table", "price", "x", "y", "z")])
 points <- measures[round(seq(1, nrow(measures), length.out = rows)), ]
 design <- model.matrix(~ (carat + cut + color + clarity)^2, diamonds)

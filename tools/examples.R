@@ -21,7 +21,15 @@ examples_of <- function(package) {
 }
 scripts <- dir(system.file("scripts", package = "MASS"), full.names = TRUE)
 names(scripts) <- paste0("scripts::", basename(scripts))
-scripts <- lapply(scripts[grepl(pattern, names(scripts))], parse, keep.source = FALSE)
+scripts <- lapply(scripts[grepl(pattern, names(scripts))], function(file) {
+  # Numbers that are typed after scan() become its argument.
+  text <- gsub(
+    "scan[(][)]\n([0-9 .\n]+)\n",
+    "scan(text = '\\1')\n",
+    paste(readLines(file), collapse = "\n")
+  )
+  parse(text = text, keep.source = FALSE)
+})
 pieces <- Filter(length, c(examples_of("stats"), examples_of("MASS"), scripts))
 
 # A value without what cannot be compared between processes.
@@ -32,17 +40,30 @@ portable <- function(x) {
   if (is.language(x)) {
     return(deparse(x))
   }
-  if (isS4(x) && !is.atomic(x)) {
-    return(lapply(attributes(x), portable))
+  described <- attributes(x <- without_arbitrary(x))
+  described <- described[sort(as.character(names(described)))]
+  if (typeof(x) == "S4") {
+    return(lapply(described, portable))
   }
-  described <- lapply(attributes(x)[names(attributes(x)) != "dimnames"], portable)
-  labels <- attr(x, "dimnames")
+  is_plain <- names(described) %in% c("names", "dimnames")
+  described[!is_plain] <- lapply(described[!is_plain], portable)
   attributes(x) <- NULL
-  list(
-    values = if (is.list(x)) setNames(lapply(x, portable), described$names$values) else x,
-    described,
-    labels
-  )
+  if (is.list(x)) {
+    x <- setNames(lapply(x, portable), described[["names"]])
+  }
+  list(values = x, attributes = described)
+}
+
+# In a balanced design, rounding chooses the signs of a QR decomposition, in base R too.
+without_arbitrary <- function(x) {
+  if (inherits(x, "qr") && is.double(x$qr)) {
+    return(list(abs(qr.R(x)[seq_len(x$rank), , drop = FALSE]), x$pivot, attributes(x$qr)$dimnames))
+  }
+  if (is.list(x) && !is.null(x[["qr"]]) && !is.null(x[["effects"]])) {
+    x$effects <- abs(as.matrix(x$effects)[seq_len(x$rank), ])
+    x$R <- NULL
+  }
+  if (inherits(x, "try-error")) conditionMessage(attr(x, "condition")) else x
 }
 
 outcome <- function(expression) {
@@ -83,7 +104,12 @@ outcomes <- function(code, is_on) {
 }
 
 verdict <- function(ours, theirs, expression) {
-  if (any(all.names(expression) %in% c("system.time", "proc.time", "date", "search", "library"))) {
+  if (
+    any(
+      all.names(expression) %in%
+        c("system.time", "proc.time", "date", "search", "library", "apropos", "objects", "tempfile")
+    )
+  ) {
     ours[c("value", "shown")] <- theirs[c("value", "shown")]
   }
   if (identical(ours, theirs)) {

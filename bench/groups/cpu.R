@@ -86,3 +86,24 @@ for (name in names(small)) {
   race(job, loops[[1]], loops[[2]], 1)
   if (!is.null(results[[job]])) results[[job]]$target <<- results[[job]]$base + 0.025
 }
+
+# Whole analyses, with 49 columns from six terms.
+survey <- function(n) {
+  d <- data.frame(a = rnorm(n), b = rnorm(n), c = runif(n))
+  d[c("f", "g", "h")] <- lapply(c(12, 8, 10), function(levels) factor(sample(levels, n, TRUE)))
+  d$y <- d$a + d$b * as.integer(d$g) / 8 + as.integer(d$f) / 10 + rnorm(n)
+  d$case <- rbinom(n, 1, plogis(d$y / 2 - 0.5))
+  d
+}
+logistic <- function() {
+  fit <- glm(case ~ a * f + b * g + c + h, binomial, d)
+  list(coef(fit), anova(fit, test = "Chisq"), drop1(fit), hatvalues(fit))
+}
+linear <- function() {
+  fit <- step(lm(y ~ a * f + b * g + c + h, d), trace = 0)
+  list(coef(fit), fit$anova, cooks.distance(fit))
+}
+d <- survey(5e4)
+race("cpu logistic analysis 5e4 x 49", function() withGpu(logistic()), logistic, 3)
+d <- survey(2e5)
+race("cpu linear analysis 2e5 x 49", function() withGpu(linear()), linear, 3)

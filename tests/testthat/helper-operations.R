@@ -22,9 +22,22 @@ operations <- function(x = gaussian_matrix(40, 4), y = rpois(40, 3), gaps = repl
     function() gpurs:::dist_clust(x, "euclidean", "ward.D2", most_matrix_rows = 0L)$height,
     function() gpuCor(gaps, use = "pairwise")$ts,
     function() gpuCor(x, method = "kendall")$coefficients,
+    function() at_any_size(withGpu(qr.resid(qr(x), y))),
+    function() at_any_size(withGpu(hatvalues(lm(y ~ x)))),
+    function() at_any_size(withGpu(predict(lm(y ~ x), list(x = x), TRUE)$se.fit)),
+    function() at_any_size(withGpu(drop1(glm(y ~ x[, 1:2] + x[, 3], poisson))$Deviance)),
     function() gpuMi(x),
     function() gpuGranger(x, lag = 2)$pValues,
     function() gpuMatMult(sparse, 1:4),
     function() sum(exp(gpuMatrix(x)) * 2)
   )
+}
+
+# Evaluates `code` with no replaced call left to R for being small.
+at_any_size <- function(code) {
+  state <- gpurs:::reach
+  least <- state$least
+  on.exit(state$least <- least)
+  state$least <- 0
+  code
 }

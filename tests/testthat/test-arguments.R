@@ -49,7 +49,8 @@ test_that("every exported function is an entry point", {
     grep("^[a-z]+[A-Z]", getNamespaceExports("gpurs"), value = TRUE),
     asNamespace("gpurs")
   )
-  expect_identical(names(Filter(function(f) !isS4(f) && !is_entry_point(f), exported)), "withGpu")
+  unwrapped <- names(Filter(function(f) !isS4(f) && !is_entry_point(f), exported))
+  expect_setequal(unwrapped, c("withGpu", "useGpu", "gpuProfile"))
 })
 
 # A call of each function of matrices, in which `as` is applied to each numeric argument.
