@@ -76,12 +76,19 @@ product <- function(a, ta, b, tb, single) {
   single <- allows_single(single, a, b)
   resident <- isS4(a) || isS4(b)
   result <- checked(native_product(a, ta, b, tb, sizes, single, resident))
+  # The names of a one-way table count only in an outer product, and only if it is not transposed.
+  if (sizes[2L] == 1L && !tb) {
+    a <- if (length(dim(a)) == 1L && !ta) as_column(a) else a
+    right <- if (length(dim(right)) == 1L) t(as_column(right)) else right
+  }
   names <- joined_dimnames(a, 1L + ta, right, 2L - tb)
   if (!is.null(names)) {
     dimnames(result) <- names
   }
   if (resident) new_gpu_matrix(result, single) else result
 }
+
+as_column <- function(x) array(x, c(length(x), 1L), c(dimnames(x) %or% list(NULL), list(NULL)))
 
 # The rows of the result, the inner dimension and the columns. A vector is taken along the inner
 # dimension if that fits and across it otherwise, but `tcrossprod` prefers the outer product.

@@ -37,6 +37,12 @@ test_devices("vectors and names are treated as in base R", {
     c(a = 1, b = 2, c = 3),
     named,
     t(named),
+    `rownames<-`(named, NULL),
+    unname(named),
+    matrix(1:6, 2, dimnames = list(NULL, letters[1:3])),
+    matrix(1:6, 3, dimnames = list(letters[1:3], NULL)),
+    array(1:3, 3, list(k = letters[1:3])),
+    array(2, 1, list(k = "z")),
     matrix(1:3),
     matrix(1:3, 1),
     matrix(5)
