@@ -1,7 +1,8 @@
 #' Base R's answers, computed on the GPU
 #'
-#' Put `gpu` in front of a function to get the same object sooner. Small work
-#' runs on the CPU and large work on the GPU, if there is one.
+#' Call [useGpu()] at the top of a script, or put `gpu` in front of a function,
+#' to get the same objects sooner. Small work runs on the CPU and large work on
+#' the GPU, if there is one.
 #'
 #' @section Options:
 #' Each of the first three falls back on an environment variable.

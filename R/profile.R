@@ -37,9 +37,10 @@
 #' plot(profile)
 #' @export
 gpuProfile <- function(expr, ...) {
-  options <- as_input_error((function(packages = NULL, compare = FALSE) as.list(environment()))(
-    ...
-  ))
+  settings <- function(packages = NULL, compare = FALSE) {
+    list(packages = packages, compare = compare)
+  }
+  options <- as_input_error(settings(...))
   caller <- parent.frame()
   watch <- new_call_record(check_flag(options$compare, "compare"))
   samples <- tempfile("profile")
@@ -47,15 +48,14 @@ gpuProfile <- function(expr, ...) {
     utils::Rprof(NULL)
     unlink(samples)
   })
-  event <- if ("event" %in% names(formals(utils::Rprof))) list(event = "elapsed")
-  do.call(utils::Rprof, c(list(samples, interval = sample_seconds), event))
+  start_sampling(samples)
   watch$began <- clock()
   value <- within_reach(profiled_code(expr), caller, options$packages, watch)
   seconds <- clock() - watch$began
   utils::Rprof(NULL)
   calls <- watched_calls(watch)
   rest <- max(0, seconds - sum(calls$seconds) - watch$comparing)
-  outside <- sampled_calls(readLines(samples)[-1L], caller, rest)
+  outside <- sampled_calls(samples, caller, rest)
   if (watch$comparing > 0) {
     outside[nrow(outside) + 1L, ] <- list("(comparing)", NA, watch$comparing)
   }
@@ -63,70 +63,6 @@ gpuProfile <- function(expr, ...) {
     list(value = value, seconds = seconds, calls = calls, outside = outside),
     class = "gpuProfile"
   )
-}
-
-sample_seconds <- 0.01
-
-# Marks where the user's code begins, in a sampled stack.
-profiled_code <- function(expr) expr
-
-# Functions that only run other code.
-is_passage <- function(names) {
-  stems <- "try.*|doTryCatch|eval.*|with[A-Z].*|within_reach|suppress.*|.?apply|mc.*apply|source"
-  others <- "sys.source|system.time|replicate|do.call|Map|FUN|<Anonymous>|local|invisible|force"
-  grepl(paste0("^(", stems, "|", others, ")$"), names)
-}
-
-# Divides `rest` seconds among the stacks that Rprof() wrote, other than those in a replaced call.
-sampled_calls <- function(lines, caller, rest) {
-  counts <- table(lines)
-  stacks <- lapply(
-    strsplit(gsub("^\"|\" $", "", names(counts)), "\" \"", fixed = TRUE),
-    function(x) {
-      rev(x[seq_len(match("profiled_code", x, 1L) - 1L)])
-    }
-  )
-  # "own" for a function of the user's, "package" for a package's, and "" for one that is known only
-  # by the name of an argument or a local variable.
-  kind_of <- function(name) {
-    f <- get0(sub("^.*::", "", name), caller, mode = "function")
-    if (grepl("::", name, fixed = TRUE) || is.primitive(f)) {
-      return("package")
-    }
-    if (is.null(f)) {
-      ""
-    } else if (isNamespace(environment(f))) {
-      "package"
-    } else {
-      "own"
-    }
-  }
-  # The first function of a package, or else the last of the user's own, and the one before that.
-  place <- function(stack) {
-    stack <- stack[!grepl("(^|:)$", stack) & !is_passage(sub("^.*::", "", stack))]
-    is_replaced <- sub("^.*::", "", stack) %in% c(names(rules), ".gpurs")
-    kinds <- replace(vapply(stack, kind_of, ""), is_replaced, "replaced")
-    stack <- stack[kinds != ""]
-    kinds <- kinds[kinds != ""]
-    first <- match(FALSE, kinds == "own", length(stack))
-    is_outside <- first && kinds[first] != "replaced"
-    if (is_outside) c(stack[first], c(NA, stack)[first]) else c(NA_character_, NA)
-  }
-  places <- vapply(stacks, place, character(2L))
-  found <- data.frame(
-    call = places[1L, ],
-    within = places[2L, ],
-    seconds = sample_seconds * c(counts)
-  )
-  found <- found[!is.na(found$call), ]
-  # The clock of older versions of R counts the time of every thread.
-  found$seconds <- found$seconds * min(1, rest / max(sum(found$seconds), sample_seconds))
-  key <- paste(found$call, found$within)
-  found$seconds <- as.double(tapply(found$seconds, key, sum)[key])
-  found <- found[!duplicated(key), ]
-  found <- found[order(-found$seconds), ]
-  other <- data.frame(call = "(other)", within = NA, seconds = max(0, rest - sum(found$seconds)))
-  `rownames<-`(rbind(found, other), NULL)
 }
 
 #' @rdname gpuProfile

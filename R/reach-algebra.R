@@ -1,5 +1,18 @@
 # Work in place of R's functions of matrices, where no exported function does just that.
 
+square_solution <- function(a, b = NULL, tol = NULL) {
+  if (NROW(a) != NCOL(a) || (is.null(b) && !missing(b))) {
+    decline("R gives an error")
+  }
+  gpuSolve(a, b, tol)
+}
+
+# nolint start: object_name_linter. The argument is qr()'s.
+linpack_qr <- function(x, tol = 1e-7, LAPACK = FALSE) {
+  # nolint end
+  if (isFALSE(LAPACK)) gpuQr(x, tol) else decline("gpurs has only LINPACK's decomposition")
+}
+
 correlations <- function(x, y = NULL, use = "everything", method = pair_methods) {
   if (length(dim(x)) != 2L && is.null(y) || !length(x) || !NROW(x) || identical(ncol(y), 0L)) {
     decline("R gives an error or an empty result")

@@ -28,37 +28,38 @@ with_generic <- function(method, work, ...) {
   stats::setNames(both, c(sub("[.].*", "", method), method))
 }
 
-# `factor` operations for each cell and column of the argument `x`.
-factoring <- function(x, factor = 1) bquote(.(factor) * NROW(.(x)) * NCOL(.(x))^2)
+# The work of factoring the argument `x`, times `factor`.
+factoring <- function(factor = 1) bquote(.(factor) * NROW(x) * NCOL(x)^2)
 
-tables <- c("data.frame", "data.table", "tbl", "tbl_df")
+table_classes <- c("data.frame", "data.table", "tbl", "tbl_df")
 
 algebra_rules <- function() {
-  x <- quote(x)
-  substitution <- quote(1 * NROW(x)^2 * NCOL(x))
+  # BLAS and LAPACK do about thirty operations in the time of one elsewhere.
+  in_blas <- factoring(1 / 30)
+  substitution <- quote(NROW(x)^2 * NCOL(x) / 30)
   product <- function(...) new_rule(..., compared = product_parts)
   on_q <- quote(if (is.list(qr)) 4 * length(qr[["qr"]]) * NCOL(y) else -1)
   c(
     list(
       `%*%` = product(
-        quote(if (is.list(x)) Inf else 1 * length(x) * NCOL(y)),
+        quote(if (is.list(x)) Inf else length(x) * (1 + NCOL(y) / 30)),
         function(x, y) if (is_deferred(x)) deferred_product(x, y) else gpuMatMult(x, y),
         "gpurs_deferred"
       ),
       crossprod = product(
-        quote(1 * length(x) * NCOL(if (is.null(y)) x else y)),
+        quote(length(x) * (1 + NCOL(if (is.null(y)) x else y) / 30)),
         function(x, y = NULL) gpuCrossprod(x, y)
       ),
       tcrossprod = product(
-        quote(1 * length(x) * NROW(if (is.null(y)) x else y)),
+        quote(length(x) * (1 + NROW(if (is.null(y)) x else y) / 30)),
         function(x, y = NULL) gpuTcrossprod(x, y)
       ),
-      chol2inv = new_rule(factoring(x), \(...) gpuChol2inv(...)),
+      chol2inv = new_rule(in_blas, \(...) gpuChol2inv(...)),
       backsolve = new_rule(substitution, \(...) gpuBacksolve(...)),
       forwardsolve = new_rule(substitution, \(...) gpuForwardsolve(...)),
-      det = new_rule(factoring(x)),
-      eigen = new_rule(factoring(x, 4), \(...) gpuEigen(...), tables, compared = eigen_parts),
-      svd = new_rule(factoring(x, 4), \(...) gpuSvd(...), tables, compared = svd_parts),
+      det = new_rule(in_blas),
+      eigen = new_rule(factoring(), \(...) gpuEigen(...), table_classes, compared = eigen_parts),
+      svd = new_rule(factoring(), \(...) gpuSvd(...), table_classes, compared = svd_parts),
       qr.Q = new_rule(
         quote(if (is.list(qr)) 4 * length(qr[["qr"]]) * NCOL(qr[["qr"]]) else -1),
         q_columns,
@@ -71,30 +72,18 @@ algebra_rules <- function() {
       qr.coef = new_rule(on_q, q_coefficients, "qr")
     ),
     rules_for(c("qr.X", "qr.solve")),
-    with_generic("solve.default", quote(NROW(a)^2 * (NCOL(a) + if (missing(b)) 0 else NCOL(b))), {
-      function(a, b = NULL, tol = NULL) {
-        if (NROW(a) != NCOL(a) || (is.null(b) && !missing(b))) {
-          decline("R gives an error")
-        }
-        gpuSolve(a, b, tol)
-      }
-    }),
-    with_generic("chol.default", factoring(x), \(...) gpuChol(...)),
-    with_generic("determinant.matrix", factoring(x), \(...) gpuDeterminant(...)),
-    with_generic("qr.default", factoring(x), classes = tables, compared = qr_parts, {
-      function(x, tol = 1e-7, LAPACK = FALSE) {
-        # nolint: object_name_linter.
-        if (!isFALSE(LAPACK)) {
-          decline("gpurs has only LINPACK's decomposition")
-        }
-        gpuQr(x, tol)
-      }
-    })
+    with_generic(
+      "solve.default",
+      quote(NROW(a)^2 * (NCOL(a) + if (missing(b)) 0 else NCOL(b)) / 10),
+      square_solution
+    ),
+    with_generic("chol.default", in_blas, \(...) gpuChol(...)),
+    with_generic("determinant.matrix", in_blas, \(...) gpuDeterminant(...)),
+    with_generic("qr.default", factoring(), linpack_qr, table_classes, compared = qr_parts)
   )
 }
 
 multivariate_rules <- function() {
-  x <- quote(x)
   of_pairs <- quote(
     NROW(x) *
       (20 + NCOL(x)) *
@@ -103,9 +92,9 @@ multivariate_rules <- function() {
   )
   c(
     list(
-      cor = new_rule(of_pairs, correlations, tables),
-      cov = new_rule(of_pairs, \(...) gpuCov(...), tables),
-      dist = new_rule(quote(NROW(x)^2 * (2 + NCOL(x))), classes = tables, {
+      cor = new_rule(of_pairs, correlations, table_classes),
+      cov = new_rule(of_pairs, \(...) gpuCov(...), table_classes),
+      dist = new_rule(quote(NROW(x)^2 * (2 + NCOL(x))), classes = table_classes, {
         function(x, method = "euclidean", diag = FALSE, upper = FALSE, p = 2, call) {
           distances(x, method, p, diag, upper, FALSE, call)
         }
@@ -118,10 +107,21 @@ multivariate_rules <- function() {
     ),
     rules_for(c("cov.wt", "mahalanobis")),
     rules_for(c("heatmap", "prcomp.formula", "princomp.formula"), compared = NULL),
-    with_generic("scale.default", quote(100 * NROW(x) * NCOL(x)), \(...) gpuScale(...), tables),
+    with_generic(
+      "scale.default",
+      quote(100 * NROW(x) * NCOL(x)),
+      \(...) gpuScale(...),
+      table_classes
+    ),
     list(
       prcomp = new_rule(),
-      prcomp.default = new_rule(factoring(x, 8), \(...) gpuPrcomp(...), tables, NULL, prcomp_parts),
+      prcomp.default = new_rule(
+        factoring(4),
+        \(...) gpuPrcomp(...),
+        table_classes,
+        NULL,
+        prcomp_parts
+      ),
       as.matrix = new_rule(quote(if (inherits(x, "dist")) Inf else -1)),
       as.matrix.dist = new_rule(quote(100 * length(x)), distance_matrix, "dist")
     )

@@ -29,7 +29,9 @@
 #'
 #' They do not reach the code inside other packages, unless `packages` names
 #' them. A package attached by [library()] or [require()] does not hide them.
-#' After attaching one in another way, call `useGpu()` again.
+#' After attaching one in another way, call `useGpu()` again. R's compiler fixes
+#' the meaning of `%*%`, so that operator is not reached in a function that R
+#' has compiled beforehand, as it does with one that is called repeatedly.
 #'
 #' @section Comparing with base R:
 #' With `compare = TRUE`, base R repeats each outermost replaced call, and a

@@ -37,7 +37,7 @@ relative difference.
 }
 
 \code{outside} has the \code{seconds} of each other \code{call}, and the function of your
-own that it was \code{within}.
+own that it was \code{within}. What the samples do not explain is \code{"(other)"}.
 }
 \description{
 Runs code as \code{\link[=withGpu]{withGpu()}} does, and records each replaced call and what else

@@ -6,8 +6,9 @@
 \alias{gpurs-package}
 \title{Base R's answers, computed on the GPU}
 \description{
-Put \code{gpu} in front of a function to get the same object sooner. Small work
-runs on the CPU and large work on the GPU, if there is one.
+Call \code{\link[=useGpu]{useGpu()}} at the top of a script, or put \code{gpu} in front of a function,
+to get the same objects sooner. Small work runs on the CPU and large work on
+the GPU, if there is one.
 }
 \section{Options}{
 

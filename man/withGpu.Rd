@@ -58,7 +58,9 @@ alone, and no namespace is changed.
 
 They do not reach the code inside other packages, unless \code{packages} names
 them. A package attached by \code{\link[=library]{library()}} or \code{\link[=require]{require()}} does not hide them.
-After attaching one in another way, call \code{useGpu()} again.
+After attaching one in another way, call \code{useGpu()} again. R's compiler fixes
+the meaning of \code{\%*\%}, so that operator is not reached in a function that R
+has compiled beforehand, as it does with one that is called repeatedly.
 }
 
 \section{Comparing with base R}{
