@@ -2,7 +2,7 @@
 # device. A family with functions of the user's own has those run here.
 
 # The value of `work(engine)`. If the dispatcher gives up the GPU on the way, it begins again.
-# `parent` may say that `x` is some `columns` of a `design`, and give room for its `copy` on the card.
+# `parent` may say that `x` is some `columns` of a `design`, and hold that one's `copy` on the card.
 with_engine <- function(x, rows, family, single, work, parent = NULL) {
   handle <- checked(native_irls_open(x, single, parent$design, parent$columns, parent$copy))
   on.exit(native_irls_close(handle))

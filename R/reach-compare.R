@@ -150,7 +150,7 @@ product_parts <- function(found, arguments) {
   list(c(found, prod(sizes)), dimnames(found))
 }
 
-# Past the rank a decomposition holds rounding noise, and in a balanced design that chooses its signs.
+# Past the rank a decomposition holds rounding noise. In a balanced design noise chooses its signs.
 qr_parts <- function(qr, ...) {
   list(abs(qr.R(qr)[seq_len(qr$rank), , drop = FALSE]), qr$pivot)
 }

@@ -29,7 +29,7 @@ as.matrix.gpurs_deferred <- function(x, ...) x$full()
   }
   part <- if (length(picks) && !anyNA(picks)) x$columns(picks)
   if (!is.null(part)) {
-    return(if (drop && any(dim(part) == 1L)) as.matrix(part)[,] else part)
+    return(if (drop && any(dim(part) == 1L)) base::drop(as.matrix(part)) else part)
   }
   if (nargs() == 2L) as.matrix(x)[i] else as.matrix(x)[i, j, drop = drop]
 }

@@ -31,8 +31,8 @@ fit_locals <- function(own) {
   }
 }
 
-# The model frame that a fitting function asks for, without the copy that na.omit() makes of complete
-# data. If only `own` can take the data, this returns from that function with its fit.
+# The model frame that a fitting function asks for, without the copy that na.omit() makes of
+# complete data. If only `own` can take the data, this returns from that function with its fit.
 requested_frame <- function(request, caller, frame, own) {
   given <- intersect(c("formula", "data"), names(request))
   values <- lapply(as.list(request)[given], eval, caller)

@@ -76,16 +76,8 @@ replacement_of <- function(f, name) {
   if (isS4(f)) {
     return(if (inherits(f, "standardGeneric") && name %in% names(rules)) s4_replacement(f, name))
   }
-  home <- if (is.primitive(f)) {
-    .BaseNamespaceEnv
-  } else if (is.function(f)) {
-    environment(f)
-  }
-  if (is.null(home) || !isNamespace(home) || !identical(f, home[[name]])) {
-    return(NULL)
-  }
-  package <- unname(getNamespaceName(home))
-  if (!identical(home, asNamespace(package))) {
+  package <- package_of(f, name)
+  if (is.null(package)) {
     return(NULL)
   }
   if (package == "base" && name %in% names(path_keepers)) {
@@ -93,6 +85,19 @@ replacement_of <- function(f, name) {
   }
   is_ruled <- package %in% ruled_packages && name %in% names(rules)
   if (is_ruled || package %in% reach$packages) mirror_of(package)[[name]]
+}
+
+# The package whose namespace defines `f` under `name`, or NULL.
+package_of <- function(f, name) {
+  home <- if (is.primitive(f)) {
+    .BaseNamespaceEnv
+  } else if (is.function(f)) {
+    environment(f)
+  }
+  if (isNamespace(home) && identical(f, home[[name]])) {
+    package <- unname(getNamespaceName(home))
+    if (identical(home, asNamespace(package))) package
+  }
 }
 
 # For an S4 generic that was made from one of R's functions. It keeps the calls that it has methods

@@ -4,7 +4,7 @@
 # - `ours` gives the result from the arguments that were supplied, and from the `call` if it asks
 #   for that. Arguments may have the S3 `classes` listed, and no others.
 # - `locals(frame)` gives functions that one call is to use in place of R's.
-# - `compared(result, arguments)` gives what to compare, or is NULL if the call must not be repeated.
+# - `compared(result, arguments)` gives what to compare, or is NULL for a call not to be repeated.
 # - `unforced` names the arguments that only the model frame depends on.
 #
 # A function with neither `ours` nor `locals` gains from the replacements that it calls.

@@ -2,8 +2,8 @@
 
 clock <- function() as.double(Sys.time())
 
-# `rows` has an environment for each call, and `open` those that are still running. The seconds spent
-# `comparing` count for no call.
+# `rows` has an environment for each call, and `open` those that are still running. The seconds
+# spent `comparing` count for no call.
 new_call_record <- function(compare) {
   list2env(list(
     compare = compare,

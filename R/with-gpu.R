@@ -9,13 +9,18 @@
 #' what is made from them, which R itself calls arbitrary. See [gpuEigen()].
 #'
 #' @section What is replaced:
-#' | Work | Functions |
-#' |---|---|
-#' | Fits | [lm()], [glm()], [aov()], [manova()], [update()], [lm.fit()], [lm.wfit()], [glm.fit()], and MASS's `glm.nb()` |
-#' | Sub-models | [anova()], [drop1()], [add1()], [step()], [confint()], [profile()], and MASS's `dropterm()`, `addterm()` and `stepAIC()` |
-#' | After a fit | [predict()], [lm.influence()] and the [influence.measures()], such as `hatvalues()` and `cooks.distance()` |
-#' | Algebra | `%*%`, [crossprod()], [tcrossprod()], [solve()], [chol()], [chol2inv()], [backsolve()], [forwardsolve()], [determinant()], [det()], [eigen()], [svd()], [qr()], [qr.Q()], [qr.qy()] and their kin |
-#' | Multivariate | [scale()], [cor()], [cov()], [cov.wt()], [prcomp()], [princomp()], [cancor()], [mahalanobis()], [dist()] and its [as.matrix()], [hclust()], [cmdscale()], [heatmap()] |
+#' * Fits: [lm()], [glm()], [aov()], [manova()], [update()], [lm.fit()],
+#'   [lm.wfit()], [glm.fit()], and MASS's `glm.nb()`.
+#' * Sub-models: [anova()], [drop1()], [add1()], [step()], [confint()],
+#'   [profile()], and MASS's `dropterm()`, `addterm()` and `stepAIC()`.
+#' * After a fit: [predict()], [lm.influence()] and the [influence.measures()],
+#'   such as `hatvalues()` and `cooks.distance()`.
+#' * Algebra: `%*%`, [crossprod()], [tcrossprod()], [solve()], [chol()],
+#'   [chol2inv()], [backsolve()], [forwardsolve()], [determinant()], [det()],
+#'   [eigen()], [svd()], [qr()], [qr.Q()], [qr.qy()] and their kin.
+#' * Multivariate: [scale()], [cor()], [cov()], [cov.wt()], [prcomp()],
+#'   [princomp()], [cancor()], [mahalanobis()], [dist()] and its [as.matrix()],
+#'   [hclust()], [cmdscale()] and [heatmap()].
 #'
 #' R's own function runs whatever gpurs does not cover, such as complex numbers,
 #' other classes' methods or `qr(LAPACK = TRUE)`, and gives its own errors. It

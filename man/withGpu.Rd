@@ -34,15 +34,21 @@ The one exception is the sign of eigenvectors and singular vectors, and of
 what is made from them, which R itself calls arbitrary. See \code{\link[=gpuEigen]{gpuEigen()}}.
 }
 \section{What is replaced}{
-\tabular{ll}{
-   Work \tab Functions \cr
-   Fits \tab \code{\link[=lm]{lm()}}, \code{\link[=glm]{glm()}}, \code{\link[=aov]{aov()}}, \code{\link[=manova]{manova()}}, \code{\link[=update]{update()}}, \code{\link[=lm.fit]{lm.fit()}}, \code{\link[=lm.wfit]{lm.wfit()}}, \code{\link[=glm.fit]{glm.fit()}}, and MASS's \code{glm.nb()} \cr
-   Sub-models \tab \code{\link[=anova]{anova()}}, \code{\link[=drop1]{drop1()}}, \code{\link[=add1]{add1()}}, \code{\link[=step]{step()}}, \code{\link[=confint]{confint()}}, \code{\link[=profile]{profile()}}, and MASS's \code{dropterm()}, \code{addterm()} and \code{stepAIC()} \cr
-   After a fit \tab \code{\link[=predict]{predict()}}, \code{\link[=lm.influence]{lm.influence()}} and the \code{\link[=influence.measures]{influence.measures()}}, such as \code{hatvalues()} and \code{cooks.distance()} \cr
-   Algebra \tab \code{\%*\%}, \code{\link[=crossprod]{crossprod()}}, \code{\link[=tcrossprod]{tcrossprod()}}, \code{\link[=solve]{solve()}}, \code{\link[=chol]{chol()}}, \code{\link[=chol2inv]{chol2inv()}}, \code{\link[=backsolve]{backsolve()}}, \code{\link[=forwardsolve]{forwardsolve()}}, \code{\link[=determinant]{determinant()}}, \code{\link[=det]{det()}}, \code{\link[=eigen]{eigen()}}, \code{\link[=svd]{svd()}}, \code{\link[=qr]{qr()}}, \code{\link[=qr.Q]{qr.Q()}}, \code{\link[=qr.qy]{qr.qy()}} and their kin \cr
-   Multivariate \tab \code{\link[=scale]{scale()}}, \code{\link[=cor]{cor()}}, \code{\link[=cov]{cov()}}, \code{\link[=cov.wt]{cov.wt()}}, \code{\link[=prcomp]{prcomp()}}, \code{\link[=princomp]{princomp()}}, \code{\link[=cancor]{cancor()}}, \code{\link[=mahalanobis]{mahalanobis()}}, \code{\link[=dist]{dist()}} and its \code{\link[=as.matrix]{as.matrix()}}, \code{\link[=hclust]{hclust()}}, \code{\link[=cmdscale]{cmdscale()}}, \code{\link[=heatmap]{heatmap()}} \cr
-}
 
+\itemize{
+\item Fits: \code{\link[=lm]{lm()}}, \code{\link[=glm]{glm()}}, \code{\link[=aov]{aov()}}, \code{\link[=manova]{manova()}}, \code{\link[=update]{update()}}, \code{\link[=lm.fit]{lm.fit()}},
+\code{\link[=lm.wfit]{lm.wfit()}}, \code{\link[=glm.fit]{glm.fit()}}, and MASS's \code{glm.nb()}.
+\item Sub-models: \code{\link[=anova]{anova()}}, \code{\link[=drop1]{drop1()}}, \code{\link[=add1]{add1()}}, \code{\link[=step]{step()}}, \code{\link[=confint]{confint()}},
+\code{\link[=profile]{profile()}}, and MASS's \code{dropterm()}, \code{addterm()} and \code{stepAIC()}.
+\item After a fit: \code{\link[=predict]{predict()}}, \code{\link[=lm.influence]{lm.influence()}} and the \code{\link[=influence.measures]{influence.measures()}},
+such as \code{hatvalues()} and \code{cooks.distance()}.
+\item Algebra: \code{\%*\%}, \code{\link[=crossprod]{crossprod()}}, \code{\link[=tcrossprod]{tcrossprod()}}, \code{\link[=solve]{solve()}}, \code{\link[=chol]{chol()}},
+\code{\link[=chol2inv]{chol2inv()}}, \code{\link[=backsolve]{backsolve()}}, \code{\link[=forwardsolve]{forwardsolve()}}, \code{\link[=determinant]{determinant()}}, \code{\link[=det]{det()}},
+\code{\link[=eigen]{eigen()}}, \code{\link[=svd]{svd()}}, \code{\link[=qr]{qr()}}, \code{\link[=qr.Q]{qr.Q()}}, \code{\link[=qr.qy]{qr.qy()}} and their kin.
+\item Multivariate: \code{\link[=scale]{scale()}}, \code{\link[=cor]{cor()}}, \code{\link[=cov]{cov()}}, \code{\link[=cov.wt]{cov.wt()}}, \code{\link[=prcomp]{prcomp()}},
+\code{\link[=princomp]{princomp()}}, \code{\link[=cancor]{cancor()}}, \code{\link[=mahalanobis]{mahalanobis()}}, \code{\link[=dist]{dist()}} and its \code{\link[=as.matrix]{as.matrix()}},
+\code{\link[=hclust]{hclust()}}, \code{\link[=cmdscale]{cmdscale()}} and \code{\link[=heatmap]{heatmap()}}.
+}
 
 R's own function runs whatever gpurs does not cover, such as complex numbers,
 other classes' methods or \code{qr(LAPACK = TRUE)}, and gives its own errors. It

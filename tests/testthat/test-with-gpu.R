@@ -1,4 +1,4 @@
-# Runs code at the top level of a new process. There `is_ours(code)` says whether gpurs worked on it.
+# Runs code at the top level of a new process. There `is_ours(code)` says whether gpurs took it.
 at_top_level <- function(code) {
   in_new_process(arguments = list(as.expression(substitute(code))), function(code) {
     state <- gpurs:::reach
