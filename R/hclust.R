@@ -82,7 +82,10 @@ gpuDistClust <- function(
   dist_clust(points, distmethod, clustmethod, p, beta, useSingle, match.call())
 }
 
-# Up to `most_matrix_rows`, which is hclust's limit, ties must be broken as hclust breaks them.
+most_hclust_rows <- 65536L
+
+# Up to `most_matrix_rows`, ties are broken as hclust() breaks them if the distances fit in memory.
+# With NULL, they must fit.
 dist_clust <- function(
   points,
   distmethod,
@@ -91,7 +94,7 @@ dist_clust <- function(
   beta = 0.5,
   single = FALSE,
   call = NULL,
-  most_matrix_rows = 65536L
+  most_matrix_rows = most_hclust_rows
 ) {
   points <- as_number_matrix(points, "points")
   metric <- match_metric(distmethod, "distmethod", points)

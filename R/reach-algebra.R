@@ -21,15 +21,38 @@ correlations <- function(x, y = NULL, use = "everything", method = pair_methods)
   if (length(dim(x)) == 2L || length(dim(y)) == 2L) found else as.vector(found)
 }
 
-tree_as_asked <- function(d, method = "complete", members = NULL, call) {
+# For hclust(dist(x)), the distances need never come to R.
+distances_as_asked <- function(x, method = "euclidean", diag = FALSE, upper = FALSE, p = 2, frame) {
+  x <- as_number_matrix(x, "x")
+  metric <- withCallingHandlers(
+    match_metric(method, "method", x),
+    warning = function(condition) decline("R gives a warning for each pair of rows")
+  )
+  copies <- mirror_of("stats")
+  if (!is_argument_of(frame, copies$hclust)) {
+    return(distances(x, metric, p, diag, upper, FALSE, call_from(frame, match.call)))
+  }
+  check_power(p, metric)
+  tree <- function(linkage) {
+    # Without a matrix, ties may be broken otherwise. That is only for what hclust() refuses.
+    dist_clust(x, metric, linkage, p, most_matrix_rows = if (nrow(x) > most_hclust_rows) 0L)
+  }
+  new_deferred(rep(nrow(x), 2L), NULL, \() copies$dist(x, method, diag, upper, p), tree = tree)
+}
+
+tree_as_asked <- function(d, method = "complete", members = NULL, frame) {
   own <- setdiff(linkages, c("flexible", "flexible group"))
   if (identical(method, "ward")) {
     renamed <- "The \"ward\" method has been renamed to \"ward.D\"; note new \"ward.D2\""
   } else if (is.na(pmatch(method, own))) {
     decline("R gives an error")
   }
-  tree <- gpuHclust(d, method, members)
-  tree$call <- call
+  tree <- if (is_deferred(d) && is.null(members)) {
+    d$tree(method)
+  } else {
+    gpuHclust(if (is_deferred(d)) d$full() else d, method, members)
+  }
+  tree$call <- call_from(frame, match.call)
   if (identical(method, "ward")) {
     message(gettext(renamed, domain = "R-stats"))
   }

@@ -1,5 +1,5 @@
-# Matrices that R's model functions are handed in place of large ones, and that are formed only if
-# they are put to some use other than those below. None is ever returned to the user.
+# Matrices that R's functions are handed in place of large ones, and that are formed only if they
+# are put to some use other than those below. None is ever returned to the user.
 
 # `full()` gives the matrix. The other functions may be absent, or give NULL, to leave it to that:
 # `columns(picks)` gives some of its columns, `times(y)` a product, and `squared()` the square of

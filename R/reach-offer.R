@@ -85,11 +85,23 @@ supplied_names <- function(frame, f) {
   names[!vapply(names, function(name) call_from(frame, missing, as.name(name)), NA)]
 }
 
+# Whether the call in `frame` is written as the first argument of a call of `f`, which alone will
+# see its value. One that was passed on in dots may be seen again.
+is_argument_of <- function(frame, f) {
+  outer <- call_from(frame, sys.nframe) - 1L
+  if (outer < 1L || !identical(sys.function(outer), f)) {
+    return(FALSE)
+  }
+  is_own <- function(code) identical(as.list(code), as.list(call_from(frame, sys.call)))
+  first <- call_from(sys.frame(outer), substitute, as.name(names(formals(f))[[1L]]))
+  is_own(first) && any(vapply(Filter(is.call, as.list(sys.call(outer))), is_own, NA))
+}
+
 # Runs the rule's own function on the arguments in `frame`, and says whether it gave a result.
 take_over <- function(rule, frame, f, row) {
   arguments <- mget(supplied_names(frame, f), frame)
-  if ("call" %in% names(formals(rule$ours))) {
-    arguments$call <- call_from(frame, match.call)
+  if ("frame" %in% names(formals(rule$ours))) {
+    arguments$frame <- frame
   }
   has_dots <- "..." %in% names(formals(f)) && call_from(frame, ...length) > 0L
   outcome <- attempt(frame, {

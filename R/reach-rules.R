@@ -1,8 +1,8 @@
 # Which functions of base, stats and MASS are replaced, and how.
 
 # - `work` is an expression in the function's arguments: see enter().
-# - `ours` gives the result from the arguments that were supplied, and from the `call` if it asks
-#   for that. Arguments may have the S3 `classes` listed, and no others.
+# - `ours` gives the result from the arguments that were supplied, and from the `frame` of the
+#   call if it asks for that. Arguments may have the S3 `classes` listed, and no others.
 # - `locals(frame)` gives functions that one call is to use in place of R's.
 # - `compared(result, arguments)` gives what to compare, or is NULL for a call not to be repeated.
 # - `unforced` names the arguments that only the model frame depends on.
@@ -94,12 +94,12 @@ multivariate_rules <- function() {
     list(
       cor = new_rule(of_pairs, correlations, table_classes),
       cov = new_rule(of_pairs, \(...) gpuCov(...), table_classes),
-      dist = new_rule(quote(NROW(x)^2 * (2 + NCOL(x))), classes = table_classes, {
-        function(x, method = "euclidean", diag = FALSE, upper = FALSE, p = 2, call) {
-          distances(x, method, p, diag, upper, FALSE, call)
-        }
-      }),
-      hclust = new_rule(quote(40 * length(d)), tree_as_asked, "dist"),
+      dist = new_rule(quote(NROW(x)^2 * (2 + NCOL(x))), distances_as_asked, table_classes),
+      hclust = new_rule(
+        quote(if (is.list(d)) Inf else 40 * length(d)),
+        tree_as_asked,
+        c("dist", "gpurs_deferred")
+      ),
       princomp = new_rule(),
       princomp.default = new_rule(compared = princomp_parts),
       cancor = new_rule(compared = cancor_parts),

@@ -61,6 +61,8 @@ finish_call <- function(watch, row, value, frame) {
   row$reason <- row$reason %or%
     if (!is_taken) {
       small_reason
+    } else if (is_deferred(value)) {
+      "its work is part of a later call"
     } else if (is.null(run)) {
       "it needs no device"
     } else if (run$device == row$device && native_last_run()$operation != "") {
@@ -69,7 +71,7 @@ finish_call <- function(watch, row, value, frame) {
       "most of its work ran there"
     }
   row$size <- row$size %or% describe_size(value)
-  if (!is.null(row$again) && is_taken && !identical(value, frame)) {
+  if (!is.null(row$again) && is_taken && !identical(value, frame) && !is_deferred(value)) {
     began <- clock()
     list2env(row$again(value), row)
     watch$comparing <- watch$comparing + clock() - began

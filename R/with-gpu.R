@@ -20,7 +20,8 @@
 #'   [eigen()], [svd()], [qr()], [qr.Q()], [qr.qy()] and their kin.
 #' * Multivariate: [scale()], [cor()], [cov()], [cov.wt()], [prcomp()],
 #'   [princomp()], [cancor()], [mahalanobis()], [dist()] and its [as.matrix()],
-#'   [hclust()], [cmdscale()] and [heatmap()].
+#'   [hclust()], [cmdscale()] and [heatmap()]. Written as `hclust(dist(x))`, a
+#'   clustering keeps its distances on the card, as [gpuDistClust()] does.
 #'
 #' R's own function runs whatever gpurs does not cover, such as complex numbers,
 #' other classes' methods or `qr(LAPACK = TRUE)`, and gives its own errors. It

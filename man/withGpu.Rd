@@ -47,7 +47,8 @@ such as \code{hatvalues()} and \code{cooks.distance()}.
 \code{\link[=eigen]{eigen()}}, \code{\link[=svd]{svd()}}, \code{\link[=qr]{qr()}}, \code{\link[=qr.Q]{qr.Q()}}, \code{\link[=qr.qy]{qr.qy()}} and their kin.
 \item Multivariate: \code{\link[=scale]{scale()}}, \code{\link[=cor]{cor()}}, \code{\link[=cov]{cov()}}, \code{\link[=cov.wt]{cov.wt()}}, \code{\link[=prcomp]{prcomp()}},
 \code{\link[=princomp]{princomp()}}, \code{\link[=cancor]{cancor()}}, \code{\link[=mahalanobis]{mahalanobis()}}, \code{\link[=dist]{dist()}} and its \code{\link[=as.matrix]{as.matrix()}},
-\code{\link[=hclust]{hclust()}}, \code{\link[=cmdscale]{cmdscale()}} and \code{\link[=heatmap]{heatmap()}}.
+\code{\link[=hclust]{hclust()}}, \code{\link[=cmdscale]{cmdscale()}} and \code{\link[=heatmap]{heatmap()}}. Written as \code{hclust(dist(x))}, a
+clustering keeps its distances on the card, as \code{\link[=gpuDistClust]{gpuDistClust()}} does.
 }
 
 R's own function runs whatever gpurs does not cover, such as complex numbers,

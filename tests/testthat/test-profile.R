@@ -2,7 +2,8 @@ test_devices("each replaced call has a row, with its size, device and reason", {
   x <- gaussian_matrix(700, 60)
   profile <- gpuProfile({
     fit <- lm(x[, 1] ~ x[, -1])
-    hclust(dist(x))
+    apart <- dist(x)
+    hclust(apart)
     qr(x, LAPACK = TRUE)
     predict(smooth.spline(1:9, sqrt(1:9)))
     "the value"

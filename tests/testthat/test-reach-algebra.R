@@ -51,6 +51,45 @@ test_devices("the algebra inside R's multivariate functions is reached", {
   expect_as_base(quote(mahalanobis(x, colMeans(x), cov(x))), c("solve", "%*%"))
 })
 
+test_devices("hclust(dist(x)) is base R's tree, though the distances are not formed", {
+  for (case in 1:20) {
+    x <- round(gaussian_matrix(sample(2:40, 1), sample(3, 1)), sample(c(0, 8), 1))
+    rownames(x) <- if (runif(1) < 0.5) paste0("r", seq_len(nrow(x)))
+    metric <- sample(c("euclidean", "max", "manhattan", "binary"), 1)
+    linkage <- sample(c("ward", "ward.D2", "single", "complete", "ave", "mcquitty", "centroid"), 1)
+    expect_as_base(quote(hclust(dist(x, metric), linkage)), "hclust")
+  }
+  x <- as.matrix(trees)
+  keeping <- function(...) list(hclust(...)$height, ..1)
+  expect_as_base(expression(
+    stats::hclust(method = "single", stats::dist(trees, "minkowski", p = 3)),
+    hclust(dist(x), "average", members = 1:31),
+    hclust(dist(x)^2, "centroid"),
+    list(hclust(kept <- dist(x)), kept),
+    keeping(dist(x)),
+    hclust(dist(replace(x, 3, NA))),
+    hclust(dist(replace(x, 3, Inf), "binary")),
+    hclust(dist(x), "nearest"),
+    hclust(dist(x * 1e300)),
+    hclust(dist(x[1, , drop = FALSE]))
+  ))
+  expect_as_base(expression(hclust(dist(x, "nearest")), hclust(dist(x, "minkowski", p = -1))), NA)
+
+  calls <- suppressMessages(gpuProfile(hclust(dist(x)), compare = TRUE))$calls
+  expect_match(calls$reason[calls$call == "dist"], "part of a later call")
+  expect_lt(calls$difference[calls$call == "hclust"], 1e-12)
+})
+
+test_that("hclust(dist(x)) keeps R's order of ties when the card is too small for the distances", {
+  skip_without_gpu()
+  x <- withr::with_seed(1, matrix(sample(9, 6000, TRUE), 2000))
+  withr::local_options(gpurs.device = "gpu")
+  local_device_memory(4e6)
+  expect_error(withGpu(hclust(dist(x), "single")), class = "gpurs_error_memory")
+  withr::local_options(gpurs.device = "auto")
+  expect_equal(withGpu(hclust(dist(x), "single")), hclust(dist(x), "single"))
+})
+
 test_devices("Q acts as in base R, on any shape and rank", {
   for (case in 1:25) {
     n <- sample(c(1:6, 40), 1)

@@ -54,7 +54,7 @@ fn native_dist_clust(
     method: Robj,
     beta: f64,
     single: bool,
-    most_matrix_rows: usize,
+    most_matrix_rows: Option<usize>,
 ) -> Robj {
     call(|job| {
         let (points, linkage) = (Input::new(&points), Linkage { method: named(&method), beta });

@@ -78,7 +78,7 @@ pub(super) static MATRIX_FREE: Profile = Profile {
 fn from_points(job: &Job, (n, p): (usize, usize), method: Method) -> Result<Trial> {
     let (points, linkage) = (job.generated(1, n, p)?, Linkage { method, beta: 0.0 });
     Ok(Box::new(move |job| {
-        dist_clust(job, points.source(), Measure::EUCLIDEAN, linkage, false, 0).map(drop)
+        dist_clust(job, points.source(), Measure::EUCLIDEAN, linkage, false, Some(0)).map(drop)
     }))
 }
 
@@ -178,17 +178,17 @@ pub fn hclust(
 }
 
 /// Clusters the rows of `points`. Where the linkage allows, no matrix is made for more than
-/// `most_matrix_rows` rows, or if it does not fit.
+/// `most_matrix_rows` rows, or if it does not fit. Without that number, one is always made.
 pub fn dist_clust(
     job: &Job,
     points: Source,
     measure: Measure,
     linkage: Linkage,
     single: bool,
-    most_matrix_rows: usize,
+    most_matrix_rows: Option<usize>,
 ) -> Result<Tree> {
-    let otherwise = MatrixFree::new(points, measure, linkage.method);
-    if let Some(way) = otherwise.filter(|_| points.rows() > most_matrix_rows) {
+    let otherwise = most_matrix_rows.and(MatrixFree::new(points, measure, linkage.method));
+    if let Some(way) = otherwise.filter(|_| Some(points.rows()) > most_matrix_rows) {
         return way.run(job);
     }
     let (distances, sizes) =

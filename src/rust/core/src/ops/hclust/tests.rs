@@ -36,7 +36,7 @@ fn replay(x: &Plain, linkage: Linkage, tree: &Tree) {
     assert!(order.into_iter().eq(1..=n as i32));
 }
 
-fn check(count: u64, methods: &[Method], most_matrix_rows: usize) {
+fn check(count: u64, methods: &[Method], most_matrix_rows: Option<usize>) {
     on_cpu(count, |case| {
         let (n, p) = (case.size(2..=60), case.size(1..=3));
         let x = if case.flag() { case.integers(n, p) } else { case.matrix(n, p) };
@@ -49,10 +49,10 @@ fn check(count: u64, methods: &[Method], most_matrix_rows: usize) {
 
 #[test]
 fn every_linkage_merges_the_closest_clusters_with_and_without_ties() {
-    check(120, Method::ALL, usize::MAX);
+    check(120, Method::ALL, None);
 }
 
 #[test]
 fn so_do_single_and_ward_without_a_matrix() {
-    check(80, &[Method::Single, Method::Ward2], 0);
+    check(80, &[Method::Single, Method::Ward2], Some(0));
 }
