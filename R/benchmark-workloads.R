@@ -149,8 +149,9 @@ workloads <- list(
 
 workload <- function(ours, base = NULL, part = identity) list(ours = ours, base = base, part = part)
 
+# Matrix takes a second and much memory to load, so it is only looked for.
 available_workloads <- function() {
-  setdiff(names(workloads), if (!requireNamespace("Matrix", quietly = TRUE)) "sparse")
+  setdiff(names(workloads), if (!nzchar(system.file(package = "Matrix"))) "sparse")
 }
 
 make_workload <- function(name, n, p = workloads[[name]]$columns(n), single = FALSE) {

@@ -8,6 +8,13 @@ test_that("every operation is timed on each path there is, and the paths agree",
   expect_true(all(times$agree[!is.na(times$base) | !is.na(times$gpu)]))
 })
 
+test_that("Matrix is loaded only for the sparse product", {
+  expect_false(in_new_process(function() {
+    gpuBenchmark("dist", 10)
+    isNamespaceLoaded("Matrix")
+  }))
+})
+
 test_that("a slow path is left out at larger sizes", {
   expect_identical(is.na(gpuBenchmark("prod", c(20, 10), limit = 0)$cpu), c(FALSE, TRUE))
 })
