@@ -107,17 +107,18 @@ test_that("sub-models read no rows again", {
 })
 
 test_devices("a glm's design goes to the card once for all its sub-models", devices = "gpu", {
-  x <- gaussian_matrix(2000, 200)
+  # Each step also brings back a triangle, which must be small beside the design.
+  x <- gaussian_matrix(20000, 200)
   parts <- data.frame(
     a = I(x[, 1:50]),
     b = I(x[, 51:100]),
     c = I(x[, 101:150]),
     d = I(x[, 151:200])
   )
-  fit <- glm(rpois(2000, 2) ~ ., poisson, parts)
-  before <- native_bytes_moved()[1]
+  fit <- gpuGlm(rpois(20000, 2) ~ ., poisson, parts)
+  before <- native_bytes_moved()
   expect_equal(withGpu(drop1(fit)), drop1(fit))
-  expect_lt(native_bytes_moved()[1] - before, 1.5 * 8 * length(x))
+  expect_lt(native_bytes_moved() - before, 1.5 * 8 * length(x))
 })
 
 test_that("bad models get R's own errors", {
