@@ -3,7 +3,7 @@
 # and the same caller. Its enclosure is a mirror: an environment in front of its namespace, in which
 # it finds the other replacements.
 
-ruled_packages <- c("base", "stats", "MASS")
+ruled_packages <- c("base", "stats", "splines", "MASS")
 
 # The mirror of a namespace. It has a copy of each function that has a rule, or of every function if
 # the user named the package.

@@ -1,4 +1,4 @@
-# Which functions of base, stats and MASS are replaced, and how.
+# Which functions of base, stats, splines and MASS are replaced, and how.
 
 # - `work` is an expression in the function's arguments: see enter().
 # - `ours` gives the result from the arguments that were supplied, and from the `frame` of the
@@ -139,6 +139,7 @@ model_rules <- function() {
   linear <- function(x, y, ..., method = "qr") {
     if (identical(method, "qr")) gpuLm.fit(design_of(x), y, ...) else decline("R gives a warning")
   }
+  per_value <- quote(100 * length(x))
   responses <- c("gpurs_deferred", "AsIs", "Date", "POSIXct", "POSIXt")
   framed <- c("formula", "data", "subset", "weights", "na.action", "offset", "etastart", "mustart")
   measures <- c("hatvalues", "cooks.distance", "rstandard", "rstudent", "dfbeta", "dfbetas")
@@ -146,6 +147,8 @@ model_rules <- function() {
     list(
       lm = new_rule(locals = fit_locals("gpuLm"), compared = fit_parts, unforced = framed),
       glm = new_rule(locals = fit_locals("gpuGlm"), compared = fit_parts, unforced = framed),
+      ns = new_rule(per_value, basis_by_value("ns"), locals = natural_spline_locals),
+      bs = new_rule(per_value, basis_by_value("bs")),
       glm.nb = new_rule(locals = fit_locals(NULL), compared = NULL),
       glm.fit = new_rule(
         fitting(500, 4),

@@ -10,7 +10,7 @@
 #'
 #' @section What is replaced:
 #' * Fits: [lm()], [glm()], [aov()], [manova()], [update()], [lm.fit()],
-#'   [lm.wfit()], [glm.fit()], and MASS's `glm.nb()`.
+#'   [lm.wfit()], [glm.fit()], MASS's `glm.nb()`, and splines' `ns()` and `bs()`.
 #' * Sub-models: [anova()], [drop1()], [add1()], [step()], [confint()],
 #'   [profile()], and MASS's `dropterm()`, `addterm()` and `stepAIC()`.
 #' * After a fit: [predict()], [lm.influence()] and the [influence.measures()],

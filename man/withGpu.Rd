@@ -37,7 +37,7 @@ what is made from them, which R itself calls arbitrary. See \code{\link[=gpuEige
 
 \itemize{
 \item Fits: \code{\link[=lm]{lm()}}, \code{\link[=glm]{glm()}}, \code{\link[=aov]{aov()}}, \code{\link[=manova]{manova()}}, \code{\link[=update]{update()}}, \code{\link[=lm.fit]{lm.fit()}},
-\code{\link[=lm.wfit]{lm.wfit()}}, \code{\link[=glm.fit]{glm.fit()}}, and MASS's \code{glm.nb()}.
+\code{\link[=lm.wfit]{lm.wfit()}}, \code{\link[=glm.fit]{glm.fit()}}, MASS's \code{glm.nb()}, and splines' \code{ns()} and \code{bs()}.
 \item Sub-models: \code{\link[=anova]{anova()}}, \code{\link[=drop1]{drop1()}}, \code{\link[=add1]{add1()}}, \code{\link[=step]{step()}}, \code{\link[=confint]{confint()}},
 \code{\link[=profile]{profile()}}, and MASS's \code{dropterm()}, \code{addterm()} and \code{stepAIC()}.
 \item After a fit: \code{\link[=predict]{predict()}}, \code{\link[=lm.influence]{lm.influence()}} and the \code{\link[=influence.measures]{influence.measures()}},

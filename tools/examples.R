@@ -103,11 +103,13 @@ outcomes <- function(code, is_on) {
   })
 }
 
+clocks <- c("system.time", "proc.time", "date", "microbenchmark")
+
 verdict <- function(ours, theirs, expression) {
   if (
     any(
       all.names(expression) %in%
-        c("system.time", "proc.time", "date", "search", "library", "apropos", "objects", "tempfile")
+        c(clocks, "search", "library", "apropos", "objects", "tempfile")
     )
   ) {
     ours[c("value", "shown")] <- theirs[c("value", "shown")]

@@ -121,6 +121,32 @@ test_devices("a glm's design goes to the card once for all its sub-models", devi
   expect_lt(native_bytes_moved() - before, 1.5 * 8 * length(x))
 })
 
+test_that("a spline basis of repeated values is base R's", {
+  withr::local_options(gpurs.device = "cpu")
+  withr::local_seed(1)
+  for (case in 1:60) {
+    x <- sample(list(1:12, round(rnorm(9), 2), c(NA, NaN, 1:8)), 1)[[1]]
+    x <- sample(x, 200, TRUE, prob = runif(length(x))^sample(c(1, 6), 1))
+    names(x) <- if (runif(1) < 0.3) paste0("r", 1:200)
+    extras <- list(
+      df = sample(2:7, 1),
+      knots = c(3, 0.5),
+      intercept = TRUE,
+      Boundary.knots = c(7, -1)
+    )[runif(4) < c(0.8, 0.2, 0.3, 0.3)]
+    for (basis in expression(splines::ns, splines::bs)) {
+      call <- as.call(c(basis, quote(x), extras))
+      ours <- at_any_size(all_of(bquote(withGpu(.(call))), environment()))
+      expect_equal(ours, all_of(call, environment()), tolerance = 1e-14, label = deparse1(call))
+    }
+  }
+  d <- transform(mixed_table(), age = round(10 * b))
+  expect_as_base(quote(splines::bs(d$age, 5, degree = 2)), "bs")
+  expect_as_base(quote(predict(lm(y ~ splines::ns(age, 3), d), d[-(1:9), ])), "ns")
+  expect_as_base(quote(terms(lm(y ~ splines::ns(age, 3), d))), "ns")
+  expect_as_base(expression(splines::ns(d$b, 3), splines::ns(d$g), splines::ns(rep(1, 9))), NA)
+})
+
 test_that("bad models get R's own errors", {
   withr::local_options(gpurs.device = "cpu")
   d <- withr::with_seed(1, mixed_table())

@@ -1,0 +1,50 @@
+# Spline bases of a variable with few distinct values, such as an age or an hour.
+
+# Stands in for the function `name` of the splines package. A row of a basis depends only on its
+# value and on the knots, so R's function finds each distinct row once.
+basis_by_value <- function(name) {
+  function(x, df = NULL, knots = NULL, ...) {
+    is_repetitive <- function(values) 2L * length(unique(values)) <= length(values)
+    # A glance spares the search where it would be in vain.
+    distinct <- if (is.numeric(x) && is_repetitive(x[seq_len(min(length(x), 1e4))])) {
+      unique(bare_values(x))
+    }
+    if (length(distinct) < 4L || 2L * length(distinct) > length(x)) {
+      decline("it gains only where values repeat")
+    }
+    basis_at <- function(...) {
+      withCallingHandlers(
+        asNamespace("splines")[[name]](distinct, ...),
+        warning = function(condition) decline("R gives a warning")
+      )
+    }
+    basis <- basis_at(df = df, knots = knots, ...)
+    if (is.null(knots) && length(attr(basis, "knots"))) {
+      basis <- basis_at(knots = knots_of_all(bare_values(x), distinct, basis), ...)
+    }
+    described <- attributes(basis)
+    described$dim[1L] <- length(x)
+    described$dimnames[1L] <- list(names(x))
+    `attributes<-`(unclass(basis)[match(x, distinct), , drop = FALSE], described)
+  }
+}
+
+# The knots that R would choose for `x`, given the `basis` that it chose for the `distinct` values.
+# They are evenly spaced quantiles, except where one meets the boundary.
+knots_of_all <- function(x, distinct, basis) {
+  knots <- attr(basis, "knots")
+  ends <- attr(basis, "Boundary.knots")
+  shares <- seq(0, 1, length.out = length(knots) + 2L)[1L + seq_along(knots)]
+  quantiles <- function(x) {
+    knots[] <- stats::quantile(x[which(x >= ends[1L] & x <= ends[2L])], shares, names = FALSE)
+    knots
+  }
+  found <- quantiles(x)
+  if (!identical(quantiles(distinct), knots) || any(found %in% ends)) {
+    decline("its knots are not plain quantiles")
+  }
+  found
+}
+
+# A basis must have the same signs when a fit predicts without gpurs, so R's own QR always makes it.
+natural_spline_locals <- function(frame) list(qr = base::qr.default, qr.qty = base::qr.qty)
