@@ -188,12 +188,14 @@ glm_submodel_locals <- function(frame) {
   c(refit_locals(frame, is_design_private), glm.fit = fit_to)
 }
 
-is_small_q <- function(qr) is_small(4 * length(qr$qr) * qr$rank)
+# Nothing is gained up to a rank of `narrow`.
+is_small_q <- function(qr, narrow = 0L) is_small(4 * length(qr$qr) * max(0, qr$rank - narrow))
 
 # lm.influence() has one compiled step, which finds the leverages.
 influence_locals <- function(frame) {
   compiled <- function(routine, ...) {
-    found <- if (identical(routine$name, "influence") && ...length() == 3L && !is_small_q(..1)) {
+    is_known <- identical(routine$name, "influence") && ...length() == 3L
+    found <- if (is_known && !is_small_q(..1, 12L)) {
       attempt(frame, deletion_statistics(...))$value
     }
     found %or% .Primitive(".Call")(routine, ...)

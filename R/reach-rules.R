@@ -156,7 +156,6 @@ model_rules <- function() {
         c("gpurs_deferred", "AsIs", "factor", "ordered", "family"),
         compared = fit_parts
       ),
-      lm.influence = new_rule(locals = influence_locals),
       predict.lm = new_rule(locals = prediction_locals),
       confint.glm = new_rule(locals = function(frame) list(asNamespace = mirror_of)),
       profile = new_rule(of_fit(quote(fitted))),
@@ -170,6 +169,7 @@ model_rules <- function() {
     rules_for(c("anova", "drop1", "dropterm", "confint"), of_fit(quote(object))),
     # New terms or rows may make much work for a small fit.
     rules_for(c("add1", "addterm", "predict"), quote(if (inherits(object, "lm")) Inf else -1)),
+    rules_for(c("lm.influence", "qr.influence"), locals = influence_locals),
     rules_for(c("drop1.lm", "add1.lm"), locals = lm_submodel_locals),
     rules_for(
       paste0(c("anova", "drop1", "add1", "dropterm", "addterm"), ".glm"),
