@@ -41,12 +41,6 @@ distances_as_asked <- function(x, method = "euclidean", diag = FALSE, upper = FA
 }
 
 tree_as_asked <- function(d, method = "complete", members = NULL, frame) {
-  own <- setdiff(linkages, c("flexible", "flexible group"))
-  if (identical(method, "ward")) {
-    renamed <- "The \"ward\" method has been renamed to \"ward.D\"; note new \"ward.D2\""
-  } else if (is.na(pmatch(method, own))) {
-    decline("R gives an error")
-  }
   tree <- if (is_deferred(d) && is.null(members)) {
     d$tree(method)
   } else {
@@ -54,6 +48,7 @@ tree_as_asked <- function(d, method = "complete", members = NULL, frame) {
   }
   tree$call <- call_from(frame, match.call)
   if (identical(method, "ward")) {
+    renamed <- "The \"ward\" method has been renamed to \"ward.D\"; note new \"ward.D2\""
     message(gettext(renamed, domain = "R-stats"))
   }
   tree

@@ -84,6 +84,9 @@ algebra_rules <- function() {
 }
 
 multivariate_rules <- function() {
+  # R cannot take a deferred matrix, nor the linkages that only gpuHclust() has.
+  own <- c("flexible", "flexible group", "wpgma")
+  of_tree <- bquote(if (is.list(d) || any(as.list(method) %in% .(own))) Inf else 40 * length(d))
   of_pairs <- quote(
     NROW(x) *
       (20 + NCOL(x)) *
@@ -95,11 +98,7 @@ multivariate_rules <- function() {
       cor = new_rule(of_pairs, correlations, table_classes),
       cov = new_rule(of_pairs, \(...) gpuCov(...), table_classes),
       dist = new_rule(quote(NROW(x)^2 * (2 + NCOL(x))), distances_as_asked, table_classes),
-      hclust = new_rule(
-        quote(if (is.list(d)) Inf else 40 * length(d)),
-        tree_as_asked,
-        c("dist", "gpurs_deferred")
-      ),
+      hclust = new_rule(of_tree, tree_as_asked, c("dist", "gpurs_deferred")),
       princomp = new_rule(),
       princomp.default = new_rule(compared = princomp_parts),
       cancor = new_rule(compared = cancor_parts),

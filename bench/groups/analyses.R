@@ -1,7 +1,9 @@
 # Three analyses as people write them, under withGpu(). Each step runs once, on the device that
 # "auto" picks, after a few tiny calls have started the card.
-invisible(list(gpuLm(mpg ~ wt, mtcars), gpuGlm(am ~ wt, binomial, mtcars), gpuCor(mtcars)))
-invisible(gpuDistClust(mtcars))
+if (gpuInfo()$available) {
+  list(gpuLm(mpg ~ wt, mtcars), gpuGlm(am ~ wt, binomial, mtcars))
+  list(gpuCor(mtcars), gpuDistClust(mtcars))
+}
 options(gpurs.device = NULL, gpurs.progress = FALSE)
 
 # `part` takes what is checked from the result.

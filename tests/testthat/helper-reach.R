@@ -1,5 +1,7 @@
 # All that a user sees of some code: its value or error, its warnings and messages, and its output.
 all_of <- function(call, env) {
+  # These classes say only whether R had compiled the function.
+  evaluators <- c("evalError", "getvarError")
   said <- character()
   hear <- function(condition) {
     said <<- c(said, conditionMessage(condition))
@@ -10,7 +12,7 @@ all_of <- function(call, env) {
       2,
       tryCatch(
         withCallingHandlers(eval(call, env), warning = hear, message = hear),
-        error = function(error) list(class(error), conditionMessage(error))
+        error = function(error) list(setdiff(class(error), evaluators), conditionMessage(error))
       )
     )
   )

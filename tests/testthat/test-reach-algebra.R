@@ -80,6 +80,12 @@ test_devices("hclust(dist(x)) is base R's tree, though the distances are not for
   expect_lt(calls$difference[calls$call == "hclust"], 1e-12)
 })
 
+test_that("hclust() takes the linkages that only gpuHclust() has, at any size", {
+  for (method in c("flexible", "flexible group", "wpgma")) {
+    expect_identical(withGpu(hclust(eurodist, method))[1:5], gpuHclust(eurodist, method)[1:5])
+  }
+})
+
 test_that("hclust(dist(x)) keeps R's order of ties when the card is too small for the distances", {
   skip_without_gpu()
   x <- withr::with_seed(1, matrix(sample(9, 6000, TRUE), 2000))
@@ -99,9 +105,8 @@ test_devices("Q acts as in base R, on any shape and rank", {
     }
     colnames(x) <- if (runif(1) < 0.5) letters[seq_len(ncol(x))]
     q <- base::qr(x)
-    y <- sample(list(rnorm(n), setNames(seq_len(n), seq_len(n)), cbind(u = rnorm(n), v = 1)), 1)[[
-      1
-    ]]
+    kinds <- list(rnorm(n), setNames(seq_len(n), seq_len(n)), cbind(u = rnorm(n), v = 1))
+    y <- kinds[[sample(3, 1)]]
     expect_as_base(expression(
       qr.Q(q),
       qr.Q(q, TRUE),
@@ -148,7 +153,9 @@ test_that("everything else goes to the original, with its errors", {
       eigen(matrix(1:4, 2)),
       cor(1:3),
       cor(iris),
-      hclust(eurodist, "flexible"),
+      hclust(eurodist, "nearest"),
+      hclust(eurodist, c("single", "average")),
+      hclust(eurodist, mean),
       dist(a, "nearest"),
       prcomp(~., iris),
       chol(a, unknown = 1),
