@@ -57,19 +57,7 @@ finish_call <- function(watch, row, value, frame) {
   } else {
     "cpu"
   }
-  run <- if (is_taken && any(spent > 0)) gpuLastRun()
-  row$reason <- row$reason %or%
-    if (!is_taken) {
-      small_reason
-    } else if (is_deferred(value)) {
-      "its work is part of a later call"
-    } else if (is.null(run)) {
-      "it needs no device"
-    } else if (run$device == row$device && native_last_run()$operation != "") {
-      run$reason
-    } else {
-      "most of its work ran there"
-    }
+  row$reason <- row$reason %or% reason_for(row$device, value, any(spent > 0))
   row$size <- row$size %or% describe_size(value)
   if (!is.null(row$again) && is_taken && !identical(value, frame) && !is_deferred(value)) {
     began <- clock()
@@ -81,6 +69,21 @@ finish_call <- function(watch, row, value, frame) {
   }
   for (outer in utils::tail(watch$open, 1L)) {
     outer$inner <- outer$inner + row$total
+  }
+}
+
+# Why a call that has just given `value` ran where it did.
+reason_for <- function(device, value, has_run) {
+  if (device == "R") {
+    small_reason
+  } else if (is_deferred(value)) {
+    "its work is part of a later call"
+  } else if (!has_run) {
+    "it needs no device"
+  } else if (gpuLastRun()$device == device && native_last_run()$operation != "") {
+    gpuLastRun()$reason
+  } else {
+    "most of its work ran there"
   }
 }
 
