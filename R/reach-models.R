@@ -44,7 +44,7 @@ requested_frame <- function(request, caller, frame, own) {
     fit <- eval(direct, caller)
     fit$call <- if (inherits(fit, "lm")) call else `[[<-`(call, 1L, direct[[1L]])
     reach$taken <- reach$taken + 1
-    call_from(frame, return, fit)
+    call_from(frame, "return", fit)
   }
   is_formula <- inherits(values$formula, "formula")
   # Nothing may be evaluated twice, and an error should quote no values.
