@@ -30,8 +30,11 @@ the results are base R's: the same tables, paths and warnings, in plain
 objects that need no gpurs.
 }
 \details{
-The one exception is the sign of eigenvectors and singular vectors, and of
-what is made from them, which R itself calls arbitrary. See \code{\link[=gpuEigen]{gpuEigen()}}.
+The exceptions are signs that are arbitrary in R too. Those of eigenvectors
+and singular vectors may differ, with what is made from them: see
+\code{\link[=gpuEigen]{gpuEigen()}}. In a balanced design so may those of a fit's \code{effects}. Then
+\code{\link[=aov]{aov()}} with an \code{Error()} term gives a stratum's residuals and fitted values
+in another basis, though its tables and projections are the same.
 }
 \section{What is replaced}{
 
