@@ -9,7 +9,7 @@ reference:
   - title: Decompositions
     contents: [gpuQr, gpuChol, gpuEigen, gpuSvd, gpuPrcomp, gpuScale]
   - title: Models
-    contents: [gpuLm, gpuGlm, gpuLsfit, gpuMultinom, gpuMultinom-methods]
+    contents: [gpuLm, gpuGlm, gpuGlmMany, gpuGlmMany-methods, gpuLsfit, gpuMultinom, gpuMultinom-methods]
   - title: Data larger than memory
     contents: [gpuCsv, gpuChunkedFit]
   - title: Distances and clustering

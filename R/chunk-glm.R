@@ -43,13 +43,7 @@ chunked_glm <- function(call, frame, caller, family, control, start, contrasts, 
     }
     fit$null.deviance <- null$deviance
   }
-  fit$dispersion <- if (has_fixed_dispersion(family)) {
-    fixed_dispersion(family)
-  } else if (fit$df.residual > 0) {
-    sums[["pearson"]] / fit$df.residual
-  } else {
-    NaN
-  }
+  fit$dispersion <- dispersion_of(family, sums[["pearson"]], fit$df.residual)
   fit$aic <- sums[["aic"]] + 2 * (fit$rank + !is.null(dispersion_share(family)))
   fit[c("family", "iter", "converged", "boundary")] <- c(
     list(family),
@@ -57,13 +51,6 @@ chunked_glm <- function(call, frame, caller, family, control, start, contrasts, 
   )
   fit
 }
-
-# NA if it is to be estimated. From version 4.3 on, R's families say which.
-fixed_dispersion <- function(family) {
-  family[["dispersion"]] %or% if (family$family %in% c("binomial", "poisson")) 1 else NA
-}
-
-has_fixed_dispersion <- function(family) !is.na(fixed_dispersion(family))
 
 # An engine for `irls()`. One pass both evaluates a point and factors the problem there.
 chunk_engine <- function(team, plan, map) {
@@ -82,7 +69,7 @@ chunk_engine <- function(team, plan, map) {
     visit = visit,
     move = function(coefficients) visit(stats::setNames(c(map %*% coefficients), rownames(map))),
     solve = function(tol, singular_ok) {
-      check_weighing(last$sums[c("informative", "unusable")])
+      checked(native_check_weighing(last$sums[c("informative", "unusable")]))
       last[c("solved_at", "solved")] <<- list(
         last$point,
         solve_factor(last$r, map, tol, singular_ok)
@@ -250,7 +237,7 @@ finish_share <- function(share, plan, point, solved_at, totals, has_intercept) {
         pearson = if (is.null(root_weights)) {
           0
         } else {
-          sum((root_weights * engine$get("residual"))[root_weights > 0]^2)
+          pearson_sum(root_weights^2, engine$get("residual"))
         },
         null = deviance_at(family, data, null_mean),
         aic = if (part$binary) deviance else part_aic(family, data, mu, part$sums, totals)

@@ -78,6 +78,18 @@ warning_once <- function(expr) {
   })
 }
 
+# The `value` of `expr`, and the distinct messages of the `warnings` that it would have given.
+keeping_warnings <- function(expr) {
+  seen <- character()
+  value <- withCallingHandlers(expr, warning = function(warning) {
+    if (!inherits(warning, "gpurs_warning_device")) {
+      seen <<- union(seen, conditionMessage(warning))
+      tryInvokeRestart("muffleWarning")
+    }
+  })
+  list(value = value, warnings = seen)
+}
+
 warn_fallback <- function(message) warn(message, class = "gpurs_warning_device")
 
 # The numbers of some rows or columns, with their names if there are any.

@@ -12,16 +12,18 @@ with_engine <- function(x, rows, family, single, work, parent = NULL) {
 
 # `rows` has the response `y`, the `weights` and the `offset`.
 memory_engine <- function(handle, x, rows, family) {
-  set <- function(column, values) checked(native_irls_set(handle, column, values))
+  set <- function(...) checked(native_irls_set(handle, list(...)))
   get <- function(column) checked(native_irls_get(handle, column))
-  steps <- family_steps(handle, rows, family, get)
-  informative <- NULL
-  set("y", rows$y)
-  set("prior", rows$weights)
-  set("offset", rows$offset)
-  list(
+  parts <- native_family(family)
+  steps <- if (is.null(parts)) {
+    steps_in_r(handle, rows, family, get)
+  } else {
+    native_steps(handle, parts)
+  }
+  set(y = rows$y, prior = rows$weights, offset = rows$offset)
+  engine <- list(
     start_at = function(eta) {
-      set("eta", eta)
+      set(eta = eta)
       steps$evaluate()
     },
     move = function(coefficients) {
@@ -30,40 +32,49 @@ memory_engine <- function(handle, x, rows, family) {
     },
     weigh = steps$weigh,
     solve = function(tol, singular_ok) {
-      counts <- steps$weigh()
-      check_weighing(counts)
-      informative <<- if (counts[1] < nrow(x)) which(get("root_weight") != 0)
-      solved <- checked(native_irls_solve(handle, x, informative, tol), colnames(x))
+      solved <- checked(native_irls_solve(handle, x, steps$weigh(), tol), colnames(x))
       if (!singular_ok && anyNA(solved)) {
         abort_aliased(x, solved)
       }
       solved
     },
+    # All the iterations, from coefficients or else from linear predictors. They take one native
+    # call, unless R has something to do between them.
+    iterate = function(start, eta, control, singular_ok) {
+      if (is.null(parts) || !isTRUE(singular_ok) || !isFALSE(control$trace)) {
+        state <- if (is.null(start)) engine$start_at(eta) else engine$move(start)
+        return(irls(engine, state, start, control, singular_ok))
+      }
+      if (is.null(start)) {
+        set(eta = eta)
+      }
+      course <- new_course(control, start)
+      after_events(course, native_irls_follow(handle, x, parts, course), colnames(x))
+      course_outcome(course)
+    },
     reduce = function() checked(native_irls_reduce(handle, x)),
     get = get,
     decompose = function(tol) {
-      fit <- checked(native_irls_decompose(handle, x, informative, tol), colnames(x))
-      attributes(fit$qr) <- pivoted_attributes(x, fit$pivot, informative, bare = TRUE)
-      fit
+      last <- checked(native_irls_decompose(handle, x, tol), colnames(x))
+      attributes(last$fit$qr) <- pivoted_attributes(x, last$fit$pivot, last$rows, bare = TRUE)
+      last$fit
     }
   )
 }
 
-# The two row-wise steps. The native code does both, and is given what it cannot compute.
-family_steps <- function(handle, rows, family, get) {
-  parts <- native_family(family)
-  if (!is.null(parts)) {
-    native <- function(step) {
-      checked(native_irls_step(handle, step, parts$link, parts$lambda, parts$variance, parts$theta))
-    }
-    return(list(
-      evaluate = function() {
-        sums <- native("evaluate")
-        list(deviance = sums[1], valid = sums[2] == 0)
-      },
-      weigh = function() native("weigh")
-    ))
-  }
+# The two row-wise steps, for a family whose formulas are native.
+native_steps <- function(handle, parts) {
+  list(
+    evaluate = function() {
+      sums <- checked(native_irls_step(handle, "evaluate", parts))
+      list(deviance = sums[1], valid = sums[2] == 0)
+    },
+    weigh = function() checked(native_irls_step(handle, "weigh", parts))
+  )
+}
+
+# The same for another family, whose values the native code is given.
+steps_in_r <- function(handle, rows, family, get) {
   y <- fetched(rows$y, NULL)
   weights <- fetched(rows$weights, NULL)
   given <- function(step, first, second) {
@@ -75,7 +86,7 @@ family_steps <- function(handle, rows, family, get) {
       eta <- get("eta")
       mu <- family$linkinv(eta)
       given("evaluate", mu, family$mu.eta(eta))
-      deviance <- sum(family$dev.resids(y, mu, weights))
+      deviance <- as.double(sum(family$dev.resids(y, mu, weights)))
       list(deviance = deviance, valid = is_valid_for(family, eta, mu))
     },
     weigh = function() given("weigh", family$mu.eta(get("eta")), family$variance(get("mu")))

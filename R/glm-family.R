@@ -16,21 +16,35 @@ link_names <- c(
 
 known <- new.env(parent = emptyenv())
 
-# For each `Variance` of glm/family.rs but the negative binomial, the families that have it.
-known_variances <- function() {
-  if (is.null(known$variances)) {
+# Each has its `variance` as glm/family.rs names it, and its `preparation` as glm_many/problem.rs
+# does. That of the name given comes first, since it is the likeliest to match.
+known_families <- function(name) {
+  entry <- function(family, variance, preparation) {
+    list(family = family, variance = variance, preparation = preparation)
+  }
+  if (is.null(known$families)) {
     quasi <- function(variance) do.call(stats::quasi, list(variance = variance))
-    known$variances <- list(
-      constant = list(stats::gaussian(), quasi("constant")),
-      binomial = list(stats::binomial(), stats::quasibinomial(), quasi("mu(1-mu)")),
-      poisson = list(stats::poisson(), stats::quasipoisson(), quasi("mu")),
-      gamma = list(stats::Gamma()),
-      quasi_square = list(quasi("mu^2")),
-      inverse_gaussian = list(stats::inverse.gaussian()),
-      quasi_cube = list(quasi("mu^3"))
+    known$families <- list(
+      gaussian = entry(stats::gaussian(), "constant", "gaussian"),
+      binomial = entry(stats::binomial(), "binomial", "binomial"),
+      quasibinomial = entry(stats::quasibinomial(), "binomial", "binomial"),
+      poisson = entry(stats::poisson(), "poisson", "poisson"),
+      quasipoisson = entry(stats::quasipoisson(), "poisson", "poisson"),
+      Gamma = entry(stats::Gamma(), "gamma", "positive"),
+      inverse.gaussian = entry(stats::inverse.gaussian(), "inverse_gaussian", "positive"),
+      quasi = entry(quasi("constant"), "constant", "plain"),
+      entry(quasi("mu(1-mu)"), "binomial", "quasi_proportion"),
+      entry(quasi("mu"), "poisson", "quasi_positive"),
+      entry(quasi("mu^2"), "quasi_square", "quasi_positive"),
+      entry(quasi("mu^3"), "quasi_cube", "quasi_positive")
     )
   }
-  known$variances
+  first <- match(name[1], names(known$families), 0L)
+  if (!first && is.null(known$families$shaped) && isNamespaceLoaded("MASS")) {
+    shaped <- "negative_binomial"
+    known$families$shaped <- entry(MASS::negative.binomial(1), shaped, shaped)
+  }
+  c(known$families[first], known$families)
 }
 
 # Whether `family` has the same code from the same package as `reference`, in the parts named.
@@ -55,27 +69,25 @@ shared_parameter <- function(family, parts, name) {
   }
 }
 
-native_link <- function(family) {
-  parts <- c("linkinv", "mu.eta", "valideta")
+native_link <- function(family, more = NULL) {
   name <- link_names[match(family$link[1], link_names)]
-  if (isTRUE(!is.na(name)) && has_parts_of(family, stats::make.link(name), parts)) {
+  parts <- c("linkinv", "mu.eta", more)
+  if (isTRUE(!is.na(name)) && has_parts_of(family, stats::make.link(name), c(parts, "valideta"))) {
     return(list(link = name, lambda = 0))
   }
-  if (has_parts_of(family, stats::power(0.25), parts)) {
-    list(link = "power", lambda = shared_parameter(family, parts[1:2], "lambda"))
+  if (has_parts_of(family, stats::power(0.25), c(parts, "valideta"))) {
+    list(link = "power", lambda = shared_parameter(family, parts, "lambda"))
   }
 }
 
 native_variance <- function(family) {
   parts <- c("variance", "dev.resids", "validmu")
-  references <- known_variances()
-  for (name in names(references)) {
-    if (any(vapply(references[[name]], has_parts_of, NA, family = family, parts = parts))) {
-      return(list(variance = name, theta = 0))
+  for (entry in known_families(family$family)) {
+    if (has_parts_of(family, entry$family, parts)) {
+      is_shaped <- entry$variance == "negative_binomial"
+      theta <- if (is_shaped) shared_parameter(family, parts[1:2], ".Theta") else 0
+      return(list(variance = entry$variance, theta = theta))
     }
-  }
-  if (isNamespaceLoaded("MASS") && has_parts_of(family, MASS::negative.binomial(1), parts)) {
-    list(variance = "negative_binomial", theta = shared_parameter(family, parts[1:2], ".Theta"))
   }
 }
 
@@ -83,6 +95,14 @@ native_variance <- function(family) {
 native_family <- function(family) {
   parts <- c(native_link(family), native_variance(family))
   if (sum(lengths(parts)) == 4L) parts
+}
+
+# The same with its `preparation`, if the native code can also find the starting values.
+prepared_native_family <- function(family) {
+  is_match <- function(entry) identical(family$initialize, entry$family$initialize)
+  preparation <- Find(is_match, known_families(family$family))["preparation"]
+  parts <- c(native_link(family, "linkfun"), native_variance(family), preparation)
+  if (sum(lengths(parts)) == 5L) parts
 }
 
 as_family <- function(family, caller) {
@@ -110,7 +130,7 @@ is_single_trials <- function(family, y, weights) {
 }
 
 is_like_binomial <- function(family) {
-  reference <- known_variances()$binomial[[1]]
+  reference <- known_families("binomial")[[1]]$family
   identical(family$initialize, reference$initialize) &&
     has_parts_of(family, reference, c("aic", "dev.resids"))
 }
@@ -127,6 +147,7 @@ initialise_family <- function(family, x, y, weights, offset, start, etastart, mu
   }
   state <- list2env(
     parent = asNamespace("stats"),
+    hash = FALSE,
     list(
       family = family,
       x = x,
@@ -186,4 +207,24 @@ family_aic <- function(family, data, mu, deviance) {
 is_valid_for <- function(family, eta, mu) {
   (is.null(family$valideta) || isTRUE(family$valideta(eta))) &&
     (is.null(family$validmu) || isTRUE(family$validmu(mu)))
+}
+
+# NA if it is to be estimated. From version 4.3 on, R's families say which.
+fixed_dispersion <- function(family) {
+  family[["dispersion"]] %or% if (family$family %in% c("binomial", "poisson")) 1 else NA
+}
+
+has_fixed_dispersion <- function(family) !is.na(fixed_dispersion(family))
+
+# The numerator of an estimated dispersion.
+pearson_sum <- function(weights, residuals) sum((weights * residuals^2)[weights > 0])
+
+dispersion_of <- function(family, pearson, df) {
+  if (has_fixed_dispersion(family)) {
+    fixed_dispersion(family)
+  } else if (df > 0) {
+    pearson / df
+  } else {
+    NaN
+  }
 }

@@ -1,94 +1,92 @@
-# The course of iteratively reweighted least squares: when to halve a step, stop and warn.
+# Takes one fit through iteratively reweighted least squares, and gives R's warnings on the way. The
+# native code decides its course: see glm/course.rs.
 #
-# The numbers come from an engine, a list of two functions. `move(coefficients)` evaluates the model
+# The numbers come from an engine, a list of functions. `move(coefficients)` evaluates the model
 # there and returns its `deviance` and whether it is `valid`. `solve(tol, singular_ok)` returns
 # the weighted least-squares coefficients at the last point evaluated, with NA for aliased columns.
 
-# `state` is the evaluation of the starting point, and `previous` its coefficients if it has any.
-irls <- function(engine, state, previous, control, singular_ok) {
-  if (!state$valid) {
-    abort_input("the fit would begin outside the family's range. Give starting values in `start`")
-  }
-  for (iteration in seq_len(control$maxit)) {
-    before <- state$deviance
-    solved <- engine$solve(irls_tolerance(control), singular_ok)
-    coefficients <- replace(solved, is.na(solved), 0)
-    state <- c(engine$move(coefficients), list(coefficients = coefficients, boundary = FALSE))
-    if (control$trace) {
-      cat("Deviance = ", state$deviance, " Iterations - ", iteration, "\n", sep = "")
+# `state` is the evaluation of the starting point, and `start` its coefficients if it has any.
+irls <- function(engine, state, start, control, singular_ok) {
+  course <- new_course(control, start)
+  repeat {
+    wanted <- after_events(course, native_course_evaluated(course, state$deviance, state$valid))
+    if (wanted == "stop") {
+      return(course_outcome(course))
     }
-    state <- halve_until(
-      engine,
-      state,
-      previous,
-      control,
-      function(at) is.finite(at$deviance),
-      "step size truncated due to divergence"
-    )
-    state <- halve_until(
-      engine,
-      state,
-      previous,
-      control,
-      function(at) at$valid,
-      "step size truncated: out of bounds"
-    )
-    converged <- isTRUE(
-      abs(state$deviance - before) / (0.1 + abs(state$deviance)) < control$epsilon
-    )
-    if (converged) {
-      break
+    if (wanted == "solve") {
+      solved <- engine$solve(irls_tolerance(control), singular_ok)
+      checked(native_course_solved(course, as.double(solved)))
     }
-    previous <- state$coefficients
+    state <- engine$move(checked(native_course_state(course))$point)
   }
-  if (!converged) {
-    warn_as_stats("glm.fit: algorithm did not converge")
-  }
-  if (state$boundary) {
-    warn_as_stats("glm.fit: algorithm stopped at boundary value")
-  }
-  state$coefficients[is.na(solved)] <- NA
-  c(state, list(iter = iteration, converged = converged))
 }
 
-halve_until <- function(engine, state, previous, control, acceptable, warning_text) {
-  if (acceptable(state)) {
-    return(state)
-  }
-  if (is.null(previous)) {
-    abort_input(
-      "the first iteration left the family's range, and there is no earlier point to return to. ",
-      "Give starting values in `start`"
+new_course <- function(control, start) {
+  checked(native_course_open(native_control(control), if (!is.null(start)) as.double(start)))
+}
+
+native_control <- function(control) {
+  as.double(c(control$epsilon[1], control$maxit[1], isTRUE(as.logical(control$trace))))
+}
+
+# In R's words, by what causes them.
+glm_warnings <- c(
+  diverged = "step size truncated due to divergence",
+  out_of_bounds = "step size truncated: out of bounds",
+  unconverged = "glm.fit: algorithm did not converge",
+  boundary = "glm.fit: algorithm stopped at boundary value",
+  probabilities = "glm.fit: fitted probabilities numerically 0 or 1 occurred",
+  rates = "glm.fit: fitted rates numerically 0 occurred"
+)
+
+# The value of a native call that advances a course, once its trace and warnings have been given.
+after_events <- function(course, result, labels = NULL) {
+  # A jump that was caught must be resumed before any other call.
+  events <- if (!is.object(result) || !identical(result$kind, "jump")) native_course_events(course)
+  for (event in events) {
+    switch(
+      event$name,
+      stepped = cat(
+        "Deviance = ",
+        event$deviance,
+        " Iterations - ",
+        event$iteration,
+        "\n",
+        sep = ""
+      ),
+      halved = cat("Step halved: new deviance = ", event$deviance, "\n", sep = ""),
+      warn_as_stats(glm_warnings[[event$name]])
     )
   }
-  warn_as_stats(warning_text)
-  for (halving in seq_len(control$maxit)) {
-    coefficients <- (state$coefficients + previous) / 2
-    state <- c(engine$move(coefficients), list(coefficients = coefficients, boundary = TRUE))
-    if (acceptable(state)) {
-      if (control$trace) {
-        cat("Step halved: new deviance = ", state$deviance, "\n", sep = "")
-      }
-      return(state)
-    }
+  checked(result, labels)
+}
+
+course_outcome <- function(course) {
+  outcome <- checked(native_course_state(course))
+  if (!outcome$converged) {
+    warn_as_stats(glm_warnings[["unconverged"]])
   }
-  abort_input(
-    "a step that was halved ",
-    control$maxit,
-    " times still leaves the family's range. ",
-    "Try other starting values, or raise `maxit`",
-    fields = list(halvings = control$maxit)
+  if (outcome$boundary) {
+    warn_as_stats(glm_warnings[["boundary"]])
+  }
+  outcome
+}
+
+# For fits that have means at the `low` or the `high` end of a probability's range, whether each of
+# R's two warnings is due.
+extreme_means <- function(family, low, high) {
+  list(
+    probabilities = family$family == "binomial" & (low | high),
+    rates = family$family == "poisson" & low
   )
 }
 
 # `means` may be just the least and the greatest.
 warn_of_extreme_means <- function(family, means) {
   margin <- 10 * .Machine$double.eps
-  if (family$family == "binomial" && (min(means) < margin || max(means) > 1 - margin)) {
-    warn_as_stats("glm.fit: fitted probabilities numerically 0 or 1 occurred")
-  }
-  if (family$family == "poisson" && min(means) < margin) {
-    warn_as_stats("glm.fit: fitted rates numerically 0 occurred")
+  is_due <- extreme_means(family, min(means) < margin, max(means) > 1 - margin)
+  for (cause in names(is_due)) {
+    if (is_due[[cause]]) warn_as_stats(glm_warnings[[cause]])
   }
 }
 
@@ -101,18 +99,3 @@ irls_control <- function(control, single) {
 }
 
 irls_tolerance <- function(control) min(1e-7, control$epsilon / 1000)
-
-# `counts` are the rows that inform the fit, and those whose working values are unusable.
-check_weighing <- function(counts) {
-  if (counts[2] > 0) {
-    abort_input(
-      "the family's variance is not positive, or its working values are not finite, in ",
-      counts[2],
-      " rows. Give other starting values, or another link",
-      fields = list(rows = counts[[2]])
-    )
-  }
-  if (counts[1] == 0) {
-    abort_input("every row has a working weight of zero, so nothing can be fitted")
-  }
-}

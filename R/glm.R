@@ -248,8 +248,8 @@ check_start <- function(start, x) {
 
 fit_by_irls <- function(engine, x, family, data, control, singular_ok) {
   start <- if (is.null(data$etastart)) data$start
-  state <- if (is.null(start)) engine$start_at(starting_eta(family, data)) else engine$move(start)
-  fit <- c(irls(engine, state, start, control, singular_ok), row_values(engine))
+  fit <- engine$iterate(start, starting_eta(family, data), control, singular_ok)
+  fit <- c(fit, row_values(engine))
   names(fit$coefficients) <- colnames(x)
   warn_of_extreme_means(family, fit$mu)
   fit

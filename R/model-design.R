@@ -1,8 +1,8 @@
 # From a formula to a design, without copying the data on the way.
 
 # The model frame of a call to a modelling function. `frame` is that function's own environment,
-# so that its `formula`, `data` and `na.action` are evaluated once.
-model_frame <- function(call, frame, caller) {
+# so that its `formula`, `data` and `na.action` are evaluated once. `extras` are further columns.
+model_frame <- function(call, frame, caller, extras = NULL) {
   in_call <- function(arguments) arguments[arguments %in% names(call)]
   given <- in_call(c("formula", "data", "na.action"))
   values <- lapply(stats::setNames(nm = given), get, envir = frame)
@@ -21,7 +21,7 @@ model_frame <- function(call, frame, caller) {
   ))
   by_expression <- in_call(c("subset", "weights", "etastart", "mustart", "offset"))
   arguments <- c(lapply(stats::setNames(nm = names(values)), as.name), as.list(call)[by_expression])
-  request <- as.call(c(quote(stats::model.frame), arguments, drop.unused.levels = TRUE))
+  request <- as.call(c(quote(stats::model.frame), arguments, extras, drop.unused.levels = TRUE))
   data <- decoded_data(c(values$formula, as.list(call)[by_expression]), values$data, values$formula)
   if (!is.null(data)) {
     values$data <- data

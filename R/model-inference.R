@@ -1,9 +1,12 @@
 # Confidence intervals and likelihoods, for the fits that are not base R's own objects.
 
+check_level <- function(level) {
+  check_number(level, "level", level > 0 && level < 1, "between 0 and 1")
+}
+
 # A row for each estimate. `df` is infinite for normal quantiles.
 wald_intervals <- function(estimates, errors, level, df) {
-  level <- check_number(level, "level", level > 0 && level < 1, "between 0 and 1")
-  tails <- (1 + c(-1, 1) * level) / 2
+  tails <- (1 + c(-1, 1) * check_level(level)) / 2
   limits <- estimates + outer(errors, stats::qt(tails, df))
   percents <- paste(format(100 * tails, trim = TRUE, scientific = FALSE, digits = 3), "%")
   `dimnames<-`(limits, list(names(estimates), percents))

@@ -112,6 +112,27 @@ def power_iteration(n: int, each: int) -> Work:
     return work
 
 
+def poisson_fits(n: int, count: int) -> Work:
+    """As in groups/many.R. It takes six Newton steps, and gives the coefficients alone."""
+    random = numpy.random.default_rng(1)
+    kind = random.integers(12, size=n)
+    design = numpy.column_stack([numpy.ones(n), numpy.eye(12)[kind, 1:], normal(n)])
+    counts = random.poisson(random.exponential(size=(count, 12))[:, kind]).astype(numpy.int32, order="C")
+
+    def work() -> Any:
+        x, y = torch.from_numpy(design).cuda(), torch.from_numpy(counts).cuda().double()
+        pairs = (x[:, :, None] * x[:, None, :]).reshape(n, -1)
+        mu = y + 0.1
+        eta = mu.log()
+        for _ in range(6):
+            beta = torch.linalg.solve((mu @ pairs).reshape(count, 13, 13), (mu * eta + y - mu) @ x)
+            eta = beta @ x.T
+            mu = eta.exp()
+        return beta.cpu()
+
+    return work
+
+
 def peers(job: str) -> list[Work | None]:
     match job.split():
         case ["product", n]:
@@ -151,6 +172,8 @@ def peers(job: str) -> list[Work | None]:
             ]
         case ["lm.fit", "1e6", "x", "100"]:
             return both(None, lambda x, y: torch.linalg.lstsq(x, y)[0], normal(10**6, 100), normal(10**6, 1))
+        case [count, "Poisson", "fits", n, "x", "13"]:
+            return [None, poisson_fits(int(n), int(count))]
         case ["dist", "20000", "x", "100"]:
             return both(None, torch.pdist, normal(20000, 100))
         case ["power", "iteration", *_]:

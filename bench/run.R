@@ -13,7 +13,7 @@ flag <- function(name) {
 groups <- grep("^--", arguments, value = TRUE, invert = TRUE)
 if (!length(groups)) {
   groups <- if (gpuInfo()$available) {
-    c("analyses", "linear", "decompositions", "models", "clustering", "pairs", "sparse")
+    c("analyses", "linear", "decompositions", "models", "many", "clustering", "pairs", "sparse")
   } else {
     "cpu"
   }
@@ -54,8 +54,18 @@ agrees <- function(ours, theirs, tolerance = 1e-8) {
 
 results <- list()
 
-# `check` is given the result. `base` is timed if --base was given or `always_base` is set.
-measure <- function(job, work, check, base = NULL, target = NA, repeats = 3, always_base = FALSE) {
+# `check` is given the result. `base` is timed if --base was given or `always_base` is set. It may
+# do only a `share` of a loop, and its time is then scaled up.
+measure <- function(
+  job,
+  work,
+  check,
+  base = NULL,
+  target = NA,
+  repeats = 3,
+  always_base = FALSE,
+  share = 1
+) {
   if (length(flag("only")) && !grepl(flag("only"), job)) {
     return(invisible())
   }
@@ -82,7 +92,10 @@ measure <- function(job, work, check, base = NULL, target = NA, repeats = 3, alw
   )
   if (!is.null(base) && (always_base || length(flag("base")))) {
     row$base_gb <- peak_memory(function() row$base <<- seconds(base))
-    if (always_base) row$base <- median(c(row$base, replicate(2, seconds(base))))
+    if (always_base) {
+      row$base <- median(c(row$base, replicate(2, seconds(base))))
+    }
+    row$base <- row$base / share
   }
   results[[job]] <<- row
   cat(sprintf("%-52s %9.4f s  (%s)\n", job, time, toString(sprintf("%.3f", run$seconds[-1]))))

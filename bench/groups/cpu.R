@@ -28,6 +28,36 @@ race(
   3,
   coef
 )
+cells <- data.frame(kind = factor(sample(12, 20000, TRUE)), depth = rnorm(20000))
+counts <- matrix(rpois(20000 * 100, matrix(rexp(1200), 12)[cells$kind, ]), 20000)
+x <- model.matrix(~., cells)
+race(
+  "cpu 100 Poisson fits 20000 x 13",
+  function() coef(gpuGlmMany(~., poisson, cells, counts)),
+  function() apply(counts, 2, function(y) coef(glm.fit(x, y, family = poisson()))),
+  8
+)
+people <- data.frame(normal(5000, 10))
+people$case <- rbinom(5000, 1, plogis(people$X1 / 2 - 1))
+variants <- matrix(rbinom(5000 * 500, 2, 0.2), 5000)
+x <- model.matrix(case ~ ., people)
+race(
+  "cpu 500 logistic fits 5000 x 12",
+  function() coef(gpuGlmMany(case ~ ., binomial, people, predictors = variants)),
+  function() {
+    apply(variants, 2, function(v) coef(glm.fit(cbind(x, v), people$case, family = binomial())))
+  },
+  8
+)
+people[c("f", "g")] <- lapply(c(30, 12), function(levels) factor(sample(levels, 5000, TRUE)))
+resamples <- rmultinom(200, 5000, rep(1, 5000))
+x <- model.matrix(X1 ~ ., people)
+race(
+  "cpu 200 bootstrap fits 5000 x 51",
+  function() coef(gpuGlmMany(X1 ~ ., gaussian, people, resamples = resamples)),
+  function() apply(resamples, 2, function(w) coef(glm.fit(x, people$X1, w))),
+  8
+)
 x <- normal(1000, 2000)
 race("cpu cor 1000 x 2000", function() gpuCor(x)$coefficients, function() cor(x), 20)
 for (n in c(1000, 4000)) {

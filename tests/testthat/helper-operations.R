@@ -16,6 +16,8 @@ operations <- function(x = gaussian_matrix(40, 4), y = rpois(40, 3), gaps = repl
     function() gpuLm.fit(x, y, y)$residuals,
     function() gpuGlm.fit(x, y, family = poisson())$coefficients,
     function() coef(gpuGlm(y ~ ., poisson, chunks_of(data.frame(x, y), nrow(x) / 2))),
+    function() gpuGlmMany(~x, quasipoisson, responses = cbind(y, replace(y, 3, NA)))$se,
+    function() coef(gpuGlmMany(y ~ x[, 1], poisson, predictors = gaps)),
     function() coef(gpuMultinom(y > 2 ~ x)),
     function() c(gpuDist(x)),
     function() gpuDistClust(x)$height,

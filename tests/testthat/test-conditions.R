@@ -105,6 +105,7 @@ test_devices("an interrupt stops long work, and the next call works", {
         function() gpuQr(square),
         function() gpuSolve(square[, 1:2000]),
         function() gpuGlm.fit(x, x[, 1] + x[, 2] * x[, 3] > 0, family = binomial()),
+        function() gpuGlmMany(~ square[, 1:30], binomial, responses = square > 0),
         function() gpuCor(square, method = "kendall"),
         function() gpuMi(square[, 1:1000], bins = 8),
         function() gpuGranger(square[, 1:500], lag = 2),
@@ -127,7 +128,7 @@ test_devices("an interrupt stops long work, and the next call works", {
     },
     list(device)
   )
-  expect_identical(seen, rep(14, 13))
+  expect_identical(seen, rep(14, 14))
 })
 
 test_devices("an interrupt ends one call that would take far longer than the deadline", {

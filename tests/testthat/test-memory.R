@@ -39,6 +39,8 @@ under_cap <- function(spare, size, file, leave_only) {
     gpuLsfit(tall, y),
     gpuGlm(y ~ x + g, binomial, data),
     gpuGlm.fit(tall, y, y),
+    gpuGlmMany(y ~ x + g, binomial, data, predictors = tall),
+    gpuGlmMany(~1, responses = matrix(tall, 16)),
     predict(gpuMultinom(g ~ I(x + 1e9), data), data),
     predict(gpuLm(y ~ x + g, chunk), chunk, se.fit = TRUE),
     gpuGlm(y ~ x + g, binomial, gpuCsv(file)),

@@ -1,13 +1,14 @@
-//! Entry points for the steps of a generalised linear model.
+//! Entry points for the numerical steps of a generalised linear model.
 
 use crate::boundary::call;
-use crate::convert::{Input, matrix, named, positions, reals, shaped};
+use crate::convert::{Input, matrix, named, positions, reals, record, shaped};
+use crate::course::family;
 use crate::models::fit_list;
-use crate::vectors::vector;
+use crate::vectors::{copy_integers, vector};
 use extendr_api::prelude::*;
 use gpurs_core::Result;
 use gpurs_core::data::Resident;
-use gpurs_core::ops::glm::{self, Family, Formulas, Irls, Parent};
+use gpurs_core::ops::glm::{self, Course, Formulas, Irls, Parent};
 use gpurs_core::runtime::Job;
 
 type Handle = ExternalPtr<Option<Irls>>;
@@ -46,10 +47,14 @@ fn native_irls_close(mut handle: ExternalPtr<Option<Irls>>) {
     *handle = None;
 }
 
+/// `columns` is a list of vectors, named for the columns that they are.
 #[extendr]
-fn native_irls_set(handle: ExternalPtr<Option<Irls>>, column: Robj, values: Robj) -> Robj {
+fn native_irls_set(handle: ExternalPtr<Option<Irls>>, columns: List) -> Robj {
     with_irls(handle, |job, irls| {
-        irls.set(job, named(&column), shaped(&values, values.len(), 1)).map(Robj::from)
+        for (name, values) in columns.iter() {
+            irls.set(job, named(&name.into()), shaped(&values, values.len(), 1))?;
+        }
+        Ok(().into())
     })
 }
 
@@ -67,19 +72,24 @@ fn native_irls_predict(handle: ExternalPtr<Option<Irls>>, x: Robj, coefficients:
     })
 }
 
-/// A step for a family whose formulas are native. See `native_family()`.
+/// Takes a course to its end, for a family whose formulas are native.
 #[extendr]
-fn native_irls_step(
+fn native_irls_follow(
     handle: ExternalPtr<Option<Irls>>,
-    step: Robj,
-    link: Robj,
-    lambda: f64,
-    variance: Robj,
-    theta: f64,
+    x: Robj,
+    parts: List,
+    mut course: ExternalPtr<Course>,
 ) -> Robj {
     with_irls(handle, |job, irls| {
-        let family = Family { link: named(&link), lambda, variance: named(&variance), theta };
-        Ok(irls.step(job, named(&step), Formulas::Native(family))?.into())
+        irls.follow(job, Input::new(&x).source(), family(&parts), &mut course).map(Robj::from)
+    })
+}
+
+/// One step for such a family.
+#[extendr]
+fn native_irls_step(handle: ExternalPtr<Option<Irls>>, step: Robj, parts: List) -> Robj {
+    with_irls(handle, |job, irls| {
+        Ok(irls.step(job, named(&step), Formulas::Native(family(&parts)))?.into())
     })
 }
 
@@ -98,9 +108,9 @@ fn native_irls_step_given(
 }
 
 #[extendr]
-fn native_irls_solve(handle: ExternalPtr<Option<Irls>>, x: Robj, rows: Robj, tol: f64) -> Robj {
+fn native_irls_solve(handle: ExternalPtr<Option<Irls>>, x: Robj, counts: Robj, tol: f64) -> Robj {
     with_irls(handle, |job, irls| {
-        irls.solve(job, Input::new(&x).source(), positions(job, &rows)?.as_deref(), tol)
+        irls.solve(job, Input::new(&x).source(), reals(&counts).as_chunks().0[0], tol)
             .and_then(|found| vector(job, found))
     })
 }
@@ -112,12 +122,14 @@ fn native_irls_reduce(handle: ExternalPtr<Option<Irls>>, x: Robj) -> Robj {
     })
 }
 
+/// Gives the `fit` of the last least squares, and its `rows` or `NULL` for all.
 #[extendr]
-fn native_irls_decompose(handle: ExternalPtr<Option<Irls>>, x: Robj, rows: Robj, tol: f64) -> Robj {
+fn native_irls_decompose(handle: ExternalPtr<Option<Irls>>, x: Robj, tol: f64) -> Robj {
     with_irls(handle, |job, irls| {
-        let (solution, details) =
-            irls.decompose(job, Input::new(&x).source(), positions(job, &rows)?.as_deref(), tol)?;
-        fit_list(job, solution, Some(details))
+        let (solution, details) = irls.decompose(job, Input::new(&x).source(), tol)?;
+        let rows = irls.informative().map(|rows| rows.iter().map(|&row| row as i32 + 1));
+        let rows = rows.map_or(Ok(().into()), |rows| copy_integers(job, rows))?;
+        Ok(record([("fit", fit_list(job, solution, Some(details))?), ("rows", rows)]))
     })
 }
 
@@ -130,6 +142,7 @@ extendr_module! {
     fn native_irls_set;
     fn native_irls_get;
     fn native_irls_predict;
+    fn native_irls_follow;
     fn native_irls_step;
     fn native_irls_step_given;
     fn native_irls_solve;

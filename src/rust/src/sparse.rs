@@ -5,11 +5,11 @@ use crate::convert::{Input, array, integers, matrix, named, reals, record, shape
 use extendr_api::prelude::*;
 use gpurs_core::ops::sparse::{self, OnCard, Sparse, Timing};
 
-fn parts(slots: List) -> Vec<Robj> {
+pub fn parts(slots: List) -> Vec<Robj> {
     slots.values().collect()
 }
 
-fn borrow(parts: &[Robj]) -> Sparse<'_> {
+pub fn borrow(parts: &[Robj]) -> Sparse<'_> {
     let [rows, cols] = [0, 1].map(|margin| integers(&parts[0])[margin] as usize);
     Sparse {
         rows,

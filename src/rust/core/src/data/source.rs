@@ -12,6 +12,9 @@ use gpurs_array::{NA, Owner, Real, Result, View};
 use gpurs_cuda::In;
 use std::ops::Range;
 
+/// The rows for which a column's factors are multiplied at a time.
+const RUN: usize = 256;
+
 /// An R vector. Logicals are stored as integers.
 #[derive(Clone, Copy)]
 pub enum Values<'a> {
@@ -32,6 +35,11 @@ pub enum Factor<'a> {
     Indicator {
         codes: &'a [i32],
         code: i32,
+    },
+    /// Zero but in these rows, which rise.
+    Sparse {
+        indices: &'a [i32],
+        values: &'a [f64],
     },
 }
 
@@ -95,6 +103,31 @@ impl<'a> Pick<'a> {
             }
         }
     }
+
+    /// For at most [`RUN`] picks.
+    fn multiply_sparse(self, indices: &[i32], values: &[f64], out: &mut [f64]) {
+        let first_from = |row: usize| indices.partition_point(|&index| (index as usize) < row);
+        let picked = &mut [0.0; RUN][..out.len()];
+        match self {
+            Self::Span { start, len } => (first_from(start)..first_from(start + len))
+                .for_each(|entry| picked[indices[entry] as usize - start] = values[entry]),
+            Self::List(list) => {
+                let (mut entry, mut last) = (0, u32::MAX);
+                for (picked, &row) in picked.iter_mut().zip(list) {
+                    // Rows mostly rise in small steps, and walking is then faster than searching.
+                    if row < last || row - last > 32 {
+                        entry = first_from(row as usize);
+                    }
+                    entry += indices[entry..].iter().take_while(|&&at| (at as u32) < row).count();
+                    if indices.get(entry) == Some(&(row as i32)) {
+                        *picked = values[entry];
+                    }
+                    last = row;
+                }
+            }
+        }
+        out.iter_mut().zip(picked).for_each(|(out, value)| *out *= *value);
+    }
 }
 
 /// A factor for each row of the whole data.
@@ -150,6 +183,7 @@ impl Factor<'_> {
                     |v| if v == i32::MIN { NA } else { f64::from(v == code) },
                 );
             }
+            Self::Sparse { indices, values } => rows.multiply_sparse(indices, values, out),
         }
     }
 }
@@ -309,7 +343,6 @@ impl<'a> Source<'a> {
                     }
                 }
                 _ => {
-                    const RUN: usize = 256;
                     for (index, out) in out.chunks_mut(RUN).enumerate() {
                         let rows = rows.part(index * RUN..index * RUN + out.len());
                         let product = &mut [1.0; RUN][..out.len()];

@@ -9,6 +9,7 @@ pub mod determinant;
 pub mod dist;
 pub mod eigen;
 pub mod glm;
+pub mod glm_many;
 pub mod granger;
 pub mod hclust;
 pub mod information;
@@ -40,6 +41,7 @@ pub static PROFILES: &[&Profile] = &[
     &svd::SVD,
     &scale::SCALE,
     &glm::GLM,
+    &glm_many::GLM_MANY,
     &multinom::MULTINOM,
     &dist::DIST,
     &hclust::HCLUST,

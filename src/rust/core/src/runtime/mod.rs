@@ -1,6 +1,7 @@
 //! A call's job, its threads and memory, the choice of device, and the operating system.
 
 pub mod dispatch;
+pub(crate) mod elementary;
 mod job;
 mod loops;
 mod memory;

@@ -39,6 +39,25 @@ pub fn sum_of(values: &[f64], term: impl Fn(f64) -> f64) -> f64 {
     parts.iter().sum::<f64>() + rest.iter().map(|&value| term(value)).sum::<f64>()
 }
 
+/// The sum of the products of two slices of one length, in four interleaved parts.
+#[inline(always)]
+pub fn dot(a: &[f64], b: &[f64]) -> f64 {
+    let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<4>(), b.as_chunks::<4>());
+    let mut parts = [0.0; 4];
+    for (a, b) in a.iter().zip(b) {
+        (0..4).for_each(|lane| parts[lane] += a[lane] * b[lane]);
+    }
+    a_rest.iter().zip(b_rest).fold(parts.iter().sum(), |sum, (a, b)| sum + a * b)
+}
+
+/// Adds `factor` times `from` to `to`, as far as both go.
+#[inline(always)]
+pub fn add_multiple(to: &mut [f64], factor: f64, from: &[f64]) {
+    for (to, from) in to.iter_mut().zip(from) {
+        *to += factor * from;
+    }
+}
+
 /// Writes converted values past the cache, which saves reading the memory that they replace.
 #[inline(always)]
 pub fn stream<T: Copy>(from: &[T], to: &mut [f64], convert: impl Fn(T) -> f64) {

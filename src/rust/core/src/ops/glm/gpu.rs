@@ -7,7 +7,7 @@ use gpurs_array::{Owner, Result};
 use gpurs_cuda::{Choice, Grid, Out, Prelude, kernels};
 
 kernels! {
-    pub struct Kernels<T> in ["glm.cu"];
+    pub struct Kernels<T> in ["family.cuh", "glm.cu"];
     fn evaluate(
         table: Out, is_given: bool, link: Choice<Link>, lambda: f64, variance: Choice<Variance>,
         theta: f64, sums: Out,
@@ -18,10 +18,15 @@ kernels! {
     );
 }
 
+/// What `family.cuh` needs, with the columns of a table and the formulas of the steps.
+pub fn family_prelude() -> Prelude {
+    let enums = Prelude::default().declare::<Column>().declare::<Link>().declare::<Variance>();
+    enums.code(step::IN_CUDA)
+}
+
 impl Kernels<f64> {
     pub fn new() -> Self {
-        let enums = Prelude::default().declare::<Column>().declare::<Link>().declare::<Variance>();
-        Self::with(enums.code(step::IN_CUDA))
+        Self::with(family_prelude())
     }
 }
 

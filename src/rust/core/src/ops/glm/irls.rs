@@ -1,5 +1,6 @@
 //! The state of one fit between calls.
 
+use super::course::{Course, Failure, Next};
 use super::family::Family;
 use super::parent::Parent;
 use super::step::{Column, Step};
@@ -25,11 +26,14 @@ struct Table {
     columns: Array,
     /// A copy of the design beside a table on the device, unless that was there already.
     design: Option<Resident>,
+    /// The rows that had any weight when the least squares were last solved, unless all did.
+    informative: Option<Vec<u32>>,
 }
 
 impl Table {
     fn on_host(job: &Job, rows: usize) -> Result<Self> {
-        Ok(Self { columns: Array::Host(job.zeros(rows, Column::ALL.len())?), design: None })
+        let columns = Array::Host(job.zeros(rows, Column::ALL.len())?);
+        Ok(Self { columns, design: None, informative: None })
     }
 
     fn column(&self, column: Column) -> Source<'_> {
@@ -41,8 +45,9 @@ impl Table {
         }
     }
 
-    /// The weighted problem, on the listed rows or on all.
-    fn system<'a>(&'a self, x: Source<'a>, rows: Option<&'a [u32]>) -> System<'a> {
+    /// The weighted problem, on the informative rows.
+    fn system<'a>(&'a self, x: Source<'a>) -> System<'a> {
+        let rows = self.informative.as_deref();
         let scale = Some(match &self.columns {
             Array::Host(table) => Scale::Host(table.column(Column::RootWeight as usize)),
             Array::Resident(table) => Scale::Device(table.view().col(Column::RootWeight as usize)),
@@ -137,7 +142,7 @@ impl Irls {
         } else if let Some(columns) = backend.resident(n, count)? {
             let design = parent.map_or(Ok(None), |parent| parent.columns_on(backend, needed))?;
             let design = if design.is_some() { design } else { backend.keep(x)? };
-            let table = Table { columns: Array::Resident(columns), design };
+            let table = Table { columns: Array::Resident(columns), design, informative: None };
             return Ok(Self { placement, table });
         }
         Ok(Self { placement, table: Table::on_host(job, n)? })
@@ -188,46 +193,79 @@ impl Irls {
         self.resume(job, |place, table| table.step(job, place, family.as_ref(), step))
     }
 
-    /// The coefficients of one iteration, with NA for aliased columns.
-    pub fn solve(
+    /// Takes `course` to its end. If that has no point to begin at, the linear predictor must be set.
+    pub fn follow(
         &mut self,
         job: &Job,
         x: Source,
-        rows: Option<&[u32]>,
-        tol: f64,
-    ) -> Result<Matrix> {
+        family: Family,
+        course: &mut Course,
+    ) -> Result<()> {
+        let formulas = Formulas::Native(family);
+        loop {
+            job.check()?;
+            if let Some(point) = &course.point {
+                self.predict(job, x, point)?;
+            }
+            let [deviance, invalid] = self.step(job, Step::Evaluate, formulas)?;
+            match course.evaluated(deviance, invalid == 0.0)? {
+                Next::Evaluate => {}
+                Next::Solve => {
+                    let counts = self.step(job, Step::Weigh, formulas)?;
+                    course.solved(self.solve(job, x, counts, course.control.tolerance())?.values());
+                }
+                Next::Stop => return Ok(()),
+            }
+        }
+    }
+
+    /// The rows of the last least squares, unless that was all of them.
+    pub fn informative(&self) -> Option<&[u32]> {
+        self.table.informative.as_deref()
+    }
+
+    /// The coefficients of one iteration, with NA for aliased columns. `counts` are the sums of the
+    /// last weighing.
+    pub fn solve(&mut self, job: &Job, x: Source, counts: [f64; 2], tol: f64) -> Result<Matrix> {
         fn solve(backend: &impl Backend, system: System, tol: f64) -> Result<Matrix> {
             match qr::solve_if_well_conditioned(backend, system)? {
                 Some(coefficients) => Ok(coefficients),
                 None => Ok(qr::solve(backend, system, tol, None)?.coefficients),
             }
         }
+        Failure::check_weighing(counts)?;
+        self.table.informative = if counts[0] < x.rows() as f64 {
+            let roots = self.resume(job, |place, table| {
+                on_backend!(place, |backend| {
+                    let roots = table.column(Column::RootWeight);
+                    let mut copy = job.zeros(roots.rows(), 1)?;
+                    backend.set(copy.target(), roots).map(|()| copy)
+                })
+            })?;
+            let rows = 0..x.rows() as u32;
+            Some(job.listed(rows.filter(|&row| roots.values()[row as usize] != 0.0))?)
+        } else {
+            None
+        };
         self.resume(job, |place, table| {
-            on_backend!(place, |backend| solve(backend, table.system(x, rows), tol))
+            on_backend!(place, |backend| solve(backend, table.system(x), tol))
         })
     }
 
     /// The triangular factor of the weighted design and working response.
     pub fn reduce(&mut self, job: &Job, x: Source) -> Result<Matrix> {
         self.resume(job, |place, table| {
-            on_backend!(place, |backend| qr::triangle(backend, table.system(x, None)))
+            on_backend!(place, |backend| qr::triangle(backend, table.system(x)))
         })
     }
 
     /// The QR decomposition and effects of the last iteration.
-    pub fn decompose(
-        &mut self,
-        job: &Job,
-        x: Source,
-        rows: Option<&[u32]>,
-        tol: f64,
-    ) -> Result<(Solution, Details)> {
-        let mut details =
-            Details::new(&self.table.system(x, rows), |rows, cols| job.result(rows, cols))?;
+    pub fn decompose(&mut self, job: &Job, x: Source, tol: f64) -> Result<(Solution, Details)> {
+        let mut details = Details::new(&self.table.system(x), |rows, cols| job.result(rows, cols))?;
         let solution = self.resume(job, |place, table| {
             on_backend!(place, |backend| qr::solve(
                 backend,
-                table.system(x, rows),
+                table.system(x),
                 tol,
                 Some(&mut details)
             ))

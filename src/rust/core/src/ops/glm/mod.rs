@@ -1,19 +1,22 @@
-//! The numerical steps of iteratively reweighted least squares.
+//! One generalised linear model, by iteratively reweighted least squares.
 //!
-//! The caller decides when to halve a step and when to stop. Between its calls the design and all
+//! A [`Course`] decides when to halve a step and when to stop. Between the steps the design and all
 //! per-row values stay where they are, so only coefficients and sums travel. If they do not fit on
 //! the card they stay on the host, and the least squares alone run on the card, in tiles.
 
+mod course;
 mod cpu;
 mod family;
 mod gpu;
 mod irls;
 mod parent;
-mod step;
+pub(super) mod step;
 #[cfg(test)]
 mod tests;
 
+pub use course::{Control, Course, Event, Failure, Next};
 pub use family::{Family, Link, Variance};
+pub(super) use gpu::family_prelude;
 pub use irls::{Formulas, Irls};
 pub use parent::Parent;
 pub use step::{Column, Step};
@@ -48,7 +51,7 @@ fn trial(job: &Job, n: usize, p: usize) -> Result<Trial> {
     let family =
         Family { link: Link::Logit, lambda: 0.0, variance: Variance::Binomial, theta: 0.0 };
     Ok(Box::new(move |job| {
-        let (x, formulas) = (x.source(), Formulas::Native(family));
+        let x = x.source();
         let mut irls = open(job, x, None, false)?;
         let given = [
             (Column::Y, &y),
@@ -59,16 +62,12 @@ fn trial(job: &Job, n: usize, p: usize) -> Result<Trial> {
         for (column, values) in given {
             irls.set(job, column, Source::column(values))?;
         }
-        for _ in 0..4 {
-            irls.step(job, Step::Evaluate, formulas)?;
-            irls.step(job, Step::Weigh, formulas)?;
-            let coefficients = irls.solve(job, x, None, 1e-11)?;
-            irls.predict(job, x, coefficients.values())?;
-        }
+        let control = Control { epsilon: 1e-8, most_iterations: 4, trace: false };
+        irls.follow(job, x, family, &mut Course::new(control, None))?;
         for column in [Column::Mu, Column::Eta, Column::Residual, Column::RootWeight] {
             irls.get(job, column)?;
         }
-        irls.decompose(job, x, None, 1e-11).map(drop)
+        irls.decompose(job, x, control.tolerance()).map(drop)
     }))
 }
 

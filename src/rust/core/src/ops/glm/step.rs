@@ -41,7 +41,7 @@ impl Step {
 /// Defines functions of doubles, whose expressions mean the same in both languages.
 macro_rules! in_rust_and_cuda {
     ($(fn $name:ident($first:ident $(, $rest:ident)*) -> $result:ty { $value:expr })+) => {
-        $(pub fn $name($first: f64 $(, $rest: f64)*) -> $result { $value })+
+        $(#[inline(always)] pub fn $name($first: f64 $(, $rest: f64)*) -> $result { $value })+
 
         pub const IN_CUDA: &str = concat!(
             "#define select(is, value, otherwise) ((is) ? (value) : (otherwise))\n",
@@ -71,18 +71,22 @@ in_rust_and_cuda! {
     }
 }
 
+#[inline(always)]
 fn select(is: bool, value: f64, otherwise: f64) -> f64 {
     if is { value } else { otherwise }
 }
 
+#[inline(always)]
 fn sqrt(value: f64) -> f64 {
     value.sqrt()
 }
 
+#[inline(always)]
 fn isnan(value: f64) -> bool {
     value.is_nan()
 }
 
+#[inline(always)]
 fn isfinite(value: f64) -> bool {
     value.is_finite()
 }

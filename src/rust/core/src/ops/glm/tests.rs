@@ -1,10 +1,13 @@
-use super::{Column, Family, Formulas, Irls, Link, Parent, Step, Variance, open};
+use super::{
+    Column, Control, Course, Event, Failure, Family, Formulas, Irls, Link, Next, Parent, Step,
+    Variance, open,
+};
 use crate::data::Source;
 use crate::ops::testing::{
     Case, Plain, assert_close, case, everywhere, last, naive_fit, plain, source,
 };
 use crate::runtime::Preference;
-use gpurs_array::{Kind, Result};
+use gpurs_array::{Kind, Named, Result};
 use gpurs_cuda::fail_allocation;
 
 const POISSON: Family =
@@ -60,11 +63,12 @@ impl Problem {
             let formulas = if given { Formulas::Given(&values) } else { Formulas::Native(POISSON) };
             irls.step(job, Step::Evaluate, formulas)?;
             let informative = self.prior.iter().filter(|&&prior| prior > 0.0).count();
-            assert_eq!(irls.step(job, Step::Weigh, formulas)?, [informative as f64, 0.0]);
-            beta = plain(&irls.solve(job, x, None, 1e-11)?);
+            let counts = irls.step(job, Step::Weigh, formulas)?;
+            assert_eq!(counts, [informative as f64, 0.0]);
+            beta = plain(&irls.solve(job, x, counts, 1e-11)?);
             irls.predict(job, x, beta.as_slice())?;
         }
-        let (decomposed, _) = irls.decompose(job, x, None, 1e-11)?;
+        let (decomposed, _) = irls.decompose(job, x, 1e-11)?;
         assert_close(&plain(&decomposed.coefficients), &beta, 1e-9);
         Ok((beta, irls.step(job, Step::Evaluate, Formulas::Native(POISSON))?[0]))
     }
@@ -127,4 +131,43 @@ fn a_failure_in_any_step_restarts_the_fit_on_the_cpu() {
         })
     });
     assert!((10..190).contains(&restarts.count()));
+}
+
+#[test]
+fn each_link_undoes_its_mean() {
+    for &link in Link::ALL {
+        let family = Family { link, lambda: 0.4, ..POISSON };
+        for mu in [1e-9, 0.001, 0.25, 0.5, 0.75, 0.999] {
+            let found = family.mean(family.predictor(mu));
+            assert!((found / mu - 1.0).abs() < 1e-7, "{link:?} {mu} {found}");
+        }
+    }
+    let probit = Family { link: Link::Probit, ..POISSON };
+    assert!((probit.predictor(0.975) - 1.959_963_984_540_054).abs() < 1e-15);
+    assert_eq!([0.0, 1.0].map(|mu| probit.predictor(mu)), [-f64::INFINITY, f64::INFINITY]);
+    assert!(probit.predictor(1.5).is_nan());
+}
+
+#[test]
+fn a_step_is_halved_for_each_fault_in_turn_and_not_without_end() {
+    let control = Control { epsilon: 1e-8, most_iterations: 2, trace: false };
+    let stepped = |start: Option<&[f64]>| {
+        let mut course = Course::new(control, start);
+        assert_eq!(course.evaluated(5.0, true), Ok(Next::Solve));
+        course.solved(&[8.0, f64::NAN]);
+        course
+    };
+    assert_eq!(stepped(None).evaluated(1.0, false), Err(Failure::FirstStep));
+
+    let mut course = stepped(Some(&[0.0, 8.0]));
+    let found = [f64::NAN, f64::INFINITY, 4.0].map(|deviance| course.evaluated(deviance, false));
+    assert_eq!(found, [Ok(Next::Evaluate); 3]);
+    assert_eq!(course.point, Some(vec![1.0, 7.0]));
+    assert_eq!(course.evaluated(5.0, true), Ok(Next::Stop));
+    assert!(course.converged && course.boundary && course.coefficients().last().unwrap().is_nan());
+    let events: Vec<Event> = course.events.iter().map(|event| event.0).collect();
+    assert_eq!(events, [Event::Diverged, Event::OutOfBounds]);
+
+    let mut course = stepped(Some(&[0.0, 0.0]));
+    assert_eq!([(); 3].map(|()| course.evaluated(1.0, false))[2], Err(Failure::Halvings(2)));
 }

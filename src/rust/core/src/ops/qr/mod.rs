@@ -18,7 +18,7 @@ pub(super) use normal::{gram, solve_if_well_conditioned};
 pub use stored::{Action, Stored};
 pub use system::{Details, Solution, System};
 pub(super) use tiled::triangle;
-pub(super) use triangle::solve_normal;
+pub(super) use triangle::{column_norms, solve_normal};
 
 use super::operation::{DenseOperation, Operation};
 use crate::backend::{Backend, Staging};

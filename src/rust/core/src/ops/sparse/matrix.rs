@@ -1,5 +1,6 @@
 //! A sparse matrix on the host.
 
+use crate::data::Factor;
 use crate::runtime::Job;
 use gpurs_array::{Kind, Result};
 use std::ops::Range;
@@ -14,9 +15,19 @@ pub struct Sparse<'a> {
     pub values: &'a [f64],
 }
 
-impl Sparse<'_> {
+impl<'a> Sparse<'a> {
     pub(super) fn entries(&self, col: usize) -> Range<usize> {
         self.starts[col] as usize..self.starts[col + 1] as usize
+    }
+
+    /// Its columns as those of a design, from which a source gives any part of it in full.
+    pub fn columns(&self, job: &Job) -> Result<Vec<Vec<Factor<'a>>>> {
+        job.listed((0..self.cols).map(|col| self.entries(col)).map(|entries| {
+            vec![Factor::Sparse {
+                indices: &self.indices[entries.clone()],
+                values: &self.values[entries],
+            }]
+        }))
     }
 
     /// Refuses a matrix that would lead a kernel outside its memory.

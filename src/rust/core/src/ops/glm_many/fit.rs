@@ -1,0 +1,114 @@
+//! One fit among many: how it begins, and what it makes of each pass.
+
+use super::basis::{Basis, SAFE_SIZES};
+use super::factor::Factor;
+use super::pass::{Layout, SUMS, Sum};
+use super::problem::{Problem, Role, Seen, Start, Survey};
+use crate::ops::glm::{Course, Failure, Next};
+use crate::runtime::{Job, Worker, simd};
+use gpurs_array::{Owner, Result};
+use std::sync::Arc;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum State {
+    Going,
+    Finished,
+    Failed(Failure),
+    /// It needs a QR decomposition of its own.
+    Doubtful,
+}
+
+/// What is worked out once for all the fits.
+pub struct Common<'a> {
+    pub problem: &'a Problem<'a>,
+    pub basis: Basis,
+    /// The factor of the design, if its weights are the same for all fits that have every row.
+    factor: Option<Arc<Factor>>,
+}
+
+impl<'a> Common<'a> {
+    pub fn new(job: &Job, problem: &'a Problem, basis: Basis) -> Result<Self> {
+        let (mut shared, short) = (None, &basis.short);
+        if problem.family.has_fixed_weights() && problem.role != Role::Weights {
+            let (p, tol) = (short.cols(), problem.control.tolerance());
+            let mut products = job.zeros(p, p)?;
+            job.each_run(products.view_mut(), |col, first, run| {
+                for (product, other) in run.iter_mut().zip(first..=col) {
+                    *product = simd::dot(short.column(other), short.column(col));
+                }
+            })?;
+            let mut factor = Factor::default().widened(job, p)?;
+            let is_sound = factor.extend((&basis, 0.0), |col| products.column(col), p, tol);
+            shared = is_sound.then(|| Arc::new(factor));
+        }
+        Ok(Self { problem, basis, factor: shared })
+    }
+}
+
+pub struct Fit {
+    /// In its batch.
+    pub place: u32,
+    pub state: State,
+    pub course: Course,
+    pub survey: Survey,
+    pub shift: f64,
+    /// Those of its last pass.
+    pub sums: [f64; SUMS],
+    /// That of its last least squares. Before those, it may be the one that fits share.
+    pub factor: Option<Arc<Factor>>,
+}
+
+impl Fit {
+    pub fn new(common: &Common, place: u32, survey: Survey) -> Self {
+        let (problem, [.., least, greatest]) = (common.problem, survey);
+        let shift = problem.shift(&survey);
+        let size = (greatest - shift).max(shift - least);
+        let is_safe = problem.role == Role::Response || size == 0.0 || SAFE_SIZES.contains(&size);
+        let state = match problem.admit(&survey) {
+            Err(failure) => State::Failed(failure),
+            Ok(()) if is_safe => State::Going,
+            Ok(()) => State::Doubtful,
+        };
+        let start = if let Start::Coefficients(start) = problem.start { Some(start) } else { None };
+        let factor = common.factor.clone().filter(|_| survey[Seen::Missing as usize] == 0.0);
+        let course = Course::new(problem.control, start);
+        Self { place, state, course, survey, shift, sums: [0.0; SUMS], factor }
+    }
+
+    /// Takes its record of a pass at its point.
+    pub fn advance(&mut self, worker: &Worker, common: &Common, record: &[f64]) -> Result<()> {
+        self.sums.copy_from_slice(&record[..SUMS]);
+        let sum = |sum: Sum| record[sum as usize];
+        let next = self.course.evaluated(sum(Sum::Deviance), sum(Sum::Invalid) == 0.0);
+        let weighed = Failure::check_weighing([Sum::Informative, Sum::Unusable].map(sum));
+        self.state = match (next, weighed) {
+            (Err(failure), _) | (Ok(Next::Solve), Err(failure)) => State::Failed(failure),
+            (Ok(Next::Solve), Ok(())) => self.solve(worker, common, record)?,
+            (Ok(Next::Evaluate), _) => State::Going,
+            (Ok(Next::Stop), _) => State::Finished,
+        };
+        Ok(())
+    }
+
+    fn solve(&mut self, worker: &Worker, common: &Common, record: &[f64]) -> Result<State> {
+        let (problem, layout) = (common.problem, Layout::of(common.problem));
+        let factor = match self.factor.take().filter(|_| problem.family.has_fixed_weights()) {
+            Some(whole) if whole.cols() == layout.width => whole,
+            begun => {
+                let mut factor = begun.unwrap_or_default().widened(worker, layout.width)?;
+                let (basis, tol) = ((&common.basis, self.shift), problem.control.tolerance());
+                if !factor.extend(basis, |col| &record[layout.column(col)], layout.width, tol) {
+                    return Ok(State::Doubtful);
+                }
+                Arc::new(factor)
+            }
+        };
+        let targets = &record[layout.column(layout.width)];
+        let Some(coefficients) = factor.solve(targets, self.course.point.as_deref()) else {
+            return Ok(State::Doubtful);
+        };
+        self.course.solved(&coefficients);
+        self.factor = Some(factor);
+        Ok(State::Going)
+    }
+}
