@@ -4,7 +4,7 @@ agrees_with <- function(fit_of) {
   function(fits) {
     is_same <- function(k) {
       one <- fit_of(k, gpuGlm.fit)
-      errors <- sqrt(diag(stats::vcov(structure(one, class = c("glm", "lm")))))
+      errors <- sqrt(diag(suppressWarnings(vcov(structure(one, class = c("glm", "lm"))))))
       agrees(list(coef(fits)[, k], fits$se[, k], fits$iter[[k]]), list(coef(one), errors, one$iter))
     }
     count <- ncol(coef(fits))

@@ -84,7 +84,12 @@ __device__ inline double y_log_ratio(double y, double mu) { return y == 0 ? 0 : 
 __device__ inline double deviance(Variance variance, double theta, double y, double mu) {
   switch (variance) {
   case Variance::Constant: return (y - mu) * (y - mu);
-  case Variance::Binomial: return 2 * (y_log_ratio(y, mu) + y_log_ratio(1 - y, 1 - mu));
+  case Variance::Binomial: {
+    // In this order, a warp of zeros and ones takes one logarithm and not two.
+    bool is_none = y == 0;
+    double first = y_log_ratio(is_none ? 1 : y, is_none ? 1 - mu : mu);
+    return 2 * (first + (is_none ? 0 : y_log_ratio(1 - y, 1 - mu)));
+  }
   case Variance::Poisson: return 2 * (y_log_ratio(y, mu) - (y - mu));
   case Variance::Gamma: return -2 * ((y == 0 ? 0 : log(y / mu)) - (y - mu) / mu);
   case Variance::QuasiSquare:

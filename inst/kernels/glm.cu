@@ -34,10 +34,10 @@ KERNEL void weigh(Out<double> table, bool is_given, Link link, double lambda, Va
     double d = is_given ? AT(Working) : slope(link, lambda, eta);
     double v = is_given ? AT(RootWeight) : spread(variance, theta, AT(Mu));
     double working = working_response(prior, d, eta, AT(Offset), AT(Residual));
-    double root = root_of_weight(prior, d, v);
-    AT(Working) = working, AT(RootWeight) = root;
+    double weight = working_weight(prior, d, v);
+    AT(Working) = working, AT(RootWeight) = sqrt(weight);
     mine[0] += informs(prior, d);
-    mine[1] += is_unusable(prior, v, working, root);
+    mine[1] += is_unusable(prior, v, working, weight);
   }
   write_sums(mine, sums);
 }

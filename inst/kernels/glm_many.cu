@@ -1,5 +1,6 @@
 // The row-wise work of many fits at once, as glm_many/tile.rs does it on the host. A block owns a
-// part of one fit's rows and writes that part's sums, and a thread owns some of those rows.
+// part of one fit's rows and writes that part's sums, and a thread owns some of those rows. It is
+// compiled for one LINK and one VARIANCE.
 
 #define AT(column) table(row, (Index)Column::column)
 #define SUM(name) mine[(int)Sum::name]
@@ -29,6 +30,11 @@ __device__ inline double starting_mean(Preparation preparation, double y, double
   }
 }
 
+// R's integers, in which the least stands for NA.
+KERNEL void widen(In<int> from, Out<double> to) {
+  EACH_CELL(row, col, to) to(row, col) = from(row, col) == -2147483647 - 1 ? NA : from(row, col);
+}
+
 // Here a block owns all the rows of a fit.
 KERNEL void survey(In<double> values, In<double> table, Role role, Preparation preparation,
                    Out<double> surveys) {
@@ -55,58 +61,66 @@ KERNEL void survey(In<double> values, In<double> table, Role role, Preparation p
   }
 }
 
-// `points` has the fits' coefficients, one fit after another, or is absent at the starting values.
-// `targets` comes with the basis's part of the linear predictor there, and leaves with the target
-// times the weight. `added` leaves with the added predictor times the weight. For Pearson's sum,
-// `earlier` and `weights` are the same two for the points whose weights are wanted.
+// The last coefficient of one of `count` fits. `points` has one fit's after another, or is absent
+// at the starting values.
+__device__ inline double last_of(In<double> points, Index fit, Index count) {
+  return points.rows ? points(points.rows / count * (fit + 1) - 1) : 0;
+}
+
+__device__ inline double starting_eta(In<double> table, Index row, Row at, Preparation preparation,
+                                      double lambda) {
+  if (table.cols > (Index)Column::Eta) return AT(Eta);
+  return predictor(LINK, lambda, starting_mean(preparation, at.y, at.prior));
+}
+
+// `targets` comes with the basis's part of the linear predictor at `points`, and leaves with the
+// target times the weight. `added` leaves with the added predictor times the weight. If the weights
+// `are_kept`, they are read and not written.
 //
 // After the `Sum`s come the added predictor's products with the target and with itself.
-KERNEL void __launch_bounds__(THREADS, 3)
-    weigh(In<double> values, In<double> table, Role role, Preparation preparation, Link link,
-          double lambda, Variance variance, double theta, In<unsigned> fits, In<double> shifts,
-          In<double> points, bool is_pearson, In<double> earlier, Out<double> targets,
-          Out<double> weights, Out<double> added, Out<double> sums) {
+KERNEL void __launch_bounds__(THREADS, 4)
+    weigh(In<double> values, In<double> table, Role role, Preparation preparation, double lambda,
+          double theta, In<unsigned> fits, In<double> shifts, In<double> points, bool are_kept,
+          Out<double> targets, Out<double> weights, Out<double> added, Out<double> sums) {
+  bool is_start = points.rows == 0;
   for (Index fit = blockIdx.y; fit < fits.rows; fit += gridDim.y) {
     Index col = fits(fit);
-    auto last_of = [&](In<double> all) { return all.rows ? all(all.rows / fits.rows * (fit + 1) - 1) : 0; };
-    double shift = shifts(fit), last = last_of(points), last_earlier = last_of(earlier);
-    double mine[SUMS + 2] = {};
+    double shift = shifts(fit), last = last_of(points, fit, fits.rows);
+    double total = 0, pearson = 0, with_target = 0, with_itself = 0;
+    unsigned invalid = 0, informative = 0, unusable = 0, low = 0, high = 0;
     EACH(row, values.rows) {
-      double value = values(row, col), offset = AT(Offset);
+      double value = values(row, col), offset = AT(Offset), eta = is_start ? 0 : targets(row, fit);
       Row at = row_of(value, table, row, role, preparation);
-      double own = role == Role::Predictor && at.is_there ? value - shift : 0;
-      double weight = 0, target = 0;
-      for (int turn = is_pearson ? 0 : 1; turn < 2 && at.is_there; turn++) {
-        bool is_start = (turn ? points : earlier).rows == 0;
-        double eta;
-        if (!is_start) {
-          eta = (turn ? targets : weights)(row, fit) + own * (turn ? last : last_earlier) + offset;
-        } else if (table.cols > (Index)Column::Eta) {
-          eta = AT(Eta);
-        } else {
-          eta = predictor(link, lambda, starting_mean(preparation, at.y, at.prior));
-        }
-        double mu = mean(link, lambda, eta), d = slope(link, lambda, eta);
-        double v = spread(variance, theta, mu), residual = working_residual(at.y, mu, d);
+      double own = 0, weight = 0, target = 0;
+      if (at.is_there) {
+        if (role == Role::Predictor) own = value - shift, eta += own * last;
+        eta = is_start ? starting_eta(table, row, at, preparation, lambda) : eta + offset;
+        double mu = mean(LINK, lambda, eta), d = slope(LINK, lambda, eta);
+        double v = spread(VARIANCE, theta, mu), residual = working_residual(at.y, mu, d);
         double working = working_response(at.prior, d, eta, offset, residual);
-        double root = root_of_weight(at.prior, d, v);
-        if (!is_pearson || turn == 0) weight = root * root;
+        weight = working_weight(at.prior, d, v);
         target = is_start || !informs(at.prior, d) ? working : residual;
-        if (is_pearson) continue;
-        SUM(Deviance) += at.prior * deviance(variance, theta, at.y, mu);
-        SUM(Invalid) += !is_valid(link, variance, eta, mu);
-        SUM(Informative) += informs(at.prior, d);
-        SUM(Unusable) += is_unusable(at.prior, v, working, root);
-        SUM(Low) += mu < MARGIN;
-        SUM(High) += mu > 1 - MARGIN;
+        total += at.prior * deviance(VARIANCE, theta, at.y, mu);
+        invalid += !is_valid(LINK, VARIANCE, eta, mu);
+        informative += informs(at.prior, d);
+        unusable += is_unusable(at.prior, v, working, weight);
+        low += mu < MARGIN, high += mu > 1 - MARGIN;
       }
-      weights(row, fit) = weight, targets(row, fit) = weight * target;
-      SUM(Pearson) += weight * target * target;
+      if (are_kept) {
+        weight = weights(row, fit);
+      } else {
+        weights(row, fit) = weight;
+      }
+      targets(row, fit) = weight * target;
+      pearson += weight * target * target;
       if (role != Role::Predictor) continue;
       added(row, fit) = weight * own;
-      mine[SUMS] += weight * target * own;
-      mine[SUMS + 1] += weight * own * own;
+      with_target += weight * target * own, with_itself += weight * own * own;
     }
+    double mine[SUMS + 2];
+    SUM(Deviance) = total, SUM(Invalid) = invalid, SUM(Informative) = informative;
+    SUM(Unusable) = unusable, SUM(Low) = low, SUM(High) = high, SUM(Pearson) = pearson;
+    mine[SUMS] = with_target, mine[SUMS + 1] = with_itself;
 #pragma unroll
     for (int k = 0; k < SUMS + 2; k++) {
       double sum = block_sum(mine[k]);

@@ -30,7 +30,12 @@ impl Prelude {
 
     /// Declares the enum, and defines `name` as one of its values.
     pub fn choose<E: Named>(self, name: &str, value: E) -> Self {
-        self.declare::<E>().define(name, format_args!("{}::{}", E::TYPE, value.identifier()))
+        self.declare::<E>().choose_declared(name, value)
+    }
+
+    /// The same, for an enum that is declared already.
+    pub fn choose_declared<E: Named>(self, name: &str, value: E) -> Self {
+        self.define(name, format_args!("{}::{}", E::TYPE, value.identifier()))
     }
 
     pub fn code(self, code: &str) -> Self {

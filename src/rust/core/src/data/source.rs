@@ -313,6 +313,13 @@ impl<'a> Source<'a> {
         Some(View::new(values, self.whole.0, self.whole.1).part(rows, cols))
     }
 
+    /// The integers where they lie, if this is whole columns of them.
+    pub(crate) fn integers(&self) -> Option<&'a [i32]> {
+        let Data::Dense(Values::Integer(values)) = self.data else { return None };
+        let (rows, cols) = self.rectangle().filter(|(rows, _)| rows.len() == self.whole.0)?;
+        Some(&values[rows.len() * cols.start..rows.len() * cols.end])
+    }
+
     /// Writes the values of column `col` from row `first` on. The data must be on the host.
     pub(crate) fn fill<T: Real>(&self, col: usize, first: usize, out: &mut [T]) {
         let (col, rows) = (self.col_pick.at(col), self.row_pick.part(first..first + out.len()));

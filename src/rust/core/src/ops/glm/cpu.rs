@@ -36,14 +36,10 @@ pub fn run(job: &Job, table: ViewMut, family: Option<&Family>, which: Step) -> R
                     };
                     working[row] =
                         step::working_response(prior, slope, eta, offset[row], residual[row]);
-                    root_weight[row] = step::root_of_weight(prior, slope, variance);
+                    let weight = step::working_weight(prior, slope, variance);
+                    root_weight[row] = weight.sqrt();
                     sums[0] += f64::from(step::informs(prior, slope));
-                    sums[1] += f64::from(step::is_unusable(
-                        prior,
-                        variance,
-                        working[row],
-                        root_weight[row],
-                    ));
+                    sums[1] += f64::from(step::is_unusable(prior, variance, working[row], weight));
                 }
             }
         }

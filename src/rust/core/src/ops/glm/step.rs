@@ -63,22 +63,18 @@ in_rust_and_cuda! {
     fn working_response(prior, slope, eta, offset, residual) -> f64 {
         select(informs(prior, slope), eta - offset + residual, 0.0)
     }
-    fn root_of_weight(prior, slope, variance) -> f64 {
-        select(informs(prior, slope), sqrt(prior * (slope * slope) / variance), 0.0)
+    fn working_weight(prior, slope, variance) -> f64 {
+        select(informs(prior, slope), prior * (slope * slope) / variance, 0.0)
     }
-    fn is_unusable(prior, variance, working, root_weight) -> bool {
-        prior > 0.0 && (isnan(variance) || variance == 0.0 || !isfinite(working * root_weight))
+    fn is_unusable(prior, variance, working, weight) -> bool {
+        prior > 0.0
+            && (isnan(variance) || variance == 0.0 || weight < 0.0 || !isfinite(working) || !isfinite(weight))
     }
 }
 
 #[inline(always)]
 fn select(is: bool, value: f64, otherwise: f64) -> f64 {
     if is { value } else { otherwise }
-}
-
-#[inline(always)]
-fn sqrt(value: f64) -> f64 {
-    value.sqrt()
 }
 
 #[inline(always)]

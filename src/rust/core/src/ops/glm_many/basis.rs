@@ -15,6 +15,9 @@ use std::ops::RangeInclusive;
 /// A column is replaced if its remainder is less than this share of it.
 const NEAR: f64 = 1.0 / 32.0;
 
+/// A decomposition of fewer steps is not worth starting a card's solver for.
+const SMALL: usize = 1 << 26;
+
 /// A remainder below this share may be all rounding.
 pub const LEAST_REMAINDER: f64 = 1e-13;
 
@@ -47,8 +50,11 @@ impl Basis {
             return Ok(Some(basis));
         }
         let roots = job.listed(problem.prior.iter().map(|prior| prior.sqrt()))?;
-        let alone = |x| System { x, y: Source::without_columns(Source::rows(&x)) };
-        let mut short = qr::reduce(job, alone(problem.x.scaled(&roots)))?;
+        let system =
+            System { x: problem.x.scaled(&roots), y: Source::without_columns(roots.len()) };
+        let is_small = roots.len() * p * p < SMALL;
+        let mut short =
+            if is_small { qr::triangle(&cpu, system) } else { qr::reduce(job, system) }?;
         let norms = qr::column_norms(job, short.view())?;
         if !norms.iter().all(|norm| *norm == 0.0 || SAFE_SIZES.contains(norm)) {
             return Ok(None);

@@ -7,20 +7,20 @@ use super::pass::{Layout, MARGIN, Pass, Passes, Points, SUMS, Sum, Wanted};
 use super::problem::{Preparation, Problem, Role, Seen, Start, Survey};
 use crate::backend::{Algebra, Backend, Gpu, IN_TILES, Staging};
 use crate::data::{Matrix, Source};
-use crate::ops::glm::{Column, Family, Link, Variance, family_prelude};
+use crate::ops::glm::{Column, Link, Variance, family_prelude};
 use gpurs_array::{Owner, Result, ranges};
 use gpurs_cuda::{Choice, DeviceMatrix, Grid, In, Out, kernels};
 use std::ops::Range;
 
 kernels! {
     pub struct Kernels<T> in ["family.cuh", "glm_many.cu"];
+    fn widen(from: In<i32>, to: Out);
     fn survey(
         values: In, table: In, role: Choice<Role>, preparation: Choice<Preparation>, surveys: Out,
     );
     fn weigh(
         values: In, table: In, role: Choice<Role>, preparation: Choice<Preparation>,
-        link: Choice<Link>, lambda: f64, variance: Choice<Variance>, theta: f64,
-        fits: In<u32>, shifts: In, points: In, is_pearson: bool, earlier: In,
+        lambda: f64, theta: f64, fits: In<u32>, shifts: In, points: In, are_kept: bool,
         targets: Out, weights: Out, added: Out, sums: Out,
     );
     fn add_parts(sums: In, width: usize, has_added: bool, records: Out);
@@ -28,8 +28,10 @@ kernels! {
 }
 
 impl Kernels<f64> {
-    pub fn new() -> Self {
-        let enums = family_prelude().declare::<Role>().declare::<Preparation>();
+    pub fn new(link: Link, variance: Variance) -> Self {
+        let enums =
+            family_prelude().choose_declared("LINK", link).choose_declared("VARIANCE", variance);
+        let enums = enums.declare::<Role>().declare::<Preparation>();
         let enums = enums.declare::<Seen>().declare::<Sum>();
         Self::with(enums.define("SUMS", SUMS).define("MARGIN", format_args!("{MARGIN:e}")))
     }
@@ -80,16 +82,21 @@ impl<'a> OnCard<'a> {
         let height = (gpu.room(4 * (n * count).min(CELLS / 2))? / 4 / count).max(1);
         let pairs = gpu.matrix(height, layout.squares().len())?;
         let added_rows = if problem.role == Role::Predictor { n } else { 0 };
-        // A pass also takes records, points and partial sums, and picking rows takes their list.
+        // Loading also takes integers or a list of rows, and a pass takes records, points and sums.
         let parts = Grid::down_columns((n, 1)).0;
-        let each = 3 * n + added_rows + layout.len(Wanted::Squares) + 2 * layout.width + 16 * parts;
+        let each = 3 * n
+            + added_rows
+            + n.div_ceil(2)
+            + layout.len(Wanted::Squares)
+            + 2 * layout.width
+            + 16 * parts;
         let wanted = most.min(CELLS / n).max(1);
         let fits = (gpu.room(wanted * each + n)?.saturating_sub(n) / each).max(1);
         if fits < wanted {
             gpu.job().note.set(Some(IN_TILES));
         }
         Ok(Self {
-            kernels: Kernels::new(),
+            kernels: Kernels::new(problem.family.link, problem.family.variance),
             basis: columns,
             table,
             pairs,
@@ -101,18 +108,66 @@ impl<'a> OnCard<'a> {
             problem,
         })
     }
-}
 
-/// Sets `eta` to the basis's part of the linear predictors. Returns the points, if there are any.
-fn predict(gpu: &Gpu, basis: In, points: Points, eta: Out) -> Result<DeviceMatrix> {
-    let Some(points) = points else { return gpu.matrix(0, 0) };
-    let sent = gpu.send(points.flat().column(0))?;
-    let shared = sent.view().reshape(points.rows(), points.cols()).row_range(0..basis.cols());
-    match basis.cols() {
-        0 => gpu.fill(0.0, eta)?,
-        _ => gpu.multiply(1.0, (basis, false), (shared, false), 0.0, eta)?,
+    /// Sets the batch's matrices at some points, and gives the sums of each part of the rows.
+    fn weigh(
+        &mut self,
+        (fits, shifts): (In<u32>, In),
+        points: Points,
+        are_kept: bool,
+    ) -> Result<DeviceMatrix> {
+        let (gpu, problem, basis, count) =
+            (&self.gpu, self.problem, self.basis.view(), fits.rows());
+        let [mut targets, weights, added] = [&mut self.targets, &mut self.weights, &mut self.added]
+            .map(|matrix| matrix.view_mut().col_range(0..count));
+        let sent = gpu.send(points.map_or(&[][..], |points| points.flat().column(0)))?;
+        match points {
+            None => {}
+            Some(_) if basis.cols() == 0 => gpu.fill(0.0, targets.view_mut())?,
+            Some(points) => {
+                let shared = sent.view().reshape(points.rows(), count).row_range(0..basis.cols());
+                gpu.multiply(1.0, (basis, false), (shared, false), 0.0, targets.view_mut())?;
+            }
+        }
+        let (parts, grid) = Grid::down_columns(targets.shape());
+        let mut sums = gpu.matrix((SUMS + 2) * parts, count)?;
+        self.kernels.weigh(
+            &gpu.context,
+            grid,
+            self.values.view(),
+            self.table.view(),
+            problem.role.into(),
+            problem.preparation.into(),
+            problem.family.lambda,
+            problem.family.theta,
+            fits,
+            shifts,
+            sent.view(),
+            are_kept,
+            targets,
+            weights,
+            added,
+            sums.view_mut(),
+        )?;
+        Ok(sums)
     }
-    Ok(sent)
+
+    /// Sets the products within the basis, a tile of rows at a time.
+    fn square(&mut self, mut squares: Out) -> Result<()> {
+        let (gpu, basis) = (&self.gpu, self.basis.view());
+        for rows in ranges(basis.rows(), self.pairs.view().rows()) {
+            if rows.start > 0 {
+                gpu.pause()?;
+            }
+            let mut pairs = self.pairs.view_mut().row_range(0..rows.len());
+            let (part, beta) = (basis.row_range(rows.clone()), f64::from(rows.start > 0));
+            let grid = Grid::cells(part.shape());
+            self.kernels.pair_products(&gpu.context, grid, part, pairs.view_mut())?;
+            let weights = self.weights.view().part(rows, 0..squares.cols());
+            gpu.multiply(1.0, (pairs.view(), true), (weights, false), beta, squares.view_mut())?;
+        }
+        Ok(())
+    }
 }
 
 impl Passes for OnCard<'_> {
@@ -123,7 +178,16 @@ impl Passes for OnCard<'_> {
     fn load(&mut self, cols: Range<usize>) -> Result<Vec<Survey>> {
         let (gpu, problem, count) = (&self.gpu, self.problem, cols.len());
         let mut values = self.values.view_mut().col_range(0..count);
-        gpu.load(problem.aligned(problem.values.col_range(cols)), values.view_mut())?;
+        let source = problem.aligned(problem.values.col_range(cols));
+        if let Some(integers) = source.integers() {
+            // They cross the bus as they are, in half the time.
+            let sent = gpu.send(integers)?;
+            let (from, grid) =
+                (sent.view().reshape(values.rows(), count), Grid::cells(values.shape()));
+            self.kernels.widen(&gpu.context, grid, from, values.view_mut())?;
+        } else {
+            gpu.load(source, values.view_mut())?;
+        }
         let mut surveys = gpu.matrix(size_of::<Survey>() / size_of::<f64>(), count)?;
         self.kernels.survey(
             &gpu.context,
@@ -138,74 +202,29 @@ impl Passes for OnCard<'_> {
     }
 
     fn run(&mut self, pass: &Pass) -> Result<Matrix> {
-        let (gpu, problem, basis) = (&self.gpu, self.problem, self.basis.view());
-        let (layout, n, count) = (Layout::of(problem), basis.rows(), pass.fits.len());
-        let [mut targets, mut weights, mut added] =
-            [&mut self.targets, &mut self.weights, &mut self.added]
-                .map(|matrix| matrix.view_mut().col_range(0..count));
+        let (gpu, layout, count) = (self.gpu, Layout::of(self.problem), pass.fits.len());
+        let has_added = layout.width > layout.shared;
         let (fits, shifts) = (gpu.send(pass.fits)?, gpu.send(pass.shifts)?);
-        let (is_pearson, earlier) = if let Wanted::Pearson(earlier) = pass.wanted {
-            (true, earlier)
-        } else {
-            (false, None)
-        };
-        let points = predict(gpu, basis, pass.at, targets.view_mut())?;
-        let earlier = predict(gpu, basis, earlier, weights.view_mut())?;
-        let (parts, grid) = Grid::down_columns((n, count));
-        let mut sums = gpu.matrix((SUMS + 2) * parts, count)?;
-        let Family { link, lambda, variance, theta } = problem.family;
-        self.kernels.weigh(
-            &gpu.context,
-            grid,
-            self.values.view(),
-            self.table.view(),
-            problem.role.into(),
-            problem.preparation.into(),
-            link.into(),
-            lambda,
-            variance.into(),
-            theta,
-            fits.view(),
-            shifts.view(),
-            points.view(),
-            is_pearson,
-            earlier.view(),
-            targets.view_mut(),
-            weights.view_mut(),
-            added.view_mut(),
-            sums.view_mut(),
-        )?;
-
+        let (fits, is_pearson) =
+            ((fits.view(), shifts.view()), matches!(pass.wanted, Wanted::Pearson(_)));
+        if let Wanted::Pearson(earlier) = pass.wanted {
+            self.weigh(fits, earlier, false)?;
+        }
+        let sums = self.weigh(fits, pass.at, is_pearson)?;
         let mut records = gpu.matrix(layout.len(pass.wanted), count)?;
-        let (grid, has_added) = (Grid::over(count), !added.is_empty());
-        self.kernels.add_parts(
-            &gpu.context,
-            grid,
-            sums.view(),
-            layout.width,
-            has_added,
-            records.view_mut(),
-        )?;
+        let (grid, to) = (Grid::over(count), records.view_mut());
+        self.kernels.add_parts(&gpu.context, grid, sums.view(), layout.width, has_added, to)?;
         if is_pearson {
             return gpu.fetch(records.view().row_range(0..SUMS));
         }
-        let edges = [(layout.width, targets.view()), (layout.shared, added.view())];
-        for (col, weighted) in edges.into_iter().filter(|(_, weighted)| !weighted.is_empty()) {
-            let products = records.view_mut().row_range(layout.column(col));
-            let products = products.row_range(0..layout.shared);
-            gpu.multiply(1.0, (basis, true), (weighted, false), 0.0, products)?;
+        let edges = [(layout.width, &self.targets), (layout.shared, &self.added)];
+        for (col, weighted) in edges.into_iter().take(1 + usize::from(has_added)) {
+            let to = records.view_mut().row_range(layout.column(col)).row_range(0..layout.shared);
+            let weighted = weighted.view().col_range(0..count);
+            gpu.multiply(1.0, (self.basis.view(), true), (weighted, false), 0.0, to)?;
         }
         if matches!(pass.wanted, Wanted::Squares) {
-            for rows in ranges(n, self.pairs.view().rows()) {
-                let mut pairs = self.pairs.view_mut().row_range(0..rows.len());
-                let (part, beta) = (basis.row_range(rows.clone()), f64::from(rows.start > 0));
-                let grid = Grid::cells(part.shape());
-                self.kernels.pair_products(&gpu.context, grid, part, pairs.view_mut())?;
-                let squares = records.view_mut().row_range(layout.squares());
-                let weights = weights.view().row_range(rows);
-                gpu.multiply(1.0, (pairs.view(), true), (weights, false), beta, squares)?;
-                gpu.pause()?;
-            }
+            self.square(records.view_mut().row_range(layout.squares()))?;
         }
         gpu.fetch(records.view())
     }

@@ -28,7 +28,7 @@ use crate::runtime::{Job, random};
 use basis::Basis;
 use batch::{Batch, host_capacity};
 use fit::Common;
-use gpurs_array::{Result, ranges};
+use gpurs_array::{Named, Result, ranges};
 use gpurs_cuda::{Library, Precision};
 use pass::Passes;
 
@@ -43,7 +43,11 @@ pub(super) static GLM_MANY: Profile = Profile {
         columns: |_| [24, 3],
         make: trial,
     }],
-    programs: || vec![gpu::Kernels::new().program],
+    programs: || {
+        // Each link and each variance is in at least one of these.
+        let pairs = Link::ALL.iter().zip(Variance::ALL.iter().cycle());
+        pairs.map(|(&link, &variance)| gpu::Kernels::new(link, variance).program).collect()
+    },
 };
 
 /// Logistic fits of 256 responses.

@@ -180,16 +180,16 @@ impl<'a> Tile<'a> {
                     let residual = step::working_residual(y, mu, slope);
                     let working =
                         step::working_response(prior, slope, eta, self.offset[row], residual);
-                    let root = step::root_of_weight(prior, slope, variance);
+                    let weight = step::working_weight(prior, slope, variance);
                     let (is_there, informs) =
                         (!self.values[row].is_nan(), step::informs(prior, slope));
                     let deviance = prior * family.deviance(y, mu);
                     deviances[row] = if is_there { deviance } else { 0.0 };
                     targets[row] = if is_start | !informs { working } else { residual };
-                    self.weights[row] = root * root;
+                    self.weights[row] = weight;
                     counts[0] += u64::from(is_there & !family.is_valid(eta, mu));
                     counts[1] += u64::from(informs);
-                    counts[2] += u64::from(step::is_unusable(prior, variance, working, root));
+                    counts[2] += u64::from(step::is_unusable(prior, variance, working, weight));
                     counts[3] += u64::from(is_there & (mu < MARGIN));
                     counts[4] += u64::from(is_there & (mu > 1.0 - MARGIN));
                 }
