@@ -129,7 +129,10 @@ impl Course {
     /// Takes the least-squares coefficients, with NA for aliased columns. They are evaluated next.
     pub fn solved(&mut self, coefficients: &[f64]) {
         let point = coefficients.iter().map(|&value| if value.is_nan() { 0.0 } else { value });
-        self.solved_at = self.point.replace(point.collect());
+        std::mem::swap(&mut self.solved_at, &mut self.point);
+        let room = self.point.get_or_insert_default();
+        room.clear();
+        room.extend(point);
         self.is_aliased.clear();
         self.is_aliased.extend(coefficients.iter().map(|value| value.is_nan()));
         (self.iteration, self.boundary) = (self.iteration + 1, false);

@@ -7,7 +7,7 @@ use super::problem::Problem;
 use crate::data::Matrix;
 use crate::ops::glm::Course;
 use crate::runtime::{GRAIN, Job};
-use gpurs_array::{Owner, Result};
+use gpurs_array::{Owner, Result, View};
 use std::ops::Range;
 
 /// The most fits whose states are kept at once.
@@ -18,12 +18,20 @@ pub fn host_capacity(job: &Job, problem: &Problem) -> usize {
 }
 
 pub struct Batch<'a, P> {
-    pub job: &'a Job<'a>,
-    pub common: &'a Common<'a>,
-    pub passes: P,
+    job: &'a Job<'a>,
+    common: &'a Common<'a>,
+    passes: P,
+    /// Room for those of any pass.
+    records: Matrix,
 }
 
-impl<P: Passes> Batch<'_, P> {
+impl<'a, P: Passes> Batch<'a, P> {
+    /// For at most `count` fits at a time.
+    pub fn new(job: &'a Job, common: &'a Common, passes: P, count: usize) -> Result<Self> {
+        let records = job.zeros(Layout::of(common.problem).len(Wanted::Squares), count)?;
+        Ok(Self { job, common, passes, records })
+    }
+
     /// The fits of these columns, each at its end.
     pub fn fit(&mut self, cols: Range<usize>) -> Result<Vec<Fit>> {
         let (job, common, problem) = (self.job, self.common, self.common.problem);
@@ -43,8 +51,11 @@ impl<P: Passes> Batch<'_, P> {
                 self.pass(&chosen, if is_factored { Wanted::Edges } else { Wanted::Squares })?;
             let len = 4 * GRAIN / (problem.width() + 8).pow(3);
             job.try_each_chunk(&mut chosen, len, |worker, start, chunk| {
-                let mut numbered = chunk.iter_mut().zip(start..);
-                numbered.try_for_each(|(fit, col)| fit.advance(worker, common, records.column(col)))
+                let scratch = &mut worker.filled(0.0, Factor::scratch(problem.width()))?;
+                for (fit, col) in chunk.iter_mut().zip(start..) {
+                    fit.advance(worker, common, records.column(col), scratch)?;
+                }
+                Ok(())
             })?;
         }
         if problem.dispersion.is_none() && !has_fixed_weights {
@@ -66,7 +77,7 @@ impl<P: Passes> Batch<'_, P> {
             let records =
                 self.pass(&chosen, Wanted::Pearson(earlier.as_ref().map(Matrix::view)))?;
             for (col, fit) in chosen.into_iter().enumerate() {
-                fit.sums[Sum::Pearson as usize] = records[(Sum::Pearson as usize, col)];
+                fit.sums[Sum::Pearson as usize] = records.column(col)[Sum::Pearson as usize];
             }
         }
         Ok(())
@@ -80,7 +91,7 @@ impl<P: Passes> Batch<'_, P> {
     ) -> Result<Option<Matrix>> {
         let Some(width) = point(&fits[0].course).map(<[f64]>::len) else { return Ok(None) };
         let (mut points, basis) = (self.job.zeros(width, fits.len())?, &self.common.basis);
-        let len = width * (GRAIN / (width * width)).max(1);
+        let len = width * (GRAIN / (width * (1 + basis.replaced().count()))).max(1);
         self.job.each_chunk(points.values_mut(), len, |start, chunk| {
             for (column, fit) in chunk.chunks_mut(width).zip(&fits[start / width..]) {
                 column.copy_from_slice(point(&fit.course).expect("a point"));
@@ -91,13 +102,16 @@ impl<P: Passes> Batch<'_, P> {
         Ok(Some(points))
     }
 
-    fn pass(&mut self, fits: &[&mut Fit], wanted: Wanted) -> Result<Matrix> {
+    fn pass(&mut self, fits: &[&mut Fit], wanted: Wanted) -> Result<View<'_>> {
         let points = self.points(fits, |course| course.point.as_deref())?;
-        self.passes.run(&Pass {
+        let pass = Pass {
             fits: &self.job.listed(fits.iter().map(|fit| fit.place))?,
             shifts: &self.job.listed(fits.iter().map(|fit| fit.shift))?,
             at: points.as_ref().map(Matrix::view),
             wanted,
-        })
+        };
+        let len = Layout::of(self.common.problem).len(wanted);
+        self.passes.run(&pass, self.records.view_mut().reshape(len, fits.len()))?;
+        Ok(self.records.view().reshape(len, fits.len()))
     }
 }

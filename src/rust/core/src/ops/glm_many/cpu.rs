@@ -7,7 +7,7 @@ use super::problem::{Problem, Survey};
 use super::tile::{HEIGHT, Tile};
 use crate::data::{Data, Matrix, Source};
 use crate::runtime::{Job, simd};
-use gpurs_array::{Owner, Result, ranges};
+use gpurs_array::{Owner, Result, ViewMut, ranges};
 use std::ops::Range;
 
 /// The most fits in a task.
@@ -88,12 +88,12 @@ impl Passes for OnHost<'_> {
         Ok(surveys)
     }
 
-    fn run(&mut self, pass: &Pass) -> Result<Matrix> {
+    fn run(&mut self, pass: &Pass, records: ViewMut) -> Result<()> {
         let (values, x, basis) = (self.values(), self.problem.x.on_host(self.job)?, self.basis);
         let layout = Layout::of(self.problem);
-        let len = layout.len(pass.wanted);
-        let mut records = self.job.zeros(len, pass.fits.len())?;
-        self.each_tile((records.values_mut(), len), |tile, first, records| {
+        let (len, records) = (records.rows(), records.flat().column_mut(0));
+        records.fill(0.0);
+        self.each_tile((records, len), |tile, first, records| {
             simd::vectorised(
                 #[inline(always)]
                 || {
@@ -118,7 +118,6 @@ impl Passes for OnHost<'_> {
                     }
                 },
             );
-        })?;
-        Ok(records)
+        })
     }
 }

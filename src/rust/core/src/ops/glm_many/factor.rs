@@ -14,7 +14,6 @@ const MOST_ERROR: f64 = 1e-6;
 const CLEARLY: f64 = 10.0;
 
 /// An upper triangle, a column after another. The row of an aliased column is all zeros.
-#[derive(Default)]
 struct Triangle(Vec<f64>);
 
 impl Triangle {
@@ -46,8 +45,9 @@ impl Triangle {
 }
 
 /// It grows a column at a time, so fits that share their first columns share that work.
-#[derive(Default)]
 pub struct Factor {
+    /// The columns that it has room for.
+    width: usize,
     of_basis: Triangle,
     of_design: Triangle,
     /// Each column's product with itself, in the basis.
@@ -64,48 +64,64 @@ impl Factor {
         width * (width + 3)
     }
 
-    /// A copy with room for `width` columns.
-    pub fn widened(&self, worker: &Worker, width: usize) -> Result<Self> {
-        let copy = |values: &[f64], len: usize| -> Result<Vec<f64>> {
-            let mut copy = worker.vector(len)?;
-            copy.extend_from_slice(values);
-            Ok(copy)
-        };
-        let cells = width * (width + 1) / 2;
+    /// The values that it needs to work in.
+    pub fn scratch(width: usize) -> usize {
+        3 * width
+    }
+
+    pub fn new(worker: &Worker, width: usize) -> Result<Self> {
+        let triangle = || worker.vector(width * (width + 1) / 2).map(Triangle);
         Ok(Self {
-            of_basis: Triangle(copy(&self.of_basis.0, cells)?),
-            of_design: Triangle(copy(&self.of_design.0, cells)?),
-            squares: copy(&self.squares, width)?,
-            inflation: self.inflation,
-            variances: copy(&self.variances, width)?,
+            width,
+            of_basis: triangle()?,
+            of_design: triangle()?,
+            squares: worker.vector(width)?,
+            inflation: 0.0,
+            variances: worker.vector(width)?,
         })
+    }
+
+    fn parts(&mut self) -> [&mut Vec<f64>; 4] {
+        [&mut self.of_basis.0, &mut self.of_design.0, &mut self.squares, &mut self.variances]
+    }
+
+    pub fn clear(&mut self) {
+        self.parts().into_iter().for_each(Vec::clear);
+        self.inflation = 0.0;
+    }
+
+    /// Takes the columns of a narrower one.
+    pub fn begin_with(&mut self, other: &Self) {
+        let theirs = [&other.of_basis.0, &other.of_design.0, &other.squares, &other.variances];
+        self.parts().into_iter().zip(theirs).for_each(|(ours, theirs)| ours.clone_from(theirs));
+        self.inflation = other.inflation;
     }
 
     pub fn cols(&self) -> usize {
         self.squares.len()
     }
 
-    /// Adds columns until there are `width`, and says whether the result can be relied on.
+    /// Adds the columns that it lacks, and says whether the result can be relied on.
     /// `products(col)` are a column's with those up to itself. One beyond the basis is the added
     /// predictor, less `shift` times the intercept.
     pub fn extend<'a>(
         &mut self,
         (basis, shift): (&Basis, f64),
         products: impl Fn(usize) -> &'a [f64],
-        width: usize,
         tol: f64,
+        scratch: &mut [f64],
     ) -> bool {
-        let (shift, mut scratch) = ([shift], vec![0.0; 3 * width]);
+        let shift = [shift];
         simd::vectorised(
             #[inline(always)]
             || {
-                for col in self.cols()..width {
+                for col in self.cols()..self.width {
                     let (taken, is_spanned) = match basis.replacements.get(col) {
                         Some(Some(replaced)) => (&replaced.in_basis[..], replaced.is_spanned),
                         Some(None) => (&[][..], false),
                         None => (&shift[..col.min(1)], false),
                     };
-                    if !self.push(products(col), (taken, is_spanned), tol, &mut scratch) {
+                    if !self.push(products(col), (taken, is_spanned), tol, scratch) {
                         return false;
                     }
                 }
@@ -165,26 +181,24 @@ impl Factor {
 
     /// For a dispersion of one, with NA for aliased columns.
     pub fn variances(&self) -> impl Iterator<Item = f64> {
-        self.variances.iter().map(|&variance| if variance.is_nan() { NA } else { variance })
+        self.variances.iter().copied()
     }
 
-    /// The coefficients of the design, with NA for aliased columns, if they are finite. `targets`
-    /// are the products with what `point` leaves of the working response, so each solution also
-    /// corrects the rounding of the one before.
-    pub fn solve(&self, targets: &[f64], point: Option<&[f64]>) -> Option<Vec<f64>> {
-        let is_aliased = |col: usize| self.of_design.column(col)[col] == 0.0;
-        let mut step = targets.to_vec();
-        self.of_basis.forward(&mut step);
-        for (col, &value) in point.into_iter().flatten().enumerate() {
-            if is_aliased(col) {
-                simd::add_multiple(&mut step, value, self.of_design.column(col));
+    /// Turns the products with what `point` leaves of the working response into the coefficients of
+    /// the design, with NA for aliased columns. So each solution also corrects the rounding of the
+    /// one before. Says whether the others are finite.
+    pub fn solve(&self, values: &mut [f64], point: Option<&[f64]>) -> bool {
+        let aliased = (0..self.cols()).filter(|&col| self.of_design.column(col)[col] == 0.0);
+        self.of_basis.forward(values);
+        if let Some(point) = point {
+            for col in aliased.clone() {
+                simd::add_multiple(values, point[col], self.of_design.column(col));
             }
         }
-        self.of_design.backward(&mut step);
-        simd::add_multiple(&mut step, 1.0, point.unwrap_or_default());
-        step.iter().all(|value| value.is_finite()).then(|| {
-            (0..step.len()).filter(|&col| is_aliased(col)).for_each(|col| step[col] = NA);
-            step
-        })
+        self.of_design.backward(values);
+        simd::add_multiple(values, 1.0, point.unwrap_or_default());
+        let is_finite = values.iter().all(|value| value.is_finite());
+        aliased.for_each(|col| values[col] = NA);
+        is_finite
     }
 }

@@ -37,8 +37,9 @@ impl<'a> Common<'a> {
                     *product = simd::dot(short.column(other), short.column(col));
                 }
             })?;
-            let mut factor = Factor::default().widened(job, p)?;
-            let is_sound = factor.extend((&basis, 0.0), |col| products.column(col), p, tol);
+            let (mut factor, scratch) =
+                (Factor::new(job, p)?, &mut job.filled(0.0, Factor::scratch(p))?);
+            let is_sound = factor.extend((&basis, 0.0), |col| products.column(col), tol, scratch);
             shared = is_sound.then(|| Arc::new(factor));
         }
         Ok(Self { problem, basis, factor: shared })
@@ -76,39 +77,61 @@ impl Fit {
     }
 
     /// Takes its record of a pass at its point.
-    pub fn advance(&mut self, worker: &Worker, common: &Common, record: &[f64]) -> Result<()> {
+    pub fn advance(
+        &mut self,
+        worker: &Worker,
+        common: &Common,
+        record: &[f64],
+        scratch: &mut [f64],
+    ) -> Result<()> {
         self.sums.copy_from_slice(&record[..SUMS]);
         let sum = |sum: Sum| record[sum as usize];
         let next = self.course.evaluated(sum(Sum::Deviance), sum(Sum::Invalid) == 0.0);
         let weighed = Failure::check_weighing([Sum::Informative, Sum::Unusable].map(sum));
         self.state = match (next, weighed) {
             (Err(failure), _) | (Ok(Next::Solve), Err(failure)) => State::Failed(failure),
-            (Ok(Next::Solve), Ok(())) => self.solve(worker, common, record)?,
+            (Ok(Next::Solve), Ok(())) => self.solve(worker, common, record, scratch)?,
             (Ok(Next::Evaluate), _) => State::Going,
             (Ok(Next::Stop), _) => State::Finished,
         };
         Ok(())
     }
 
-    fn solve(&mut self, worker: &Worker, common: &Common, record: &[f64]) -> Result<State> {
+    fn solve(
+        &mut self,
+        worker: &Worker,
+        common: &Common,
+        record: &[f64],
+        scratch: &mut [f64],
+    ) -> Result<State> {
         let (problem, layout) = (common.problem, Layout::of(common.problem));
-        let factor = match self.factor.take().filter(|_| problem.family.has_fixed_weights()) {
-            Some(whole) if whole.cols() == layout.width => whole,
+        let is_fixed = problem.family.has_fixed_weights();
+        let factor = match &mut self.factor {
+            Some(whole) if is_fixed && whole.cols() == layout.width => whole,
+            Some(own) if !is_fixed => {
+                Arc::get_mut(own).expect("only fixed weights are shared").clear();
+                own
+            }
             begun => {
-                let mut factor = begun.unwrap_or_default().widened(worker, layout.width)?;
-                let (basis, tol) = ((&common.basis, self.shift), problem.control.tolerance());
-                if !factor.extend(basis, |col| &record[layout.column(col)], layout.width, tol) {
-                    return Ok(State::Doubtful);
-                }
-                Arc::new(factor)
+                let mut own = Factor::new(worker, layout.width)?;
+                begun.iter().for_each(|shared| own.begin_with(shared));
+                begun.insert(Arc::new(own))
             }
         };
-        let targets = &record[layout.column(layout.width)];
-        let Some(coefficients) = factor.solve(targets, self.course.point.as_deref()) else {
+        if factor.cols() < layout.width {
+            let (own, basis) =
+                (Arc::get_mut(factor).expect("its own"), (&common.basis, self.shift));
+            let products = |col| &record[layout.column(col)];
+            if !own.extend(basis, products, problem.control.tolerance(), scratch) {
+                return Ok(State::Doubtful);
+            }
+        }
+        let coefficients = &mut scratch[..layout.width];
+        coefficients.copy_from_slice(&record[layout.column(layout.width)]);
+        if !factor.solve(coefficients, self.course.point.as_deref()) {
             return Ok(State::Doubtful);
-        };
-        self.course.solved(&coefficients);
-        self.factor = Some(factor);
+        }
+        self.course.solved(coefficients);
         Ok(State::Going)
     }
 }

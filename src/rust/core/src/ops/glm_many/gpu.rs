@@ -6,9 +6,9 @@ use super::basis::Basis;
 use super::pass::{Layout, MARGIN, Pass, Passes, Points, SUMS, Sum, Wanted};
 use super::problem::{Preparation, Problem, Role, Seen, Start, Survey};
 use crate::backend::{Algebra, Backend, Gpu, IN_TILES, Staging};
-use crate::data::{Matrix, Source};
+use crate::data::{Source, Target};
 use crate::ops::glm::{Column, Link, Variance, family_prelude};
-use gpurs_array::{Owner, Result, ranges};
+use gpurs_array::{Owner, Result, ViewMut, ranges};
 use gpurs_cuda::{Choice, DeviceMatrix, Grid, In, Out, kernels};
 use std::ops::Range;
 
@@ -201,9 +201,8 @@ impl Passes for OnCard<'_> {
         gpu.job().listed(gpu.fetch(surveys.view())?.values().as_chunks().0.iter().copied())
     }
 
-    fn run(&mut self, pass: &Pass) -> Result<Matrix> {
+    fn run(&mut self, pass: &Pass, found: ViewMut) -> Result<()> {
         let (gpu, layout, count) = (self.gpu, Layout::of(self.problem), pass.fits.len());
-        let has_added = layout.width > layout.shared;
         let (fits, shifts) = (gpu.send(pass.fits)?, gpu.send(pass.shifts)?);
         let (fits, is_pearson) =
             ((fits.view(), shifts.view()), matches!(pass.wanted, Wanted::Pearson(_)));
@@ -211,11 +210,12 @@ impl Passes for OnCard<'_> {
             self.weigh(fits, earlier, false)?;
         }
         let sums = self.weigh(fits, pass.at, is_pearson)?;
-        let mut records = gpu.matrix(layout.len(pass.wanted), count)?;
+        let mut records = gpu.matrix(found.rows(), count)?;
+        let has_added = layout.width > layout.shared && !is_pearson;
         let (grid, to) = (Grid::over(count), records.view_mut());
         self.kernels.add_parts(&gpu.context, grid, sums.view(), layout.width, has_added, to)?;
         if is_pearson {
-            return gpu.fetch(records.view().row_range(0..SUMS));
+            return gpu.store(records.view(), Target::Host(found));
         }
         let edges = [(layout.width, &self.targets), (layout.shared, &self.added)];
         for (col, weighted) in edges.into_iter().take(1 + usize::from(has_added)) {
@@ -226,6 +226,6 @@ impl Passes for OnCard<'_> {
         if matches!(pass.wanted, Wanted::Squares) {
             self.square(records.view_mut().row_range(layout.squares()))?;
         }
-        gpu.fetch(records.view())
+        gpu.store(records.view(), Target::Host(found))
     }
 }

@@ -88,9 +88,10 @@ impl Many<'_> {
     fn fit_all(&self, job: &Job, passes: impl Passes) -> Result<Fits> {
         let (problem, count) = (self.0.problem, self.0.problem.values.cols());
         let most = passes.capacity().min(host_capacity(job, problem));
+        let each = count.div_ceil(count.div_ceil(most).max(1));
         let (mut fits, mut batch) =
-            (Fits::new(job, problem)?, Batch { job, common: self.0, passes });
-        for cols in ranges(count, count.div_ceil(count.div_ceil(most).max(1))) {
+            (Fits::new(job, problem)?, Batch::new(job, self.0, passes, each)?);
+        for cols in ranges(count, each) {
             job.progress(cols.start, count);
             for (fit, col) in batch.fit(cols.clone())?.iter().zip(cols) {
                 fits.set(problem, col, fit);

@@ -1,8 +1,7 @@
 //! A pass over the rows for some fits of a batch: what a device is asked, and what it gives.
 
 use super::problem::{Problem, Survey};
-use crate::data::Matrix;
-use gpurs_array::{Named, Result, View, named};
+use gpurs_array::{Named, Result, View, ViewMut, named};
 use std::ops::Range;
 
 named! {
@@ -84,7 +83,8 @@ impl Layout {
     pub fn len(self, wanted: Wanted) -> usize {
         match wanted {
             Wanted::Squares => self.squares().end,
-            Wanted::Edges | Wanted::Pearson(_) => self.squares().start,
+            Wanted::Edges => self.squares().start,
+            Wanted::Pearson(_) => SUMS,
         }
     }
 }
@@ -95,6 +95,6 @@ pub trait Passes {
     fn capacity(&self) -> usize;
     /// Makes these columns of the values the batch.
     fn load(&mut self, cols: Range<usize>) -> Result<Vec<Survey>>;
-    /// A column for each fit, as the [`Layout`] says.
-    fn run(&mut self, pass: &Pass) -> Result<Matrix>;
+    /// Sets a record for each fit, as the [`Layout`] says.
+    fn run(&mut self, pass: &Pass, records: ViewMut) -> Result<()>;
 }
