@@ -10,6 +10,16 @@ is_plain <- function(x) is_number_storage(x) && !is.object(x)
 # package's logicals are packed into integers.
 is_encoded <- function(x) is.object(x) && inherits(x, c("integer64", "booltype"))
 
+# The same, of any in a list. A loop is faster than vapply() for the few columns of a small fit.
+has_encoded <- function(values) {
+  for (x in values) {
+    if (is.object(x) && is_encoded(x)) {
+      return(TRUE)
+    }
+  }
+  FALSE
+}
+
 # The same values as R's own kind of vector, if they are encoded or of an S4 class.
 decoded <- function(x) {
   if (!is.object(x) || !is.atomic(x) || (!isS4(x) && !is_encoded(x)) || is.factor(x)) {

@@ -1,10 +1,41 @@
-# The numbers behind irls(), for rows in memory. The design and every per-row value stay on the
-# device. A family with functions of the user's own has those run here.
+# One fit of rows in memory. The design and every per-row value stay on the device. A family with
+# functions of the user's own has those run here.
+
+# The report of its course, what row_values() gives, and as `last` the `ending` of glm/whole.rs.
+# `data` is from initialise_family(), and `how` has the `control`, `singular_ok`, `single` and any
+# `parent`. It is one native call, unless R has something to do between the steps.
+fit_by_irls <- function(x, family, data, how, ending) {
+  start <- if (is.null(data$etastart)) as_start(data$start)
+  eta <- if (is.null(start)) starting_eta(family, data)
+  parts <- if (isTRUE(how$singular_ok) && isFALSE(how$control$trace)) native_family(family)
+  if (is.null(parts)) {
+    fit <- with_engine(x, data, family, how$single, parent = how$parent, function(engine) {
+      state <- if (is.null(start)) engine$start_at(eta) else engine$move(start)
+      fit <- c(irls(engine, state, start, how$control, how$singular_ok), row_values(engine))
+      tol <- irls_tolerance(how$control)
+      fit$last <- switch(ending, triangle = engine$reduce(), decomposition = engine$decompose(tol))
+      fit
+    })
+  } else {
+    columns <- list(y = data$y, prior = data$weights, offset = data$offset, eta = eta)
+    request <- list(
+      parts = parts,
+      control = native_control(how$control),
+      start = start,
+      ending = ending
+    )
+    fit <- checked(native_glm_fit(x, how$single, how$parent, columns, request))
+    tell_of(fit$course, colnames(x))
+    fit <- c(fit$course, fit)
+  }
+  warn_of_extreme_means(family, fit$mu)
+  fit
+}
 
 # The value of `work(engine)`. If the dispatcher gives up the GPU on the way, it begins again.
 # `parent` may say that `x` is some `columns` of a `design`, and hold that one's `copy` on the card.
 with_engine <- function(x, rows, family, single, work, parent = NULL) {
-  handle <- checked(native_irls_open(x, single, parent$design, parent$columns, parent$copy))
+  handle <- checked(native_irls_open(x, single, parent))
   on.exit(native_irls_close(handle))
   attempt <- function() work(memory_engine(handle, x, rows, family))
   withRestarts(attempt(), gpurs_restart = attempt)
@@ -21,7 +52,7 @@ memory_engine <- function(handle, x, rows, family) {
     native_steps(handle, parts)
   }
   set(y = rows$y, prior = rows$weights, offset = rows$offset)
-  engine <- list(
+  list(
     start_at = function(eta) {
       set(eta = eta)
       steps$evaluate()
@@ -38,27 +69,9 @@ memory_engine <- function(handle, x, rows, family) {
       }
       solved
     },
-    # All the iterations, from coefficients or else from linear predictors. They take one native
-    # call, unless R has something to do between them.
-    iterate = function(start, eta, control, singular_ok) {
-      if (is.null(parts) || !isTRUE(singular_ok) || !isFALSE(control$trace)) {
-        state <- if (is.null(start)) engine$start_at(eta) else engine$move(start)
-        return(irls(engine, state, start, control, singular_ok))
-      }
-      if (is.null(start)) {
-        set(eta = eta)
-      }
-      course <- new_course(control, start)
-      after_events(course, native_irls_follow(handle, x, parts, course), colnames(x))
-      course_outcome(course)
-    },
     reduce = function() checked(native_irls_reduce(handle, x)),
     get = get,
-    decompose = function(tol) {
-      last <- checked(native_irls_decompose(handle, x, tol), colnames(x))
-      attributes(last$fit$qr) <- pivoted_attributes(x, last$fit$pivot, last$rows, bare = TRUE)
-      last$fit
-    }
+    decompose = function(tol) checked(native_irls_decompose(handle, x, tol), colnames(x))
   )
 }
 

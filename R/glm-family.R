@@ -49,12 +49,14 @@ known_families <- function(name) {
 
 # Whether `family` has the same code from the same package as `reference`, in the parts named.
 has_parts_of <- function(family, reference, parts) {
-  for (part in parts) {
-    ours <- family[[part]]
-    same <- is.function(ours) &&
-      identical(ours, reference[[part]], ignore.environment = TRUE) &&
-      identical(topenv(environment(ours)), topenv(environment(reference[[part]])))
-    if (!same) {
+  ours <- .subset(family, parts)
+  theirs <- .subset(reference, parts)
+  if (!identical(ours, theirs, ignore.environment = TRUE)) {
+    return(FALSE)
+  }
+  for (k in seq_along(ours)) {
+    homes <- list(environment(ours[[k]]), environment(theirs[[k]]))
+    if (!identical(topenv(homes[[1L]], NULL), topenv(homes[[2L]], NULL))) {
       return(FALSE)
     }
   }
@@ -70,9 +72,13 @@ shared_parameter <- function(family, parts, name) {
 }
 
 native_link <- function(family, more = NULL) {
-  name <- link_names[match(family$link[1], link_names)]
+  if (is.null(known$links)) {
+    known$links <- lapply(link_names, stats::make.link)
+  }
+  place <- match(.subset2(family, "link"), link_names, 0L)[1L]
+  name <- link_names[place]
   parts <- c("linkinv", "mu.eta", more)
-  if (isTRUE(!is.na(name)) && has_parts_of(family, stats::make.link(name), c(parts, "valideta"))) {
+  if (isTRUE(place > 0L) && has_parts_of(family, known$links[[place]], c(parts, "valideta"))) {
     return(list(link = name, lambda = 0))
   }
   if (has_parts_of(family, stats::power(0.25), c(parts, "valideta"))) {
@@ -113,7 +119,11 @@ as_family <- function(family, caller) {
     family <- family()
   }
   parts <- c("linkfun", "linkinv", "variance", "dev.resids", "aic", "mu.eta")
-  if (!is.list(family) || is.null(family$family) || !all(vapply(family[parts], is.function, NA))) {
+  is_family <- is.list(family) && !is.null(family$family)
+  for (part in parts) {
+    is_family <- is_family && is.function(.subset2(family, part))
+  }
+  if (!is_family) {
     abort_argument("family", "must be a family such as binomial(), its function or its name")
   }
   family
@@ -122,7 +132,8 @@ as_family <- function(family, caller) {
 # Whether these are single trials of a binomial family, for which its own functions would take
 # longer than the fit does on a GPU.
 is_single_trials <- function(family, y, weights) {
-  (is.null(weights) || all(range(weights) == 1)) &&
+  identical(.subset2(family, "family"), "binomial") &&
+    (is.null(weights) || all(range(weights) == 1)) &&
     is_plain(y) &&
     !is.matrix(y) &&
     is_like_binomial(family) &&
@@ -138,16 +149,15 @@ is_like_binomial <- function(family) {
 # Runs the family's own preparation, which may recode the response and the weights. `weights` and
 # `offset` may be NULL.
 initialise_family <- function(family, x, y, weights, offset, start, etastart, mustart) {
+  shape <- dim(x)
   binary <- is_single_trials(family, y, weights)
   if (is.null(weights)) {
-    weights <- rep.int(1, nrow(x))
+    weights <- rep.int(1, shape[1L])
   }
   if (is.null(offset)) {
-    offset <- numeric(nrow(x))
+    offset <- numeric(shape[1L])
   }
   state <- list2env(
-    parent = asNamespace("stats"),
-    hash = FALSE,
     list(
       family = family,
       x = x,
@@ -155,13 +165,14 @@ initialise_family <- function(family, x, y, weights, offset, start, etastart, mu
       weights = weights,
       offset = offset,
       nobs = NROW(y),
-      nvars = ncol(x),
+      nvars = shape[2L],
       start = start,
       etastart = etastart,
       mustart = mustart,
       n = NULL,
       binary = binary
-    )
+    ),
+    new.env(FALSE, .getNamespace("stats"))
   )
   if (binary) {
     state$y <- as.double(y)
@@ -171,7 +182,7 @@ initialise_family <- function(family, x, y, weights, offset, start, etastart, mu
   if (!is.null(mustart)) {
     state$mustart <- mustart
   }
-  if (!is_numeric_response(state$y) || length(state$y) != nrow(x)) {
+  if (!is_numeric_response(state$y) || length(state$y) != shape[1L]) {
     abort_input("the response must be one numeric column for the ", family$family, " family")
   }
   check_finite(state$y, "the response")

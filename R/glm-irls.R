@@ -7,23 +7,22 @@
 
 # `state` is the evaluation of the starting point, and `start` its coefficients if it has any.
 irls <- function(engine, state, start, control, singular_ok) {
-  course <- new_course(control, start)
+  course <- checked(native_course_open(native_control(control), as_start(start)))
   repeat {
-    wanted <- after_events(course, native_course_evaluated(course, state$deviance, state$valid))
+    report <- checked(native_course_evaluated(course, state$deviance, state$valid))
+    wanted <- tell_of(report)
     if (wanted == "stop") {
-      return(course_outcome(course))
+      return(report)
     }
     if (wanted == "solve") {
       solved <- engine$solve(irls_tolerance(control), singular_ok)
-      checked(native_course_solved(course, as.double(solved)))
+      report$point <- checked(native_course_solved(course, as.double(solved)))
     }
-    state <- engine$move(checked(native_course_state(course))$point)
+    state <- engine$move(report$point)
   }
 }
 
-new_course <- function(control, start) {
-  checked(native_course_open(native_control(control), if (!is.null(start)) as.double(start)))
-}
+as_start <- function(start) if (!is.null(start)) as.double(start)
 
 native_control <- function(control) {
   as.double(c(control$epsilon[1], control$maxit[1], isTRUE(as.logical(control$trace))))
@@ -39,58 +38,48 @@ glm_warnings <- c(
   rates = "glm.fit: fitted rates numerically 0 occurred"
 )
 
-# The value of a native call that advances a course, once its trace and warnings have been given.
-after_events <- function(course, result, labels = NULL) {
-  # A jump that was caught must be resumed before any other call.
-  events <- if (!is.object(result) || !identical(result$kind, "jump")) native_course_events(course)
-  for (event in events) {
+# Gives the trace, warnings and error of a course's report. Returns what it wants next.
+tell_of <- function(report, labels = NULL) {
+  for (at in report$events) {
     switch(
-      event$name,
-      stepped = cat(
-        "Deviance = ",
-        event$deviance,
-        " Iterations - ",
-        event$iteration,
-        "\n",
-        sep = ""
-      ),
-      halved = cat("Step halved: new deviance = ", event$deviance, "\n", sep = ""),
-      warn_as_stats(glm_warnings[[event$name]])
+      at$name,
+      stepped = cat("Deviance = ", at$deviance, " Iterations - ", at$iteration, "\n", sep = ""),
+      halved = cat("Step halved: new deviance = ", at$deviance, "\n", sep = ""),
+      warn_as_stats(glm_warnings[[at$name]])
     )
   }
-  checked(result, labels)
-}
-
-course_outcome <- function(course) {
-  outcome <- checked(native_course_state(course))
-  if (!outcome$converged) {
+  wanted <- checked(report$wanted, labels)
+  if (wanted == "stop" && !report$converged) {
     warn_as_stats(glm_warnings[["unconverged"]])
   }
-  if (outcome$boundary) {
+  if (wanted == "stop" && report$boundary) {
     warn_as_stats(glm_warnings[["boundary"]])
   }
-  outcome
+  wanted
 }
 
-# For fits that have means at the `low` or the `high` end of a probability's range, whether each of
-# R's two warnings is due.
-extreme_means <- function(family, low, high) {
-  list(
-    probabilities = family$family == "binomial" & (low | high),
-    rates = family$family == "poisson" & low
-  )
+# Which of the warnings R gives if this family's means reach an end of their range, if any.
+extreme_warning <- function(family) {
+  switch(family$family[1L], binomial = "probabilities", poisson = "rates")
 }
+
+# `low` and `high` say of each fit whether it has means next to 0, and next to 1 or beyond.
+is_extreme <- function(cause, low, high) low | (cause == "probabilities" & high)
 
 # `means` may be just the least and the greatest.
 warn_of_extreme_means <- function(family, means) {
+  cause <- extreme_warning(family)
   margin <- 10 * .Machine$double.eps
-  is_due <- extreme_means(family, min(means) < margin, max(means) > 1 - margin)
-  for (cause in names(is_due)) {
-    if (is_due[[cause]]) warn_as_stats(glm_warnings[[cause]])
+  if (!is.null(cause) && is_extreme(cause, min(means) < margin, max(means) > 1 - margin)) {
+    warn_as_stats(glm_warnings[[cause]])
   }
 }
 
 irls_control <- function(control, single) {
+  usual <- stats::glm.control()
+  if (if (length(control)) identical(control, usual) else !single) {
+    return(usual)
+  }
   control <- lapply(as.list(control), decoded)
   if (single && !"epsilon" %in% names(control)) {
     control$epsilon <- 1e-5

@@ -72,9 +72,8 @@ fit_alone <- function(model, inputs, column) {
     places <- c(places, length(model$names))
   }
   data <- initialise_inputs(model$family, x, inputs, model$start[places])
-  fit <- with_engine(x, data, model$family, FALSE, function(engine) {
-    c(fit_by_irls(engine, x, model$family, data, model$control, TRUE), list(r = engine$reduce()))
-  })
+  how <- list(control = model$control, singular_ok = TRUE, single = FALSE)
+  fit <- fit_by_irls(x, model$family, data, how, "triangle")
   fit <- with_errors(fit, model$family, sum(data$weights != 0))
   in_place <- function(values) replace(rep(NA_real_, length(model$names)), places, values)
   c(lapply(fit[c("coefficients", "se")], in_place), fit[fit_numbers])
@@ -104,7 +103,7 @@ with_column <- function(x, values) {
   new_design(x$rows, c(x$columns, list(list(list(values, 1L)))), NULL, c(colnames(x), "predictor"))
 }
 
-# Adds what summary.glm() would find. `fit$r` is the triangular factor of the last weighted design.
+# Adds what summary.glm() would find. `fit$last` is the triangular factor of the last weighted design.
 with_errors <- function(fit, family, used) {
   kept <- which(!is.na(fit$coefficients))
   fit$rank <- length(kept)
@@ -112,7 +111,7 @@ with_errors <- function(fit, family, used) {
   fit$dispersion <- dispersion_of(family, pearson_sum(fit$weights, fit$residuals), fit$df.residual)
   fit$se <- rep(NA_real_, length(fit$coefficients))
   if (length(kept)) {
-    unscaled <- chol2inv(qr.default(fit$r[, kept, drop = FALSE], tol = 0)$qr, length(kept))
+    unscaled <- chol2inv(qr.default(fit$last[, kept, drop = FALSE], tol = 0)$qr, length(kept))
     fit$se[kept] <- sqrt(fit$dispersion * diag(unscaled))
   }
   fit

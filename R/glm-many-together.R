@@ -73,15 +73,15 @@ initialise_inputs <- function(family, x, inputs, start) {
 # What glm() would warn of in each fit, in its order and its words, or NA. Whether successes are
 # whole numbers depends on the fit, unless they `are_counted` in a shared response.
 warnings_by_fit <- function(details, family, shared, are_counted) {
-  is_due <- c(
-    list(
-      diverged = details$diverged > 0,
-      out_of_bounds = details$out_of_bounds > 0,
-      unconverged = details$converged == 0,
-      boundary = details$boundary > 0
-    ),
-    extreme_means(family, details$low > 0, details$high > 0)
+  is_due <- list(
+    diverged = details$diverged > 0,
+    out_of_bounds = details$out_of_bounds > 0,
+    unconverged = details$converged == 0,
+    boundary = details$boundary > 0
   )
+  for (cause in extreme_warning(family)) {
+    is_due[[cause]] <- is_extreme(cause, details$low > 0, details$high > 0)
+  }
   messages <- gettext(glm_warnings[names(is_due)], domain = "R-stats")
   if (are_counted) {
     is_due <- c(rep(list(!is.na(details$rank)), length(shared)), is_due)

@@ -67,7 +67,7 @@ gpuGlm <- function(
   ours <- identical(method, gpuGlm.fit) ||
     isTRUE(is.character(method) && method %in% c("gpuGlm.fit", "glm.fit"))
   fitter <- if (ours) {
-    function(...) gpuGlm.fit(..., useSingle = useSingle)
+    function(...) fit_glm(..., single = useSingle)
   } else {
     as_input_error(match.fun(method))
   }
@@ -95,7 +95,7 @@ gpuGlm <- function(
     contrasts = attr(design, "contrasts"),
     xlevels = frame_levels(terms, frame)
   )
-  structure(c(with_parts(fit, optional), described), class = c(fit$class, "glm", "lm"))
+  `class<-`(c(with_parts(fit, optional), described), c(fit$class, "glm", "lm"))
 }
 
 # With an offset and an intercept, the null deviance takes a fit of its own.
@@ -106,6 +106,11 @@ fit_with_null <- function(fitter, design, frame, offset, family, control, start,
   }
   weights <- as.vector(stats::model.weights(frame))
   intercept <- attr(attr(frame, "terms"), "intercept") > 0L
+  extra <- function(name) {
+    if (!is.null(.subset2(frame, paste0("(", name, ")")))) {
+      do.call(stats::model.extract, list(frame, name))
+    }
+  }
   fit_to <- function(x, ...) {
     fitter(
       x = x,
@@ -121,8 +126,8 @@ fit_with_null <- function(fitter, design, frame, offset, family, control, start,
   fit <- fit_to(
     design,
     start = start,
-    etastart = stats::model.extract(frame, "etastart"),
-    mustart = stats::model.extract(frame, "mustart"),
+    etastart = extra("etastart"),
+    mustart = extra("mustart"),
     singular.ok = singular_ok
   )
   if (length(offset) && intercept) {
@@ -216,17 +221,20 @@ fit_glm <- function(
     check_per_row(etastart, "etastart", n),
     check_per_row(mustart, "mustart", n)
   )
-  fit <- with_engine(x, data, family, single, parent = parent, function(engine) {
-    if (ncol(x) == 0L) {
-      return(fit_offset_alone(engine, data$offset))
-    }
-    fit <- fit_by_irls(engine, x, family, data, control, singular.ok)
-    if (is.null(parent)) {
-      c(fit, last_decomposition(engine, x, irls_tolerance(control)))
+  how <- list(control = control, singular_ok = singular.ok, single = single, parent = parent)
+  if (ncol(x) == 0L) {
+    fit <- with_engine(x, data, family, single, function(engine) {
+      fit_offset_alone(engine, data$offset)
+    })
+  } else {
+    fit <- fit_by_irls(x, family, data, how, if (is.null(parent)) "decomposition" else "nothing")
+    names(fit$coefficients) <- dimnames(x)[[2L]]
+    fit <- if (is.null(parent)) {
+      with_decomposition(fit, x, irls_tolerance(control))
     } else {
       c(fit, rank = sum(!is.na(fit$coefficients)))
     }
-  })
+  }
   new_glm_fit(fit, family, data, row_names, check_flag(intercept, "intercept"))
 }
 
@@ -246,25 +254,24 @@ check_start <- function(start, x) {
   start
 }
 
-fit_by_irls <- function(engine, x, family, data, control, singular_ok) {
-  start <- if (is.null(data$etastart)) data$start
-  fit <- engine$iterate(start, starting_eta(family, data), control, singular_ok)
-  fit <- c(fit, row_values(engine))
-  names(fit$coefficients) <- colnames(x)
-  warn_of_extreme_means(family, fit$mu)
-  fit
-}
-
-last_decomposition <- function(engine, x, tol) {
-  last <- engine$decompose(tol)
-  names(last$effects) <- effect_names(colnames(last$qr), last$rank, nrow(last$qr))
-  r <- diag(ncol(x))
-  top <- seq_len(min(dim(last$qr)))
-  r[top, ] <- last$qr[top, , drop = FALSE]
-  r[lower.tri(r)] <- 0
-  dimnames(r) <- list(colnames(last$qr), colnames(last$qr))
-  decomposition <- structure(c(last[c("qr", "rank", "qraux", "pivot")], tol = tol), class = "qr")
-  c(last[c("effects", "rank")], list(R = r, qr = decomposition))
+# Turns `fit$last` into the parts that glm.fit() keeps of it.
+with_decomposition <- function(fit, x, tol) {
+  last <- fit$last$fit
+  rows <- fit$last$rows
+  fit$last <- NULL
+  attributes(last$qr) <- pivoted_attributes(x, last$pivot, rows, bare = TRUE)
+  names <- dimnames(last$qr)[[2L]]
+  shape <- dim(last$qr)
+  names(last$effects) <- effect_names(names, last$rank, shape[1L])
+  top <- seq_len(min(shape))
+  r <- last$qr[top, , drop = FALSE]
+  if (shape[1L] < shape[2L]) {
+    r <- rbind(r, diag(shape[2L])[-top, , drop = FALSE])
+  }
+  r[.row(dim(r)) > .col(dim(r))] <- 0
+  dimnames(r) <- list(names, names)
+  decomposition <- `class<-`(c(last[c("qr", "rank", "qraux", "pivot")], tol = tol), "qr")
+  c(fit, last[c("effects", "rank")], list(R = r, qr = decomposition))
 }
 
 fit_offset_alone <- function(engine, offset) {

@@ -182,7 +182,7 @@ check_response <- function(y, x, keeps_times = FALSE) {
   if (NROW(y) != nrow(x) || NCOL(y) == 0L) {
     abort_nonconforming(list(x = x, y = y))
   }
-  if (NCOL(y) == 1L) drop(y) else y
+  if (NCOL(y) == 1L) base::drop(y) else y
 }
 
 abort_aliased <- function(x, coefficients) {

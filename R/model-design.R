@@ -3,38 +3,43 @@
 # The model frame of a call to a modelling function. `frame` is that function's own environment,
 # so that its `formula`, `data` and `na.action` are evaluated once. `extras` are further columns.
 model_frame <- function(call, frame, caller, extras = NULL) {
-  in_call <- function(arguments) arguments[arguments %in% names(call)]
+  in_call <- function(arguments) arguments[match(arguments, names(call), 0L) > 0L]
   given <- in_call(c("formula", "data", "na.action"))
-  values <- lapply(stats::setNames(nm = given), get, envir = frame)
+  values <- lapply(`names<-`(given, given), get, envir = frame)
   if (is.character(values$formula)) {
     values$formula <- stats::as.formula(values$formula, caller)
   }
   if (is_gpu_matrix(values$data)) {
     values$data <- as.data.frame(as.matrix(values$data))
   }
-  values["na.action"] <- list(unless_complete(
-    if ("na.action" %in% given) {
-      values$na.action
-    } else {
-      default_na_action(values$data)
+  action <- if (any(given == "na.action")) values$na.action else default_na_action(values$data)
+  expressions <- as.vector(call, "list")
+  expressions <- expressions[in_call(c("subset", "weights", "etastart", "mustart", "offset"))]
+  if (!length(expressions) && is.null(extras) && identical(action, "na.omit")) {
+    plain <- as_input_error(simple_frame(values$formula, values$data))
+    if (!is.null(plain)) {
+      return(plain)
     }
-  ))
-  by_expression <- in_call(c("subset", "weights", "etastart", "mustart", "offset"))
-  arguments <- c(lapply(stats::setNames(nm = names(values)), as.name), as.list(call)[by_expression])
-  request <- as.call(c(quote(stats::model.frame), arguments, extras, drop.unused.levels = TRUE))
-  data <- decoded_data(c(values$formula, as.list(call)[by_expression]), values$data, values$formula)
+  }
+  values["na.action"] <- list(unless_complete(action))
+  arguments <- c(lapply(`names<-`(names(values), names(values)), as.name), expressions, extras)
+  request <- as.call(c(quote(stats::model.frame), arguments, drop.unused.levels = TRUE))
+  data <- decoded_data(c(values$formula, expressions), values$data, values$formula)
   if (!is.null(data)) {
     values$data <- data
   }
   check_decoded(as_input_error(eval(request, values, caller)))
 }
 
-# The levels of the categorical predictors. Looking for them takes longer than a small fit.
+# The levels of the categorical predictors, or NULL if there are no predictors of any kind.
 frame_levels <- function(terms, frame) {
-  if (length(attr(terms, "term.labels")) && all(attr(terms, "dataClasses") == "numeric")) {
-    return(`names<-`(list(), character()))
+  places <- seq_len(length(attr(terms, "variables")) - 1L)
+  predictors <- .subset(frame, places[places != attr(terms, "response")])
+  is_categorical <- logical(length(predictors))
+  for (k in seq_along(predictors)) {
+    is_categorical[k] <- is.character(predictors[[k]]) || inherits(predictors[[k]], "factor")
   }
-  stats::.getXlevels(terms, frame)
+  if (length(predictors)) lapply(predictors[is_categorical], function(x) levels(as.factor(x)))
 }
 
 # The frame of a fit's predictors in new data, with a row for each of its rows.
@@ -77,14 +82,17 @@ unless_complete <- function(action) {
     is_long <- is.double(column) && length(column) > 1e4
     !inherits(column, "ts") && ((is_long && is_finite_throughout(column)) || !anyNA(column))
   }
-  function(object) if (all(vapply(object, is_complete, NA))) object else resolved(object)
+  function(object) if (all(vapply(unclass(object), is_complete, NA))) object else resolved(object)
 }
 
 # The model matrix, or for a large frame a description of it that the native code assembles as it
 # goes. The description is used only if it reproduces R's own matrix on a sample of rows.
 frame_design <- function(terms, frame, contrasts = NULL, least_cells = 2e5, is_fitted = TRUE) {
   n <- nrow(frame)
-  in_full <- function() as_input_error(stats::model.matrix(terms, frame, contrasts))
+  in_full <- function() {
+    plain <- if (is.null(contrasts)) simple_design(terms, frame)
+    plain %or% as_input_error(stats::model.matrix(terms, frame, contrasts))
+  }
   if (n < 100L && as.double(n) * ncol(frame) < least_cells) {
     return(in_full())
   }

@@ -46,11 +46,11 @@ decoded_data <- function(expressions, data, formula) {
   if (is.environment(places) && !all(all.vars(as.expression(expressions)) %in% c(columns, "."))) {
     outside <- setdiff(free_names(expressions), columns)
     outside <- lapply(stats::setNames(nm = outside), get0, envir = places)
-    if (any(vapply(outside, is_encoded, NA))) {
+    if (has_encoded(outside)) {
       check_decoded(outside[names(outside) %in% names_to_decode(expressions)])
     }
   }
-  if (!is.list(data) || !any(vapply(data, is_encoded, NA))) {
+  if (!is.list(data) || !has_encoded(data)) {
     return(data)
   }
   names <- names_to_decode(expressions)
@@ -58,7 +58,7 @@ decoded_data <- function(expressions, data, formula) {
 }
 
 check_decoded <- function(values) {
-  for (name in names(values)[vapply(values, is_encoded, NA)]) {
+  for (name in if (has_encoded(values)) names(values)[vapply(values, is_encoded, NA)]) {
     abort_input(
       "`",
       name,

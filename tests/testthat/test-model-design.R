@@ -81,3 +81,58 @@ test_that("a design that cannot be held is refused at once, by its widest term",
     expect_identical(conditionCall(error), call)
   }
 })
+
+test_that("the short ways to a frame, a design and its levels give R's own, or decline", {
+  withr::local_seed(1)
+  whole <- mixed_frame(12)
+  whole[c("gaps", "kept")] <- list(c(NA, 1:11), I(1:12))
+  whole$m <- diag(12)[, 1:2]
+  whole[c("log", "odd f", "unused")] <- list(runif(12), gl(3, 4), factor(1:12 %% 2, 0:2))
+  outside <- rnorm(12)
+  formulas <- c(
+    y ~ x + k,
+    y ~ 0 + `odd name` + k,
+    ~ k + x - k,
+    y ~ x * k,
+    y ~ y + x,
+    y ~ 1,
+    ~1,
+    y ~ log(log) + log,
+    x + k ~ y,
+    y ~ x + offset(k),
+    f ~ x,
+    y ~ x + f - f,
+    y ~ s,
+    y ~ l,
+    y ~ o,
+    y ~ `odd f` + x + factor(k),
+    y ~ `odd f` + f,
+    y ~ 0 + f,
+    y ~ unused,
+    y ~ C(f, sum),
+    y ~ addNA(gaps),
+    y ~ day,
+    y ~ m,
+    y ~ kept,
+    y ~ gaps,
+    y ~ outside
+  )
+  taken <- c(frames = 0, designs = 0)
+  for (data in list(whole, `row.names<-`(whole, letters[1:12]), whole[12:1, ])) {
+    for (formula in c(formulas, y ~ .)) {
+      data <- if (identical(formula, y ~ .)) data[c("x", "y", "odd name")] else data
+      frame <- model.frame(formula, data, drop.unused.levels = TRUE)
+      terms <- attr(frame, "terms")
+      found <- list(simple_frame(formula, data), simple_design(terms, frame))
+      taken <- taken + (lengths(found) > 0)
+      expect_identical(found[[1]] %or% frame, frame)
+      if (!is.null(found[[2]])) {
+        expect_identical(found[[2]], model.matrix(terms, frame))
+      }
+      expect_identical(frame_levels(terms, frame), .getXlevels(terms, frame))
+    }
+  }
+  expect_identical(taken, c(frames = 33, designs = 45))
+  withr::local_options(contrasts = c("contr.sum", "contr.poly"))
+  expect_equal(coef(gpuLm(y ~ f, whole)), coef(lm(y ~ f, whole)))
+})

@@ -31,13 +31,24 @@ fn attempt<T>(work: impl FnOnce(&Job) -> Result<T>) -> Result<(T, Option<String>
     })
 }
 
+fn classed(list: List, class: &str) -> Robj {
+    let mut list = Robj::from(list);
+    list.set_class([class]).expect("a list takes a class");
+    list
+}
+
 /// `kind` ends the class of R's condition.
-fn failure(kind: &str, Error { message, places, facts, .. }: Error) -> (Robj, &'static str) {
+fn failure(kind: &str, Error { message, places, facts, .. }: Error) -> Robj {
     let places: Vec<i32> = places.iter().map(|&place| place as i32 + 1).collect();
     let facts = List::from_pairs(
         facts.into_iter().map(|(name, value)| (name, value.into())).collect::<Vec<_>>(),
     );
-    (list!(kind = kind, message = message, places = places, facts = facts).into(), "gpurs_failure")
+    classed(list!(kind = kind, message = message, places = places, facts = facts), "gpurs_failure")
+}
+
+/// An error as `checked()` takes it.
+pub fn reported(error: Error) -> Robj {
+    failure(kind_name(error.kind), error)
 }
 
 fn kind_name(kind: Kind) -> &'static str {
@@ -54,17 +65,13 @@ fn kind_name(kind: Kind) -> &'static str {
 
 pub fn call(work: impl FnOnce(&Job) -> Result<Robj>) -> Robj {
     let outcome = attempt(work);
-    jump::with_interrupts(false, || {
-        let (mut report, class) = match outcome {
-            _ if jump::take_caught() => failure("jump", Error::interrupted()),
-            Ok((value, None)) => return value,
-            Ok((value, Some(warning))) => {
-                (list!(value = value, message = warning).into(), "gpurs_notice")
-            }
-            Err(error) => failure(kind_name(error.kind), error),
-        };
-        report.set_class([class]).expect("a list takes a class");
-        report
+    jump::with_interrupts(false, || match outcome {
+        _ if jump::take_caught() => failure("jump", Error::interrupted()),
+        Ok((value, None)) => value,
+        Ok((value, Some(warning))) => {
+            classed(list!(value = value, message = warning), "gpurs_notice")
+        }
+        Err(error) => reported(error),
     })
 }
 

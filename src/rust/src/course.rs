@@ -1,11 +1,12 @@
 //! Entry points for the course of a generalised linear model, and its settings as R gives them.
 
-use crate::boundary::call;
+use crate::boundary::{call, reported};
 use crate::convert::{named, reals, record};
 use crate::vectors::copy_reals;
 use extendr_api::prelude::*;
-use gpurs_core::Named;
 use gpurs_core::ops::glm::{Control, Course, Failure, Family, Next};
+use gpurs_core::runtime::Job;
+use gpurs_core::{Named, Result};
 
 /// An element of a list, or `NULL`.
 pub fn field(list: &List, name: &str) -> Robj {
@@ -35,17 +36,43 @@ fn native_course_open(settings: Robj, start: Robj) -> Robj {
     })
 }
 
-/// Gives the name of what is to be done next.
-#[extendr]
-fn native_course_evaluated(mut course: ExternalPtr<Course>, deviance: Robj, valid: bool) -> Robj {
-    call(|_| Ok(course.evaluated(reals(&deviance)[0], valid).map(Next::name)?.into()))
+/// What has happened since the last report, and where the course stands. `next` is an error if the
+/// data has ended it, which R raises after it has told of the events.
+pub fn report(job: &Job, course: &mut Course, next: Result<Next>) -> Result<Robj> {
+    let events = List::from_values(course.events.drain(..).map(|(event, iteration, deviance)| {
+        list!(name = event.name(), iteration = iteration as i32, deviance = deviance)
+    }));
+    Ok(record([
+        ("events", events.into()),
+        ("wanted", next.map_or_else(reported, |next| next.name().into())),
+        ("point", point(job, course)?),
+        ("coefficients", copy_reals(job, course.coefficients())?),
+        ("deviance", course.deviance.into()),
+        ("iter", (course.iteration as i32).into()),
+        ("converged", course.converged.into()),
+        ("boundary", course.boundary.into()),
+    ]))
 }
 
+fn point(job: &Job, course: &Course) -> Result<Robj> {
+    copy_reals(job, course.point.as_deref().unwrap_or_default().iter().copied())
+}
+
+/// Gives a [`report`].
+#[extendr]
+fn native_course_evaluated(mut course: ExternalPtr<Course>, deviance: Robj, valid: bool) -> Robj {
+    call(|job| {
+        let next = course.evaluated(reals(&deviance)[0], valid);
+        report(job, &mut course, next.map_err(Into::into))
+    })
+}
+
+/// Gives the point that is to be evaluated.
 #[extendr]
 fn native_course_solved(mut course: ExternalPtr<Course>, coefficients: Robj) -> Robj {
-    call(|_| {
+    call(|job| {
         course.solved(reals(&coefficients));
-        Ok(().into())
+        point(job, &course)
     })
 }
 
@@ -55,37 +82,10 @@ fn native_check_weighing(counts: Robj) -> Robj {
     call(|_| Ok(Failure::check_weighing(reals(&counts).as_chunks().0[0]).map(Robj::from)?))
 }
 
-/// What has happened since this was last asked.
-#[extendr]
-fn native_course_events(mut course: ExternalPtr<Course>) -> List {
-    List::from_values(course.events.drain(..).map(|(event, iteration, deviance)| {
-        list!(name = event.name(), iteration = iteration as i32, deviance = deviance)
-    }))
-}
-
-#[extendr]
-fn native_course_state(course: ExternalPtr<Course>) -> Robj {
-    call(|job| {
-        Ok(record([
-            (
-                "point",
-                copy_reals(job, course.point.as_deref().unwrap_or_default().iter().copied())?,
-            ),
-            ("coefficients", copy_reals(job, course.coefficients())?),
-            ("deviance", course.deviance.into()),
-            ("iter", (course.iteration as i32).into()),
-            ("converged", course.converged.into()),
-            ("boundary", course.boundary.into()),
-        ]))
-    })
-}
-
 extendr_module! {
     mod course;
     fn native_course_open;
     fn native_course_evaluated;
     fn native_course_solved;
     fn native_check_weighing;
-    fn native_course_events;
-    fn native_course_state;
 }

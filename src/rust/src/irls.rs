@@ -1,15 +1,16 @@
-//! Entry points for the numerical steps of a generalised linear model.
+//! Entry points for a generalised linear model: a whole fit, or its numerical steps.
 
 use crate::boundary::call;
 use crate::convert::{Input, matrix, named, positions, reals, record, shaped};
-use crate::course::family;
+use crate::course::{control, family, field, report};
 use crate::models::fit_list;
 use crate::vectors::{copy_integers, vector};
 use extendr_api::prelude::*;
-use gpurs_core::Result;
 use gpurs_core::data::Resident;
-use gpurs_core::ops::glm::{self, Course, Formulas, Irls, Parent};
+use gpurs_core::ops::glm::{self, Column, Formulas, Irls, Next, Parent, Whole};
+use gpurs_core::ops::qr::{Details, Solution};
 use gpurs_core::runtime::Job;
+use gpurs_core::{Kind, Named, Result};
 
 type Handle = ExternalPtr<Option<Irls>>;
 
@@ -28,17 +29,76 @@ fn native_parent_close(mut copy: ExternalPtr<Option<Resident>>) {
     *copy = None;
 }
 
-/// Unless `parent` is `NULL`, `x` is those `columns` of it, and `copy` is the room for it.
+/// `parent` is `NULL`, or has a `design` of which `x` is some `columns`, and the room for its `copy`.
+fn open(job: &Job, x: &Input, single: bool, parent: &Robj) -> Result<Irls> {
+    let Some(parent) = parent.as_list().filter(|_| !parent.is_null()) else {
+        return glm::open(job, x.source(), None, single);
+    };
+    let [whole, columns, copy] = ["design", "columns", "copy"].map(|name| field(&parent, name));
+    let (whole, columns) = (Input::new(&whole), &positions(job, &columns)?.unwrap_or_default());
+    let mut copy = ExternalPtr::<Option<Resident>>::try_from(copy).expect("room for a copy");
+    let parent = Parent { x: whole.source(), columns, copy: &mut copy };
+    glm::open(job, x.source(), Some(parent), single)
+}
+
+/// The vectors of a list, which are named for the columns that they are. It leaves out `NULL`.
+fn given_columns(columns: &List) -> Vec<(Column, Robj)> {
+    let given = columns.iter().filter(|(_, values)| !values.is_null());
+    given.map(|(name, values)| (Column::from_name(name).expect("a column"), values)).collect()
+}
+
+/// The `fit` of the last least squares, and its `rows` or `NULL` for all.
+fn decomposition(job: &Job, irls: &Irls, (solution, details): (Solution, Details)) -> Result<Robj> {
+    let rows = irls.informative().map(|rows| rows.iter().map(|&row| row as i32 + 1));
+    let rows = rows.map_or(Ok(().into()), |rows| copy_integers(job, rows))?;
+    Ok(record([("fit", fit_list(job, solution, Some(details))?), ("rows", rows)]))
+}
+
+/// A whole fit. `fit_by_irls()` makes the `request`.
 #[extendr]
-fn native_irls_open(x: Robj, single: bool, parent: Robj, columns: Robj, copy: Robj) -> Robj {
+fn native_glm_fit(x: Robj, single: bool, parent: Robj, columns: List, request: List) -> Robj {
     call(|job| {
-        let (x, whole) = (Input::new(&x), Input::optional(&parent));
-        let columns = positions(job, &columns)?.unwrap_or_default();
-        let mut copy = ExternalPtr::<Option<Resident>>::try_from(copy).ok();
-        let parent = whole.as_ref().zip(copy.as_deref_mut());
-        let parent = parent.map(|(x, copy)| Parent { x: x.source(), columns: &columns, copy });
-        Ok(Handle::new(Some(glm::open(job, x.source(), parent, single)?)).into())
+        let (x, given) = (Input::new(&x), given_columns(&columns));
+        let columns =
+            given.iter().map(|(column, values)| (*column, shaped(values, values.len(), 1)));
+        let [parts, settings, start, ending] =
+            ["parts", "control", "start", "ending"].map(|name| field(&request, name));
+        let whole = Whole {
+            x: x.source(),
+            columns: &columns.collect::<Vec<_>>(),
+            start: (!start.is_null()).then(|| reals(&start)),
+            family: family(&parts.as_list().expect("a list")),
+            control: control(&settings),
+            ending: named(&ending),
+        };
+        let mut irls = open(job, &x, single, &parent)?;
+        let (mut course, fitted) = whole.fit(job, &mut irls);
+        let fitted = match fitted {
+            Err(error) if error.kind == Kind::Input => {
+                return Ok(record([("course", report(job, &mut course, Err(error))?)]));
+            }
+            outcome => outcome?,
+        };
+        let last = match (fitted.triangle, fitted.decomposition) {
+            (Some(triangle), _) => matrix(job, triangle)?,
+            (_, Some(found)) => decomposition(job, &irls, found)?,
+            _ => ().into(),
+        };
+        Ok(record([
+            ("course", report(job, &mut course, Ok(Next::Stop))?),
+            ("eta", vector(job, fitted.eta)?),
+            ("mu", vector(job, fitted.mu)?),
+            ("residuals", vector(job, fitted.residuals)?),
+            ("weights", vector(job, fitted.weights)?),
+            ("last", last),
+        ]))
     })
+}
+
+/// A fit that R takes a step at a time.
+#[extendr]
+fn native_irls_open(x: Robj, single: bool, parent: Robj) -> Robj {
+    call(|job| Ok(Handle::new(Some(open(job, &Input::new(&x), single, &parent)?)).into()))
 }
 
 /// Frees the fit's memory now, rather than when R next collects.
@@ -47,12 +107,11 @@ fn native_irls_close(mut handle: ExternalPtr<Option<Irls>>) {
     *handle = None;
 }
 
-/// `columns` is a list of vectors, named for the columns that they are.
 #[extendr]
 fn native_irls_set(handle: ExternalPtr<Option<Irls>>, columns: List) -> Robj {
     with_irls(handle, |job, irls| {
-        for (name, values) in columns.iter() {
-            irls.set(job, named(&name.into()), shaped(&values, values.len(), 1))?;
+        for (column, values) in given_columns(&columns) {
+            irls.set(job, column, shaped(&values, values.len(), 1))?;
         }
         Ok(().into())
     })
@@ -72,20 +131,7 @@ fn native_irls_predict(handle: ExternalPtr<Option<Irls>>, x: Robj, coefficients:
     })
 }
 
-/// Takes a course to its end, for a family whose formulas are native.
-#[extendr]
-fn native_irls_follow(
-    handle: ExternalPtr<Option<Irls>>,
-    x: Robj,
-    parts: List,
-    mut course: ExternalPtr<Course>,
-) -> Robj {
-    with_irls(handle, |job, irls| {
-        irls.follow(job, Input::new(&x).source(), family(&parts), &mut course).map(Robj::from)
-    })
-}
-
-/// One step for such a family.
+/// A step for a family whose formulas are native.
 #[extendr]
 fn native_irls_step(handle: ExternalPtr<Option<Irls>>, step: Robj, parts: List) -> Robj {
     with_irls(handle, |job, irls| {
@@ -122,14 +168,11 @@ fn native_irls_reduce(handle: ExternalPtr<Option<Irls>>, x: Robj) -> Robj {
     })
 }
 
-/// Gives the `fit` of the last least squares, and its `rows` or `NULL` for all.
 #[extendr]
 fn native_irls_decompose(handle: ExternalPtr<Option<Irls>>, x: Robj, tol: f64) -> Robj {
     with_irls(handle, |job, irls| {
-        let (solution, details) = irls.decompose(job, Input::new(&x).source(), tol)?;
-        let rows = irls.informative().map(|rows| rows.iter().map(|&row| row as i32 + 1));
-        let rows = rows.map_or(Ok(().into()), |rows| copy_integers(job, rows))?;
-        Ok(record([("fit", fit_list(job, solution, Some(details))?), ("rows", rows)]))
+        let found = irls.decompose(job, Input::new(&x).source(), tol)?;
+        decomposition(job, irls, found)
     })
 }
 
@@ -137,12 +180,12 @@ extendr_module! {
     mod irls;
     fn native_parent_open;
     fn native_parent_close;
+    fn native_glm_fit;
     fn native_irls_open;
     fn native_irls_close;
     fn native_irls_set;
     fn native_irls_get;
     fn native_irls_predict;
-    fn native_irls_follow;
     fn native_irls_step;
     fn native_irls_step_given;
     fn native_irls_solve;

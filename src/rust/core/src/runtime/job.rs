@@ -24,7 +24,7 @@ pub struct Job<'a> {
     pub(crate) note: Cell<Option<&'static str>>,
     /// The kernel that ran, where there is a choice of them.
     pub(crate) kernel: Cell<Option<&'static str>>,
-    pub(super) warning: RefCell<Option<String>>,
+    warning: RefCell<Option<String>>,
 }
 
 impl<'a> Deref for Job<'a> {
@@ -53,6 +53,13 @@ impl<'a> Job<'a> {
             kernel: Cell::default(),
             warning: RefCell::default(),
         })
+    }
+
+    /// Keeps a warning for the user, unless it is empty.
+    pub(crate) fn warn(&self, message: String) {
+        if !message.is_empty() {
+            self.warning.replace(Some(message));
+        }
     }
 
     pub fn take_warning(&self) -> Option<String> {

@@ -13,6 +13,7 @@ mod parent;
 pub(super) mod step;
 #[cfg(test)]
 mod tests;
+mod whole;
 
 pub use course::{Control, Course, Event, Failure, Next};
 pub use family::{Family, Link, Variance};
@@ -20,6 +21,7 @@ pub(super) use gpu::family_prelude;
 pub use irls::{Formulas, Irls};
 pub use parent::Parent;
 pub use step::{Column, Step};
+pub use whole::{Ending, Fitted, Whole};
 
 use super::operation::{DenseOperation, Operation};
 use crate::backend::Backend;
@@ -52,22 +54,17 @@ fn trial(job: &Job, n: usize, p: usize) -> Result<Trial> {
         Family { link: Link::Logit, lambda: 0.0, variance: Variance::Binomial, theta: 0.0 };
     Ok(Box::new(move |job| {
         let x = x.source();
-        let mut irls = open(job, x, None, false)?;
-        let given = [
+        let columns = [
             (Column::Y, &y),
             (Column::Prior, &ones),
             (Column::Offset, &zeros),
             (Column::Eta, &zeros),
         ];
-        for (column, values) in given {
-            irls.set(job, column, Source::column(values))?;
-        }
+        let columns = &columns.map(|(column, values)| (column, Source::column(values)));
         let control = Control { epsilon: 1e-8, most_iterations: 4, trace: false };
-        irls.follow(job, x, family, &mut Course::new(control, None))?;
-        for column in [Column::Mu, Column::Eta, Column::Residual, Column::RootWeight] {
-            irls.get(job, column)?;
-        }
-        irls.decompose(job, x, control.tolerance()).map(drop)
+        let whole =
+            Whole { x, columns, start: None, family, control, ending: Ending::Decomposition };
+        whole.fit(job, &mut open(job, x, None, false)?).1.map(drop)
     }))
 }
 

@@ -211,11 +211,12 @@ impl Passes for OnCard<'_> {
         }
         let sums = self.weigh(fits, pass.at, is_pearson)?;
         let mut records = gpu.matrix(found.rows(), count)?;
-        let has_added = layout.width > layout.shared && !is_pearson;
+        let has_added = layout.width > layout.shared;
         let (grid, to) = (Grid::over(count), records.view_mut());
         self.kernels.add_parts(&gpu.context, grid, sums.view(), layout.width, has_added, to)?;
         if is_pearson {
-            return gpu.store(records.view(), Target::Host(found));
+            let (from, to) = (records.view().row_range(0..SUMS), found.row_range(0..SUMS));
+            return gpu.store(from, Target::Host(to));
         }
         let edges = [(layout.width, &self.targets), (layout.shared, &self.added)];
         for (col, weighted) in edges.into_iter().take(1 + usize::from(has_added)) {

@@ -83,8 +83,7 @@ impl Layout {
     pub fn len(self, wanted: Wanted) -> usize {
         match wanted {
             Wanted::Squares => self.squares().end,
-            Wanted::Edges => self.squares().start,
-            Wanted::Pearson(_) => SUMS,
+            Wanted::Edges | Wanted::Pearson(_) => self.squares().start,
         }
     }
 }

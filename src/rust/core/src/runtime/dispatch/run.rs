@@ -62,8 +62,7 @@ pub fn run<R>(
             let result = work(Placement::Gpu { single: cost.single });
             predict(job, profile, &cost, run);
             let Err(error) = result else { return result };
-            let warning = fall_back(job, run, error)?;
-            job.warning.replace(warning.or(job.take_warning()));
+            job.warn(fall_back(job, run, error)?.unwrap_or_default());
         }
         work(Placement::Cpu)
     })
