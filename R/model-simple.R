@@ -44,39 +44,46 @@ class_if_complete <- function(x) {
 
 is_plain_factor <- function(x) identical(oldClass(x), "factor") && length(attributes(x)) == 2L
 
-# As model.matrix(), if each term is one of the variables.
+# As model.matrix(), if each term is a factor or a product of numbers.
 simple_design <- function(terms, frame) {
-  labels <- attr(terms, "term.labels")
-  variables <- dimnames(attr(terms, "factors"))[[1L]]
-  places <- match(labels, variables)
-  is_factor <- attr(terms, "dataClasses")[names(frame)[seq_along(variables)]] != "numeric"
-  is_factor[attr(terms, "response")] <- FALSE
-  is_simple <- length(places) &&
-    !anyNA(c(places, is_factor)) &&
-    all(places != attr(terms, "response")) &&
-    sum(is_factor) == sum(is_factor[places])
-  if (!is_simple) {
+  is_in <- attr(terms, "factors") > 0L
+  if (!length(is_in) || any(is_in[attr(terms, "response"), ])) {
     return(NULL)
   }
+  is_factor <- attr(terms, "dataClasses")[names(frame)[seq_len(nrow(is_in))]] != "numeric"
+  is_factor[attr(terms, "response")] <- FALSE
   has_intercept <- attr(terms, "intercept") == 1L
-  columns <- .subset(frame, places)
-  names <- as.vector(labels, "list")
-  for (k in which(is_factor[places], useNames = FALSE)) {
-    if (!has_intercept || !has_treatment_coding(columns[[k]])) {
+  rows <- as.character(attr(frame, "row.names"))
+  labels <- attr(terms, "term.labels")
+  columns <- names <- as.vector(labels, "list")
+  coded <- 0L
+  for (k in seq_along(labels)) {
+    variables <- .subset(frame, seq_along(is_factor)[is_in[, k]])
+    if (isFALSE(any(is_factor[is_in[, k]]))) {
+      columns[[k]] <- 1
+      for (values in variables) {
+        columns[[k]] <- columns[[k]] * as.double(values)
+      }
+    } else if (has_intercept && length(variables) == 1L && has_treatment_coding(variables[[1L]])) {
+      others <- attr(variables[[1L]], "levels")[-1L]
+      names[[k]] <- paste0(labels[k], others)
+      columns[[k]] <- as.integer(variables[[1L]]) ==
+        rep(seq_along(others) + 1L, each = length(rows))
+      coded <- coded + 1L
+    } else {
       return(NULL)
     }
-    others <- attr(columns[[k]], "levels")[-1L]
-    names[[k]] <- paste0(labels[k], others)
-    columns[[k]] <- as.integer(columns[[k]]) ==
-      rep(seq_along(others) + 1L, each = length(columns[[k]]))
   }
-  rows <- as.character(attr(frame, "row.names"))
+  # R also records the contrasts of a factor that is in no term.
+  if (!identical(coded, sum(is_factor))) {
+    return(NULL)
+  }
   assign <- c(if (has_intercept) 0L, rep.int(seq_along(names), lengths(names)))
   layout <- list(
     dim = c(length(rows), length(assign)),
     dimnames = list(rows, c(if (has_intercept) "(Intercept)", unlist(names))),
     assign = assign,
-    contrasts = if (any(is_factor)) lapply(is_factor[is_factor], function(factor) "contr.treatment")
+    contrasts = if (coded) lapply(is_factor[is_factor], function(factor) "contr.treatment")
   )
   ones <- rep.int(1, has_intercept * length(rows))
   `attributes<-`(unlist(c(list(ones), columns), FALSE, FALSE), layout)

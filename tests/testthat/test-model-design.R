@@ -93,7 +93,8 @@ test_that("the short ways to a frame, a design and its levels give R's own, or d
     y ~ x + k,
     y ~ 0 + `odd name` + k,
     ~ k + x - k,
-    y ~ x * k,
+    y ~ x * k * log,
+    y ~ x * f,
     y ~ y + x,
     y ~ 1,
     ~1,
@@ -132,7 +133,7 @@ test_that("the short ways to a frame, a design and its levels give R's own, or d
       expect_identical(frame_levels(terms, frame), .getXlevels(terms, frame))
     }
   }
-  expect_identical(taken, c(frames = 33, designs = 45))
+  expect_identical(taken, c(frames = 36, designs = 48))
   withr::local_options(contrasts = c("contr.sum", "contr.poly"))
   expect_equal(coef(gpuLm(y ~ f, whole)), coef(lm(y ~ f, whole)))
 })
