@@ -79,8 +79,8 @@ fit_alone <- function(model, inputs, column) {
   c(lapply(fit[c("coefficients", "se")], in_place), fit[fit_numbers])
 }
 
-# The design of some of a frame's rows. As in glm(), it has no columns for levels that they lack,
-# unless that leaves a factor with one level or gives a column that the whole design does not have.
+# The design of some of a frame's rows. As in glm(), it has no columns for levels that they lack.
+# Those are left aliased where glm() would fail, or would give up the factor's contrasts.
 design_of_part <- function(model, frame) {
   terms <- attr(frame, "terms")
   contrasts <- model$contrasts
@@ -88,7 +88,8 @@ design_of_part <- function(model, frame) {
   for (name in names(attr(model$x, "contrasts"))) {
     values <- frame[[name]]
     present <- if (is.factor(values)) sum(tabulate(values, nlevels(values)) > 0L) else 0L
-    if (present > 1L && present < nlevels(values) && !is.matrix(contrasts[[name]])) {
+    is_recodable <- is.null(attr(values, "contrasts")) && !is.matrix(contrasts[[name]])
+    if (is_recodable && present > 1L && present < nlevels(values)) {
       reduced[[name]] <- droplevels(values)
     }
   }
@@ -103,7 +104,7 @@ with_column <- function(x, values) {
   new_design(x$rows, c(x$columns, list(list(list(values, 1L)))), NULL, c(colnames(x), "predictor"))
 }
 
-# Adds what summary.glm() would find. `fit$last` is the triangular factor of the last weighted design.
+# Adds what summary.glm() would find. `fit$last` is the triangular factor of the weighted design.
 with_errors <- function(fit, family, used) {
   kept <- which(!is.na(fit$coefficients))
   fit$rank <- length(kept)

@@ -8,16 +8,18 @@
 #' dispersion. It leaves out the rows in which its column is `NA`, besides those
 #' that [glm()] would leave out for the formula's variables. If that takes away a
 #' factor's first level, the next is the baseline, as it is for [glm()], and the
-#' row of the new baseline is `NA`.
+#' row of the new baseline is `NA`. If it leaves one level, the factor is aliased,
+#' where [glm()] would fail.
 #'
 #' A fit that [glm()] would refuse gets `NA` and its reason, and spoils no other.
 #' The call then gives one warning, which counts such fits and those that [glm()]
-#' would warn of.
+#' would warn of. Its class is `gpurs_warning_fits`.
 #'
 #' The families and links of `stats`, and `MASS::negative.binomial()`, are fitted
-#' in batches. Other families are fitted one at a time, which is much slower. So
-#' are models of over 1,024 coefficients, and any fit in which columns are
-#' collinear, or nearly so, that are not in the others.
+#' in batches. Other families are fitted one at a time, at about the speed of
+#' [gpuGlm()]. So are models of over 1,024 coefficients, and a fit whose own rows or
+#' predictor make columns collinear or nearly so, as when it lacks a baseline level.
+#' A constant predictor, or the lack of another level, costs nothing.
 #'
 #' @param formula A formula, which is one-sided if `responses` is given.
 #' @param family,data,subset,weights,offset,contrasts As for [glm()]. All the fits
@@ -89,7 +91,7 @@ gpuGlmMany <- function(
   model$start <- check_start(start, new_design(0L, model$names, NULL, model$names))
 
   fits <- fit_together(model)
-  fits <- unrecorded(fit_each_alone(model, fits))
+  fits <- (if (all(fits$pending)) identity else unrecorded)(fit_each_alone(model, fits))
   warn_of_problems(fits)
   new_many_fits(fits, model, call)
 }

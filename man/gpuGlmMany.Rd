@@ -70,16 +70,18 @@ Each fit has its own missing rows, rank, iterations, step-halving and
 dispersion. It leaves out the rows in which its column is \code{NA}, besides those
 that \code{\link[=glm]{glm()}} would leave out for the formula's variables. If that takes away a
 factor's first level, the next is the baseline, as it is for \code{\link[=glm]{glm()}}, and the
-row of the new baseline is \code{NA}.
+row of the new baseline is \code{NA}. If it leaves one level, the factor is aliased,
+where \code{\link[=glm]{glm()}} would fail.
 
 A fit that \code{\link[=glm]{glm()}} would refuse gets \code{NA} and its reason, and spoils no other.
 The call then gives one warning, which counts such fits and those that \code{\link[=glm]{glm()}}
-would warn of.
+would warn of. Its class is \code{gpurs_warning_fits}.
 
 The families and links of \code{stats}, and \code{MASS::negative.binomial()}, are fitted
-in batches. Other families are fitted one at a time, which is much slower. So
-are models of over 1,024 coefficients, and any fit in which columns are
-collinear, or nearly so, that are not in the others.
+in batches. Other families are fitted one at a time, at about the speed of
+\code{\link[=gpuGlm]{gpuGlm()}}. So are models of over 1,024 coefficients, and a fit whose own rows or
+predictor make columns collinear or nearly so, as when it lacks a baseline level.
+A constant predictor, or the lack of another level, costs nothing.
 }
 \examples{
 outcomes <- as.matrix(mtcars[c("mpg", "qsec", "hp")])

@@ -19,7 +19,8 @@ Each of the first three falls back on an environment variable.
 \item \code{gpurs.threads} (\code{GPURS_THREADS}): CPU threads, by default all that are
 available, up to \code{OMP_THREAD_LIMIT}. The BLAS has its own setting.
 \item \code{gpurs.memory} (\code{GPURS_MEMORY}): the most bytes of GPU memory to hold in
-matrices. NVIDIA's libraries take their workspaces on top of this.
+matrices. NVIDIA's libraries take their workspaces on top of this. It also
+bounds what \code{\link[=gpuGlmMany]{gpuGlmMany()}} keeps of a batch on the host.
 \item \code{gpurs.progress}: whether work that lasts over two seconds shows a
 progress bar. The default is \code{\link[=interactive]{interactive()}}.
 }

@@ -116,6 +116,11 @@ test_devices("missing rows that take a level away recode its factor as glm does"
     responses = values,
     contrasts = list(g = "contr.sum")
   )
+  contrasts(data$g) <- contr.sum(4)
+  fits <- gpuGlmMany(~g, data = data, responses = values[, 4])
+  x <- model.matrix(~g, data)[1:30, ]
+  expect_equal(c(coef(fits)), unname(coef(glm.fit(x, values[1:30, 4]))))
+  contrasts(data$g) <- NULL
   # With one level left, glm() refuses. Here the factor is aliased.
   fits <- gpuGlmMany(~g, data = data, responses = replace(data$y, 11:40, NA))
   expect_equal(c(coef(fits)), c(mean(data$y[1:10]), NA, NA, NA))
@@ -217,6 +222,35 @@ test_that("a design that is only described is fitted as its matrix is, together 
   values <- cbind(rnorm(9000), data$x, replace(rnorm(9000), 1:300, NA))
   alone <- count_alone(expect_loop_of_glm(formula = y ~ x + g, data = data, predictors = values))
   expect_identical(alone, 2)
+})
+
+test_that("a very wide model is fitted a column at a time", {
+  values <- withr::with_seed(1, matrix(rnorm(4 * 1025), ncol = 2))
+  g <- gl(1025, 2)
+  expect_identical(count_alone(fits <- gpuGlmMany(~ 0 + g, responses = values)), 2)
+  expect_equal(coef(fits), rowsum(values, g) / 2, ignore_attr = TRUE)
+})
+
+test_devices("a sparse matrix too large to expand shows progress, and stops on an interrupt", {
+  skip_on_cran()
+  skip_if_not_installed("Matrix")
+  shown <- in_new_process(
+    function(device) {
+      options(gpurs.device = device, gpurs.progress = TRUE)
+      shown <- 0
+      stop_once_begun <- function(fraction) {
+        shown <<- fraction
+        if (fraction > 0) tools::pskill(Sys.getpid(), tools::SIGINT)
+      }
+      tracer <- as.call(list(stop_once_begun, quote(fraction)))
+      trace("show_progress", tracer, where = asNamespace("gpurs"), print = FALSE)
+      counts <- Matrix::sparseMatrix(1, 1, x = 1, dims = c(1e5, 5e5))
+      tryCatch(gpuGlmMany(~1, poisson, responses = counts), interrupt = function(condition) shown)
+    },
+    list(device),
+    seconds = 120
+  )
+  expect_true(is.numeric(shown) && shown > 0 && shown < 1)
 })
 
 test_that("formulas, weights, offsets and subsets are found as glm finds them", {

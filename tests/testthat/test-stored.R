@@ -18,6 +18,21 @@ test_that("fits in the first stored format open whole", {
   }
 })
 
+test_that("many fits in their first stored format open whole", {
+  withr::local_pdf(NULL)
+  stored <- readRDS(test_path("fixtures", "many-version-1.rds"))
+  fresh <- gpuGlmMany(
+    carb ~ wt,
+    quasipoisson,
+    mtcars,
+    predictors = as.matrix(mtcars[c("hp", "am")])
+  )
+  expect_equal(as.data.frame(stored), as.data.frame(fresh))
+  expect_equal(confint(stored), confint(fresh))
+  expect_equal(summary(stored)$coefficients, summary(fresh)$coefficients)
+  expect_output(print(plot(stored)), "2 fits")
+})
+
 test_devices("matrices in the first stored format open whole", {
   skip_if_not_installed("Matrix")
   stored <- readRDS(test_path("fixtures", "objects-version-1.rds"))$matrices

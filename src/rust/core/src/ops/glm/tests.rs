@@ -1,6 +1,6 @@
 use super::{
-    Column, Control, Course, Event, Failure, Family, Formulas, Irls, Link, Next, Parent, Step,
-    Variance, open,
+    Column, Control, Course, Ending, Event, Failure, Family, Formulas, Irls, Link, Next, Parent,
+    Step, Variance, Whole, open,
 };
 use crate::data::Source;
 use crate::ops::testing::{
@@ -131,6 +131,34 @@ fn a_failure_in_any_step_restarts_the_fit_on_the_cpu() {
         })
     });
     assert!((10..190).contains(&restarts.count()));
+}
+
+#[test]
+fn a_whole_fit_outlives_a_failure_in_any_step_and_only_a_fault_warns() {
+    let control = Control { epsilon: 0.0, most_iterations: ITERATIONS, trace: false };
+    for nth in 1..200 {
+        case(Preference::Auto, 1 << 16, 0, |case| {
+            let (problem, fault) = (Problem::new(case, 40), nth % 2 == 0);
+            let (kept, zeros) = (case.on_device(&problem.x), &problem.y * 0.0);
+            let x = source(&problem.x).preferring(Some(&kept));
+            let columns = &[
+                (Column::Y, source(&problem.y)),
+                (Column::Prior, source(&problem.prior)),
+                (Column::Offset, source(&problem.offset)),
+                (Column::Eta, source(&zeros)),
+            ];
+            let ending = Ending::Decomposition;
+            let whole = Whole { x, columns, start: None, family: POISSON, control, ending };
+            fail_allocation(nth, fault);
+            let (course, fitted) =
+                whole.fit(case.job, &mut open(case.job, x, None, false).unwrap());
+            let has_failed = fail_allocation(0, false) == 0;
+            let found = (last().on_gpu, case.job.take_warning().is_some());
+            assert_eq!(found, (!has_failed, has_failed && fault));
+            let (solution, _) = fitted.unwrap().decomposition.unwrap();
+            problem.check((plain(&solution.coefficients), course.deviance));
+        });
+    }
 }
 
 #[test]
