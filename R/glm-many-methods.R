@@ -42,6 +42,7 @@ print_problems <- function(lines) if (length(lines)) writeLines(c("", lines))
 #' @rdname gpuGlmMany-methods
 #' @export
 print.gpuGlmMany <- function(x, digits = max(3L, getOption("digits") - 3L), ...) {
+  chkDots(...)
   count <- ncol(x$coefficients)
   shown <- min(count, 5L)
   print_many_heading(x, count)
@@ -136,6 +137,7 @@ summary.gpuGlmMany <- function(object, level = 0.95, ...) {
 
 #' @export
 print.summary.gpuGlmMany <- function(x, digits = max(3L, getOption("digits") - 3L), ...) {
+  chkDots(...)
   print_many_heading(x, x$count)
   cat("Estimates over the fits:\n")
   print(x$coefficients, digits = digits)

@@ -11,6 +11,12 @@ glm_of_column <- function(arguments, role, column, terms) {
     arguments$data$predictor <- as.double(column)
     arguments$formula <- terms(update(arguments$formula, ~ . + predictor), keep.order = TRUE)
   }
+  # With an offset, glm() goes on to fit the null model, which may fail or warn by itself.
+  is_first <- TRUE
+  arguments$method <- function(...) {
+    on.exit(is_first <<- FALSE)
+    if (is_first) glm.fit(...) else list(converged = TRUE)
+  }
   said <- character()
   fit <- withCallingHandlers(try(do.call(glm, arguments), TRUE), warning = function(warning) {
     said <<- c(said, conditionMessage(warning))
@@ -38,11 +44,17 @@ expect_loop_of_glm <- function(..., tolerance = 1e-7, scale = 1, label = NULL) {
   role <- intersect(c("responses", "predictors", "resamples"), names(arguments))
   fits <- suppressWarnings(do.call(gpuGlmMany, arguments))
   values <- as.matrix(arguments[[role]])
+  terms <- rownames(coef(fits))
   for (k in seq_len(ncol(values))) {
-    expected <- glm_of_column(arguments, role, values[, k], rownames(coef(fits)))
+    expected <- glm_of_column(arguments, role, values[, k], terms)
     info <- paste(label, "fit", k)
     testthat::expect_identical(is.na(fits$failure[[k]]), !is.null(expected), info = info)
-    # Rounding steers a fit that has diverged, and glm() gives another for another order of rows.
+    if (!is.null(expected) && !expected$converged) {
+      # Rounding may steer such a fit, so that glm() gives another for another order of the rows.
+      backwards <- list(subset = rev(arguments$subset %or% seq_len(nrow(values))))
+      again <- glm_of_column(replace(arguments, "subset", backwards), role, values[, k], terms)
+      if (!isTRUE(all.equal(again, expected, tolerance = 1e-5))) next
+    }
     if (max(abs(c(0, expected$coefficients)), na.rm = TRUE) > 1e6 * scale) {
       testthat::expect_gt(max(abs(coef(fits)[, k]), na.rm = TRUE), 1e3)
       next
@@ -59,11 +71,9 @@ expect_loop_of_glm <- function(..., tolerance = 1e-7, scale = 1, label = NULL) {
       any(expected$se > 100 * sqrt(expected$dispersion), na.rm = TRUE)
     near <- all.equal(found, expected[names(found)], tolerance = if (is_wild) 1e-4 else tolerance)
     testthat::expect(isTRUE(near), paste(info, toString(near)))
-    # With an offset, glm() goes on to fit the null model, and may warn of that too.
     said <- grep("^(glm.fit|step size|non-integer (#|counts))", expected$said, value = TRUE)
     ours <- setdiff(strsplit(fits$warning[[k]], "; ")[[1]], NA)
-    is_same <- if (is.null(arguments$offset)) setequal(ours, said) else all(ours %in% said)
-    testthat::expect(is_same, paste(info, "warns of", toString(ours), "and not", toString(said)))
+    testthat::expect_identical(sort(ours), sort(said), info = info)
   }
   invisible(fits)
 }

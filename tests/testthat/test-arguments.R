@@ -2,8 +2,12 @@ test_that("no method passes over an argument in silence", {
   withr::local_options(gpurs.device = "cpu")
   chunked <- gpuLm(mpg ~ wt, chunks_of(mtcars, 20))
   multinom <- gpuMultinom(gear ~ wt, mtcars)
+  many <- gpuGlmMany(~wt, data = mtcars, responses = mtcars[1:2])
+  withr::local_pdf(NULL)
   x <- gpuMatrix(diag(2))
   objects <- list(
+    many,
+    summary(many),
     chunked,
     summary(chunked),
     multinom,
@@ -75,6 +79,7 @@ matrix_calls <- function(as) {
     gpuScale(as(x), as(c(1, 2))),
     gpuLm.fit(as(x), as(y), as(w), as(w))$residuals,
     gpuGlm.fit(as(x), as(y), as(w), as(c(0, 0)), offset = as(w), family = poisson())$coefficients,
+    gpuGlmMany(y ~ 1, poisson, predictors = as(x), weights = w, start = as(c(0, 0)))$se,
     gpuLsfit(as(x), as(y), as(w))$coefficients,
     c(gpuDist(as(x))),
     gpuDistClust(as(x))$height,

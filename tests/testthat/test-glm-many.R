@@ -307,3 +307,23 @@ test_that("wrong calls are refused by name", {
   expect_input_error(gpuGlmMany(~wt, , chunks_of(mtcars, 9), values), "in memory")
   expect_warning(many(responses = values, trace = TRUE), "`trace` will be disregarded")
 })
+
+test_devices("random types and shapes give fits or an input error", {
+  cells <- c(0, 1, 1, 2, 0.5, -1, NA, Inf, 1e300)
+  odd <- list(NA, "a", list(1), factor(1:3), sum, Sys.Date(), array(1, c(3, 1, 1)), 1i, 1:3)
+  outcomes <- replicate(600, {
+    n <- sample(c(0, 1, 3, 3, 6), 1)
+    draw <- function(count) sample(cells, count, TRUE, c(9, 9, 9, 5, 5, 1, 1, 0.3, 0.3))
+    values <- if (runif(1) < 0.2) sample(odd, 1)[[1]] else matrix(draw(2 * n), n)
+    role <- sample(roles, 1)
+    formula <- sample(c(y ~ x, y ~ 1, y ~ 0 + x, y ~ factor(x), y ~ 0 + offset(x)), 1)[[1]]
+    arguments <- list(
+      if (role == "responses") formula[-2] else formula,
+      sample(list(gaussian, binomial, poisson, Gamma, quasi), 1)[[1]],
+      data.frame(x = draw(n), y = draw(n))
+    )
+    call <- c(arguments, stats::setNames(list(values), role))
+    class(tryCatch(suppressWarnings(do.call(gpuGlmMany, call)), error = identity))[1]
+  })
+  expect_setequal(outcomes, c("gpuGlmMany", "gpurs_error_input"))
+})
