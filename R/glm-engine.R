@@ -26,11 +26,18 @@ fit_by_irls <- function(x, family, data, how, ending) {
     )
     fit <- checked(native_glm_fit(x, how$single, how$parent, columns, request))
     tell_of(fit$course, colnames(x))
+    if (ending == "decomposition") {
+      attributes(fit$last$fit$qr) <- last_attributes(x, fit$last)
+    }
     fit <- c(fit$course, fit)
   }
   warn_of_extreme_means(family, fit$mu)
   fit
 }
+
+# Those of the `last` decomposition's matrix. They are set as it arrives: once a second list holds
+# it, setting them copies it.
+last_attributes <- function(x, last) pivoted_attributes(x, last$fit$pivot, last$rows, bare = TRUE)
 
 # The value of `work(engine)`. If the dispatcher gives up the GPU on the way, it begins again.
 # `parent` may say that `x` is some `columns` of a `design`, and hold that one's `copy` on the card.
@@ -71,7 +78,11 @@ memory_engine <- function(handle, x, rows, family) {
     },
     reduce = function() checked(native_irls_reduce(handle, x)),
     get = get,
-    decompose = function(tol) checked(native_irls_decompose(handle, x, tol), colnames(x))
+    decompose = function(tol) {
+      last <- checked(native_irls_decompose(handle, x, tol), colnames(x))
+      attributes(last$fit$qr) <- last_attributes(x, last)
+      last
+    }
   )
 }
 

@@ -230,7 +230,7 @@ fit_glm <- function(
     fit <- fit_by_irls(x, family, data, how, if (is.null(parent)) "decomposition" else "nothing")
     names(fit$coefficients) <- dimnames(x)[[2L]]
     fit <- if (is.null(parent)) {
-      with_decomposition(fit, x, irls_tolerance(control))
+      with_decomposition(fit, irls_tolerance(control))
     } else {
       c(fit, rank = sum(!is.na(fit$coefficients)))
     }
@@ -255,11 +255,9 @@ check_start <- function(start, x) {
 }
 
 # Turns `fit$last` into the parts that glm.fit() keeps of it.
-with_decomposition <- function(fit, x, tol) {
+with_decomposition <- function(fit, tol) {
   last <- fit$last$fit
-  rows <- fit$last$rows
   fit$last <- NULL
-  attributes(last$qr) <- pivoted_attributes(x, last$pivot, rows, bare = TRUE)
   names <- dimnames(last$qr)[[2L]]
   shape <- dim(last$qr)
   names(last$effects) <- effect_names(names, last$rank, shape[1L])

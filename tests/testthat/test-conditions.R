@@ -34,6 +34,8 @@ test_devices("large results are allocated once, and never copied", {
   }
   square <- matrix(rnorm(700^2), 700, dimnames = list(1:700, 1:700))
   d <- data.frame(gaussian_matrix(2e4, 20), y = rpois(2e4, 2))
+  own_family <- poisson()
+  own_family$linkinv <- function(eta) exp(eta)
   counts <- c(
     allocations(gpuMatMult(square, square)),
     allocations(gpuSolve(square)),
@@ -42,9 +44,10 @@ test_devices("large results are allocated once, and never copied", {
     allocations(gpuMi(square)),
     allocations(gpuCor(square)) / 3,
     allocations(gpuLm(y ~ ., d)),
-    allocations(gpuGlm(y ~ ., poisson, d))
+    allocations(gpuGlm(y ~ ., poisson, d)),
+    allocations(gpuGlm(y ~ ., own_family, d))
   )
-  expect_equal(counts, rep(1, 8))
+  expect_equal(counts, rep(1, 9))
 })
 
 test_devices("forked children work on the CPU", {
