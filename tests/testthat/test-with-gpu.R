@@ -120,6 +120,8 @@ test_that("it works in knitr and in forked workers", {
   skip_if_not_installed("knitr")
   seen <- at_top_level({
     chunks <- c("useGpu()", "is_ours(drop1(lm(mpg ~ wt, mtcars)))")
+    # The default device, png, is missing on servers without cairo.
+    knitr::opts_chunk$set(dev = "pdf")
     page <- knitr::knit(text = paste0("```{r}\n", chunks, "\n```"), quiet = TRUE, envir = new.env())
     work <- function(k) is_ours(anova(glm(am ~ wt + hp, binomial, mtcars)))
     options(gpurs.device = "auto")
