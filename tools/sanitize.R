@@ -25,10 +25,10 @@ for (metric in c("euclidean", "manhattan")) {
 own_family <- poisson()
 own_family$linkinv <- function(eta) exp(eta)
 gpuGlm.fit(x, rpois(134, 3), family = own_family)
-gpuGlmMany(x[, 1] ~ x[, -1], resamples = rmultinom(3, 134, rep(1, 134)), subset = -1)
-gpuGlmMany(~x, binomial, responses = matrix(rbinom(134 * 3, 1, 0.5), 134))
 kept <- gpuMatrix(x)
 results <- list(
+  gpuGlmMany(x[, 1] ~ x[, -1], resamples = rmultinom(3, 134, rep(1, 134)), subset = -1),
+  gpuGlmMany(~x, binomial, responses = matrix(rbinom(134 * 3, 1, 0.5), 134)),
   gpuCor(replace(x, 3, NA), use = "pairwise", method = "spearman"),
   rowSums(t(kept)[c(2, 1), ]),
   chol(crossprod(kept)),

@@ -117,9 +117,9 @@ impl Operation for Many<'_> {
             (true, _) => (3.0, 0.0),
         };
         let products = cells * width * (4.0 * passes + width * squarings);
-        let (loops, bytes) = (150.0 * passes * cells, 64.0 * passes * cells);
+        let (loops, bytes) = (300.0 * passes * cells, 64.0 * passes * cells);
         Cost::new(Work { loops: loops + 0.5 * products, ..Work::default() })
-            .on_gpu(Work { blas: products, loops: 2.0 * loops, bytes, steps: 60.0 * passes })
+            .on_gpu(Work { blas: products, loops, bytes, steps: 60.0 * passes })
             .reading([x, values])
     }
 
