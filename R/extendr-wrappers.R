@@ -63,6 +63,7 @@ native_solve <- function(a, b, tol, single, resident) .Call(wrap__native_solve, 
 native_pseudo_inverse <- function(a, tol, single, resident) .Call(wrap__native_pseudo_inverse, a, tol, single, resident)
 native_is_finite <- function(x) .Call(wrap__native_is_finite, x)
 native_is_binary <- function(x) .Call(wrap__native_is_binary, x)
+native_repeated <- function(value, count) .Call(wrap__native_repeated, value, count)
 native_from_integer64 <- function(x) .Call(wrap__native_from_integer64, x)
 native_least_squares <- function(x, y, rows, scale, tol, single, detailed) .Call(wrap__native_least_squares, x, y, rows, scale, tol, single, detailed)
 native_solve_tall <- function(x, y, tol, single) .Call(wrap__native_solve_tall, x, y, tol, single)

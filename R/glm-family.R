@@ -152,10 +152,10 @@ initialise_family <- function(family, x, y, weights, offset, start, etastart, mu
   shape <- dim(x)
   binary <- is_single_trials(family, y, weights)
   if (is.null(weights)) {
-    weights <- rep.int(1, shape[1L])
+    weights <- checked(native_repeated(1, shape[1L]))
   }
   if (is.null(offset)) {
-    offset <- numeric(shape[1L])
+    offset <- checked(native_repeated(0, shape[1L]))
   }
   state <- list2env(
     list(

@@ -211,7 +211,7 @@ fit_glm <- function(
   single <- allows_single(single, x)
   control <- irls_control(control, single)
   row_names <- if (is.matrix(y)) rownames(y) else names(y)
-  if (!is.matrix(y)) {
+  if (!is.matrix(y) && !is.null(row_names)) {
     names(y) <- NULL
   }
   data <- initialise_family(
@@ -263,7 +263,8 @@ with_decomposition <- function(fit, tol) {
   fit$last <- NULL
   names <- dimnames(last$qr)[[2L]]
   shape <- dim(last$qr)
-  names(last$effects) <- effect_names(names, last$rank, shape[1L])
+  # Called like this, the function shares the values where an assignment would copy them.
+  last$effects <- `names<-`(last$effects, effect_names(names, last$rank, shape[1L]))
   top <- seq_len(min(shape))
   r <- last$qr[top, , drop = FALSE]
   if (shape[1L] < shape[2L]) {

@@ -217,11 +217,12 @@ fit_of_nothing <- function(x, y, w) {
 
 # For a design without names this is `rank` short, as glm.fit's is.
 effect_names <- function(pivoted_names, rank, n) {
-  if (is.null(pivoted_names)) {
-    return(character(n - rank))
-  }
   names <- character(n)
-  names[seq_len(rank)] <- pivoted_names[seq_len(rank)]
+  if (is.null(pivoted_names)) {
+    names[n - rank + seq_len(rank)] <- NA
+  } else {
+    names[seq_len(rank)] <- pivoted_names[seq_len(rank)]
+  }
   names
 }
 

@@ -75,6 +75,12 @@ fn native_is_binary(x: Robj) -> Robj {
     call(|job| Ok(Input::new(&x).source().is_binary(job)?.into()))
 }
 
+/// `rep(value, count)`, whose new pages cost R several times as much.
+#[extendr]
+fn native_repeated(value: f64, count: i32) -> Robj {
+    call(|job| vector(job, job.repeated(value, count as usize)?))
+}
+
 /// The numbers that the bits of an `integer64` vector stand for.
 #[extendr]
 fn native_from_integer64(x: Robj) -> Robj {
@@ -94,5 +100,6 @@ extendr_module! {
     fn native_pseudo_inverse;
     fn native_is_finite;
     fn native_is_binary;
+    fn native_repeated;
     fn native_from_integer64;
 }

@@ -99,6 +99,13 @@ impl Job<'_> {
         Ok(Matrix { start: memory.values.cast(), rows, cols, owner: memory.owner })
     }
 
+    /// A column of one value, to be returned to the user.
+    pub fn repeated(&self, value: f64, rows: usize) -> Result<Matrix> {
+        let mut column = self.result(rows, 1)?;
+        self.prepare_pages();
+        self.each_run(column.view_mut(), |_, _, run| run.fill(value)).map(|()| column)
+    }
+
     /// A working matrix from one stream of [`random::centred`].
     pub(crate) fn generated(&self, stream: u64, rows: usize, cols: usize) -> Result<Matrix> {
         let mut matrix = self.zeros(rows, cols)?;
