@@ -20,7 +20,6 @@ impl Context<'_> {
         matrix.len() * size_of::<T>() <= MOST_BYTES && !self.is_beyond_pitch(matrix)
     }
 
-    /// It is never held while looking for interrupts, whose handlers may make transfers too.
     fn mailbox(&self) -> Result<MutexGuard<'_, (Pinned, usize)>> {
         Ok(lock(self.started.mailbox.get_or_make(|| Ok(Mutex::new((Pinned::new(BOX_BYTES)?, 0))))?))
     }

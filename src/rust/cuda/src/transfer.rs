@@ -5,7 +5,8 @@ use crate::context::{Context, Spent};
 use crate::memory::DeviceMatrix;
 use crate::startup::startup_seconds;
 use crate::stream::Mark;
-use gpurs_array::{Error, Owner, Result, View, ViewMut};
+use gpurs_array::{Error, Kind, Owner, Result, View, ViewMut};
+use std::cell::RefCell;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Instant;
 
@@ -14,6 +15,20 @@ static MOVED: AtomicUsize = AtomicUsize::new(0);
 /// The bytes that this process has moved across the bus, in either direction.
 pub fn bytes_moved() -> usize {
     MOVED.load(Relaxed)
+}
+
+/// Runs a transfer of so many bytes. It holds its buffers while it looks for interrupts, so a
+/// handler's own transfer is refused rather than left to wait for them.
+fn alone(bytes: usize, transfer: impl FnOnce() -> Result<()>) -> Result<()> {
+    thread_local! {
+        static TURN: RefCell<()> = const { RefCell::new(()) };
+    }
+    TURN.with(|turn| {
+        let busy = |_| Kind::Unavailable.error("the GPU is busy with the interrupted call's data");
+        let _turn = turn.try_borrow_mut().map_err(busy)?;
+        MOVED.fetch_add(bytes, Relaxed);
+        transfer()
+    })
 }
 
 impl Context<'_> {
@@ -41,15 +56,16 @@ impl Context<'_> {
         if to.is_empty() {
             return Ok(());
         }
-        MOVED.fetch_add(to.len() * size_of::<T>(), Relaxed);
         let fill = |row: usize, col: usize, values: ViewMut<T>| {
             values.columns_mut().zip(col..).for_each(|(run, col)| fill(col, row, run));
         };
-        if self.fits_mailbox(to.view()) {
-            return self.post(to, fill);
-        }
-        let most = self.parts_for(to.view());
-        self.in_lanes(to.tiles(most), |lane, parts| lane.upload(parts, fill))
+        alone(to.len() * size_of::<T>(), || {
+            if self.fits_mailbox(to.view()) {
+                return self.post(to, fill);
+            }
+            let most = self.parts_for(to.view());
+            self.in_lanes(to.tiles(most), |lane, parts| lane.upload(parts, fill))
+        })
     }
 
     /// Sets `to` from `from` by `convert`, which many threads call on runs of values.
@@ -65,17 +81,19 @@ impl Context<'_> {
         if to.is_empty() {
             return Ok(());
         }
-        MOVED.fetch_add(from.len() * size_of::<T>(), Relaxed);
         let drain = |values: View<T>, to: ViewMut<U>| {
             to.columns_mut().enumerate().for_each(|(col, run)| convert(values.column(col), run));
         };
-        if self.fits_mailbox(from) {
-            return self.receive(from, to, drain);
-        }
-        self.in_lanes(to.tiles(self.parts_for(from)), |lane, parts| {
-            let paired = parts
-                .map(|(row, col, to)| (from.part(row..row + to.rows(), col..col + to.cols()), to));
-            lane.download(paired, drain)
+        alone(from.len() * size_of::<T>(), || {
+            if self.fits_mailbox(from) {
+                return self.receive(from, to, drain);
+            }
+            self.in_lanes(to.tiles(self.parts_for(from)), |lane, parts| {
+                let paired = parts.map(|(row, col, to)| {
+                    (from.part(row..row + to.rows(), col..col + to.cols()), to)
+                });
+                lane.download(paired, drain)
+            })
         })
     }
 
@@ -102,5 +120,17 @@ impl Context<'_> {
         self.finish()?;
         self.download(from, to, &|from, to| to.copy_from_slice(from))?;
         Ok(values)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_transfer_within_another_is_refused_and_a_later_one_is_not() {
+        let nested = alone(0, || alone(0, || Ok(())));
+        assert_eq!(nested.unwrap_err().kind, Kind::Unavailable);
+        assert!(alone(0, || Ok(())).is_ok());
     }
 }
