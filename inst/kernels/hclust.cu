@@ -52,15 +52,27 @@ __device__ inline Choice rescan(Out<Real> d, Out<int> neighbour, int row, int sp
 KERNEL void __launch_bounds__(TEAM)
     prepare(Out<Real> d, Out<Real> bound, Out<int> neighbour,
             Out<unsigned long long> faulty) {
+  constexpr int AT_ONCE = 8;
   Index n = neighbour.rows;
   for (Index row = blockIdx.x; row < n; row += gridDim.x) {
     Real *line = d.start + row_offset(row, n);
     Choice best = Choice::none();
-    for (Index k = row + 1 + threadIdx.x; k < n; k += TEAM) {
-      Real value = line[k];
-      if (!isfinite(value) && row * n + k < fresh(faulty(0))) atomicMin(&faulty(0), row * n + k);
-      if (METHOD == Method::Ward2) line[k] = value = value * value;
-      best.keep(Choice::of(value, k, k));
+    int missing = NOBODY;
+    for (Index first = row + 1 + threadIdx.x; first < n; first += AT_ONCE * TEAM) {
+      Real value[AT_ONCE];
+#pragma unroll
+      for (int u = 0; u < AT_ONCE; u++) value[u] = line[min(first + u * TEAM, n - 1)];
+#pragma unroll
+      for (int u = 0; u < AT_ONCE; u++) {
+        int k = first + u * TEAM;
+        if (k >= n) break;
+        if (!isfinite(value[u])) missing = min(missing, k);
+        if (METHOD == Method::Ward2) line[k] = value[u] *= value[u];
+        best.keep(Choice::of(value[u], k, k));
+      }
+    }
+    if (missing != NOBODY && row * n + missing < fresh(faulty(0))) {
+      atomicMin(&faulty(0), row * n + missing);
     }
     best = block_best(best);
     if (threadIdx.x == 0) bound(row) = best.value(), neighbour(row) = best.with;
