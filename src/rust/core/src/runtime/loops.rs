@@ -85,8 +85,9 @@ impl Job<'_> {
 
     /// The shape of the tiles in which threads share a matrix: part of a column, or some columns.
     pub(crate) fn tile_for(&self, (rows, cols): (usize, usize)) -> (usize, usize) {
-        // Large tasks keep threads from faulting in the same huge page.
-        let grain = (rows * cols / (8 * self.settings.threads)).clamp(GRAIN, 16 * GRAIN);
+        // Large tasks keep threads from faulting in the same huge page. Small ones are worth sharing
+        // too, since their values are in new pages or in other cores' caches.
+        let grain = (rows * cols / (8 * self.settings.threads)).clamp(GRAIN / 8, 16 * GRAIN);
         (grain, grain / rows.max(1))
     }
 

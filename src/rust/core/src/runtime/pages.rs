@@ -15,7 +15,7 @@ const HUGE_PAGE: usize = 2 << 20;
 /// Fewer bytes are not worth asking for.
 const LEAST: usize = 128 << 10;
 /// Threads that ask for neighbouring small pages hold each other up, so the shares are not smaller.
-const SHARE: usize = 512 << 10;
+const SHARE: usize = 256 << 10;
 const MOST_SMALL: usize = 32 << 20;
 
 /// The addresses of large results whose pages have not been asked for. The oldest is last.
