@@ -4,6 +4,8 @@
 // makes up to BATCH merges: those of the best rows, as long as they have no row in common. The rule
 // would make the same ones, unless one of them changes what comes next. That is noticed, and the
 // step is undone. A step without merges is a refresh, in which each block rescans one row.
+//
+// If IS_WINDOW, rows of size zero are absent, merges stop at a ceiling, and ties are noticed.
 
 // A row's `neighbour` when its `bound` is only a lower bound. An urgent row must be rescanned
 // before the next merge; the two kinds differ in how the new cluster ranks in a tie.
@@ -50,11 +52,15 @@ __device__ inline Choice rescan(Out<Real> d, Out<int> neighbour, int row, int sp
 // Checks the distances, squares them for ward.D2, and finds each row's first neighbour. A block
 // owns rows. `faulty` is lowered to the first pair without a finite distance, as row * n + column.
 KERNEL void __launch_bounds__(TEAM)
-    prepare(Out<Real> d, Out<Real> bound, Out<int> neighbour,
+    prepare(Out<Real> d, In<Real> size, Out<Real> bound, Out<int> neighbour,
             Out<unsigned long long> faulty) {
   constexpr int AT_ONCE = 8;
   Index n = neighbour.rows;
   for (Index row = blockIdx.x; row < n; row += gridDim.x) {
+    if (IS_WINDOW && size(row) == 0) {
+      if (threadIdx.x == 0) bound(row) = INF, neighbour(row) = DEAD;
+      continue;
+    }
     Real *line = d.start + row_offset(row, n);
     Choice best = Choice::none();
     int missing = NOBODY;
@@ -68,7 +74,7 @@ KERNEL void __launch_bounds__(TEAM)
         if (k >= n) break;
         if (!isfinite(value[u])) missing = min(missing, k);
         if (METHOD == Method::Ward2) line[k] = value[u] *= value[u];
-        best.keep(Choice::of(value[u], k, k));
+        if (!IS_WINDOW || size(k) > 0) best.keep(Choice::of(value[u], k, k));
       }
     }
     if (missing != NOBODY && row * n + missing < fresh(faulty(0))) {
@@ -77,6 +83,19 @@ KERNEL void __launch_bounds__(TEAM)
     best = block_best(best);
     if (threadIdx.x == 0) bound(row) = best.value(), neighbour(row) = best.with;
   }
+}
+
+// The nearest live row to each, before or after it. A block owns a row.
+KERNEL void __launch_bounds__(TEAM)
+    nearest_rows(In<Real> d, In<Real> size, Out<double> least, Out<unsigned> found) {
+  int row = blockIdx.x, n = size.rows;
+  Choice best = Choice::none();
+  for (int k = size(row) > 0 ? threadIdx.x : n; k < n; k += TEAM) {
+    if (k == row || size(k) == 0) continue;
+    best.keep(Choice::of(d(row_offset(min(row, k), n) + max(row, k)), k, k));
+  }
+  best = block_best(best);
+  if (threadIdx.x == 0) least(row) = best.value(), found(row) = best.with;
 }
 
 struct Row {
@@ -112,6 +131,12 @@ struct Findings {
   Key second = ~0ull;
   // The rule agrees with this many of the merges.
   unsigned valid = BATCH;
+  bool is_tied = false;
+
+  // Another row is at these distances from the two of a merge.
+  __device__ void watch(Real height, Real a, Real b) {
+    is_tied |= IS_WINDOW && fmin(fabs(a - height), fabs(b - height)) <= TIE * height;
+  }
 
   // Merge `t` has made a distance, and later merges must be lower than that.
   __device__ void note(const Batch &batch, int t, Real distance) {
@@ -157,6 +182,7 @@ __device__ inline void update(Out<Real> d, Real beta, const Batch &batch, int k,
     Real a = to_i[t], b = to_j[t], size = row.size;
     if (batch.count > 1) saved(k, t) = a;
     if (is_member) {
+      found.watch(mine.height, a, other_to_i[t]), found.watch(mine.height, b, other_to_j[t]);
       a = linkage(beta, a, other_to_i[t], mine.height, mine.si, mine.sj, si);
       b = linkage(beta, b, other_to_j[t], mine.height, mine.si, mine.sj, sj);
       size = mine.si + mine.sj;
@@ -164,6 +190,7 @@ __device__ inline void update(Out<Real> d, Real beta, const Batch &batch, int k,
       if (j > k) own_nearest.keep(Choice::of(b, j, j));
       found.note(batch, own, a), found.note(batch, own, b);
     }
+    found.watch(height, a, b);
     Real joined = cell(d, n, k, i) = linkage(beta, a, b, height, si, sj, size);
     bool may_tie = joined < a && joined <= b;
     found.note(batch, t, joined);
@@ -205,11 +232,13 @@ __device__ inline Choice choose(Choice best, Key second, int most, int &place, i
 // Makes merges `done..until`, and leaves no row urgent. Warps own runs of 32 rows, dealt to the
 // blocks in turn, and a thread keeps its first row in registers. `board` has two columns for each of
 // BATCH + 2 exchanges. `saved` has a column for each merge of a batch, and one for the bounds. If no
-// finite distance is left the kernel stops, and the remaining entries of `pairs` keep their -1.
+// finite distance is left, or none up to a window's `ceiling`, the kernel stops, and the remaining
+// entries of `pairs` keep their -1.
 KERNEL void __launch_bounds__(TEAM, 1)
     merge(Out<Real> d, double beta, Out<Real> size, Out<Real> bound,
           Out<int> neighbour, Out<Real> saved, Out<int> saved_neighbour, Out<int4> board,
-          Index done, Index until, Out<int> pairs, Out<Real> heights) {
+          Index done, Index until, double ceiling, Out<int> pairs, Out<Real> heights,
+          Out<int> tied) {
   // The exchanges. That of SECOND also carries the number of valid merges, as its rank.
   enum { BEST, SECOND, NEAREST };
   __shared__ Choice of_warp[NEAREST + BATCH][TEAM / 32], of_all[NEAREST + BATCH], next;
@@ -260,6 +289,7 @@ KERNEL void __launch_bounds__(TEAM, 1)
       if (is_undoing || own == BATCH) found.second = min(found.second, found.best.keep(offer(k, row)));
     }
 
+    if (found.is_tied) tied(0) = 1;
     if (first - lane < n) {
       Choice best = warp_best(found.best);
       Key second = warp_least(found.best.rank == best.rank ? found.second : found.best.key);
@@ -319,6 +349,7 @@ KERNEL void __launch_bounds__(TEAM, 1)
       // The sizes travel while the choice is made.
       Real si = fresh(size(share.with >= 0 ? share.rank : 0)), sj = fresh(size(max(share.with, 0)));
       int room = min((Index)most, until - done - count), place = BATCH, chosen;
+      if (IS_WINDOW) second = min(second, Choice::of(ceiling, 0, 0).key);
       Choice best = choose(share, min(second, of_all[SECOND].key), room, place, chosen);
       __syncwarp();
       if (lane == 0) next = best, batch.count = chosen;
@@ -340,6 +371,7 @@ KERNEL void __launch_bounds__(TEAM, 1)
     if (count > 0) last_i = born_at[count - 1], last_j = gone;
     done += count;
     if (next.rank == NOBODY || (done == until && next.with >= STALE)) return;
+    if (IS_WINDOW && next.value() > ceiling) return;
     if (batch.count > 0) continue;
     Choice pressing = Choice::none();
     for (int k = first; k < n; k += stride) {

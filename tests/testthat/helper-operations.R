@@ -22,6 +22,7 @@ operations <- function(x = gaussian_matrix(40, 4), y = rpois(40, 3), gaps = repl
     function() c(gpuDist(x)),
     function() gpuDistClust(x)$height,
     function() gpurs:::dist_clust(x, "euclidean", "ward.D2", most_matrix_rows = 0L)$height,
+    function() gpurs:::dist_clust(x, "euclidean", "average", most_matrix_rows = 0L)$height,
     function() gpuCor(gaps, use = "pairwise")$ts,
     function() gpuCor(x, method = "kendall")$coefficients,
     function() at_any_size(withGpu(qr.resid(qr(x), y))),

@@ -88,12 +88,15 @@ expect_valid_tree <- function(tree, distances, method) {
     j <- pair[2]
     height <- tree$height[step]^(1 + (method == "ward.D2"))
     worst <- max(worst, abs(c(d[i, j], min(d)) - height) / max(height, 1e-300))
-    d[i, ] <- d[, i] <- if (method == "single") {
-      pmin(d[i, ], d[j, ])
-    } else {
+    d[i, ] <- d[, i] <- switch(
+      method,
+      single = pmin(d[i, ], d[j, ]),
+      complete = pmax(d[i, ], d[j, ]),
+      average = (size[i] * d[i, ] + size[j] * d[j, ]) / (size[i] + size[j]),
+      mcquitty = (d[i, ] + d[j, ]) / 2,
       ((size[i] + size) * d[i, ] + (size[j] + size) * d[j, ] - size * d[i, j]) /
         (size[i] + size[j] + size)
-    }
+    )
     d[j, ] <- d[, j] <- d[i, i] <- Inf
     size[i] <- size[i] + size[j]
   }

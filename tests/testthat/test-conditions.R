@@ -104,6 +104,7 @@ test_devices("an interrupt stops long work, and the next call works", {
         function() gpuDistClust(x, "euclidean", "ward.D2"),
         function() gpuDist(square, "minkowski", 2.5),
         function() gpuDistClust(x[1:9000, ]),
+        function() gpurs:::dist_clust(x, "euclidean", "average", most_matrix_rows = 0L),
         function() gpuCrossprod(square),
         function() gpuQr(square),
         function() gpuSolve(square[, 1:2000]),
@@ -131,7 +132,7 @@ test_devices("an interrupt stops long work, and the next call works", {
     },
     list(device)
   )
-  expect_identical(seen, rep(14, 14))
+  expect_identical(seen, rep(14, 15))
 })
 
 test_devices("an interrupt ends one call that would take far longer than the deadline", {

@@ -118,7 +118,7 @@ test_devices(
     seen <- in_new_process(
       function(x) {
         options(gpurs.device = "gpu")
-        refusal <- tryCatch(gpuDistClust(x), error = class)
+        refusal <- tryCatch(gpuDistClust(x, clustmethod = "median"), error = class)
         options(gpurs.device = "auto")
         list(refusal, gpuDistClust(gpuMatrix(cbind(x, 0, 0)))$height)
       },
@@ -138,7 +138,8 @@ test_that("a cap on host memory gives a memory error, and the next call works", 
       x <- matrix(rnorm(3e4 * 2), 3e4)
       gpuDistClust(x[1:500, ])
       leave_only(5e8)
-      work <- list(gpuDist, gpuDistClust, gpuTcrossprod, function(x) gpuCor(t(x)))
+      medians <- function(x) gpuDistClust(x, clustmethod = "median")
+      work <- list(gpuDist, medians, gpuTcrossprod, function(x) gpuCor(t(x)))
       c(
         vapply(
           work,

@@ -18,10 +18,6 @@ reference_tree <- function(distances, method, ...) {
   tree
 }
 
-matrix_free <- function(x, metric, method) {
-  dist_clust(x, metric, method, p = 3, most_matrix_rows = 0L)
-}
-
 test_devices("real data gives hclust's trees", {
   for (method in r_linkages) {
     expect_same_tree(gpuHclust(eurodist, method), reference_tree(eurodist, method))
@@ -116,74 +112,6 @@ test_devices("float32 finds the same clusters", {
   }
 })
 
-test_devices("without a matrix and without ties, the trees are hclust's", {
-  line <- cbind(cumsum(1:300 + runif(300)), 0)
-  for (x in list(
-    gaussian_matrix(2, 1),
-    gaussian_matrix(9, 2),
-    gaussian_matrix(2500, 3),
-    gaussian_matrix(700, 33),
-    line
-  )) {
-    for (method in c("single", "ward.D2")) {
-      expect_same_tree(matrix_free(x, "euclidean", method), hclust(dist(x), method))
-    }
-  }
-  expect_match(gpuLastRun()$reason, "without a distance matrix")
-  x <- replace(gaussian_matrix(300, 7), 1:40, NA)
-  for (metric in c("euclidean", "maximum", "manhattan", "canberra", "minkowski")) {
-    expect_same_tree(matrix_free(x, metric, "single"), hclust(dist(x, metric, p = 3), "single"))
-  }
-})
-
-test_devices("without a matrix, tied trees are valid and the same on both devices", {
-  far_apart <- rbind(gaussian_matrix(150, 2), 1e7 + gaussian_matrix(150, 2))
-  inputs <- list(
-    expand.grid(1:15, 1:14),
-    matrix(sample(0:2, 1500, TRUE), 300),
-    matrix(1, 20, 2),
-    round(far_apart)
-  )
-  for (x in inputs) {
-    for (way in list(
-      c("euclidean", "ward.D2"),
-      c("euclidean", "single"),
-      c("manhattan", "single"),
-      c("binary", "single")
-    )) {
-      tree <- matrix_free(x, way[1], way[2])
-      if (max(x) < 1e6 || way[2] == "single") {
-        expect_valid_tree(tree, dist(x, way[1]), way[2])
-      }
-      expect_identical(
-        tree,
-        withr::with_options(list(gpurs.device = "cpu"), matrix_free(x, way[1], way[2]))
-      )
-    }
-  }
-})
-
-test_devices(
-  "a matrix that does not fit is done without, or refused with advice",
-  devices = "gpu",
-  {
-    x <- gaussian_matrix(1000, 3)
-    local_device_memory(1e6)
-    expect_same_tree(gpuDistClust(x, clustmethod = "ward.D2"), hclust(dist(x), "ward.D2"))
-    expect_error(gpuDistClust(x), "0.004 GB.*ward.D2", class = "gpurs_error_memory")
-  }
-)
-
-test_devices("more than 65,536 rows are clustered, and deep trees are usable", {
-  skip_on_cran()
-  x <- cumsum(as.double(1:66000))
-  tree <- gpuDistClust(x, clustmethod = "single")
-  expect_identical(tree$height, diff(x))
-  expect_identical(sort(tree$order), 1:66000)
-  deep <- gpuDistClust(x[1:3000], clustmethod = "single")
-  expect_identical(order.dendrogram(as.dendrogram(deep)), deep$order)
-})
-
 test_devices("R's tools take the trees", {
   withr::local_pdf(NULL)
   tree <- gpuDistClust(USArrests)
@@ -198,8 +126,6 @@ test_devices("a missing distance names its rows", {
   rows <- "rows 2 \\(\"b\"\\) and 3 \\(\"c\"\\)"
   expect_input_error(gpuDistClust(x), rows)
   expect_input_error(gpuHclust(dist(x)), rows)
-  expect_input_error(matrix_free(x, "euclidean", "single"), rows)
-  expect_input_error(matrix_free(matrix(0, 3, 2), "canberra", "single"), "rows 1 and 2")
   expect_input_error(gpuHclust(dist(1:3) * 1e200, "ward.D2"), "too large")
 })
 
@@ -210,5 +136,11 @@ test_that("bad input is named, and a huge matrix is refused", {
   expect_input_error(gpuHclust(eurodist, members = 1:2), "members")
   expect_input_error(gpuHclust(eurodist, beta = 1), "beta")
   expect_input_error(gpuDistClust(1), "two rows")
-  expect_error(gpuDistClust(numeric(2e6)), "GB.*single", class = "gpurs_error_memory")
+  for (method in c("centroid", "median", "flexible")) {
+    expect_error(
+      gpuDistClust(numeric(2e6), clustmethod = method),
+      "GB.*single.*complete.*average.*mcquitty.*ward.D",
+      class = "gpurs_error_memory"
+    )
+  }
 })

@@ -51,6 +51,7 @@ under_cap <- function(spare, size, file, leave_only) {
     gpuDistClust(square[, 1:2]),
     gpuDistClust(round(tall, 1), clustmethod = "ward.D2"),
     gpuDistClust(round(tall, 1), clustmethod = "single"),
+    gpuDistClust(round(tall, 1), clustmethod = "average"),
     gpuCor(gaps, use = "pairwise"),
     gpuCor(gaps, use = "pairwise", method = "spearman"),
     gpuCor(tall, method = "spearman"),

@@ -7,6 +7,7 @@ use gpurs_array::{Error, Real, Result};
 use gpurs_cuda::lock;
 use std::alloc::{Layout, alloc_zeroed};
 use std::cell::Cell;
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -28,6 +29,8 @@ struct Watch<'a> {
     began: Instant,
     next_poll: Cell<Instant>,
     fraction: Cell<Option<f64>>,
+    /// The part of the whole that progress is now told of.
+    stage: Cell<[f64; 2]>,
 }
 
 /// It cannot leave its thread. A parallel loop gives each task the worker of the thread it is on.
@@ -40,7 +43,13 @@ impl<'a> Worker<'a> {
     pub(super) fn calling(session: &'a dyn Session) -> Self {
         let began = Instant::now();
         let next_poll = Cell::new(began + POLL_INTERVAL);
-        let watch = Watch { session, began, next_poll, fraction: Cell::default() };
+        let watch = Watch {
+            session,
+            began,
+            next_poll,
+            fraction: Cell::default(),
+            stage: Cell::new([0.0, 1.0]),
+        };
         Self { shared: Arc::default(), watch: Some(watch) }
     }
 
@@ -75,8 +84,18 @@ impl<'a> Worker<'a> {
     /// Records that `done` of `total` is done.
     pub(crate) fn progress(&self, done: usize, total: usize) {
         if let Some(watch) = &self.watch {
-            watch.fraction.set(Some(done as f64 / total.max(1) as f64));
+            let [from, to] = watch.stage.get();
+            watch.fraction.set(Some(from + (to - from) * done as f64 / total.max(1) as f64));
         }
+    }
+
+    /// Runs `work`, whose progress covers this part of the whole.
+    pub(crate) fn within<R>(&self, part: Range<f64>, work: impl FnOnce() -> R) -> R {
+        let Some(watch) = &self.watch else { return work() };
+        let whole = watch.stage.replace([part.start, part.end]);
+        let result = work();
+        watch.stage.set(whole);
+        result
     }
 
     /// Refuses a matrix that the machine cannot hold, before any of it is taken. Returns its bytes.

@@ -33,6 +33,10 @@ impl Condensed<'_> {
         )
     }
 
+    pub fn fits_host(&self, job: &Job) -> bool {
+        job.require::<u8>(pair_count(self.sizes.len()), if self.single { 4 } else { 8 }).is_ok()
+    }
+
     pub fn on_gpu<T: Precision>(&self, gpu: &Gpu<T>) -> Result<Tree> {
         self.tree(gpu.job(), self.gpu_merges(gpu))
     }
@@ -45,7 +49,7 @@ impl Condensed<'_> {
                 dist::cpu::condensed::<T, T>(job, points, measure, d.values_mut())?
             }
         }
-        cpu::merges(job, d.values_mut(), self.sizes, self.linkage)
+        cpu::merges(job, d.values_mut(), self.sizes, self.linkage, None)
     }
 
     fn gpu_merges<T: Precision>(&self, gpu: &Gpu<T>) -> Result<Vec<Merge>> {
@@ -56,7 +60,7 @@ impl Condensed<'_> {
                 dist::gpu::on_device(gpu, points, measure, d.view_mut())?
             }
         }
-        gpu::merges(gpu, d.view_mut(), self.sizes, self.linkage)
+        Ok(gpu::merges(gpu, d.view_mut(), self.sizes, self.linkage, None)?.0)
     }
 
     /// If the matrix did not fit, the error says what would.
@@ -71,8 +75,8 @@ impl Condensed<'_> {
             let bytes = pair_count(n) as f64 * if self.single { 4.0 } else { 8.0 };
             let advice = format!(
                 "the distances of {n} rows need {:.3} GB of {memory}, more than is free. \
-                 gpuDistClust() needs no such matrix for \"single\", or for \"ward.D2\" on Euclidean \
-                 distances without missing values; useSingle = TRUE halves it",
+                 gpuDistClust() needs no such matrix for \"single\", \"complete\", \"average\", \
+                 \"mcquitty\", \"ward.D\" or \"ward.D2\"; useSingle = TRUE halves it",
                 bytes * 1e-9
             );
             error.kind.error(advice).with("rows", n as f64).with("bytes", bytes)

@@ -10,7 +10,7 @@
 //! pointer holds by then, unless meanwhile an update lowered d(k, i) into a tie, which R does not
 //! follow. A stale row to which that may have happened is therefore rescanned at once.
 
-use super::failure::{missing_distance, overflow};
+use super::failure::{overflow, unusable};
 use super::linkage::{Linkage, Method};
 use super::tree::Merge;
 use crate::ops::dist::row_start;
@@ -147,35 +147,41 @@ impl<T: Real> State<'_, T> {
     }
 }
 
+/// With a `ceiling`, it stops before the first merge above that, and rows of size zero are absent.
 pub fn merges<T: Real>(
     job: &Job,
     d: &mut [T],
     sizes: &[f64],
     linkage: Linkage,
+    ceiling: Option<f64>,
 ) -> Result<Vec<Merge>> {
     let (n, mut rest) = (sizes.len(), &mut *d);
-    let penalty = vec![T::default(); n];
+    let is_live = |&row: &usize| sizes[row] > 0.0;
+    let penalty: Vec<T> =
+        (0..n).map(|row| T::of(if is_live(&row) { 0.0 } else { f64::INFINITY })).collect();
     let lines = (0..n).rev().map(|len| rest.split_off_mut(..len).expect("a value for each pair"));
-    let firsts = job.map_items(lines, n / 2, |_, _, line| {
+    let firsts = job.map_items(lines, n / 2, |_, row, line| {
         let sound = line.iter().fold(true, |all, value| all & value.is_finite());
         let faulty = if sound { None } else { line.iter().position(|value| !value.is_finite()) };
         if linkage.method == Method::Ward2 {
             line.iter_mut().for_each(|value| *value = *value * *value);
         }
-        Ok((first_least(line, &penalty), faulty))
+        Ok((first_least(line, &penalty[row + 1..]), faulty))
     })?;
     let mut state = State {
         d,
         offsets: (0..n).map(|row| row_start(row, n).wrapping_sub(row + 1)).collect(),
-        live: (0..n).collect(),
+        live: (0..n).filter(is_live).collect(),
         penalty,
         sizes: sizes.iter().map(|&size| T::of(size)).collect(),
         neighbours: vec![STALE; n],
         bounds: Tournament::new(n),
     };
-    for (row, ((least, place), faulty)) in firsts.into_iter().enumerate() {
+    for (row, ((least, place), faulty)) in
+        firsts.into_iter().enumerate().filter(|(row, _)| is_live(row))
+    {
         if let Some(place) = faulty {
-            return Err(missing_distance(row, row + 1 + place));
+            return Err(unusable(row, row + 1 + place, ceiling));
         }
         state.point(row, (least, row + 1 + place));
     }
@@ -186,6 +192,7 @@ pub fn merges<T: Real>(
         job.check()?;
         let (height, i) = state.bounds.nodes[1];
         match state.neighbours[i] {
+            _ if ceiling.is_some_and(|ceiling| height > ceiling.min(f64::MAX)) => break,
             _ if height == f64::INFINITY => return Err(overflow()),
             STALE => state.point(i, state.scan(i)),
             j => {

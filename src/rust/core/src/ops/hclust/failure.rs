@@ -10,3 +10,9 @@ pub fn missing_distance(a: usize, b: usize) -> Error {
 pub fn overflow() -> Error {
     Kind::Input.error("the distances are too large to combine. Rescale the data")
 }
+
+/// For a cell of a matrix that is not finite. One with a `ceiling` is a window, whose rows are
+/// clusters with finite distances between their points.
+pub fn unusable(a: usize, b: usize, ceiling: Option<f64>) -> Error {
+    if ceiling.is_some() { overflow() } else { missing_distance(a, b) }
+}

@@ -25,6 +25,13 @@ impl Method {
     }
 }
 
+/// Distances within this share of each other might have been equal but for rounding.
+pub(super) const TIE: f64 = 1e-14;
+
+pub(super) fn are_tied(height: f64, other: f64) -> bool {
+    (other - height).abs() <= TIE * height
+}
+
 #[derive(Clone, Copy)]
 pub struct Linkage {
     pub method: Method,
@@ -33,6 +40,11 @@ pub struct Linkage {
 }
 
 impl Linkage {
+    /// A method without a weight, for distances that are squared already if it is ward.D2.
+    pub(super) fn once_squared(method: Method) -> Self {
+        Self { method: if method == Method::Ward2 { Method::Ward } else { method }, beta: 0.0 }
+    }
+
     /// The distance from cluster k to the union of i and j, given `a` = d(i, k), `b` = d(j, k),
     /// `d` = d(i, j) and the three sizes.
     #[inline(always)]

@@ -3,6 +3,7 @@
 mod boruvka;
 mod condensed;
 mod cpu;
+mod distinct;
 mod failure;
 mod gpu;
 mod linkage;
@@ -12,6 +13,7 @@ mod nearest;
 mod tests;
 mod tree;
 mod ward;
+mod window;
 
 pub use linkage::{Linkage, Method};
 pub use tree::Tree;
@@ -44,7 +46,14 @@ pub(super) static HCLUST: Profile = Profile {
         },
     }],
     // The methods differ only in which case of one function is kept.
-    programs: || vec![gpu::program::<f64>(Method::Ward2), gpu::program::<f32>(Method::Single)],
+    programs: || {
+        let window = gpu::program::<f64>(Method::Ward, true);
+        vec![
+            gpu::program::<f64>(Method::Ward2, false),
+            gpu::program::<f32>(Method::Single, false),
+            window,
+        ]
+    },
 };
 
 pub(super) static DIST_CLUST: Profile = Profile {
@@ -72,7 +81,7 @@ pub(super) static MATRIX_FREE: Profile = Profile {
         columns: |_| [10, 1],
         make: |job, n, p| from_points(job, (n, p), Method::Ward2),
     }],
-    programs: nearest::gpu::programs,
+    programs: || nearest::gpu::programs().into_iter().chain(window::gpu::programs()).collect(),
 };
 
 /// A trial that makes no matrix if the method allows.
@@ -91,28 +100,38 @@ impl Operation for MatrixFree<'_> {
     }
 
     fn cost(&self) -> Cost {
-        let (n, filtered) = (self.points.rows() as f64, self.is_plain_euclidean());
-        let searches = if self.is_ward { 4.0 } else { 1.5 };
+        let (n, filtered) =
+            (self.points.rows() as f64, self.is_plain_euclidean() && !self.has_window());
+        let searches = match self.method {
+            Method::Single => 1.5,
+            _ if self.has_window() => 6.0,
+            _ => 4.0,
+        };
         let (cpu, mut gpu) = self.measure.work(searches * n * n, self.points.cols());
         gpu.loops /= if filtered { 3.0 } else { 1.0 };
         let merging = Work { steps: n, ..Work::default() };
         Cost::new(cpu + merging).on_gpu(gpu + merging).reading([&self.points]).single(filtered)
     }
 
-    /// Its one program depends on the points, and has nothing else to be compiled beside.
+    /// Its programs depend on the points, and have nothing else to be compiled beside.
     fn programs<T: Precision>(&self) -> Vec<Program> {
         Vec::new()
     }
 
     fn on_cpu(&mut self, &Cpu(job): &Cpu) -> Result<Tree> {
-        self.cluster(job, &|points, queries| nearest::cpu::search(job, points, queries))
+        MatrixFree::on_cpu(self, job)
     }
 
     fn on_gpu<T: Precision>(&mut self, gpu: &Gpu<T>) -> Result<Tree> {
-        self.cluster(gpu.job(), &|points, queries| {
-            nearest::gpu::search(&gpu.double(), points, queries)
-        })
+        let found = MatrixFree::on_gpu(self, gpu.double(), false)?;
+        found.map_or_else(|| for_ties(gpu.job(), MatrixFree::on_cpu(self, gpu.job())), Ok)
     }
+}
+
+/// Tells the user that the CPU made a tree that was begun on the card.
+fn for_ties(job: &Job, tree: Result<Tree>) -> Result<Tree> {
+    job.note.set(Some("but on the CPU after all, for the order of tied merges"));
+    tree
 }
 
 struct WithMatrix<'a> {
@@ -122,19 +141,10 @@ struct WithMatrix<'a> {
 }
 
 impl<'a> WithMatrix<'a> {
-    fn or_else(
-        &mut self,
-        tried: Result<Tree>,
-        cluster: impl FnOnce(&mut MatrixFree<'a>) -> Result<Tree>,
-    ) -> Result<Tree> {
-        match (tried, &mut self.otherwise) {
-            (Err(error), Some(way))
-                if matches!(error.kind, Kind::HostMemory | Kind::DeviceMemory) =>
-            {
-                cluster(way)
-            }
-            (result, _) => result,
-        }
+    /// The other way, if there is one and the matrix did not fit.
+    fn way_after(&self, tried: &Result<Tree>) -> Option<MatrixFree<'a>> {
+        let kind = tried.as_ref().err()?.kind;
+        self.otherwise.filter(|_| matches!(kind, Kind::HostMemory | Kind::DeviceMemory))
     }
 }
 
@@ -166,15 +176,22 @@ impl Operation for WithMatrix<'_> {
             Distances::Given(_) => None,
             Distances::Between(_, measure) => Some(super::dist::gpu::program::<T>(measure)),
         };
-        measuring.into_iter().chain([gpu::program::<T>(self.problem.linkage.method)]).collect()
+        measuring
+            .into_iter()
+            .chain([gpu::program::<T>(self.problem.linkage.method, false)])
+            .collect()
     }
 
     fn on_cpu(&mut self, cpu: &Cpu) -> Result<Tree> {
-        self.or_else(self.problem.on_cpu(cpu.job()), |way| way.on_cpu(cpu))
+        let tried = self.problem.on_cpu(cpu.job());
+        self.way_after(&tried).map_or(tried, |way| way.on_cpu(cpu.job()))
     }
 
     fn on_gpu<T: Precision>(&mut self, gpu: &Gpu<T>) -> Result<Tree> {
-        self.or_else(self.problem.on_gpu(gpu), |way| way.on_gpu(gpu))
+        let (job, tried) = (gpu.job(), self.problem.on_gpu(gpu));
+        let Some(way) = self.way_after(&tried) else { return tried };
+        let found = way.on_gpu(gpu.double(), way.has_window() && self.problem.fits_host(job))?;
+        found.map_or_else(|| for_ties(job, self.on_cpu(&Cpu(job))), Ok)
     }
 }
 
@@ -191,8 +208,9 @@ pub fn hclust(
     WithMatrix { problem, otherwise: None }.run(job)
 }
 
-/// Clusters the rows of `points`. Where the linkage allows, no matrix is made for more than
-/// `most_matrix_rows` rows, or if it does not fit. Without that number, one is always made.
+/// Clusters the rows of `points`. Where the linkage allows, no matrix is made if it does not fit, nor
+/// for more than `most_matrix_rows` rows. A window is slower than a matrix, so it takes the place of
+/// one that fits only if that number is zero. Without the number, a matrix is always made.
 pub fn dist_clust(
     job: &Job,
     points: Source,
@@ -202,7 +220,11 @@ pub fn dist_clust(
     most_matrix_rows: Option<usize>,
 ) -> Result<Tree> {
     let otherwise = most_matrix_rows.and(MatrixFree::new(points, measure, linkage.method));
-    if let Some(way) = otherwise.filter(|_| Some(points.rows()) > most_matrix_rows) {
+    let is_better = |way: &MatrixFree| match most_matrix_rows {
+        Some(1..) if way.has_window() => false,
+        most => Some(points.rows()) > most,
+    };
+    if let Some(way) = otherwise.filter(is_better) {
         return way.run(job);
     }
     let (distances, sizes) =

@@ -1,5 +1,7 @@
+use super::matrix_free::MatrixFree;
+use super::window::Plan;
 use super::{Linkage, Method, Tree, dist_clust};
-use crate::ops::dist::Measure;
+use crate::ops::dist::{Measure, Metric};
 use crate::ops::testing::{Plain, assert_close, on_cpu, source};
 use gpurs_array::Named;
 
@@ -52,7 +54,36 @@ fn every_linkage_merges_the_closest_clusters_with_and_without_ties() {
     check(120, Method::ALL, None);
 }
 
+const WINDOWED: [Method; 5] =
+    [Method::Complete, Method::Average, Method::McQuitty, Method::Ward, Method::Ward2];
+
 #[test]
-fn so_do_single_and_ward_without_a_matrix() {
+fn so_do_those_without_a_matrix() {
     check(80, &[Method::Single, Method::Ward2], Some(0));
+    check(200, &WINDOWED, Some(0));
+}
+
+#[test]
+fn any_window_gives_the_matrix_s_tree_or_with_ties_a_valid_one() {
+    on_cpu(300, |case| {
+        let (n, p, is_tied) = (case.size(2..=150), case.size(1..=12), case.flag());
+        let x = if is_tied { case.integers(n, p) } else { case.matrix(n, p) };
+        let linkage = Linkage { method: WINDOWED[case.size(0..=4)], beta: 0.0 };
+        // Declaring gaps keeps ward.D2 from its centroids.
+        let metric = if is_tied || case.flag() { Metric::Euclidean } else { Metric::Manhattan };
+        let measure = Measure { metric, power: 2.0, gaps: true };
+        let (most_members, spare) = (case.size(1..=20), case.size(3..=30));
+        let plan = |points: usize| {
+            let slots = (points / (most_members + 1) + spare).min(points);
+            Ok(Plan { slots, most_members, minds_ties: false })
+        };
+        let way = MatrixFree::new(source(&x), measure, linkage.method).unwrap();
+        let tree = way.on_cpu_with(case.job, plan).unwrap();
+        if is_tied {
+            return replay(&x, linkage, &tree);
+        }
+        let whole = dist_clust(case.job, source(&x), measure, linkage, false, None).unwrap();
+        assert_eq!((&tree.merge, &tree.order), (&whole.merge, &whole.order));
+        assert!(tree.height.iter().zip(whole.height).all(|(a, b)| (a - b).abs() <= 1e-12 * b));
+    });
 }

@@ -53,14 +53,14 @@ impl List {
 }
 
 /// A cluster is named by its first point.
-struct Clusters {
-    centroids: Matrix,
+struct Clusters<'a> {
+    centroids: &'a mut Matrix,
     /// Zero for a cluster that has been merged away.
-    sizes: Vec<u32>,
+    sizes: &'a mut [u32],
     forest: Forest,
 }
 
-impl Clusters {
+impl Clusters<'_> {
     /// Adds to the list of `owner` the cluster that now holds `entry`, measured again if need be.
     fn relist(&self, owner: u32, entry: Entry, list: &mut List) {
         if self.sizes[entry.cluster as usize] == entry.size && entry.size > 0 {
@@ -110,8 +110,13 @@ impl Clusters {
     }
 }
 
-/// The merges, with squared heights, each after those of its parts.
-pub fn merges(job: &Job, search: Search, centroids: Matrix, sizes: Vec<u32>) -> Result<Vec<Merge>> {
+/// The merges, with squared heights, each after those of its parts. It spoils its arguments.
+pub fn merges(
+    job: &Job,
+    search: Search,
+    centroids: &mut Matrix,
+    sizes: &mut [u32],
+) -> Result<Vec<Merge>> {
     let n = sizes.len();
     let mut clusters = Clusters { centroids, sizes, forest: Forest::new(job, n)? };
     let (mut lists, mut heights) = (job.filled(List::default(), n)?, job.filled(0.0f64, n)?);

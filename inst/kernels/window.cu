@@ -1,0 +1,112 @@
+// Distances between clusters, from those of their members. window/groups.rs states the rule, and the
+// order of its sums.
+
+// A row of packed groups. One that only pads has the name before it, and a count of zero.
+struct __align__(16) Member {
+  int point, name, first, count;
+
+  __device__ Member(int4 label) : point(label.x), name(label.y), first(label.z), count(label.w) {}
+};
+
+// The rows of `terms`, which has a column for each member.
+enum { WEIGHT, SIZE, RADIUS };
+
+// Lays the members' points, which are columns, out as rows.
+KERNEL void pack(In<double> points, In<int4> labels, Out<double> packed) {
+  EACH(row, packed.rows) {
+    for (Index k = 0; k < packed.cols; k++) packed(row, k) = points(k, Member(labels(row)).point);
+  }
+}
+
+__device__ inline double take(Method method, double so_far, double weight, double distance) {
+  if (method != Method::Complete) return so_far + weight * distance;
+  return distance > so_far || distance != distance ? distance : so_far;
+}
+
+// A thread owns one member, and a block whole groups. Block (x, y) walks the other members from
+// `cuts(y)` to `cuts(y + 1)`, RUN at a time. When another group ends, the threads of each own group
+// share the adding up. Past `known`, only groups of lower names count.
+//
+// With `slots`, names are slots and the distances go to the condensed matrix `d`. Otherwise a thread
+// keeps its least distance in part y of `keys` and `found`. A launch that ends within a group leaves
+// its sums in `carry`, and the next one finds them in `carried`.
+KERNEL void __launch_bounds__(THREADS, 2)
+    measure(In<double> own, In<int4> own_labels, In<double> own_terms, In<double> others,
+            In<int4> labels, In<double> terms, In<unsigned> cuts, Index known, Method method,
+            double power, In<double> carried, Out<double> carry, Out<double> keys,
+            Out<unsigned> found, Index slots, Out<double> d) {
+  // For each other group that has ended: every thread's sum, and what describes the group.
+  __shared__ double sums[RUN][THREADS + 1], weights[THREADS], sizes[RUN], radii[RUN];
+  __shared__ int names[RUN], lasts[RUN];
+  int t = threadIdx.x, row = blockIdx.x * THREADS + t;
+  int begin = cuts(blockIdx.y), end = cuts(blockIdx.y + 1);
+  int last_name = Member(own_labels(row - t + THREADS - 1)).name;
+  Member me = own_labels(row);
+  Index cell = row + blockIdx.y * own.rows;
+  weights[t] = own_terms(WEIGHT, row);
+  double sum = Member(labels(begin)).first < begin ? carried(row) : 0;
+  double least = slots ? 0 : keys(cell);
+  unsigned nearest = slots ? 0 : found(cell);
+
+  for (int first = begin / RUN * RUN; first < end; first += RUN) {
+    if (first >= known && Member(labels(first)).name >= last_name) break;
+    // The first RUN threads of each warp describe a member each.
+    int mine = first + t % RUN;
+    Member other = labels(mine);
+    double weight = terms(WEIGHT, mine);
+
+    Distance pairs[RUN];
+    const double *x = &own(row), *y = &others(first);
+#pragma unroll 2
+    for (int k = 0; k < own.cols; k++, x += own.stride, y += others.stride) {
+      double value = __ldg(x);
+#pragma unroll
+      for (int j = 0; j < RUN; j += 2) {
+        double2 two = __ldg((const double2 *)(y + j));
+        pairs[j].add(value, two.x, power), pairs[j + 1].add(value, two.y, power);
+      }
+    }
+
+    bool is_due = begin <= mine && mine < end, is_last = mine == other.first + other.count - 1;
+    unsigned due = __ballot_sync(WHOLE_WARP, is_due);
+    unsigned ends = __ballot_sync(WHOLE_WARP, is_due && is_last) % (1u << RUN);
+    if (ends) __syncthreads();
+    if (t < RUN && is_due && is_last) {
+      int e = __popc(ends % (1u << t));
+      names[e] = other.name, lasts[e] = mine;
+      sizes[e] = terms(SIZE, mine), radii[e] = terms(RADIUS, mine);
+    }
+    int ended = 0;
+#pragma unroll
+    for (int j = 0; j < RUN; j++) {
+      double distance = pairs[j].finish(own.cols, power);
+      if (method == Method::Ward2) distance *= distance;
+      double taken = take(method, sum, __shfl_sync(WHOLE_WARP, weight, j), distance);
+      if (due >> j & 1) sum = taken;
+      if (ends >> j & 1) sums[ended++][t] = sum, sum = 0;
+    }
+    if (!ends) continue;
+    __syncthreads();
+
+    for (int e = row - me.first; me.count && e < ended; e += me.count) {
+      int name = names[e];
+      if (lasts[e] < known ? name == me.name : name >= me.name) continue;
+      double key = 0;
+      for (int at = me.first % THREADS, stop = at + me.count; at < stop; at++) {
+        key = take(method, key, weights[at], sums[e][at]);
+      }
+      if (method == Method::Ward || method == Method::Ward2) {
+        double size = own_terms(SIZE, row), excess = key - (own_terms(RADIUS, row) + radii[e]);
+        key = 2 * size * sizes[e] / (size + sizes[e]) * (excess < 0 ? 0 : excess);
+      }
+      if (slots) {
+        d(row_offset(min(name, me.name), slots) + max(name, me.name)) = key;
+        continue;
+      }
+      if (!isfinite(key)) key = -1;
+      if (key < least || (key == least && name < nearest)) least = key, nearest = name;
+    }
+  }
+  if (blockIdx.y == gridDim.y - 1) carry(row) = sum;
+  if (!slots) keys(cell) = least, found(cell) = nearest;
+}

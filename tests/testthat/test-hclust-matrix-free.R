@@ -1,0 +1,166 @@
+windowed <- c("complete", "average", "mcquitty", "ward.D", "ward.D2")
+
+matrix_free <- function(x, metric, method) {
+  dist_clust(x, metric, method, p = 3, most_matrix_rows = 0L)
+}
+
+on_cpu <- function(code) withr::with_options(list(gpurs.device = "cpu"), code)
+
+test_devices("without a matrix and without ties, the trees are hclust's", {
+  line <- cbind(cumsum(1:300 + runif(300)), 0)
+  for (x in list(
+    gaussian_matrix(2, 1),
+    gaussian_matrix(9, 2),
+    gaussian_matrix(2500, 3),
+    gaussian_matrix(700, 33),
+    line
+  )) {
+    for (method in c("single", windowed)) {
+      expect_same_tree(matrix_free(x, "euclidean", method), hclust(dist(x), method), method)
+    }
+  }
+  expect_match(gpuLastRun()$reason, "without a distance matrix")
+  # Opposite signs would tie at the greatest Canberra distance.
+  x <- replace(exp(gaussian_matrix(300, 7)), 1:40, NA)
+  for (metric in c("euclidean", "maximum", "manhattan", "canberra", "minkowski")) {
+    for (method in c("single", windowed)) {
+      expected <- hclust(dist(x, metric, p = 3), method)
+      expect_same_tree(matrix_free(x, metric, method), expected, paste(metric, method))
+    }
+  }
+})
+
+test_devices("clusters of any size and scale keep the matrix's tree, to the bit on both devices", {
+  shapes <- list(
+    hub = gaussian_matrix(1500, 150) * (1 + runif(1500)),
+    giants = gaussian_matrix(1800, 4) * rep(c(1e-9, 1e-6, 1), each = 600) + rep(0:2, each = 600),
+    chain = cbind(3^(1:300 + runif(300) / 10)),
+    tiny = gaussian_matrix(200, 3) * 1e-140,
+    twins = gaussian_matrix(400, 3)[c(1:400, 7), ]
+  )
+  for (shape in names(shapes)) {
+    x <- shapes[[shape]][sample(nrow(shapes[[shape]])), , drop = FALSE]
+    for (method in windowed) {
+      tree <- matrix_free(x, "manhattan", method)
+      expected <- hclust(dist(x, "manhattan"), method)
+      expect_same_tree(tree, expected, paste(shape, method))
+      expect_true(all(abs(tree$height - expected$height) <= 1e-11 * expected$height))
+      expect_identical(tree, on_cpu(matrix_free(x, "manhattan", method)))
+    }
+  }
+})
+
+test_devices("without a matrix, tied trees are valid and the same on both devices", {
+  far_apart <- rbind(gaussian_matrix(150, 2), 1e7 + gaussian_matrix(150, 2))
+  inputs <- list(
+    expand.grid(1:15, 1:14),
+    matrix(sample(0:2, 1500, TRUE), 300),
+    matrix(1, 20, 2),
+    cbind(sample(c(0, 1) + rep(10 * 1:150, each = 2))),
+    round(far_apart)
+  )
+  for (x in inputs) {
+    for (way in list(
+      c("euclidean", "ward.D2"),
+      c("euclidean", "single"),
+      c("manhattan", "single"),
+      c("binary", "single"),
+      c("euclidean", "complete"),
+      c("binary", "complete"),
+      c("euclidean", "average"),
+      c("maximum", "mcquitty"),
+      c("manhattan", "ward.D"),
+      c("manhattan", "ward.D2")
+    )) {
+      tree <- matrix_free(x, way[1], way[2])
+      if (max(x) < 1e6 || way[2] == "single") {
+        expect_valid_tree(tree, dist(x, way[1]), way[2])
+      }
+      expect_identical(tree, on_cpu(matrix_free(x, way[1], way[2])))
+    }
+  }
+})
+
+test_devices(
+  "a matrix that does not fit is done without, or refused with advice",
+  devices = "gpu",
+  {
+    x <- gaussian_matrix(1000, 3)
+    local_device_memory(1e6)
+    for (method in c("single", windowed)) {
+      expect_same_tree(gpuDistClust(x, clustmethod = method), hclust(dist(x), method), method)
+      expect_match(gpuLastRun()$reason, "without a distance matrix")
+    }
+    expect_error(
+      gpuDistClust(x, clustmethod = "centroid"),
+      "0.004 GB.*ward.D2",
+      class = "gpurs_error_memory"
+    )
+  }
+)
+
+test_devices("a single tie sends the work to the host's matrix, if that fits", devices = "gpu", {
+  x <- gaussian_matrix(1000, 2) + 50
+  inputs <- list(
+    rounded = round(x, 1),
+    copies = x[c(1:1000, 1:2), ],
+    # The first two rows tie for the third, and no two heights are equal.
+    rivals = rbind(c(0, 0), c(2, 0), c(1, 0), x) / 16,
+    apart = rbind(c(0, 0), c(1, 0), c(0, 20), c(1, 20), x)
+  )
+  local_device_memory(1e6)
+  for (name in names(inputs)) {
+    for (method in windowed[-5]) {
+      tree <- gpuDistClust(inputs[[name]], clustmethod = method)
+      expect_match(gpuLastRun()$reason, "tied merges", info = paste(name, method))
+      expect_same_tree(tree, hclust(dist(inputs[[name]]), method), paste(name, method))
+    }
+  }
+})
+
+test_devices("a window shrinks to the card's memory", devices = "gpu", {
+  x <- gaussian_matrix(12000, 2)
+  expected <- gpuDistClust(x, clustmethod = "average")
+  local_device_memory(6e6)
+  expect_same_tree(gpuDistClust(x, clustmethod = "average"), expected)
+  expect_match(gpuLastRun()$reason, "without a distance matrix")
+})
+
+test_devices("more than 65,536 rows are clustered, and deep trees are usable", {
+  skip_on_cran()
+  x <- cumsum(as.double(1:66000))
+  tree <- gpuDistClust(x, clustmethod = "single")
+  expect_identical(tree$height, diff(x))
+  expect_identical(sort(tree$order), 1:66000)
+  deep <- gpuDistClust(x[1:3000], clustmethod = "single")
+  expect_identical(order.dendrogram(as.dendrogram(deep)), deep$order)
+})
+
+test_devices("what cannot be clustered without a matrix is named", {
+  x <- rbind(a = c(1, 1, 1), b = c(1, NA, NA), c = c(NA, 1, 1))
+  for (method in c("single", windowed)) {
+    expect_input_error(matrix_free(x, "euclidean", method), 'rows 2 \\("b"\\) and 3 \\("c"\\)')
+    expect_input_error(matrix_free(matrix(0, 3, 2), "canberra", method), "rows 1 and 2")
+    expect_input_error(matrix_free(c(1:40, Inf), "manhattan", method), "missing or infinite")
+  }
+  expect_input_error(matrix_free(1:40 * 1e200, "manhattan", "ward.D2"), "too large")
+  expect_input_error(matrix_free(1:40 * 4e306, "manhattan", "ward.D"), "too large")
+})
+
+test_that("a host without room for the matrix does without", {
+  skip_if(Sys.which("prlimit") == "", "no prlimit")
+  x <- gaussian_matrix(6000, 3)
+  seen <- in_new_process(
+    function(x, methods, leave_only) {
+      gpuDistClust(x[1:500, ])
+      leave_only(1.2e8)
+      lapply(methods, function(method) list(gpuDistClust(x, clustmethod = method), gpuLastRun()))
+    },
+    list(x, windowed, leave_only),
+    env = c(GPURS_DEVICE = "cpu")
+  )
+  for (k in seq_along(windowed)) {
+    expect_same_tree(seen[[k]][[1]], gpuDistClust(x, clustmethod = windowed[k]), windowed[k])
+    expect_match(seen[[k]][[2]]$reason, "without a distance matrix")
+  }
+})
