@@ -36,19 +36,12 @@ KERNEL void pack(In<double> points, In<unsigned> chosen, In<double> centre, doub
 // What pairs are ranked by, as `Key` in points.rs describes it. A missing distance ranks first, as -1.
 __device__ inline double exact_key(In<double> points, In<unsigned> sizes, Index a, Index b,
                                    double power) {
+  if (SQUARED) return squared_key(points, sizes, a, b);
   const double *x = &points(0, a), *y = &points(0, b);
-  if (!SQUARED) {
-    Distance pair;
-    for (Index k = 0; k < points.rows; k++) pair.add(x[k], y[k], power);
-    double distance = pair.finish(points.rows, power);
-    return isfinite(distance) ? distance : -1;
-  }
-  double sum = 0;
-#pragma unroll 8
-  for (Index k = 0; k < points.rows; k++) sum += (x[k] - y[k]) * (x[k] - y[k]);
-  if (!sizes.rows) return sum;
-  double sa = sizes(a), sb = sizes(b);
-  return 2 * sa * sb / (sa + sb) * sum;
+  Distance pair;
+  for (Index k = 0; k < points.rows; k++) pair.add(x[k], y[k], power);
+  double distance = pair.finish(points.rows, power);
+  return isfinite(distance) ? distance : -1;
 }
 
 // The greatest bound that could still beat a list's `last` key.

@@ -23,6 +23,31 @@ __device__ inline double take(Method method, double so_far, double weight, doubl
   return distance > so_far || distance != distance ? distance : so_far;
 }
 
+// Sets `tile[j][i]` to the distance of own row `i0 + i` and other row `j0 + j`, once the block is done
+// with it. A thread measures 4 x 4 pairs, which takes fewest loads.
+__device__ inline void measure_tile(In<double> own, int i0, In<double> others, int j0, double power,
+                                    double (&tile)[RUN][THREADS + 1]) {
+  static_assert(RUN == 16, "four threads cover the other rows");
+  int i = threadIdx.x / 4 * 4, j = threadIdx.x % 4 * 2;
+  const double *x = &own(i0 + i), *y = &others(j0 + j);
+  auto load = [](const double *from) { return __ldg((const double2 *)from); };
+  Distance pairs[4][4];
+#pragma unroll 4
+  for (int k = 0; k < own.cols; k++, x += own.stride, y += others.stride) {
+    double2 x0 = load(x), x1 = load(x + 2), y0 = load(y), y1 = load(y + 8);
+    double xs[] = {x0.x, x0.y, x1.x, x1.y}, ys[] = {y0.x, y0.y, y1.x, y1.y};
+#pragma unroll
+    for (int u = 0; u < 16; u++) pairs[u / 4][u % 4].add(xs[u / 4], ys[u % 4], power);
+  }
+  double distances[16];
+#pragma unroll
+  for (int u = 0; u < 16; u++) distances[u] = pairs[u / 4][u % 4].finish(own.cols, power);
+  __syncthreads();
+#pragma unroll
+  for (int u = 0; u < 16; u++) tile[j + u % 2 + u % 4 / 2 * 8][i + u / 4] = distances[u];
+  __syncthreads();
+}
+
 // A thread owns one member, and a block whole groups. Block (x, y) walks the other members from
 // `cuts(y)` to `cuts(y + 1)`, RUN at a time. When another group ends, the threads of each own group
 // share the adding up. Past `known`, only groups of lower names count.
@@ -35,7 +60,7 @@ KERNEL void __launch_bounds__(THREADS, 2)
             In<int4> labels, In<double> terms, In<unsigned> cuts, Index known, Method method,
             double power, In<double> carried, Out<double> carry, Out<double> keys,
             Out<unsigned> found, Index slots, Out<double> d) {
-  // For each other group that has ended: every thread's sum, and what describes the group.
+  // `sums` holds a tile of distances, and then each thread's sum for each other group that has ended.
   __shared__ double sums[RUN][THREADS + 1], weights[THREADS], sizes[RUN], radii[RUN];
   __shared__ int names[RUN], lasts[RUN];
   int t = threadIdx.x, row = blockIdx.x * THREADS + t;
@@ -55,22 +80,11 @@ KERNEL void __launch_bounds__(THREADS, 2)
     Member other = labels(mine);
     double weight = terms(WEIGHT, mine);
 
-    Distance pairs[RUN];
-    const double *x = &own(row), *y = &others(first);
-#pragma unroll 2
-    for (int k = 0; k < own.cols; k++, x += own.stride, y += others.stride) {
-      double value = __ldg(x);
-#pragma unroll
-      for (int j = 0; j < RUN; j += 2) {
-        double2 two = __ldg((const double2 *)(y + j));
-        pairs[j].add(value, two.x, power), pairs[j + 1].add(value, two.y, power);
-      }
-    }
+    measure_tile(own, row - t, others, first, power, sums);
 
     bool is_due = begin <= mine && mine < end, is_last = mine == other.first + other.count - 1;
     unsigned due = __ballot_sync(WHOLE_WARP, is_due);
     unsigned ends = __ballot_sync(WHOLE_WARP, is_due && is_last) % (1u << RUN);
-    if (ends) __syncthreads();
     if (t < RUN && is_due && is_last) {
       int e = __popc(ends % (1u << t));
       names[e] = other.name, lasts[e] = mine;
@@ -79,7 +93,7 @@ KERNEL void __launch_bounds__(THREADS, 2)
     int ended = 0;
 #pragma unroll
     for (int j = 0; j < RUN; j++) {
-      double distance = pairs[j].finish(own.cols, power);
+      double distance = sums[j][t];
       if (method == Method::Ward2) distance *= distance;
       double taken = take(method, sum, __shfl_sync(WHOLE_WARP, weight, j), distance);
       if (due >> j & 1) sum = taken;

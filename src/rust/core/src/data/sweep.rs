@@ -17,6 +17,11 @@ impl Source<'_> {
         Ok(self.count(job, |value| !value.is_finite())? == 0)
     }
 
+    /// Whether every value is less than `bound` from zero.
+    pub(crate) fn is_within(&self, job: &Job, bound: f64) -> Result<bool> {
+        Ok(self.count(job, |value| value.is_nan() | (value.abs() >= bound))? == 0)
+    }
+
     /// Whether every value is 0 or 1.
     pub fn is_binary(&self, job: &Job) -> Result<bool> {
         Ok(self.count(job, |value| (value != 0.0) & (value != 1.0))? == 0)

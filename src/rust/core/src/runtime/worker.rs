@@ -110,6 +110,8 @@ impl<'a> Worker<'a> {
     pub fn vector<T>(&self, len: usize) -> Result<Vec<T>> {
         let (bytes, mut values) = (self.require::<T>(len, 1)?, Vec::new());
         values.try_reserve_exact(len).map_err(|_| Error::host_shortage(bytes))?;
+        let start = values.as_ptr() as usize;
+        advise(start..start + bytes, Advice::HugePages);
         Ok(values)
     }
 

@@ -6,9 +6,9 @@
 use super::distinct::{Distinct, between};
 use super::failure::overflow;
 use super::linkage::Method;
-use super::nearest::{self, Key, Search};
+use super::nearest::{self, Key, Neighbours, Points, Search};
 use super::tree::{Merge, Tree};
-use super::window::{self, Plan, cpu::OnCpu, gpu::OnGpu};
+use super::window::{self, Nearest, Plan, cpu::OnCpu, gpu::OnGpu};
 use super::{boruvka, ward};
 use crate::backend::{Backend, Gpu, Staging};
 use crate::data::Source;
@@ -21,6 +21,9 @@ pub struct MatrixFree<'a> {
     pub points: Source<'a>,
     pub measure: Measure,
     pub method: Method,
+    /// Whether the rows are more than `hclust` takes. If not, Ward's ties are broken in the order of
+    /// the rows, which often gives its tree.
+    pub is_large: bool,
 }
 
 impl<'a> MatrixFree<'a> {
@@ -30,6 +33,7 @@ impl<'a> MatrixFree<'a> {
             points,
             measure,
             method,
+            is_large: false,
         })
     }
 
@@ -53,37 +57,67 @@ impl<'a> MatrixFree<'a> {
 
     /// `plan` is given the number of distinct points.
     pub fn on_cpu_with(&self, job: &Job, plan: impl Fn(usize) -> Result<Plan>) -> Result<Tree> {
+        let search: Search = &|points, asked| nearest::cpu::search(job, points, asked);
         let distinct = self.distinct(job)?;
         if !self.has_window() {
-            return self.by_lists(job, distinct, &|points, asked| {
-                nearest::cpu::search(job, points, asked)
-            });
+            return self.by_lists(job, distinct, search);
         }
-        let plan = plan(distinct.sizes.len())?;
+        let (nearest, plan) =
+            (self.first_nearest(job, &distinct, search)?, plan(distinct.sizes.len())?);
         let window = OnCpu::new(job, &distinct.points, (self.measure, self.method), plan.slots)?;
-        let found = window::merges(job, window, plan, (self.method, &distinct.sizes))?;
+        let found = window::merges(job, window, plan, (self.method, &distinct.sizes), nearest)?;
         self.tree_of_window(job, distinct, found.expect("the CPU does not mind ties"))
     }
 
     /// `None` if there are ties, and the CPU would break them otherwise: since the host has room for
     /// the whole matrix, or the card has none for the usual window.
     pub fn on_gpu(&self, gpu: Gpu, host_has_matrix: bool) -> Result<Option<Tree>> {
+        let search: Search = &|points, asked| nearest::gpu::search(&gpu, points, asked);
         let (job, distinct) = (gpu.job(), self.distinct(gpu.job())?);
         if !self.has_window() {
-            let search: Search = &|points, asked| nearest::gpu::search(&gpu, points, asked);
             return self.by_lists(job, distinct, search).map(Some);
         }
+        if host_has_matrix && distinct.has_ties(&[]) {
+            return Ok(None);
+        }
+        let nearest = self.first_nearest(job, &distinct, search)?;
         let (points, usual) = (&distinct.points, Plan::usual(distinct.sizes.len()));
         let mut plan =
             usual.shrunk(points.cols(), |slots| gpu.has_room(window::gpu::need(points, slots)))?;
         plan.minds_ties = host_has_matrix || plan.slots < usual.slots;
-        if host_has_matrix && distinct.has_ties(&[]) {
-            return Ok(None);
-        }
         let window = OnGpu::new(gpu, points, (self.measure, self.method), plan.slots)?;
-        let found = window::merges(job, window, plan, (self.method, &distinct.sizes))?;
+        let found = window::merges(job, window, plan, (self.method, &distinct.sizes), nearest)?;
         let found = found.filter(|found| !(host_has_matrix && distinct.has_ties(found)));
         found.map(|found| self.tree_of_window(job, distinct, found)).transpose()
+    }
+
+    /// Whether pairs can be ranked by their squared distances, which is much the fastest search.
+    fn can_square(&self, job: &Job, distinct: &Distinct) -> Result<bool> {
+        Ok(self.is_plain_euclidean() && distinct.points.source().is_within(job, 1e140)?)
+    }
+
+    /// Each point's nearest, if that search finds it.
+    fn first_nearest(
+        &self,
+        job: &Job,
+        distinct: &Distinct,
+        search: Search,
+    ) -> Result<Option<Vec<Nearest>>> {
+        let is_weighted =
+            self.method == Method::Ward && distinct.sizes.iter().any(|&size| size > 1);
+        if is_weighted || distinct.sizes.len() < 2 || !self.can_square(job, distinct)? {
+            return Ok(None);
+        }
+        let points = Points {
+            coordinates: distinct.points.source(),
+            key: Key::Squared,
+            sizes: &[],
+            groups: &[],
+        };
+        let everyone = job.listed(0..distinct.sizes.len() as u32)?;
+        let lists = job.within(0.0..window::FIRST_SEARCH, || search(&points, &everyone))?;
+        let first = |list: &Neighbours| list.entries().next().expect("there is another point");
+        job.listed(lists.iter().map(first).map(|(key, point)| (key.sqrt(), point))).map(Some)
     }
 
     fn distinct(&self, job: &Job) -> Result<Distinct> {
@@ -92,15 +126,19 @@ impl<'a> MatrixFree<'a> {
     }
 
     fn by_lists(&self, job: &Job, mut distinct: Distinct, search: Search) -> Result<Tree> {
-        let squared =
-            self.is_plain_euclidean() && distinct.points.values().iter().all(|v| v.abs() < 1e140);
+        let squared = self.can_square(job, &distinct)?;
         let found = match self.method {
             Method::Single => {
                 let key = if squared { Key::Squared } else { Key::Distance(self.measure) };
                 boruvka::merges(job, search, &distinct.points, key)?
             }
             _ if !squared => return Err(overflow()),
-            _ => ward::merges(job, search, &mut distinct.points, &mut distinct.sizes)?,
+            _ => ward::merges(
+                job,
+                search,
+                (&mut distinct.points, &mut distinct.sizes),
+                self.is_large,
+            )?,
         };
         distinct.tree(job, found, squared)
     }

@@ -225,7 +225,7 @@ pub fn dist_clust(
         most => Some(points.rows()) > most,
     };
     if let Some(way) = otherwise.filter(is_better) {
-        return way.run(job);
+        return MatrixFree { is_large: true, ..way }.run(job);
     }
     let (distances, sizes) =
         (Distances::Between(points, measure), &job.filled(1.0, points.rows())?);

@@ -4,13 +4,14 @@
 //! cluster has been searched, every cluster that holds none of its listed neighbours stays at
 //! least its `radius` away for good, and its nearest neighbour is known while some listed one is
 //! no farther. A round searches the clusters for which it is not known, then follows chains of
-//! nearest neighbours and merges for as long as the lists allow.
+//! nearest neighbours and merges for as long as the lists allow. Where many pairs are each other's
+//! nearest, threads merge them all at once instead.
 
 use super::nearest::{Key, NEIGHBOURS, Points, Search, ward_key};
 use super::tree::{Forest, Merge};
 use crate::data::Matrix;
-use crate::runtime::Job;
-use gpurs_array::{Owner, Result};
+use crate::runtime::{GRAIN, Job};
+use gpurs_array::Result;
 
 #[derive(Clone, Copy, Default)]
 struct Entry {
@@ -58,6 +59,9 @@ struct Clusters<'a> {
     /// Zero for a cluster that has been merged away.
     sizes: &'a mut [u32],
     forest: Forest,
+    /// The height at which each was made.
+    heights: Vec<f64>,
+    merges: Vec<Merge>,
 }
 
 impl Clusters<'_> {
@@ -86,100 +90,169 @@ impl Clusters<'_> {
         }
     }
 
-    /// Merges two clusters that are `key` apart, and returns the union's name.
-    fn merge(&mut self, a: u32, b: u32, key: f64, lists: &mut [List]) -> u32 {
+    /// Writes the centroid of the union of two clusters, of which `kept` is the earlier.
+    fn centroid_of(&self, (kept, gone): (u32, u32), union: &mut [f64]) {
+        let [(own, si), (other, sj)] = [kept, gone]
+            .map(|c| (self.centroids.column(c as usize), f64::from(self.sizes[c as usize])));
+        for ((union, own), other) in union.iter_mut().zip(own).zip(other) {
+            *union = own + (other - own) * (sj / (si + sj));
+        }
+    }
+
+    /// Makes one cluster of two that are `key` apart, but for its centroid and list. Returns its
+    /// radius.
+    fn join(&mut self, (a, b): (u32, u32), key: f64, lists: &[List]) -> f64 {
         let (kept, gone) = self.forest.join(a, b);
         let (i, j) = (kept as usize, gone as usize);
         let (si, sj) = (f64::from(self.sizes[i]), f64::from(self.sizes[j]));
-        let mut centroids = self.centroids.view_mut().matrix_mut();
-        let (mut own, other) = centroids.columns_range_pair_mut(i, j);
-        own.zip_apply(&other, |own, other| *own += (other - *own) * (sj / (si + sj)));
         self.sizes[i] += std::mem::take(&mut self.sizes[j]);
+        // Rounding must not put a merge under those of its parts.
+        self.heights[i] = key.max(self.heights[i]).max(self.heights[j]);
+        self.merges.push(Merge { a, b, height: self.heights[i] });
 
         // Ward's update of the two radii is monotone in the third cluster's size, so it is least
         // for a single point or in the limit.
         let (ri, rj) = (lists[i].radius, lists[j].radius);
-        let radius =
-            (((si + 1.0) * ri + (sj + 1.0) * rj - key) / (si + sj + 1.0)).min(ri + rj - key);
-        let mut union = List { radius, ..List::default() };
-        for entry in [&lists[i], &lists[j]].into_iter().flat_map(|list| &list.entries[..list.len]) {
+        (((si + 1.0) * ri + (sj + 1.0) * rj - key) / (si + sj + 1.0)).min(ri + rj - key)
+    }
+
+    /// The list of two clusters that have been joined, from both of theirs.
+    fn list_of(&self, (kept, gone): (u32, u32), radius: f64, lists: &[List]) -> List {
+        let (mut union, parts) =
+            (List { radius, ..List::default() }, [kept, gone].map(|c| &lists[c as usize]));
+        for entry in parts.into_iter().flat_map(|list| &list.entries[..list.len]) {
             self.relist(kept, Entry { size: 0, ..*entry }, &mut union);
         }
-        lists[i] = union;
-        kept
+        union
     }
-}
 
-/// The merges, with squared heights, each after those of its parts. It spoils its arguments.
-pub fn merges(
-    job: &Job,
-    search: Search,
-    centroids: &mut Matrix,
-    sizes: &mut [u32],
-) -> Result<Vec<Merge>> {
-    let n = sizes.len();
-    let mut clusters = Clusters { centroids, sizes, forest: Forest::new(job, n)? };
-    let (mut lists, mut heights) = (job.filled(List::default(), n)?, job.filled(0.0f64, n)?);
-    let (mut live, mut merges) = (job.listed(0..n as u32)?, job.vector(n - 1)?);
-    let mut chain = job.vector(n)?;
-    // The last round in which a cluster's chain led to one whose nearest neighbour is not known.
-    let mut blocked = job.filled(0, n)?;
-    for round in 1usize.. {
-        live.retain(|&cluster| clusters.sizes[cluster as usize] > 0);
-        if live.len() == 1 {
-            break;
-        }
-        update_lists(job, search, &clusters, &live, &mut lists)?;
+    /// Brings every list up to date.
+    fn refresh_all(&self, job: &Job, lists: &mut [List]) -> Result<()> {
+        job.each_chunk(lists, 512, |first, lists| {
+            for (list, owner) in
+                lists.iter_mut().zip(first..).filter(|(_, owner)| self.sizes[*owner] > 0)
+            {
+                self.refresh(owner as u32, list);
+            }
+        })
+    }
+
+    /// Merges all pairs that are each other's nearest, and says how many there were. The lists must
+    /// be up to date.
+    fn merge_pairs(&mut self, job: &Job, live: &[u32], lists: &mut [List]) -> Result<usize> {
+        let nearest = |of: u32| Some(lists[of as usize].nearest()?.cluster);
+        let partners = job.map(live.len(), 64, |at| {
+            nearest(live[at]).filter(|&other| other > live[at] && nearest(other) == Some(live[at]))
+        })?;
+        let pairs = job.listed(live.iter().zip(partners).filter_map(|(&a, b)| Some((a, b?))))?;
+        let p = self.centroids.rows();
+        let mut unions = job.zeros(p, pairs.len())?;
+        job.each_chunk(unions.values_mut(), p * (GRAIN / 4 / p).max(1), |first, unions| {
+            unions
+                .chunks_mut(p)
+                .zip(&pairs[first / p..])
+                .for_each(|(union, &pair)| self.centroid_of(pair, union));
+        })?;
+        let (mut columns, mut next) = (self.centroids.values_mut().chunks_mut(p), 0);
+        let kept = pairs.iter().map(|&(kept, _)| {
+            columns.nth((kept - std::mem::replace(&mut next, kept + 1)) as usize).expect("a column")
+        });
+        job.map_items(kept, 4 * p, |_, at, column| {
+            column.copy_from_slice(unions.column(at));
+            Ok(())
+        })?;
+
+        let radii = job.listed(
+            pairs.iter().map(|&pair| self.join(pair, lists[pair.0 as usize].floor(), lists)),
+        )?;
+        let found =
+            job.map(pairs.len(), 32 * (p + 32), |at| self.list_of(pairs[at], radii[at], lists))?;
+        pairs.iter().zip(found).for_each(|(pair, list)| lists[pair.0 as usize] = list);
+        Ok(pairs.len())
+    }
+
+    /// Follows a chain from each cluster, and merges wherever one ends in a pair.
+    fn merge_chains(&mut self, job: &Job, live: &[u32], lists: &mut [List]) -> Result<()> {
+        let (mut chain, mut union) =
+            (job.vector(live.len() + 1)?, job.filled(0.0, self.centroids.rows())?);
+        // Whether a cluster's chain has led to one whose nearest neighbour is not known.
+        let mut is_blocked = job.filled(false, lists.len())?;
         for &start in job.paced(live.iter()) {
             chain.push(start);
             while let Some(&top) = chain.last() {
-                if clusters.sizes[top as usize] == 0 {
+                if self.sizes[top as usize] == 0 {
                     chain.pop();
                     continue;
                 }
-                let open = blocked[top as usize] != round;
-                let nearest = open
-                    .then(|| clusters.refresh(top, &mut lists[top as usize]))
+                let nearest = (!is_blocked[top as usize])
+                    .then(|| self.refresh(top, &mut lists[top as usize]))
                     .and(lists[top as usize].nearest());
                 let Some(Entry { key, cluster: other, .. }) = nearest else {
-                    chain.drain(..).for_each(|cluster| blocked[cluster as usize] = round);
+                    chain.drain(..).for_each(|cluster| is_blocked[cluster as usize] = true);
                     break;
                 };
-                clusters.refresh(other, &mut lists[other as usize]);
+                self.refresh(other, &mut lists[other as usize]);
                 if lists[other as usize].floor() < key {
                     chain.push(other);
                     continue;
                 }
-                // Rounding must not put a merge under those of its parts.
-                let height = key.max(heights[top as usize]).max(heights[other as usize]);
-                let union = clusters.merge(top, other, key, &mut lists);
-                heights[union as usize] = height;
-                merges.push(Merge { a: top, b: other, height });
+                let pair = (top.min(other), top.max(other));
+                self.centroid_of(pair, &mut union);
+                self.centroids.column_mut(pair.0 as usize).copy_from_slice(&union);
+                let radius = self.join((top, other), key, lists);
+                lists[pair.0 as usize] = self.list_of(pair, radius, lists);
                 chain.pop();
-                chain.extend(chain.is_empty().then_some(union));
+                chain.extend(chain.is_empty().then_some(pair.0));
                 job.check()?;
             }
         }
-        job.progress(merges.len(), n);
+        job.check()
     }
-    Ok(merges)
 }
 
-/// Brings every list up to date, and searches for the clusters whose nearest is not known.
-fn update_lists(
+/// The merges, with squared heights, each after those of its parts. It spoils the centroids and sizes.
+/// `in_pairs` lets threads merge, which changes only how ties are broken.
+pub fn merges(
+    job: &Job,
+    search: Search,
+    (centroids, sizes): (&mut Matrix, &mut [u32]),
+    in_pairs: bool,
+) -> Result<Vec<Merge>> {
+    let n = sizes.len();
+    let (forest, heights, merges) = (Forest::new(job, n)?, job.filled(0.0, n)?, job.vector(n - 1)?);
+    let mut clusters = Clusters { centroids, sizes, forest, heights, merges };
+    let (mut lists, mut live) = (job.filled(List::default(), n)?, job.listed(0..n as u32)?);
+    while live.len() > 1 {
+        // The first search is about half of the work.
+        let done = if live.len() == n { 0.0 } else { 1.0 - 0.5 * (live.len() as f64 / n as f64) };
+        job.within(done..done.max(0.5), || {
+            search_unknown(job, search, &clusters, &live, &mut lists)
+        })?;
+        let before = live.len();
+        // A pass over all the lists must be repaid by the pairs that it finds.
+        let mut is_fruitful = in_pairs;
+        while is_fruitful {
+            is_fruitful = 256 * clusters.merge_pairs(job, &live, &mut lists)? >= live.len();
+            live.retain(|&cluster| clusters.sizes[cluster as usize] > 0);
+            clusters.refresh_all(job, &mut lists)?;
+        }
+        if 32 * (before - live.len()) < before {
+            clusters.merge_chains(job, &live, &mut lists)?;
+            live.retain(|&cluster| clusters.sizes[cluster as usize] > 0);
+            clusters.refresh_all(job, &mut lists)?;
+        }
+    }
+    Ok(clusters.merges)
+}
+
+/// Searches for the clusters whose nearest is not known. The lists must be up to date.
+fn search_unknown(
     job: &Job,
     search: Search,
     clusters: &Clusters,
     live: &[u32],
     lists: &mut [List],
 ) -> Result<()> {
-    job.each_chunk(lists, 4096, |first, lists| {
-        for (list, owner) in
-            lists.iter_mut().zip(first..).filter(|(_, owner)| clusters.sizes[*owner] > 0)
-        {
-            clusters.refresh(owner as u32, list);
-        }
-    })?;
     let unknown = |&place: &u32| lists[live[place as usize] as usize].nearest().is_none();
     let queries = job.listed((0..live.len() as u32).filter(unknown))?;
     let sizes = job.listed(live.iter().map(|&cluster| clusters.sizes[cluster as usize]))?;

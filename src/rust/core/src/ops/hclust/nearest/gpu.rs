@@ -1,14 +1,15 @@
-//! Drives the search of `nearest.cu`.
+//! Drives the search of `nearest.cu`, for the queries that the screen cannot answer.
 
+use super::placed::{Placed, collect, hop};
 use super::points::{Key, NEIGHBOURS, Neighbours, Points};
-use crate::backend::{Backend, Gpu, Staging};
+use super::screen::{self, Screen};
+use crate::backend::{Backend, Gpu};
 use crate::ops::dist::Measure;
-use crate::runtime::Job;
 use gpurs_array::{Owner, Result, ranges};
 use gpurs_cuda::{Grid, In, Out, Precision, Program, kernels};
 
 kernels! {
-    struct Kernels<C> in ["metric.cuh", "nearest.cu"];
+    struct Kernels<C> in ["metric.cuh", "squared.cuh", "nearest.cu"];
     fn pack(points: In, chosen: In<u32>, centre: In, scale: f64, packed: Out<C>, norms: Out<f32>);
     fn nearest(
         points: In, sizes: In<u32>, groups: In<u32>, chosen: In<u32>, queries: In<C>,
@@ -32,51 +33,37 @@ impl<C: Precision> Kernels<C> {
 
 pub fn programs() -> Vec<Program> {
     let exact = Measure::variants().map(|measure| Kernels::<f64>::new(measure).program);
-    exact.chain([Kernels::<f32>::new(Measure::EUCLIDEAN).program]).collect()
+    exact.chain([Kernels::<f32>::new(Measure::EUCLIDEAN).program, screen::program()]).collect()
 }
 
 pub fn search(gpu: &Gpu, points: &Points, queries: &[u32]) -> Result<Vec<Neighbours>> {
-    match points.key {
-        Key::Squared => search_in::<f32>(gpu, points, queries, Measure::EUCLIDEAN),
-        Key::Distance(measure) => search_in::<f64>(gpu, points, queries, measure),
+    let (job, placed) = (gpu.job(), &Placed::new(gpu, points)?);
+    if let Key::Distance(measure) = points.key {
+        return search_in::<f64>(gpu, placed, queries, measure);
     }
-}
-
-/// A centre and a scale that bring the points well within float32's range, from a sample of them.
-/// They affect only how many pairs must be measured exactly.
-fn frame(job: &Job, points: &Points) -> Result<(Vec<f64>, f64)> {
-    let (p, n) = points.coordinates.shape();
-    let (count, mut centre, mut point) = (n.min(1024), job.filled(0.0, p)?, job.filled(0.0, p)?);
-    let mut reach = 1e-140f64;
-    for index in 0..count {
-        points.coordinates.fill(index * n / count, 0, &mut point);
-        centre.iter_mut().zip(&point).for_each(|(sum, value)| *sum += value / count as f64);
-        reach = point.iter().fold(reach, |reach, value: &f64| reach.max(value.abs()));
+    let in_full = |queries: &[u32]| search_in::<f32>(gpu, placed, queries, Measure::EUCLIDEAN);
+    let Some(screen) = Screen::new(gpu, placed)? else { return in_full(queries) };
+    let mut lists = job.filled(Neighbours::EMPTY, queries.len())?;
+    let defeated = screen.search(queries, &mut lists)?;
+    let most = if 2 * defeated.len() < queries.len() { "float16 screen" } else { "float32 screen" };
+    job.kernel.set(job.kernel.get().or(Some(most)));
+    if !defeated.is_empty() {
+        let found = in_full(&job.listed(defeated.iter().map(|&place| queries[place as usize]))?)?;
+        defeated.into_iter().zip(found).for_each(|(place, list)| lists[place as usize] = list);
     }
-    Ok((centre, 1.0 / reach))
-}
-
-/// A step near the golden section of `tiles` that visits each of them once.
-fn hop(tiles: usize) -> usize {
-    fn gcd(a: usize, b: usize) -> usize {
-        if b == 0 { a } else { gcd(b, a % b) }
-    }
-    ((tiles as f64 * 0.618) as usize..).find(|&hop| gcd(hop, tiles) == 1).unwrap_or(1)
+    Ok(lists)
 }
 
 fn search_in<C: Precision>(
     gpu: &Gpu,
-    points: &Points,
+    placed: &Placed,
     queries: &[u32],
     measure: Measure,
 ) -> Result<Vec<Neighbours>> {
     let (context, kernels) = (&gpu.context, Kernels::<C>::new(measure));
-    let ((p, n), width) = (points.coordinates.shape(), Kernels::<C>::WIDTH);
-    let (centre, scale) = frame(gpu.job(), points)?;
-    let (exact, centre) = (gpu.copy(points.coordinates)?, context.send(&centre)?);
-    let (sizes, groups, chosen) =
-        (context.send(points.sizes)?, context.send(points.groups)?, context.send(queries)?);
+    let (Placed { exact, sizes, groups, centre, scale }, chosen) = (placed, context.send(queries)?);
     let (exact, sizes, groups, chosen) = (exact.view(), sizes.view(), groups.view(), chosen.view());
+    let ((p, n), width, scale) = (exact.shape(), Kernels::<C>::WIDTH, *scale);
     let pack = |count: usize, chosen: In<u32>| -> Result<_> {
         let (mut packed, mut norms) = (context.matrix(count, p)?, context.matrix(count, 1)?);
         let (grid, centre) = (Grid::over(count), centre.view());
@@ -131,16 +118,6 @@ fn search_in<C: Precision>(
             found.view_mut(),
         )?;
     }
-    let (keys, found) = (gpu.fetch(keys.view())?, context.fetch(found.view())?);
     let mut lists = gpu.job().filled(Neighbours::EMPTY, queries.len())?;
-    gpu.job().each_chunk(&mut lists, 4096, |first, lists| {
-        for (list, query) in lists.iter_mut().zip(first..) {
-            let points = &found[query * keys.rows()..];
-            keys.column(query)
-                .iter()
-                .zip(points)
-                .for_each(|(&key, &point)| list.offer((key, point)));
-        }
-    })?;
-    Ok(lists)
+    collect(gpu, keys.view(), found.view(), &mut lists).map(|()| lists)
 }

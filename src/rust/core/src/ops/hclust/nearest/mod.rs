@@ -2,6 +2,8 @@
 
 pub mod cpu;
 pub mod gpu;
+mod placed;
 mod points;
+mod screen;
 
 pub use points::{Key, NEIGHBOURS, Neighbours, Points, Search, ward_key};

@@ -14,7 +14,7 @@ pub mod gpu;
 mod groups;
 mod rounds;
 
-pub use rounds::{Plan, merges};
+pub use rounds::{FIRST_SEARCH, Plan, merges};
 
 use super::linkage::Method;
 use super::tree::Merge;
@@ -22,7 +22,7 @@ use gpurs_array::Result;
 use groups::Groups;
 
 /// A distance, or -1 where that is missing or infinite, and whom it is to. Ties go to the least name.
-type Nearest = (f64, u32);
+pub type Nearest = (f64, u32);
 
 const NOBODY: Nearest = (f64::INFINITY, u32::MAX);
 

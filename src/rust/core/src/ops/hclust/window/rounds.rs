@@ -1,8 +1,8 @@
 //! Decides who is in the window, round after round.
 
-use super::Window;
 use super::clusters::Clusters;
 use super::groups::MOST_MEMBERS;
+use super::{Nearest, Window};
 use crate::ops::hclust::failure::overflow;
 use crate::ops::hclust::linkage::{Method, are_tied};
 use crate::ops::hclust::tree::Merge;
@@ -11,7 +11,7 @@ use crate::runtime::sort::ordinal;
 use gpurs_array::Result;
 
 /// About the share of the time that the first search takes.
-const FIRST_SEARCH: f64 = 0.12;
+pub const FIRST_SEARCH: f64 = 0.12;
 
 #[derive(Clone, Copy)]
 pub struct Plan {
@@ -82,20 +82,24 @@ impl<W: Window> Rounds<'_, W> {
         self.job.listed(self.slots.iter().map(|name| name.map_or(0.0, size)))
     }
 
-    /// Takes the clusters outside into the nearest of each of `asked`. Gives the first pair without
-    /// a finite distance, if there is one.
-    fn search(&mut self, asked: &[u32]) -> Result<Option<(u32, u32)>> {
+    /// The nearest cluster outside to each of `asked`.
+    fn search(&self, asked: &[u32]) -> Result<Vec<Nearest>> {
         let groups = |names: &[u32]| self.clusters.groups(self.job, names.iter().map(|&n| (n, n)));
-        let found = self.window.search(&groups(asked)?, &groups(&self.outside)?)?;
+        self.window.search(&groups(asked)?, &groups(&self.outside)?)
+    }
+
+    /// Takes what was `found` into the nearest of each of `asked`. Gives the first pair without a
+    /// finite distance, if there is one.
+    fn learn(&mut self, asked: &[u32], found: Vec<Nearest>) -> Option<(u32, u32)> {
         for (&name, found) in asked.iter().zip(found) {
             if found.0 < 0.0 {
-                return Ok(Some((name, found.1)));
+                return Some((name, found.1));
             }
             if found < self.clusters.get(name).nearest {
                 self.clusters.set_nearest(name, found);
             }
         }
-        Ok(None)
+        None
     }
 
     /// The clusters that must `stay`, and the nearest to merging of all others, `room` in all.
@@ -136,7 +140,7 @@ impl<W: Window> Rounds<'_, W> {
         // Two slots are kept for the first in line and its partner.
         let likely = self.choose(room - 2, self.inside().filter(is_large))?;
         let leaving = self.job.listed(self.inside().filter(|&name| !likely.has(name)))?;
-        if !leaving.is_empty() && self.search(&leaving)?.is_some() {
+        if !leaving.is_empty() && self.learn(&leaving, self.search(&leaving)?).is_some() {
             return Err(overflow());
         }
         self.choose(room, self.inside().filter(|&name| likely.has(name)))
@@ -150,6 +154,8 @@ impl<W: Window> Rounds<'_, W> {
         self.outside.retain(|&name| !chosen.has(name));
         let gone = self.slots.iter_mut().filter_map(|slot| slot.take_if(|&mut n| !chosen.has(n)));
         self.outside.extend(gone);
+        // In order, they are far quicker to go through.
+        self.outside.sort();
         let slots = self.slots.iter().zip(0..);
         let old = slots.clone().filter_map(|(&name, slot)| Some((name?, slot)));
         let free = slots.filter_map(|(name, slot)| name.is_none().then_some(slot));
@@ -200,19 +206,22 @@ impl<W: Window> Rounds<'_, W> {
 
 /// The merges of points that stand for so many observations, in order. Those of ward.D2 have squared
 /// heights. A missing distance ends the work, as a last merge of negative height. `None` if the plan
-/// minds ties and there is one.
+/// minds ties and there is one. Each point's `nearest` is found unless it is given.
 pub fn merges(
     job: &Job,
     window: impl Window,
     plan: Plan,
     (method, sizes): (Method, &[u32]),
+    nearest: Option<Vec<Nearest>>,
 ) -> Result<Option<Vec<Merge>>> {
     let n = sizes.len();
     let (mut merges, everyone) = (job.vector(n - 1)?, job.listed(0..n as u32)?);
     let (clusters, slots) = (Clusters::new(job, method, sizes)?, job.filled(None, plan.slots)?);
     let mut rounds =
         Rounds { job, window, plan, clusters, slots, outside: job.listed(0..n as u32)? };
-    if let Some((a, b)) = job.within(0.0..FIRST_SEARCH, || rounds.search(&everyone))? {
+    let first_search = || job.within(0.0..FIRST_SEARCH, || rounds.search(&everyone));
+    let nearest = nearest.map_or_else(first_search, Ok)?;
+    if let Some((a, b)) = rounds.learn(&everyone, nearest) {
         return Ok(Some(vec![Merge { a, b, height: -1.0 }]));
     }
     // One distance is rounded differently in a search and in the window. Within this share of a

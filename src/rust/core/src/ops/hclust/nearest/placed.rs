@@ -1,0 +1,72 @@
+//! What the two searches on the card have in common.
+
+use super::points::{Neighbours, Points};
+use crate::backend::{Backend, Gpu, Staging};
+use crate::runtime::Job;
+use gpurs_array::Result;
+use gpurs_cuda::{DeviceMatrix, In};
+
+/// [`Points`] on the card.
+pub struct Placed {
+    pub exact: DeviceMatrix<f64>,
+    pub sizes: DeviceMatrix<u32>,
+    pub groups: DeviceMatrix<u32>,
+    /// What is subtracted from a point, and what it is then multiplied by, before it is rounded.
+    pub centre: DeviceMatrix<f64>,
+    pub scale: f64,
+}
+
+impl Placed {
+    pub fn new(gpu: &Gpu, points: &Points) -> Result<Self> {
+        let (centre, scale) = frame(gpu.job(), points)?;
+        Ok(Self {
+            exact: gpu.copy(points.coordinates)?,
+            sizes: gpu.send(points.sizes)?,
+            groups: gpu.send(points.groups)?,
+            centre: gpu.send(&centre)?,
+            scale,
+        })
+    }
+}
+
+/// A centre and a scale that bring a sample of the points within one of zero. They affect only how
+/// many pairs must be measured exactly.
+fn frame(job: &Job, points: &Points) -> Result<(Vec<f64>, f64)> {
+    let (p, n) = points.coordinates.shape();
+    let (count, mut centre, mut point) = (n.min(256), job.filled(0.0, p)?, job.filled(0.0, p)?);
+    for index in 0..count {
+        points.coordinates.fill(index * n / count, 0, &mut point);
+        centre.iter_mut().zip(&point).for_each(|(sum, value)| *sum += value / count as f64);
+    }
+    let mut reach = 1e-140f64;
+    for index in 0..count {
+        points.coordinates.fill(index * n / count, 0, &mut point);
+        reach = point
+            .iter()
+            .zip(&centre)
+            .fold(reach, |most, (x, c): (&f64, _)| most.max((x - c).abs()));
+    }
+    Ok((centre, 1.0 / reach))
+}
+
+/// A step near the golden section of `count` things that visits each of them once.
+pub fn hop(count: usize) -> usize {
+    fn gcd(a: usize, b: usize) -> usize {
+        if b == 0 { a } else { gcd(b, a % b) }
+    }
+    ((count as f64 * 0.618_033_988_75) as usize..).find(|&hop| gcd(hop, count) == 1).unwrap_or(1)
+}
+
+/// Offers each column of keys and points to its list.
+pub fn collect(gpu: &Gpu, keys: In, found: In<u32>, lists: &mut [Neighbours]) -> Result<()> {
+    let (keys, found) = (gpu.fetch(keys)?, gpu.context.fetch(found)?);
+    gpu.job().each_chunk(lists, 4096, |first, lists| {
+        for (list, query) in lists.iter_mut().zip(first..) {
+            let points = &found[query * keys.rows()..];
+            keys.column(query)
+                .iter()
+                .zip(points)
+                .for_each(|(&key, &point)| list.offer((key, point)));
+        }
+    })
+}
