@@ -121,14 +121,14 @@ struct Step {
 // Adds the candidates of the panels `first..last` that may be within a query's limit to its column of
 // `places` and `lows`. A query whose count passes ROOM has defeated the screen.
 //
-// A block owns four panels of 64 queries, and shares two panels of candidates at a time among its
-// eight warps. A thread has 8 queries and 16 candidates of its warp's.
+// The blocks of row y own four panels of 64 queries, and take two panels of candidates each in turn.
+// A warp has a panel of each kind, and a thread 8 queries and 16 candidates of those.
 KERNEL void __launch_bounds__(THREADS, 1)
     screen(In<int4> queries, In<int4> query_terms, In<int4> candidates, In<int4> terms, Index n,
            Index first, Index last, In<float> limits, Out<unsigned> counts, Out<unsigned> places,
            Out<float> lows) {
-  int lane = threadIdx.x % 32, warp = threadIdx.x / 32, own = 4 * blockIdx.x + warp % 4;
-  int panel = first + 2 * blockIdx.y + warp / 4, depth = queries.rows;
+  int lane = threadIdx.x % 32, warp = threadIdx.x / 32, own = 4 * blockIdx.y + warp % 4;
+  int panel = first + 2 * blockIdx.x + warp / 4, depth = queries.rows;
   // A pair passes if its sum, plus the limit times the candidate's quarter, reaches the bar.
   float limit[8], bar[8];
   bool is_idle = true;
@@ -146,7 +146,7 @@ KERNEL void __launch_bounds__(THREADS, 1)
   const int4 *a = &queries(lane, own), *b = &candidates(lane, panel);
   Step even, odd;
   even.load(a, b);
-  for (; panel < last; panel += 2 * gridDim.y) {
+  for (; panel < last; panel += 2 * gridDim.x) {
     const Terms *theirs = (const Terms *)&terms(64 * (Index)panel + lane % 4 * 2);
     float sums[4][8][4];
 #pragma unroll
@@ -155,7 +155,7 @@ KERNEL void __launch_bounds__(THREADS, 1)
 #pragma unroll
       for (int r = 0; r < 8; r++) sums[r / 2][c / 2][r % 2 * 2 + c % 2] = start;
     }
-    const int4 *next = &candidates(lane, min(panel + 2 * (Index)gridDim.y, last - 1));
+    const int4 *next = &candidates(lane, min(panel + 2 * (Index)gridDim.x, last - 1));
 #pragma unroll 1
     for (int at = 0; at < depth; at += 256) {
       odd.load(a + at + 128, b + at + 128);

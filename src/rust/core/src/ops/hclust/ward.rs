@@ -10,6 +10,7 @@
 use super::nearest::{Key, NEIGHBOURS, Points, Search, ward_key};
 use super::tree::{Forest, Merge};
 use crate::data::Matrix;
+use crate::runtime::sort::sort;
 use crate::runtime::{GRAIN, Job};
 use gpurs_array::Result;
 
@@ -30,7 +31,11 @@ struct List {
 }
 
 impl List {
+    /// An entry beyond the radius is left out, since the radius says as much.
     fn insert(&mut self, entry: Entry) {
+        if entry.key > self.radius {
+            return;
+        }
         let place = self.entries[..self.len]
             .partition_point(|other| (other.key, other.cluster) < (entry.key, entry.cluster));
         if self.len == NEIGHBOURS {
@@ -51,6 +56,17 @@ impl List {
     fn floor(&self) -> f64 {
         self.nearest().map_or(self.radius, |first| first.key)
     }
+}
+
+/// The items at places that rise.
+fn picked<I: Iterator>(
+    mut items: I,
+    places: impl ExactSizeIterator<Item = u32>,
+) -> impl ExactSizeIterator<Item = I::Item> {
+    let mut next = 0;
+    places.map(move |place| {
+        items.nth((place - std::mem::replace(&mut next, place + 1)) as usize).expect("an item")
+    })
 }
 
 /// A cluster is named by its first point.
@@ -90,13 +106,25 @@ impl Clusters<'_> {
         }
     }
 
-    /// Writes the centroid of the union of two clusters, of which `kept` is the earlier.
-    fn centroid_of(&self, (kept, gone): (u32, u32), union: &mut [f64]) {
-        let [(own, si), (other, sj)] = [kept, gone]
-            .map(|c| (self.centroids.column(c as usize), f64::from(self.sizes[c as usize])));
-        for ((union, own), other) in union.iter_mut().zip(own).zip(other) {
-            *union = own + (other - own) * (sj / (si + sj));
+    /// Gives the first cluster of each pair the centroid of both.
+    fn move_centroids(&mut self, job: &Job, pairs: &[(u32, u32)]) -> Result<()> {
+        let (p, sizes) = (self.centroids.rows(), &*self.sizes);
+        let name = |at: usize| if at.is_multiple_of(2) { pairs[at / 2].0 } else { pairs[at / 2].1 };
+        let mut names = job.listed((0..2 * pairs.len()).map(|at| (name(at), at as u32)))?;
+        sort(job, &mut names)?;
+        let all = self.centroids.values_mut().chunks_mut(p);
+        let mut columns: Vec<&mut [f64]> = job.listed(names.iter().map(|_| Default::default()))?;
+        for (column, &(_, at)) in picked(all, names.iter().map(|name| name.0)).zip(&names) {
+            columns[at as usize] = column;
         }
+        job.each_chunk(columns.as_chunks_mut().0, GRAIN / (4 * p + 256), |first, columns| {
+            for ([own, other], &(kept, gone)) in columns.iter_mut().zip(&pairs[first..]) {
+                let [si, sj] = [kept, gone].map(|cluster| f64::from(sizes[cluster as usize]));
+                own.iter_mut()
+                    .zip(&**other)
+                    .for_each(|(own, other)| *own += (other - *own) * (sj / (si + sj)));
+            }
+        })
     }
 
     /// Makes one cluster of two that are `key` apart, but for its centroid and list. Returns its
@@ -145,36 +173,20 @@ impl Clusters<'_> {
             nearest(live[at]).filter(|&other| other > live[at] && nearest(other) == Some(live[at]))
         })?;
         let pairs = job.listed(live.iter().zip(partners).filter_map(|(&a, b)| Some((a, b?))))?;
-        let p = self.centroids.rows();
-        let mut unions = job.zeros(p, pairs.len())?;
-        job.each_chunk(unions.values_mut(), p * (GRAIN / 4 / p).max(1), |first, unions| {
-            unions
-                .chunks_mut(p)
-                .zip(&pairs[first / p..])
-                .for_each(|(union, &pair)| self.centroid_of(pair, union));
-        })?;
-        let (mut columns, mut next) = (self.centroids.values_mut().chunks_mut(p), 0);
-        let kept = pairs.iter().map(|&(kept, _)| {
-            columns.nth((kept - std::mem::replace(&mut next, kept + 1)) as usize).expect("a column")
-        });
-        job.map_items(kept, 4 * p, |_, at, column| {
-            column.copy_from_slice(unions.column(at));
-            Ok(())
-        })?;
-
+        self.move_centroids(job, &pairs)?;
         let radii = job.listed(
             pairs.iter().map(|&pair| self.join(pair, lists[pair.0 as usize].floor(), lists)),
         )?;
-        let found =
-            job.map(pairs.len(), 32 * (p + 32), |at| self.list_of(pairs[at], radii[at], lists))?;
+        let found = job.map(pairs.len(), 32 * (self.centroids.rows() + 32), |at| {
+            self.list_of(pairs[at], radii[at], lists)
+        })?;
         pairs.iter().zip(found).for_each(|(pair, list)| lists[pair.0 as usize] = list);
         Ok(pairs.len())
     }
 
     /// Follows a chain from each cluster, and merges wherever one ends in a pair.
     fn merge_chains(&mut self, job: &Job, live: &[u32], lists: &mut [List]) -> Result<()> {
-        let (mut chain, mut union) =
-            (job.vector(live.len() + 1)?, job.filled(0.0, self.centroids.rows())?);
+        let mut chain = job.vector(live.len() + 1)?;
         // Whether a cluster's chain has led to one whose nearest neighbour is not known.
         let mut is_blocked = job.filled(false, lists.len())?;
         for &start in job.paced(live.iter()) {
@@ -197,13 +209,11 @@ impl Clusters<'_> {
                     continue;
                 }
                 let pair = (top.min(other), top.max(other));
-                self.centroid_of(pair, &mut union);
-                self.centroids.column_mut(pair.0 as usize).copy_from_slice(&union);
+                self.move_centroids(job, &[pair])?;
                 let radius = self.join((top, other), key, lists);
                 lists[pair.0 as usize] = self.list_of(pair, radius, lists);
                 chain.pop();
                 chain.extend(chain.is_empty().then_some(pair.0));
-                job.check()?;
             }
         }
         job.check()
@@ -258,12 +268,14 @@ fn search_unknown(
     let sizes = job.listed(live.iter().map(|&cluster| clusters.sizes[cluster as usize]))?;
     let coordinates = clusters.centroids.source().with_cols(live);
     let points = Points { coordinates, key: Key::Squared, sizes: &sizes, groups: &[] };
-    for (&query, found) in job.paced(queries.iter().zip(points.nearest(search, &queries)?)) {
-        let list = &mut lists[live[query as usize] as usize];
-        *list = List { radius: found.radius(), ..List::default() };
-        for (key, place) in found.entries() {
+    let found = points.nearest(search, &queries)?;
+    let asked = picked(lists.iter_mut(), queries.iter().map(|&query| live[query as usize]));
+    let learnt = job.map_items(asked, 128, |_, at, list| {
+        **list = List { radius: found[at].radius(), ..List::default() };
+        for (key, place) in found[at].entries() {
             list.insert(Entry { key, cluster: live[place as usize], size: sizes[place as usize] });
         }
-    }
-    job.check()
+        Ok(())
+    });
+    learnt.map(drop)
 }

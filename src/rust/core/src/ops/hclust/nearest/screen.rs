@@ -6,9 +6,9 @@ use super::points::{NEIGHBOURS, Neighbours};
 use crate::backend::{Backend, Gpu};
 use crate::runtime::dispatch::Work;
 use gpurs_array::{Owner, Result, ranges};
-use gpurs_cuda::{DeviceMatrix, Grid, In, Out, Prelude, Program, kernels};
+use gpurs_cuda::{DeviceMatrix, Grid, Heap, In, Out, Prelude, Program, kernels};
 
-/// The candidates that a query can hold. They are also those of the first stage, where all pass.
+/// The candidates that a query can hold. In the first stage, a whole panel passes.
 const ROOM: usize = 128;
 /// The points of a panel, and the queries of a block.
 const PANEL: usize = 64;
@@ -69,12 +69,12 @@ impl<'a> Screen<'a> {
     /// `None` if the card has no tensor cores or too little memory, or the points are too long.
     pub fn new(gpu: &'a Gpu<'a>, placed: &'a Placed) -> Result<Option<Self>> {
         let (card, (p, n)) = (gpu.context.card(), placed.exact.view().shape());
-        // In float64 values.
-        let packed = p.next_multiple_of(32) / 4 + 2;
-        let (all, each) = (packed * (n + BLOCK), packed + ROOM + 2 * NEIGHBOURS);
+        let packed = 2 * p.next_multiple_of(32) + 16;
+        // A query is given twice its bytes, which leaves room for the small arrays.
+        let (all, each) = (packed * (n + BLOCK), 2 * (packed + 8 * ROOM + 12 * NEIGHBOURS));
         let most = (4 * card.processors * BLOCK).min(n.next_multiple_of(BLOCK));
-        let spare = gpu.room(all + 2 * each * most)?.saturating_sub(all);
-        let batch = spare / (2 * each) / BLOCK * BLOCK;
+        let spare = gpu.context.bytes_free(all + each * most)?.saturating_sub(all);
+        let batch = most.min(spare / each / BLOCK * BLOCK);
         let is_able = card.architecture >= 75 && p <= MOST_COORDINATES && batch > 0;
         Ok(is_able.then(|| Self { gpu, placed, hop: hop(n), batch }))
     }
@@ -139,15 +139,15 @@ impl<'a> Screen<'a> {
         let (blocks, panels) = (count.div_ceil(BLOCK), exact.cols().div_ceil(PANEL));
         let (most, mut seen) = ((gpu.blocks_per_launch(work, true) / blocks).max(2), 0);
         while seen < panels {
-            let width = (2 * seen).clamp(ROOM / PANEL, most).min(panels - seen);
-            // With few queries, the candidates are split among blocks to fill the card.
-            let splits = (4 * context.card().processors / blocks).min(width / 16).max(1);
+            let width = (2 * seen).clamp(1, most).min(panels - seen);
+            // Splitting the candidates keeps the card full to the end, and the queries in its cache.
+            let splits = (32 * context.card().processors).div_ceil(blocks).min(width / 32).max(1);
             if width > most / 16 {
                 gpu.pause()?;
             }
             kernels.screen(
                 context,
-                Grid::blocks(blocks, splits),
+                Grid::blocks(splits, blocks),
                 asked.view(),
                 asked_terms.view(),
                 all.view(),
