@@ -82,6 +82,7 @@ native_mutual_information <- function(x, y, bins, order) .Call(wrap__native_mutu
 native_has_kernel <- function(name) .Call(wrap__native_has_kernel, name)
 native_is_resident <- function(x) .Call(wrap__native_is_resident, x)
 native_bytes_moved <- function() .Call(wrap__native_bytes_moved)
+native_take_most_held <- function() .Call(wrap__native_take_most_held)
 native_upload <- function(x) .Call(wrap__native_upload, x)
 native_upload_if_roomy <- function(x, spare) .Call(wrap__native_upload_if_roomy, x, spare)
 native_download <- function(x) .Call(wrap__native_download, x)

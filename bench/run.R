@@ -15,7 +15,7 @@ groups <- grep("^--", arguments, value = TRUE, invert = TRUE)
 if (!length(groups)) {
   groups <- if (gpuInfo()$available) {
     c("analyses", "linear", "decompositions", "models", "many", "clustering", "pairs", "sparse") |>
-      c("emulation", "first")
+      c("emulation", "first", "trees")
   } else {
     "cpu"
   }
@@ -63,7 +63,8 @@ is_wanted <- function(job) !length(flag("only")) || grepl(flag("only"), job)
 # Adds a row to the table, with NA in the columns that are not given.
 record <- function(job, values) {
   columns <- c("device", "seconds", "target", "first", "startup", "upload", "compute", "download")
-  row <- as.list(stats::setNames(nm = c(columns, "emulated", "peak_gb", "base", "base_gb")))
+  more <- c("emulated", "peak_gb", "card_gb", "base", "base_gb")
+  row <- as.list(stats::setNames(nm = c(columns, more)))
   row[] <- NA
   row[names(values)] <- values
   results[[job]] <<- data.frame(job, row)
@@ -87,7 +88,9 @@ measure <- function(
     return(invisible())
   }
   result <- first <- NULL
+  gpurs:::native_take_most_held()
   memory <- peak_memory(function() first <<- seconds(function() result <<- work()))
+  on_card <- gpurs:::native_take_most_held() / 1e9
   startup <- gpuLastRun()$seconds[["startup"]]
   if (!isTRUE(check(result))) {
     stop("wrong result: ", job)
@@ -101,7 +104,8 @@ measure <- function(
   row <- c(
     run[c("device", "emulated")],
     as.list(run$seconds[-1]),
-    list(seconds = time, target = target, first = first, startup = startup, peak_gb = memory)
+    list(seconds = time, target = target, first = first, startup = startup),
+    list(peak_gb = memory, card_gb = on_card)
   )
   if (!is.null(base) && (always_base || length(flag("base")))) {
     row$base_gb <- peak_memory(function() row$base <<- seconds(base))

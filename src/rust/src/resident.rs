@@ -39,6 +39,12 @@ fn native_bytes_moved() -> f64 {
     gpurs_core::bytes_moved() as f64
 }
 
+/// For the benchmark: see [`gpurs_core::take_most_held`].
+#[extendr]
+fn native_take_most_held() -> f64 {
+    gpurs_core::take_most_held() as f64
+}
+
 #[extendr]
 fn native_upload(x: Robj) -> Robj {
     call(|job| Ok(or_null(resident::copy(job, Input::new(&x).source(), None)?, x.is_logical())))
@@ -147,6 +153,7 @@ extendr_module! {
     fn native_has_kernel;
     fn native_is_resident;
     fn native_bytes_moved;
+    fn native_take_most_held;
     fn native_upload;
     fn native_upload_if_roomy;
     fn native_download;

@@ -44,7 +44,7 @@ pub use heap::{Heap, fail_allocation};
 pub use kernel::Grid;
 pub use library::Library;
 pub use lock::lock;
-pub use memory::{DeviceMatrix, EMULATION_BYTES};
+pub use memory::{DeviceMatrix, EMULATION_BYTES, take_most_held};
 pub use precision::Precision;
 pub use program::{Prelude, Program};
 pub use solver::lu_operations;

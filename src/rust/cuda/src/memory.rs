@@ -9,7 +9,7 @@ use crate::stream::block_until_idle;
 use cudarc::driver::sys;
 use gpurs_array::{Device, Kind, Owner, Result};
 use std::marker::PhantomData;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 /// Left free for the libraries' own workspaces and for kernels' code.
 const HEADROOM: usize = 384 << 20;
@@ -17,6 +17,13 @@ const HEADROOM: usize = 384 << 20;
 pub const EMULATION_BYTES: usize = 1280 << 20;
 /// A need this small is assumed to fit without asking the driver, which takes time.
 const SMALL: usize = 32 << 20;
+
+static MOST_HELD: AtomicUsize = AtomicUsize::new(0);
+
+/// The most bytes that a card's matrices have held after any allocation since this was last asked.
+pub fn take_most_held() -> usize {
+    MOST_HELD.swap(0, Relaxed)
+}
 
 /// A contiguous column-major matrix on a card.
 pub struct DeviceMatrix<T = f64> {
@@ -118,6 +125,7 @@ impl Context<'_> {
 
     fn owning<T>(&self, address: sys::CUdeviceptr, rows: usize, cols: usize) -> DeviceMatrix<T> {
         self.started.bytes_held.fetch_add(rows * cols * size_of::<T>(), Relaxed);
+        MOST_HELD.fetch_max(self.bytes_held(), Relaxed);
         DeviceMatrix { started: self.started, address, rows, cols, element: PhantomData }
     }
 
