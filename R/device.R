@@ -64,8 +64,9 @@ print.gpuInfo <- function(x, ...) {
 #'   is `"gpu"` or `"cpu"`; the `reason`; the `seconds` spent on `startup`,
 #'   `upload`, `compute` and `download`; the seconds `predicted` for each device,
 #'   with `NA` for a GPU that has not been looked for; whether those were
-#'   `calibrated`; for a sparse product on the GPU, the `kernel`; and the share of
-#'   the arithmetic in NVIDIA's libraries that was `emulated`.
+#'   `calibrated`; for a sparse product or a search for neighbours on the GPU,
+#'   the `kernel`; and the share of the arithmetic in NVIDIA's libraries that was
+#'   `emulated`.
 #'   Computing that overlaps a transfer counts as the transfer,
 #'   and work queued for a [gpuMatrix()] may still be running.
 #' @examples

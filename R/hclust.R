@@ -21,12 +21,17 @@ linkages <- c(
 #' by rounding is levelled.
 #'
 #' @section Without a distance matrix:
-#' Above 65,536 rows, or when the matrix does not fit, `gpuDistClust()` makes no
-#' matrix for `"single"`, nor for `"ward.D2"` on Euclidean distances of complete
-#' data. Those trees are exact, and without ties they are the trees that the
+#' The distances of `n` rows take `4 * n^2` bytes. If they do not fit,
+#' `gpuDistClust()` does without them, for any `distmethod` and for `"single"`,
+#' `"complete"`, `"average"`, `"mcquitty"`, `"ward.D"` and `"ward.D2"`. Above
+#' 65,536 rows it always does so for `"single"`, and for `"ward.D2"` on Euclidean
+#' distances of complete data. The other linkages need the matrix.
+#'
+#' These trees are exact, in float64. Without ties they are the trees that the
 #' matrix gives. With ties each merge is still of a closest pair, and the tree
 #' is repeatable and the same on both devices, but it may break the ties
-#' otherwise than `hclust()`. Other linkages need `4 * n^2` bytes.
+#' otherwise than `hclust()`. To avoid that, tied data whose matrix fits the host
+#' but not the GPU is clustered on the CPU, except by the two linkages just named.
 #'
 #' @param distances An object of class `dist`.
 #' @param method,clustmethod A method of [hclust()], or the start of one.
@@ -85,7 +90,7 @@ gpuDistClust <- function(
 most_hclust_rows <- 65536L
 
 # Up to `most_matrix_rows`, ties are broken as hclust() breaks them if the distances fit in memory.
-# With NULL, they must fit.
+# With NULL, they must fit. With zero, no linkage that can do without their matrix makes it.
 dist_clust <- function(
   points,
   distmethod,

@@ -35,7 +35,8 @@ distances_as_asked <- function(x, method = "euclidean", diag = FALSE, upper = FA
   check_power(p, metric)
   tree <- function(linkage) {
     # Without a matrix, ties may be broken otherwise. That is only for what hclust() refuses.
-    dist_clust(x, metric, linkage, p, most_matrix_rows = if (nrow(x) > most_hclust_rows) 0L)
+    most <- if (nrow(x) > most_hclust_rows) most_hclust_rows
+    dist_clust(x, metric, linkage, p, most_matrix_rows = most)
   }
   new_deferred(rep(nrow(x), 2L), NULL, \() copies$dist(x, method, diag, upper, p), tree = tree)
 }

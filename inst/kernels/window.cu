@@ -25,6 +25,7 @@ __device__ inline double take(Method method, double so_far, double weight, doubl
 
 // Sets `tile[j][i]` to the distance of own row `i0 + i` and other row `j0 + j`, once the block is done
 // with it. A thread measures 4 x 4 pairs, which takes fewest loads.
+template <bool IS_FUSED>
 __device__ inline void measure_tile(In<double> own, int i0, In<double> others, int j0, double power,
                                     double (&tile)[RUN][THREADS + 1]) {
   static_assert(RUN == 16, "four threads cover the other rows");
@@ -37,7 +38,12 @@ __device__ inline void measure_tile(In<double> own, int i0, In<double> others, i
     double2 x0 = load(x), x1 = load(x + 2), y0 = load(y), y1 = load(y + 8);
     double xs[] = {x0.x, x0.y, x1.x, x1.y}, ys[] = {y0.x, y0.y, y1.x, y1.y};
 #pragma unroll
-    for (int u = 0; u < 16; u++) pairs[u / 4][u % 4].add(xs[u / 4], ys[u % 4], power);
+    for (int u = 0; u < 16; u++) {
+      Distance &pair = pairs[u / 4][u % 4];
+      double gap = xs[u / 4] - ys[u % 4];
+      if (IS_FUSED) pair.sum = fma(gap, gap, pair.sum);
+      if (!IS_FUSED) pair.add(xs[u / 4], ys[u % 4], power);
+    }
   }
   double distances[16];
 #pragma unroll
@@ -80,7 +86,11 @@ KERNEL void __launch_bounds__(THREADS, 2)
     Member other = labels(mine);
     double weight = terms(WEIGHT, mine);
 
-    measure_tile(own, row - t, others, first, power, sums);
+    if (METRIC == Metric::Euclidean && !GAPS && !slots) {
+      measure_tile<true>(own, row - t, others, first, power, sums);
+    } else {
+      measure_tile<false>(own, row - t, others, first, power, sums);
+    }
 
     bool is_due = begin <= mine && mine < end, is_last = mine == other.first + other.count - 1;
     unsigned due = __ballot_sync(WHOLE_WARP, is_due);
@@ -111,7 +121,10 @@ KERNEL void __launch_bounds__(THREADS, 2)
       }
       if (method == Method::Ward || method == Method::Ward2) {
         double size = own_terms(SIZE, row), excess = key - (own_terms(RADIUS, row) + radii[e]);
-        key = 2 * size * sizes[e] / (size + sizes[e]) * (excess < 0 ? 0 : excess);
+        double twice = 2 * size * sizes[e], both = size + sizes[e], product = twice * excess;
+        // Most are plainly too far, which saves the division.
+        if (!slots && product > least * both * 1.000001 + 1e-300 && product < 1e300) continue;
+        key = twice / both * (excess < 0 ? 0 : excess);
       }
       if (slots) {
         d(row_offset(min(name, me.name), slots) + max(name, me.name)) = key;

@@ -34,6 +34,10 @@ impl Measure {
         Ok(Self { metric, power, gaps: !points.is_finite(job)? })
     }
 
+    pub(crate) fn is_plain_euclidean(self) -> bool {
+        self.metric == Metric::Euclidean && !self.gaps
+    }
+
     /// Every measure for which kernels are compiled apart.
     pub(crate) fn variants() -> impl Iterator<Item = Self> {
         Metric::ALL

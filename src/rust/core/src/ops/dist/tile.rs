@@ -54,6 +54,13 @@ pub type Tile<T> = fn(&Worker, &[[T; SIDE]], &[[T; SIDE]], f64) -> [[T; SIDE]; S
 /// Euclidean distance without its root, after the numbers of the metrics.
 const SQUARED: usize = Metric::ALL.len();
 
+/// Euclidean distance with fused multiply-adds, which is faster and may differ in its last bits.
+const FUSED: usize = 2 * SQUARED;
+
+pub fn fused() -> Tile<f64> {
+    tile::<f64, FUSED, false>
+}
+
 pub fn squared() -> Tile<f64> {
     tile::<f64, SQUARED, false>
 }
@@ -134,6 +141,10 @@ fn tile<T: Real, const METRIC: usize, const GAPS: bool>(
                                     term(metric, GAPS, xs[first + i], ys[j], power);
                                 let value = if counts { value } else { zero };
                                 sum[i][j] = match metric {
+                                    _ if METRIC == FUSED => {
+                                        let gap = (xs[first + i] - ys[j]).wide();
+                                        T::of(gap.mul_add(gap, sum[i][j].wide()))
+                                    }
                                     Metric::Maximum if value > sum[i][j] => value,
                                     Metric::Maximum => sum[i][j],
                                     _ => sum[i][j] + value,

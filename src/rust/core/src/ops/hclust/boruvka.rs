@@ -42,7 +42,10 @@ pub fn merges(job: &Job, search: Search, coordinates: &Matrix, key: Key) -> Resu
         job.check()?;
 
         let points = Points { coordinates: coordinates.source(), key, sizes: &[], groups: &groups };
-        for (&point, list) in job.paced(queries.iter().zip(points.nearest(search, &queries)?)) {
+        // The first search is about half of the work.
+        let done = if merges.is_empty() { 0.0 } else { 0.5 + 0.5 * merges.len() as f64 / n as f64 };
+        let found = job.within(done..done.max(0.5), || points.nearest(search, &queries))?;
+        for (&point, list) in job.paced(queries.iter().zip(found)) {
             offer(&mut shortest, point, &list);
             lists[point as usize] = list;
         }

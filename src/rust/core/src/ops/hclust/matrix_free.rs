@@ -12,7 +12,7 @@ use super::window::{self, Nearest, Plan, cpu::OnCpu, gpu::OnGpu};
 use super::{boruvka, ward};
 use crate::backend::{Backend, Gpu, Staging};
 use crate::data::Source;
-use crate::ops::dist::{Measure, Metric, pair_count};
+use crate::ops::dist::{Measure, pair_count};
 use crate::runtime::Job;
 use gpurs_array::Result;
 
@@ -37,13 +37,9 @@ impl<'a> MatrixFree<'a> {
         })
     }
 
-    pub fn is_plain_euclidean(&self) -> bool {
-        self.measure.metric == Metric::Euclidean && !self.measure.gaps
-    }
-
     pub fn has_window(&self) -> bool {
         self.method != Method::Single
-            && !(self.method == Method::Ward2 && self.is_plain_euclidean())
+            && !(self.method == Method::Ward2 && self.measure.is_plain_euclidean())
     }
 
     pub fn on_cpu(&self, job: &Job) -> Result<Tree> {
@@ -93,7 +89,7 @@ impl<'a> MatrixFree<'a> {
 
     /// Whether pairs can be ranked by their squared distances, which is much the fastest search.
     fn can_square(&self, job: &Job, distinct: &Distinct) -> Result<bool> {
-        Ok(self.is_plain_euclidean() && distinct.points.source().is_within(job, 1e140)?)
+        Ok(self.measure.is_plain_euclidean() && distinct.points.source().is_within(job, 1e140)?)
     }
 
     /// Each point's nearest, if that search finds it.

@@ -101,7 +101,7 @@ impl Operation for MatrixFree<'_> {
 
     fn cost(&self) -> Cost {
         let (n, filtered) =
-            (self.points.rows() as f64, self.is_plain_euclidean() && !self.has_window());
+            (self.points.rows() as f64, self.measure.is_plain_euclidean() && !self.has_window());
         let searches = match self.method {
             Method::Single => 1.5,
             _ if self.has_window() => 6.0,
@@ -130,7 +130,8 @@ impl Operation for MatrixFree<'_> {
 
 /// Tells the user that the CPU made a tree that was begun on the card.
 fn for_ties(job: &Job, tree: Result<Tree>) -> Result<Tree> {
-    job.note.set(Some("but on the CPU after all, for the order of tied merges"));
+    job.note.set(Some("on the CPU after all, for the order of tied merges"));
+    job.kernel.take();
     tree
 }
 

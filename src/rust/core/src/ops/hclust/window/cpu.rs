@@ -3,7 +3,7 @@
 use super::groups::{Group, Groups, distance, take};
 use super::{NOBODY, Nearest, Window};
 use crate::data::Matrix;
-use crate::ops::dist::tile::{self, Panels, SIDE};
+use crate::ops::dist::tile::{self, Panels, SIDE, Tile};
 use crate::ops::dist::{Measure, pair_count, row_start};
 use crate::ops::hclust::cpu::merges;
 use crate::ops::hclust::linkage::{Linkage, Method};
@@ -39,12 +39,12 @@ impl Ruler<'_> {
     fn each_pair<S: Clone + Send>(
         &self,
         (own, others, known): (&Groups, &Groups, usize),
+        tile: Tile<f64>,
         start: S,
         found: impl Fn(&mut S, &Group, &Group, f64) + Sync,
     ) -> Result<Vec<S>> {
         let (ours, theirs) = (self.panels(own)?, self.panels(others)?);
-        let (tile, power, method) =
-            (tile::for_measure(self.measure), self.measure.power, self.method);
+        let (power, method) = (self.measure.power, self.method);
         let mut states = self.job.filled(start, own.groups.len())?;
         let mut rest = &mut states[..];
         let bands = own.groups.chunk_by(|a, b| a.members.start / BAND == b.members.start / BAND);
@@ -138,7 +138,10 @@ fn place(a: usize, b: usize, slots: usize) -> usize {
 
 impl Window for OnCpu<'_> {
     fn search(&self, own: &Groups, others: &Groups) -> Result<Vec<Nearest>> {
-        self.ruler.each_pair((own, others, usize::MAX), NOBODY, |best, _, other, distance| {
+        let measure = self.ruler.measure;
+        let tile =
+            if measure.is_plain_euclidean() { tile::fused() } else { tile::for_measure(measure) };
+        self.ruler.each_pair((own, others, usize::MAX), tile, NOBODY, |best, _, other, distance| {
             let found = (if distance.is_finite() { distance } else { -1.0 }, other.name);
             if found < *best {
                 *best = found;
@@ -154,7 +157,9 @@ impl Window for OnCpu<'_> {
             cells[place(own.name as usize, other.name as usize, slots)]
                 .store(distance.to_bits(), Relaxed);
         };
-        self.ruler.each_pair((own, all, known), (), write).map(drop)
+        self.ruler
+            .each_pair((own, all, known), tile::for_measure(self.ruler.measure), (), write)
+            .map(drop)
     }
 
     fn merge(&mut self, sizes: &[f64], ceiling: f64) -> Result<(Vec<Merge>, bool)> {

@@ -34,7 +34,8 @@ pub fn can_do(method: Method) -> bool {
 
 /// One device's points and matrix. `sizes` are those of the slots, with zero for a free one.
 pub trait Window {
-    /// The nearest of `others` to each of `own`, itself apart.
+    /// The nearest of `others` to each of `own`, itself apart. These distances are never heights, so
+    /// plain Euclidean ones are summed with fused multiply-adds.
     fn search(&self, own: &Groups, others: &Groups) -> Result<Vec<Nearest>>;
 
     /// Writes the distances of groups that are named by their slots. `all` ends with `own`, whose
