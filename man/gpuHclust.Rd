@@ -59,12 +59,17 @@ by rounding is levelled.
 }
 \section{Without a distance matrix}{
 
-Above 65,536 rows, or when the matrix does not fit, \code{gpuDistClust()} makes no
-matrix for \code{"single"}, nor for \code{"ward.D2"} on Euclidean distances of complete
-data. Those trees are exact, and without ties they are the trees that the
+The distances of \code{n} rows take \code{4 * n^2} bytes. If they do not fit,
+\code{gpuDistClust()} does without them, for any \code{distmethod} and for \code{"single"},
+\code{"complete"}, \code{"average"}, \code{"mcquitty"}, \code{"ward.D"} and \code{"ward.D2"}. Above
+65,536 rows it always does so for \code{"single"}, and for \code{"ward.D2"} on Euclidean
+distances of complete data. The other linkages need the matrix.
+
+These trees are exact, in float64. Without ties they are the trees that the
 matrix gives. With ties each merge is still of a closest pair, and the tree
 is repeatable and the same on both devices, but it may break the ties
-otherwise than \code{hclust()}. Other linkages need \code{4 * n^2} bytes.
+otherwise than \code{hclust()}. To avoid that, tied data whose matrix fits the host
+but not the GPU is clustered on the CPU, except by the two linkages just named.
 }
 
 \examples{

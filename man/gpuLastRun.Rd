@@ -11,8 +11,9 @@ gpuLastRun()
 is \code{"gpu"} or \code{"cpu"}; the \code{reason}; the \code{seconds} spent on \code{startup},
 \code{upload}, \code{compute} and \code{download}; the seconds \code{predicted} for each device,
 with \code{NA} for a GPU that has not been looked for; whether those were
-\code{calibrated}; for a sparse product on the GPU, the \code{kernel}; and the share of
-the arithmetic in NVIDIA's libraries that was \code{emulated}.
+\code{calibrated}; for a sparse product or a search for neighbours on the GPU,
+the \code{kernel}; and the share of the arithmetic in NVIDIA's libraries that was
+\code{emulated}.
 Computing that overlaps a transfer counts as the transfer,
 and work queued for a \code{\link[=gpuMatrix]{gpuMatrix()}} may still be running.
 }

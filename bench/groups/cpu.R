@@ -14,6 +14,24 @@ race(
   1,
   function(tree) tree$height
 )
+if (length(flag("base"))) {
+  # Base R's distances take 6.4 GB, and fastcluster copies them.
+  x <- normal(4e4, 32)
+  for (method in c("single", "ward.D2", "complete", "average", "mcquitty", "ward.D")) {
+    job <- paste0("cpu dist+hclust 40000 x 32 without a matrix, ", method)
+    expected <- base <- NULL
+    if (is_wanted(job)) {
+      base <- seconds(function() expected <<- fastcluster::hclust(dist(x), method))
+    }
+    measure(
+      job,
+      function() gpurs:::dist_clust(x, "euclidean", method, most_matrix_rows = 0L),
+      function(tree) identical(tree$merge, expected$merge) && agrees(tree$height, expected$height),
+      target = base,
+      repeats = 0
+    )
+  }
+}
 x <- normal(4000, 1000)
 race("cpu qr 4000 x 1000", function() gpuQr(x), function() qr(x), 4)
 x <- normal(2e5, 100)

@@ -23,8 +23,8 @@ KERNEL void pack(In<double> points, In<unsigned> chosen, In<double> centre, doub
   EACH(row, packed.rows) {
     double norm = 0;
     for (Index k = 0; k < packed.cols; k++) {
-      double value = points(k, chosen.rows ? chosen(row) : row);
-      if (SQUARED) value = (value - centre(k)) * scale;
+      Index point = chosen.rows ? chosen(row) : row;
+      double value = SQUARED ? centred(points, centre, k, point) * scale : points(k, point);
       packed(row, k) = value;
       norm += value * value;
     }
@@ -34,9 +34,9 @@ KERNEL void pack(In<double> points, In<unsigned> chosen, In<double> centre, doub
 }
 
 // What pairs are ranked by, as `Key` in points.rs describes it. A missing distance ranks first, as -1.
-__device__ inline double exact_key(In<double> points, In<unsigned> sizes, Index a, Index b,
+__device__ inline double exact_key(In<double> points, Index p, In<unsigned> sizes, Index a, Index b,
                                    double power) {
-  if (SQUARED) return squared_key(points, sizes, a, b);
+  if (SQUARED) return squared_key(points, p, sizes, a, b);
   const double *x = &points(0, a), *y = &points(0, b);
   Distance pair;
   for (Index k = 0; k < points.rows; k++) pair.add(x[k], y[k], power);
@@ -126,7 +126,7 @@ KERNEL void __launch_bounds__(THREADS, 2)
       passed[word][t] = 0;
       for (; bits; bits &= bits - 1) {
         unsigned point = c0 + 32 * word + __ffs(bits) - 1;
-        double key = exact_key(points, sizes, me, point, power);
+        double key = exact_key(points, queries.cols, sizes, me, point, power);
         int k = NEIGHBOURS;
         for (; k > 0; k--) {
           double other = list_key[k - 1][t];

@@ -20,7 +20,8 @@
 // and low / (1 + r) <= t <= (1 + r) high. A key is t / (h_a + h_b), where h is half the reciprocal of
 // a size. If NEIGHBOURS pairs have high / (h_a + h_b) <= B, no pair with low / (h_a + h_b) above the
 // `limit` (1 + r)^2 B is among the nearest. MARGIN covers the rounding of these quotients and of the
-// float64 keys, and TINY the keys that underflow.
+// float64 keys, and TINY the keys that underflow. The second half of a split point is within its
+// cluster, so it is at most the cluster's size times any distance, and MARGIN covers its rounding too.
 
 constexpr double LOOSE = 0x1p-10;
 constexpr float MARGIN = 1.0001f, TINY = 1e-20f;
@@ -59,8 +60,8 @@ KERNEL void pack(In<double> points, In<unsigned> sizes, In<unsigned> groups, In<
   double norm = 0, error = 0;
   for (Index k = 2 * lane; k < depth; k += 64) {
     unsigned two = 0;
-    for (int j = 0; j < 2 && is_point && k + j < points.rows; j++) {
-      double value = (points(k + j, point) - centre(k + j)) * scale, kept;
+    for (int j = 0; j < 2 && is_point && k + j < centre.rows; j++) {
+      double value = centred(points, centre, k + j, point) * scale, kept;
       two |= halved(value, kept) << 16 * j;
       norm += kept * kept, error += (value - kept) * (value - kept);
     }
@@ -252,7 +253,7 @@ KERNEL void tighten(In<int4> query_terms, In<int4> terms, Out<float> limits, Out
 }
 
 // A warp measures what is left of a query's candidates, and lists the nearest.
-KERNEL void decide(In<double> points, In<unsigned> sizes, In<unsigned> chosen, Index hop,
+KERNEL void decide(In<double> points, Index p, In<unsigned> sizes, In<unsigned> chosen, Index hop,
                    In<unsigned> counts, In<unsigned> places, Out<double> keys, Out<unsigned> found) {
   int query = (blockIdx.x * THREADS + threadIdx.x) / 32, lane = threadIdx.x % 32;
   if (query >= counts.rows) return;
@@ -263,7 +264,7 @@ KERNEL void decide(In<double> points, In<unsigned> sizes, In<unsigned> chosen, I
     key[u] = INF, point[u] = ~0u;
     if (lane + 32 * u >= count) continue;
     point[u] = point_at(places(lane + 32 * u, query), hop, points.cols);
-    key[u] = squared_key(points, sizes, chosen(query), point[u]);
+    key[u] = squared_key(points, p, sizes, chosen(query), point[u]);
   }
   for (int k = 0; k < NEIGHBOURS; k++) {
     double least = INF;

@@ -42,6 +42,18 @@ test_devices("clusters of any size and scale keep the matrix's tree, to the bit 
   }
 })
 
+test_devices("tight clusters far from zero keep Ward's merges and heights", {
+  for (far in 10^c(2, 4, 7, 11)) {
+    for (places in c(1, 4)) {
+      x <- gaussian_matrix(700, 4) + far * gaussian_matrix(places, 4)[rep_len(1:places, 700), ]
+      tree <- matrix_free(x, "euclidean", "ward.D2")
+      expected <- hclust(dist(x), "ward.D2")
+      expect_identical(tree$merge, expected$merge)
+      expect_lt(max(abs(tree$height / expected$height - 1)), 1e-11)
+    }
+  }
+})
+
 test_devices(
   "a matrix that does not fit is done without, or refused with advice",
   devices = "gpu",

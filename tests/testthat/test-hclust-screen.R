@@ -33,6 +33,7 @@ test_devices("hostile data gives the trees of an exhaustive search", devices = "
     grid = expand.grid(1:13, 1:13, 1:13),
     copies = x[sample(300, n, TRUE), ],
     sorted = x[order(x[, 1]), 1:3],
+    far = x + 1e9,
     mixture = x + 30 * x[sample(5, n, TRUE), ],
     tight = x * 1e-7 + x[sample(5, n, TRUE), ]
   )

@@ -21,9 +21,7 @@ test_devices("without a matrix, tied trees are valid and the same on both device
       c("manhattan", "ward.D2")
     )) {
       tree <- matrix_free(x, way[1], way[2])
-      if (max(x) < 1e6 || way[2] == "single") {
-        expect_valid_tree(tree, dist(x, way[1]), way[2])
-      }
+      expect_valid_tree(tree, dist(x, way[1]), way[2])
       expect_identical(tree, on_cpu(matrix_free(x, way[1], way[2])))
     }
   }

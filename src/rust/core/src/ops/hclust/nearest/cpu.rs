@@ -2,9 +2,33 @@
 
 use super::points::{Key, Neighbours, Points, ward_key};
 use crate::backend::{Cpu, Staging};
-use crate::ops::dist::tile::{self, Panels, SIDE};
-use crate::runtime::Job;
+use crate::ops::dist::tile::{self, Panels, SIDE, Tile};
+use crate::runtime::{Job, Worker, simd};
 use gpurs_array::Result;
+
+fn squared_of_split(
+    _: &Worker,
+    a: &[[f64; SIDE]],
+    b: &[[f64; SIDE]],
+    _: f64,
+) -> [[f64; SIDE]; SIDE] {
+    let [(a, a_rest), (b, b_rest)] = [a, b].map(|panel| panel.split_at(panel.len() / 2));
+    simd::vectorised(
+        #[inline(always)]
+        || {
+            let mut sums = [[0.0; SIDE]; SIDE];
+            for ((xs, x_rests), (ys, y_rests)) in a.iter().zip(a_rest).zip(b.iter().zip(b_rest)) {
+                for i in 0..SIDE {
+                    for j in 0..SIDE {
+                        let gap = (xs[i] - ys[j]) + (x_rests[i] - y_rests[j]);
+                        sums[i][j] += gap * gap;
+                    }
+                }
+            }
+            sums
+        },
+    )
+}
 
 pub fn search(job: &Job, points: &Points, queries: &[u32]) -> Result<Vec<Neighbours>> {
     let ((p, n), held) = (points.coordinates.shape(), Cpu(job).hold(points.coordinates)?);
@@ -20,6 +44,7 @@ pub fn search(job: &Job, points: &Points, queries: &[u32]) -> Result<Vec<Neighbo
         (panels(queries.len(), &|index| queries[index] as usize)?, panels(n, &|index| index)?);
     let (tile, power) = match points.key {
         Key::Squared => (tile::squared(), 0.0),
+        Key::SquaredOfSplit => (squared_of_split as Tile<f64>, 0.0),
         Key::Distance(measure) => (tile::for_measure(measure), measure.power),
     };
     let group = |point: usize| points.groups.get(point).map_or(point, |&group| group as usize);

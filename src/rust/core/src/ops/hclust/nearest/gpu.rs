@@ -63,7 +63,7 @@ fn search_in<C: Precision>(
     let (context, kernels) = (&gpu.context, Kernels::<C>::new(measure));
     let (Placed { exact, sizes, groups, centre, scale }, chosen) = (placed, context.send(queries)?);
     let (exact, sizes, groups, chosen) = (exact.view(), sizes.view(), groups.view(), chosen.view());
-    let ((p, n), width, scale) = (exact.shape(), Kernels::<C>::WIDTH, *scale);
+    let ((p, n), width, scale) = (placed.shape(), Kernels::<C>::WIDTH, *scale);
     let pack = |count: usize, chosen: In<u32>| -> Result<_> {
         let (mut packed, mut norms) = (context.matrix(count, p)?, context.matrix(count, 1)?);
         let (grid, centre) = (Grid::over(count), centre.view());

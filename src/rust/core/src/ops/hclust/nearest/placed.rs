@@ -3,7 +3,7 @@
 use super::points::{Neighbours, Points};
 use crate::backend::{Backend, Gpu, Staging};
 use crate::runtime::Job;
-use gpurs_array::Result;
+use gpurs_array::{Owner, Result};
 use gpurs_cuda::{DeviceMatrix, In};
 
 /// [`Points`] on the card.
@@ -17,6 +17,11 @@ pub struct Placed {
 }
 
 impl Placed {
+    /// The coordinates of a point, and the number of points.
+    pub fn shape(&self) -> (usize, usize) {
+        (self.centre.view().rows(), self.exact.view().cols())
+    }
+
     pub fn new(gpu: &Gpu, points: &Points) -> Result<Self> {
         let (centre, scale) = frame(gpu.job(), points)?;
         Ok(Self {
@@ -32,7 +37,7 @@ impl Placed {
 /// A centre and a scale that bring a sample of the points within one of zero. They affect only how
 /// many pairs must be measured exactly.
 fn frame(job: &Job, points: &Points) -> Result<(Vec<f64>, f64)> {
-    let (p, n) = points.coordinates.shape();
+    let (p, n) = (points.key.coordinates(points.coordinates.rows()), points.coordinates.cols());
     let (count, mut centre, mut point) = (n.min(256), job.filled(0.0, p)?, job.filled(0.0, p)?);
     for index in 0..count {
         points.coordinates.fill(index * n / count, 0, &mut point);

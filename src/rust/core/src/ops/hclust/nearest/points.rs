@@ -12,8 +12,18 @@ const NOBODY: u32 = u32::MAX;
 pub enum Key {
     /// Squared Euclidean distance, or [`ward_key`] if there are sizes.
     Squared,
+    /// The same, for points that are each the sum of the two halves of their column. The halves are
+    /// subtracted first.
+    SquaredOfSplit,
     /// The distance, or -1 where that is missing or infinite.
     Distance(Measure),
+}
+
+impl Key {
+    /// The coordinates of a point whose column has so many rows.
+    pub fn coordinates(self, rows: usize) -> usize {
+        if matches!(self, Self::SquaredOfSplit) { rows / 2 } else { rows }
+    }
 }
 
 /// The squared ward.D2 distance of two clusters whose centroids are `squared` apart.

@@ -34,8 +34,8 @@ kernels! {
         places: Out<u32>, lows: Out<f32>,
     );
     fn decide(
-        points: In, sizes: In<u32>, chosen: In<u32>, hop: usize, counts: In<u32>, places: In<u32>,
-        keys: Out, found: Out<u32>,
+        points: In, p: usize, sizes: In<u32>, chosen: In<u32>, hop: usize, counts: In<u32>,
+        places: In<u32>, keys: Out, found: Out<u32>,
     );
 }
 
@@ -68,7 +68,7 @@ pub struct Screen<'a> {
 impl<'a> Screen<'a> {
     /// `None` if the card has no tensor cores or too little memory, or the points are too long.
     pub fn new(gpu: &'a Gpu<'a>, placed: &'a Placed) -> Result<Option<Self>> {
-        let (card, (p, n)) = (gpu.context.card(), placed.exact.view().shape());
+        let (card, (p, n)) = (gpu.context.card(), placed.shape());
         let packed = 2 * p.next_multiple_of(32) + 16;
         // A query is given twice its bytes, which leaves room for the small arrays.
         let (all, each) = (packed * (n + BLOCK), 2 * (packed + 8 * ROOM + 12 * NEIGHBOURS));
@@ -85,7 +85,7 @@ impl<'a> Screen<'a> {
             (&self.gpu.context, self.placed);
         let count = if chosen.is_empty() { exact.view().cols() } else { chosen.rows() };
         let (count, depth) =
-            (count.next_multiple_of(BLOCK), exact.view().rows().next_multiple_of(32));
+            (count.next_multiple_of(BLOCK), self.placed.shape().0.next_multiple_of(32));
         let (mut packed, mut terms) =
             (context.matrix(8 * depth, count / PANEL)?, context.matrix(count, 1)?);
         Kernels::new().pack(
@@ -134,8 +134,10 @@ impl<'a> Screen<'a> {
         let (mut places, mut lows) = (context.matrix(ROOM, count)?, context.matrix(ROOM, count)?);
 
         // Tensor cores are at least four times as fast as float32 arithmetic.
-        let work =
-            Work { loops: (BLOCK * PANEL * (exact.rows() + 32)) as f64 / 2.0, ..Work::default() };
+        let work = Work {
+            loops: (BLOCK * PANEL * (self.placed.shape().0 + 32)) as f64 / 2.0,
+            ..Work::default()
+        };
         let (blocks, panels) = (count.div_ceil(BLOCK), exact.cols().div_ceil(PANEL));
         let (most, mut seen) = ((gpu.blocks_per_launch(work, true) / blocks).max(2), 0);
         while seen < panels {
@@ -178,6 +180,7 @@ impl<'a> Screen<'a> {
             context,
             warps(count),
             exact,
+            self.placed.shape().0,
             self.placed.sizes.view(),
             chosen.view(),
             self.hop,

@@ -7,71 +7,20 @@
 //! nearest neighbours and merges for as long as the lists allow. Where many pairs are each other's
 //! nearest, threads merge them all at once instead.
 
-use super::nearest::{Key, NEIGHBOURS, Points, Search, ward_key};
+mod centroids;
+mod list;
+
+use super::nearest::{Key, Points, Search, ward_key};
 use super::tree::{Forest, Merge};
 use crate::data::Matrix;
-use crate::runtime::sort::sort;
-use crate::runtime::{GRAIN, Job};
+use crate::runtime::Job;
+use centroids::{Centroids, picked};
 use gpurs_array::Result;
-
-#[derive(Clone, Copy, Default)]
-struct Entry {
-    key: f64,
-    cluster: u32,
-    /// The cluster's size when `key` was computed, which shows whether it still holds.
-    size: u32,
-}
-
-#[derive(Clone, Copy, Default)]
-struct List {
-    /// The first `len` are in use, nearest first.
-    entries: [Entry; NEIGHBOURS],
-    len: usize,
-    radius: f64,
-}
-
-impl List {
-    /// An entry beyond the radius is left out, since the radius says as much.
-    fn insert(&mut self, entry: Entry) {
-        if entry.key > self.radius {
-            return;
-        }
-        let place = self.entries[..self.len]
-            .partition_point(|other| (other.key, other.cluster) < (entry.key, entry.cluster));
-        if self.len == NEIGHBOURS {
-            self.radius = self.radius.min(entry.key.max(self.entries[NEIGHBOURS - 1].key));
-        }
-        if place < NEIGHBOURS {
-            self.len = NEIGHBOURS.min(self.len + 1);
-            self.entries.copy_within(place..self.len - 1, place + 1);
-            self.entries[place] = entry;
-        }
-    }
-
-    fn nearest(&self) -> Option<Entry> {
-        Some(self.entries[0]).filter(|first| self.len > 0 && first.key <= self.radius)
-    }
-
-    /// No cluster is closer than this.
-    fn floor(&self) -> f64 {
-        self.nearest().map_or(self.radius, |first| first.key)
-    }
-}
-
-/// The items at places that rise.
-fn picked<I: Iterator>(
-    mut items: I,
-    places: impl ExactSizeIterator<Item = u32>,
-) -> impl ExactSizeIterator<Item = I::Item> {
-    let mut next = 0;
-    places.map(move |place| {
-        items.nth((place - std::mem::replace(&mut next, place + 1)) as usize).expect("an item")
-    })
-}
+use list::{Entry, List};
 
 /// A cluster is named by its first point.
 struct Clusters<'a> {
-    centroids: &'a mut Matrix,
+    centroids: Centroids<'a>,
     /// Zero for a cluster that has been merged away.
     sizes: &'a mut [u32],
     forest: Forest,
@@ -89,10 +38,9 @@ impl Clusters<'_> {
         let cluster = self.forest.root(entry.cluster);
         if cluster != owner && list.entries[..list.len].iter().all(|other| other.cluster != cluster)
         {
-            let [a, b] = [owner, cluster]
-                .map(|c| (self.centroids.column(c as usize), self.sizes[c as usize]));
-            let squared = a.0.iter().zip(b.0).fold(0.0, |sum, (x, y)| sum + (x - y) * (x - y));
-            list.insert(Entry { key: ward_key(a.1, b.1, squared), cluster, size: b.1 });
+            let (own, size) = (self.sizes[owner as usize], self.sizes[cluster as usize]);
+            let key = ward_key(own, size, self.centroids.squared(owner, cluster));
+            list.insert(Entry { key, cluster, size });
         }
     }
 
@@ -104,27 +52,6 @@ impl Clusters<'_> {
             let old = std::mem::replace(list, List { radius: list.radius, ..List::default() });
             old.entries[..old.len].iter().for_each(|&entry| self.relist(owner, entry, list));
         }
-    }
-
-    /// Gives the first cluster of each pair the centroid of both.
-    fn move_centroids(&mut self, job: &Job, pairs: &[(u32, u32)]) -> Result<()> {
-        let (p, sizes) = (self.centroids.rows(), &*self.sizes);
-        let name = |at: usize| if at.is_multiple_of(2) { pairs[at / 2].0 } else { pairs[at / 2].1 };
-        let mut names = job.listed((0..2 * pairs.len()).map(|at| (name(at), at as u32)))?;
-        sort(job, &mut names)?;
-        let all = self.centroids.values_mut().chunks_mut(p);
-        let mut columns: Vec<&mut [f64]> = job.listed(names.iter().map(|_| Default::default()))?;
-        for (column, &(_, at)) in picked(all, names.iter().map(|name| name.0)).zip(&names) {
-            columns[at as usize] = column;
-        }
-        job.each_chunk(columns.as_chunks_mut().0, GRAIN / (4 * p + 256), |first, columns| {
-            for ([own, other], &(kept, gone)) in columns.iter_mut().zip(&pairs[first..]) {
-                let [si, sj] = [kept, gone].map(|cluster| f64::from(sizes[cluster as usize]));
-                own.iter_mut()
-                    .zip(&**other)
-                    .for_each(|(own, other)| *own += (other - *own) * (sj / (si + sj)));
-            }
-        })
     }
 
     /// Makes one cluster of two that are `key` apart, but for its centroid and list. Returns its
@@ -173,11 +100,11 @@ impl Clusters<'_> {
             nearest(live[at]).filter(|&other| other > live[at] && nearest(other) == Some(live[at]))
         })?;
         let pairs = job.listed(live.iter().zip(partners).filter_map(|(&a, b)| Some((a, b?))))?;
-        self.move_centroids(job, &pairs)?;
+        self.centroids.join(job, &pairs, self.sizes)?;
         let radii = job.listed(
             pairs.iter().map(|&pair| self.join(pair, lists[pair.0 as usize].floor(), lists)),
         )?;
-        let found = job.map(pairs.len(), 32 * (self.centroids.rows() + 32), |at| {
+        let found = job.map(pairs.len(), 32 * (self.centroids.values.rows() + 32), |at| {
             self.list_of(pairs[at], radii[at], lists)
         })?;
         pairs.iter().zip(found).for_each(|(pair, list)| lists[pair.0 as usize] = list);
@@ -209,7 +136,7 @@ impl Clusters<'_> {
                     continue;
                 }
                 let pair = (top.min(other), top.max(other));
-                self.move_centroids(job, &[pair])?;
+                self.centroids.join(job, &[pair], self.sizes)?;
                 let radius = self.join((top, other), key, lists);
                 lists[pair.0 as usize] = self.list_of(pair, radius, lists);
                 chain.pop();
@@ -230,6 +157,7 @@ pub fn merges(
 ) -> Result<Vec<Merge>> {
     let n = sizes.len();
     let (forest, heights, merges) = (Forest::new(job, n)?, job.filled(0.0, n)?, job.vector(n - 1)?);
+    let centroids = Centroids { values: centroids, key: Key::Squared };
     let mut clusters = Clusters { centroids, sizes, forest, heights, merges };
     let (mut lists, mut live) = (job.filled(List::default(), n)?, job.listed(0..n as u32)?);
     while live.len() > 1 {
@@ -239,6 +167,15 @@ pub fn merges(
             search_unknown(job, search, &clusters, &live, &mut lists)
         })?;
         let before = live.len();
+        if before == n {
+            // Centroids first count in a point's second merge.
+            let second = |(list, &size): (&List, &u32)| {
+                (list.len > 1).then(|| list.entries[1].key / (2.0 * f64::from(size)))
+            };
+            let least =
+                lists.iter().zip(&*clusters.sizes).filter_map(second).fold(f64::INFINITY, f64::min);
+            clusters.centroids.split_if_far(job, least.sqrt())?;
+        }
         // A pass over all the lists must be repaid by the pairs that it finds.
         let mut is_fruitful = in_pairs;
         while is_fruitful {
@@ -266,8 +203,8 @@ fn search_unknown(
     let unknown = |&place: &u32| lists[live[place as usize] as usize].nearest().is_none();
     let queries = job.listed((0..live.len() as u32).filter(unknown))?;
     let sizes = job.listed(live.iter().map(|&cluster| clusters.sizes[cluster as usize]))?;
-    let coordinates = clusters.centroids.source().with_cols(live);
-    let points = Points { coordinates, key: Key::Squared, sizes: &sizes, groups: &[] };
+    let coordinates = clusters.centroids.values.source().with_cols(live);
+    let points = Points { coordinates, key: clusters.centroids.key, sizes: &sizes, groups: &[] };
     let found = points.nearest(search, &queries)?;
     let asked = picked(lists.iter_mut(), queries.iter().map(|&query| live[query as usize]));
     let learnt = job.map_items(asked, 128, |_, at, list| {
