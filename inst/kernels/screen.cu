@@ -173,14 +173,15 @@ KERNEL void __launch_bounds__(THREADS, 1)
 #pragma unroll
     for (int r = 0; r < 8; r++) {
       auto sum = [&](int c) { return sums[r / 2][c / 2][r % 2 * 2 + c % 2]; };
+      auto reach = [&](int c) { return fmaf(limit[r], quarter[c], sum(c)); };
       float most[2] = {(float)-INF, (float)-INF};
 #pragma unroll
-      for (int c = 0; c < 16; c++) most[c % 2] = fmaxf(most[c % 2], fmaf(limit[r], quarter[c], sum(c)));
+      for (int c = 0; c < 16; c++) most[c % 2] = fmaxf(most[c % 2], reach(c));
       if (fmaxf(most[0], most[1]) < bar[r]) continue;
 
       unsigned passed = 0;
 #pragma unroll
-      for (int c = 0; c < 16; c++) passed |= (fmaf(limit[r], quarter[c], sum(c)) >= bar[r]) << c;
+      for (int c = 0; c < 16; c++) passed |= (reach(c) >= bar[r]) << c;
       int query = 64 * own + 8 * r + lane / 4;
       Terms mine = terms_of(query_terms, query);
       for (; passed; passed &= passed - 1) {

@@ -65,7 +65,7 @@ pub(super) static DIST_CLUST: Profile = Profile {
     workloads: &[Workload {
         sizes: &[1 << 8, 1 << 9, 1 << 10, 1 << 11, 1 << 12, 1 << 13, 1 << 14],
         columns: |_| [50, 6],
-        make: |job, n, p| from_points(job, (n, p), Method::Average),
+        make: |job, n, p| from_points(job, (n, p), Method::Average, None),
     }],
     programs: Vec::new,
 };
@@ -79,16 +79,21 @@ pub(super) static MATRIX_FREE: Profile = Profile {
     workloads: &[Workload {
         sizes: &[1 << 9, 1 << 10, 1 << 11, 1 << 12, 1 << 13, 1 << 14, 1 << 15],
         columns: |_| [10, 1],
-        make: |job, n, p| from_points(job, (n, p), Method::Ward2),
+        make: |job, n, p| from_points(job, (n, p), Method::Ward2, Some(0)),
     }],
     programs: || nearest::gpu::programs().into_iter().chain(window::gpu::programs()).collect(),
 };
 
-/// A trial that makes no matrix if the method allows.
-fn from_points(job: &Job, (n, p): (usize, usize), method: Method) -> Result<Trial> {
+fn from_points(
+    job: &Job,
+    (n, p): (usize, usize),
+    method: Method,
+    most_matrix_rows: Option<usize>,
+) -> Result<Trial> {
     let (points, linkage) = (job.generated(1, n, p)?, Linkage { method, beta: 0.0 });
     Ok(Box::new(move |job| {
-        dist_clust(job, points.source(), Measure::EUCLIDEAN, linkage, false, Some(0)).map(drop)
+        dist_clust(job, points.source(), Measure::EUCLIDEAN, linkage, false, most_matrix_rows)
+            .map(drop)
     }))
 }
 
