@@ -14,6 +14,7 @@ is_tree_of <- function(x) {
 }
 
 cluster <- function(label, x, method, ...) {
+  force(x)
   measure(
     paste0("dist+hclust ", label, ", ", method),
     function() gpuDistClust(x, clustmethod = method),

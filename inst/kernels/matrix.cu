@@ -32,6 +32,10 @@ KERNEL void put_rows(In<Real> from, In<unsigned> rows, Out<Real> to) {
   EACH_CELL(row, col, from) to(rows(row), col) = from(row, col);
 }
 
+KERNEL void put_columns(In<Real> from, In<unsigned> cols, Out<Real> to) {
+  EACH_CELL(row, col, from) to(row, cols(col)) = from(row, col);
+}
+
 // Multiplies what lies under each column's diagonal by its factor. A factor of zero clears it.
 KERNEL void scale_below(In<double> factors, Out<Real> a) {
   EACH_CELL(row, col, a) {

@@ -1,14 +1,14 @@
 // Distances between clusters, from those of their members. window/groups.rs states the rule, and the
 // order of its sums.
 
-// A row of packed groups. One that only pads has the name before it, and a count of zero.
+// A row of packed groups. One that only pads is of the group before it, but has a count of zero.
 struct __align__(16) Member {
   int point, name, first, count;
 
   __device__ Member(int4 label) : point(label.x), name(label.y), first(label.z), count(label.w) {}
 };
 
-// The rows of `terms`, which has a column for each member.
+// The columns of `terms`.
 enum { WEIGHT, SIZE, RADIUS };
 
 // Lays the members' points, which are columns, out as rows.
@@ -74,7 +74,7 @@ KERNEL void __launch_bounds__(THREADS, 2)
   int last_name = Member(own_labels(row - t + THREADS - 1)).name;
   Member me = own_labels(row);
   Index cell = row + blockIdx.y * own.rows;
-  weights[t] = own_terms(WEIGHT, row);
+  weights[t] = own_terms(row, WEIGHT);
   double sum = Member(labels(begin)).first < begin ? carried(row) : 0;
   double least = slots ? 0 : keys(cell);
   unsigned nearest = slots ? 0 : found(cell);
@@ -84,7 +84,7 @@ KERNEL void __launch_bounds__(THREADS, 2)
     // The first RUN threads of each warp describe a member each.
     int mine = first + t % RUN;
     Member other = labels(mine);
-    double weight = terms(WEIGHT, mine);
+    double weight = terms(mine, WEIGHT);
 
     if (METRIC == Metric::Euclidean && !GAPS && !slots) {
       measure_tile<true>(own, row - t, others, first, power, sums);
@@ -98,7 +98,7 @@ KERNEL void __launch_bounds__(THREADS, 2)
     if (t < RUN && is_due && is_last) {
       int e = __popc(ends % (1u << t));
       names[e] = other.name, lasts[e] = mine;
-      sizes[e] = terms(SIZE, mine), radii[e] = terms(RADIUS, mine);
+      sizes[e] = terms(mine, SIZE), radii[e] = terms(mine, RADIUS);
     }
     int ended = 0;
 #pragma unroll
@@ -120,7 +120,7 @@ KERNEL void __launch_bounds__(THREADS, 2)
         key = take(method, key, weights[at], sums[e][at]);
       }
       if (method == Method::Ward || method == Method::Ward2) {
-        double size = own_terms(SIZE, row), excess = key - (own_terms(RADIUS, row) + radii[e]);
+        double size = own_terms(row, SIZE), excess = key - (own_terms(row, RADIUS) + radii[e]);
         double twice = 2 * size * sizes[e], both = size + sizes[e], product = twice * excess;
         // Most are plainly too far, which saves the division.
         if (!slots && product > least * both * 1.000001 + 1e-300 && product < 1e300) continue;

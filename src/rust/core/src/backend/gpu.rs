@@ -4,6 +4,7 @@ use super::algebra::{Algebra, reflection_panels};
 use super::emulation;
 use super::interface::{Backend, LEADING, Later, Limits, Operand, greatest};
 use super::kernels::Kernels;
+use super::staging::Staging;
 use crate::data::transfer::download;
 use crate::data::{Resident, Scale, Source, Target};
 use crate::runtime::Job;
@@ -54,6 +55,14 @@ impl<'a, T: Precision> Gpu<'a, T> {
         let (whole, rows, cols) = (whole.part(rows, cols), row_list.view(), col_list.view());
         let grid = Grid::cells(to.shape());
         Kernels::new().gather(&self.context, grid, whole, rows, cols, standard.view(), scale, to)
+    }
+
+    /// Brings the listed columns of a copy of `whole` up to date. None is listed twice.
+    pub fn reload_columns(&self, whole: Source, cols: &[u32], copy: Out<T>) -> Result<()> {
+        assert_eq!(whole.shape(), copy.shape());
+        let (values, cols) = (self.copy(whole.with_cols(cols))?, self.send(cols)?);
+        let grid = Grid::cells(values.view().shape());
+        Kernels::new().put_columns(&self.context, grid, values.view(), cols.view(), copy)
     }
 
     /// Uploads an operand that needs no conversion.

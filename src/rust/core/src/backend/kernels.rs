@@ -10,6 +10,7 @@ kernels! {
     fn fill(diagonal: f64, to: Out<T>);
     fn take_rows(from: In<T>, rows: In<u32>, to: Out<T>);
     fn put_rows(from: In<T>, rows: In<u32>, to: Out<T>);
+    fn put_columns(from: In<T>, cols: In<u32>, to: Out<T>);
     fn scale_below(factors: In, a: Out<T>);
     fn scale_columns(factors: In, a: Out<T>);
     fn unsign_zeros(a: Out<T>);

@@ -41,7 +41,13 @@ pub fn merges(job: &Job, search: Search, coordinates: &Matrix, key: Key) -> Resu
         let queries = job.listed(job.paced(active).filter(in_doubt))?;
         job.check()?;
 
-        let points = Points { coordinates: coordinates.source(), key, sizes: &[], groups: &groups };
+        let points = Points {
+            coordinates: coordinates.source(),
+            moved: &[],
+            key,
+            sizes: &[],
+            groups: &groups,
+        };
         // The first search is about half of the work.
         let done = if merges.is_empty() { 0.0 } else { 0.5 + 0.5 * merges.len() as f64 / n as f64 };
         let found = job.within(done..done.max(0.5), || points.nearest(search, &queries))?;

@@ -68,7 +68,7 @@ impl<'a> MatrixFree<'a> {
     /// `None` if there are ties, and the CPU would break them otherwise: since the host has room for
     /// the whole matrix, or the card has none for the usual window.
     pub fn on_gpu(&self, gpu: Gpu, host_has_matrix: bool) -> Result<Option<Tree>> {
-        let search: Search = &|points, asked| nearest::gpu::search(&gpu, points, asked);
+        let search: Search = &nearest::gpu::searcher(gpu);
         let (job, distinct) = (gpu.job(), self.distinct(gpu.job())?);
         if !self.has_window() {
             return self.by_lists(job, distinct, search).map(Some);
@@ -106,6 +106,7 @@ impl<'a> MatrixFree<'a> {
         }
         let points = Points {
             coordinates: distinct.points.source(),
+            moved: &[],
             key: Key::Squared,
             sizes: &[],
             groups: &[],

@@ -4,9 +4,11 @@ use super::placed::{Placed, collect, hop};
 use super::points::{Key, NEIGHBOURS, Neighbours, Points};
 use super::screen::{self, Screen};
 use crate::backend::{Backend, Gpu};
+use crate::data::Resident;
 use crate::ops::dist::Measure;
 use gpurs_array::{Owner, Result, ranges};
 use gpurs_cuda::{Grid, In, Out, Precision, Program, kernels};
+use std::cell::RefCell;
 
 kernels! {
     struct Kernels<C> in ["metric.cuh", "squared.cuh", "nearest.cu"];
@@ -36,8 +38,19 @@ pub fn programs() -> Vec<Program> {
     exact.chain([Kernels::<f32>::new(Measure::EUCLIDEAN).program, screen::program()]).collect()
 }
 
-pub fn search(gpu: &Gpu, points: &Points, queries: &[u32]) -> Result<Vec<Neighbours>> {
-    let (job, placed) = (gpu.job(), &Placed::new(gpu, points)?);
+/// A search for one set of points, which may move between its calls.
+pub fn searcher(gpu: Gpu) -> impl Fn(&Points, &[u32]) -> Result<Vec<Neighbours>> {
+    let kept = RefCell::new(None);
+    move |points, queries| search(&gpu, points, queries, &mut kept.borrow_mut())
+}
+
+fn search(
+    gpu: &Gpu,
+    points: &Points,
+    queries: &[u32],
+    kept: &mut Option<Resident>,
+) -> Result<Vec<Neighbours>> {
+    let (job, placed) = (gpu.job(), &Placed::new(gpu, points, kept)?);
     if let Key::Distance(measure) = points.key {
         return search_in::<f64>(gpu, placed, queries, measure);
     }

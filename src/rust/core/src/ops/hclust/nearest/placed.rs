@@ -2,9 +2,10 @@
 
 use super::points::{Neighbours, Points};
 use crate::backend::{Backend, Gpu, Staging};
+use crate::data::Resident;
 use crate::runtime::Job;
 use gpurs_array::{Owner, Result};
-use gpurs_cuda::{DeviceMatrix, In};
+use gpurs_cuda::{DeviceMatrix, Heap, In};
 
 /// [`Points`] on the card.
 pub struct Placed {
@@ -22,10 +23,21 @@ impl Placed {
         (self.centre.view().rows(), self.exact.view().cols())
     }
 
-    pub fn new(gpu: &Gpu, points: &Points) -> Result<Self> {
-        let (centre, scale) = frame(gpu.job(), points)?;
+    /// Where the points are picked from more, all of those are `kept` for the next search if there is
+    /// ample room.
+    pub fn new(gpu: &Gpu, points: &Points, kept: &mut Option<Resident>) -> Result<Self> {
+        let ((centre, scale), whole) = (frame(gpu.job(), points)?, points.coordinates.unpicked());
+        kept.take_if(|kept| kept.view().shape() != whole.shape());
+        let ample = 4 * whole.bytes() as usize + whole.cols() * 512;
+        if let Some(kept) = kept {
+            gpu.reload_columns(whole, points.moved, kept.view_mut())?;
+        } else if points.coordinates.rectangle().is_none()
+            && gpu.context.bytes_free(ample)? >= ample
+        {
+            *kept = gpu.keep(whole)?;
+        }
         Ok(Self {
-            exact: gpu.copy(points.coordinates)?,
+            exact: gpu.copy(points.coordinates.preferring(kept.as_ref()))?,
             sizes: gpu.send(points.sizes)?,
             groups: gpu.send(points.groups)?,
             centre: gpu.send(&centre)?,

@@ -63,6 +63,8 @@ impl Neighbours {
 pub struct Points<'a> {
     /// One column per point, on the host.
     pub coordinates: Source<'a>,
+    /// The columns of its whole data that have changed since the last search of them.
+    pub moved: &'a [u32],
     pub key: Key,
     /// Empty, or the observations behind each point.
     pub sizes: &'a [u32],

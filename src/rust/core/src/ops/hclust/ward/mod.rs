@@ -14,6 +14,7 @@ use super::nearest::{Key, Points, Search, ward_key};
 use super::tree::{Forest, Merge};
 use crate::data::Matrix;
 use crate::runtime::Job;
+use crate::runtime::sort::sort;
 use centroids::{Centroids, picked};
 use gpurs_array::Result;
 use list::{Entry, List};
@@ -160,11 +161,12 @@ pub fn merges(
     let centroids = Centroids { values: centroids, key: Key::Squared };
     let mut clusters = Clusters { centroids, sizes, forest, heights, merges };
     let (mut lists, mut live) = (job.filled(List::default(), n)?, job.listed(0..n as u32)?);
+    let mut told = 0;
     while live.len() > 1 {
         // The first search is about half of the work.
         let done = if live.len() == n { 0.0 } else { 1.0 - 0.5 * (live.len() as f64 / n as f64) };
         job.within(done..done.max(0.5), || {
-            search_unknown(job, search, &clusters, &live, &mut lists)
+            search_unknown(job, search, &clusters, (&live, &mut told), &mut lists)
         })?;
         let before = live.len();
         if before == n {
@@ -192,19 +194,35 @@ pub fn merges(
     Ok(clusters.merges)
 }
 
-/// Searches for the clusters whose nearest is not known. The lists must be up to date.
+/// Searches for the clusters whose nearest is not known. The lists must be up to date. The last
+/// search was `told` of so many merges.
 fn search_unknown(
     job: &Job,
     search: Search,
     clusters: &Clusters,
-    live: &[u32],
+    (live, told): (&[u32], &mut usize),
     lists: &mut [List],
 ) -> Result<()> {
     let unknown = |&place: &u32| lists[live[place as usize] as usize].nearest().is_none();
     let queries = job.listed((0..live.len() as u32).filter(unknown))?;
     let sizes = job.listed(live.iter().map(|&cluster| clusters.sizes[cluster as usize]))?;
     let coordinates = clusters.centroids.values.source().with_cols(live);
-    let points = Points { coordinates, key: clusters.centroids.key, sizes: &sizes, groups: &[] };
+    let mut moved = job.listed(
+        clusters.merges[*told..]
+            .iter()
+            .map(|merge| merge.a.min(merge.b))
+            .filter(|&kept| clusters.sizes[kept as usize] > 0),
+    )?;
+    sort(job, &mut moved)?;
+    moved.dedup();
+    *told = if queries.is_empty() { *told } else { clusters.merges.len() };
+    let points = Points {
+        coordinates,
+        moved: &moved,
+        key: clusters.centroids.key,
+        sizes: &sizes,
+        groups: &[],
+    };
     let found = points.nearest(search, &queries)?;
     let asked = picked(lists.iter_mut(), queries.iter().map(|&query| live[query as usize]));
     let learnt = job.map_items(asked, 128, |_, at, list| {

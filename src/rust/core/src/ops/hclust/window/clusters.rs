@@ -1,10 +1,10 @@
 //! Which points each cluster has, and what is known of its nearest.
 
 use super::groups::{Group, Groups};
-use super::{NOBODY, Nearest};
+use super::interface::{NOBODY, Nearest};
 use crate::ops::hclust::linkage::Method;
 use crate::ops::hclust::tree::Merge;
-use crate::runtime::Job;
+use crate::runtime::{GRAIN, Job};
 use gpurs_array::Result;
 
 #[derive(Clone, Copy)]
@@ -109,20 +109,28 @@ impl Clusters {
     }
 
     /// Lays out clusters, each given with the name that its group is to have.
-    pub fn groups(
-        &self,
-        job: &Job,
-        named: impl Iterator<Item = (u32, u32)> + Clone,
-    ) -> Result<Groups> {
-        let count = named.clone().map(|(cluster, _)| self.get(cluster).members as usize).sum();
-        let mut members = job.vector(count)?;
-        let groups = job.listed(named.map(|(cluster, name)| {
-            let (Cluster { size, spread, .. }, first) = (*self.get(cluster), members.len());
-            let total = if self.method == Method::McQuitty { 1.0 } else { f64::from(size) };
-            let weighed = |&point: &u32| (point, self.points[point as usize].1 / total);
-            members.extend(self.order[self.places(cluster)].iter().map(weighed));
-            Group { name, members: first..members.len(), size, radius: spread / (2.0 * total) }
+    pub fn groups(&self, job: &Job, named: impl Iterator<Item = (u32, u32)>) -> Result<Groups> {
+        let (named, mut end) = (job.listed(named)?, 0);
+        let total = |size: u32| if self.method == Method::McQuitty { 1.0 } else { f64::from(size) };
+        let groups = job.listed(named.iter().map(|&(cluster, name)| {
+            let Cluster { members, size, spread, .. } = *self.get(cluster);
+            end += members as usize;
+            Group {
+                name,
+                members: end - members as usize..end,
+                size,
+                radius: spread / (2.0 * total(size)),
+            }
         }))?;
+        let mut members = job.filled((0, 0.0), end)?;
+        job.each_chunk(&mut members, GRAIN / 8, |first, members| {
+            let mut at = groups.partition_point(|group| group.members.end <= first);
+            for (member, place) in members.iter_mut().zip(first..) {
+                at += usize::from(place == groups[at].members.end);
+                let point = self.order[self.places(named[at].0)][place - groups[at].members.start];
+                *member = (point, self.points[point as usize].1 / total(groups[at].size));
+            }
+        })?;
         Ok(Groups { groups, members })
     }
 }

@@ -1,7 +1,7 @@
 //! A window on the CPU. A task keeps a few groups in cache while all the others stream by.
 
 use super::groups::{Group, Groups, distance, take};
-use super::{NOBODY, Nearest, Window};
+use super::interface::{NOBODY, Nearest, Window};
 use crate::data::Matrix;
 use crate::ops::dist::tile::{self, Panels, SIDE, Tile};
 use crate::ops::dist::{Measure, pair_count, row_start};

@@ -1,7 +1,7 @@
 //! A window on the card, which drives `window.cu`.
 
 use super::groups::{Group, Groups, MOST_MEMBERS};
-use super::{NOBODY, Nearest, Window};
+use super::interface::{NOBODY, Nearest, Window};
 use crate::backend::{Backend, Gpu, Staging};
 use crate::data::Matrix;
 use crate::ops::dist::{Measure, pair_count};
@@ -84,18 +84,31 @@ impl Ruler<'_> {
             first
         }))?;
         let rows = end.next_multiple_of(unit);
-        let (mut labels, mut terms) = (job.vector(rows)?, job.vector(rows)?);
-        let nexts = firsts.iter().skip(1).chain([&rows]);
-        for ((group, &first), &next) in groups.groups.iter().zip(&firsts).zip(nexts) {
-            let (name, count) = (group.name as i32, group.members.len() as i32);
-            for &(point, weight) in &groups.members[group.members.clone()] {
-                labels.push([point as i32, name, first as i32, count]);
-                terms.push([weight, f64::from(group.size), group.radius]);
+        let (mut labels, mut terms) = (context.matrix(rows, 1)?, context.matrix(rows, 3)?);
+        // The group of each row from `first` on, and its member unless the row only pads.
+        let rows_from = |first: usize| {
+            let (mut at, firsts) = (firsts.partition_point(|&start| start <= first) - 1, &firsts);
+            (first..).map(move |row| {
+                at += usize::from(firsts.get(at + 1) == Some(&row));
+                let group = &groups.groups[at];
+                (group, firsts[at], groups.members[group.members.clone()].get(row - firsts[at]))
+            })
+        };
+        self.gpu.pause()?;
+        context.upload(labels.view_mut(), &|_, first, labels| {
+            for (label, (group, first, member)) in labels.iter_mut().zip(rows_from(first)) {
+                let (point, count) =
+                    member.map_or((0, 0), |&(point, _)| (point, group.members.len()));
+                *label = [point as i32, group.name as i32, first as i32, count as i32];
             }
-            labels.resize(next, [0, name, 0, 0]);
-            terms.resize(next, [0.0; 3]);
-        }
-        let (labels, terms) = (self.gpu.send(&labels)?, self.gpu.send(terms.as_flattened())?);
+        })?;
+        context.upload(terms.view_mut(), &|col, first, terms| {
+            for (term, (group, _, member)) in terms.iter_mut().zip(rows_from(first)) {
+                *term =
+                    [member.map_or(0.0, |member| member.1), f64::from(group.size), group.radius]
+                        [col];
+            }
+        })?;
         let mut coordinates = self.gpu.matrix(rows, self.points.view().rows())?;
         let (points, packed) = (self.points.view(), coordinates.view_mut());
         Kernels::new(self.measure).pack(
@@ -105,7 +118,7 @@ impl Ruler<'_> {
             labels.view(),
             packed,
         )?;
-        Ok(Packed { coordinates, labels, terms: terms.reshaped(3, rows), firsts })
+        Ok(Packed { coordinates, labels, terms, firsts })
     }
 
     /// Writes the distances to the window `d` if it has slots, and otherwise gives each own group's

@@ -2,7 +2,7 @@
 
 use super::clusters::Clusters;
 use super::groups::MOST_MEMBERS;
-use super::{Nearest, Window};
+use super::interface::{Nearest, Window};
 use crate::ops::hclust::failure::overflow;
 use crate::ops::hclust::linkage::{Method, are_tied};
 use crate::ops::hclust::tree::Merge;
@@ -12,6 +12,9 @@ use gpurs_array::Result;
 
 /// About the share of the time that the first search takes.
 pub const FIRST_SEARCH: f64 = 0.12;
+
+/// Their 6.4 GB fit the smallest cards that are rented. Fewer slots take more searches.
+const MOST_SLOTS: usize = 40_000;
 
 #[derive(Clone, Copy)]
 pub struct Plan {
@@ -25,7 +28,7 @@ pub struct Plan {
 impl Plan {
     /// For so many points. It does not depend on the machine, since the breaking of ties follows it.
     pub fn usual(points: usize) -> Self {
-        let slots = (points / 8).min(1 << 15).max(Self::fewest_slots(points));
+        let slots = (points / 8).min(MOST_SLOTS).max(Self::fewest_slots(points));
         Self { slots, most_members: MOST_MEMBERS, minds_ties: false }
     }
 
