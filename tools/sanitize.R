@@ -22,8 +22,9 @@ for (single in c(FALSE, TRUE)) {
 gpuHclust(dist(x), "average")
 withr::with_options(list(gpurs.float64 = "emulated"), gpuSolve(gaussian_matrix(134, 134), x))
 for (metric in c("euclidean", "manhattan")) {
-  gpurs:::dist_clust(tied, metric, "single", most_matrix_rows = 0L)
-  gpurs:::dist_clust(tied, metric, "ward.D", most_matrix_rows = 0L)
+  for (method in c("single", "ward.D", "ward.D2")) {
+    gpurs:::dist_clust(tied, metric, method, most_matrix_rows = 0L)
+  }
 }
 own_family <- poisson()
 own_family$linkinv <- function(eta) exp(eta)
