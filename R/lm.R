@@ -215,7 +215,7 @@ fit_of_nothing <- function(x, y, w) {
   )
 }
 
-# For a design without names this is `rank` short, as glm.fit's is.
+# For a design without names the last `rank` are NA, as in glm.fit.
 effect_names <- function(pivoted_names, rank, n) {
   names <- character(n)
   if (is.null(pivoted_names)) {

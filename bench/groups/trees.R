@@ -23,6 +23,7 @@ flights <- readRDS("bench/data/flights.rds")
 flights <- scale(flights[c("month", "hour", "dep_delay", "arr_delay", "distance")])
 for (method in c("single", "ward.D2", "average")) {
   cluster("3e5 x 32 mixture", x + 10 * centres, method, repeats = 0)
+  cluster("3e5 x 32 heavy tails", x / sqrt(rchisq(nrow(x), 2) / 2), method, repeats = 0)
   cluster("flights 327346 x 5", flights, method, repeats = 0)
 }
 # Half precision cannot tell the points of these clusters apart.

@@ -54,6 +54,25 @@ test_devices("tight clusters far from zero keep Ward's merges and heights", {
   }
 })
 
+test_devices("rows of all sizes keep Ward's merges and heights", {
+  for (p in c(1, 3, 40)) {
+    x <- gaussian_matrix(600, p)
+    near <- function(rows, gap) x[rows, , drop = FALSE] + gap * gaussian_matrix(length(rows), p)
+    shapes <- list(
+      scales = x * 10^runif(600, -9, 9),
+      cauchy = x / rnorm(600),
+      pairs = rbind(x, near(1:50, 1e-10)),
+      triple = rbind(x, near(c(7, 7), 1e-10))
+    )
+    for (shape in names(shapes)) {
+      tree <- matrix_free(shapes[[shape]], "euclidean", "ward.D2")
+      expected <- hclust(dist(shapes[[shape]]), "ward.D2")
+      expect_identical(tree$merge, expected$merge, info = shape)
+      expect_lt(max(abs(tree$height / expected$height - 1)), 1e-11, label = shape)
+    }
+  }
+})
+
 test_devices(
   "a matrix that does not fit is done without, or refused with advice",
   devices = "gpu",

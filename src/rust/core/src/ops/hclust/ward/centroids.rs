@@ -10,7 +10,7 @@ use crate::runtime::sort::sort;
 use crate::runtime::{GRAIN, Job};
 use gpurs_array::{Owner, Result};
 
-/// Up to this many times their distances from zero, points keep eleven digits of their heights.
+/// Points up to this many times their spacing from zero keep eleven digits of their heights.
 const FAR: f64 = 1e4;
 
 /// The items at places that rise.
@@ -31,10 +31,14 @@ pub struct Centroids<'a> {
 }
 
 impl Centroids<'_> {
-    /// Splits points that have not moved yet, if some are far out beside their least `spacing`.
-    pub fn split_if_far(&mut self, job: &Job, spacing: f64) -> Result<()> {
+    /// Splits points that have not moved yet, if one is far out beside its own `spacing`.
+    pub fn split_if_far(&mut self, job: &Job, spacing: impl Fn(usize) -> f64 + Sync) -> Result<()> {
         let (p, n) = self.values.shape();
-        if !self.values.source().is_within(job, FAR * spacing / (p as f64).sqrt())? {
+        let is_far = |point: usize| {
+            let bound = FAR * spacing(point) / (p as f64).sqrt();
+            self.values.column(point).iter().any(|value| value.abs() >= bound)
+        };
+        if job.map(n, p + 16, is_far)?.contains(&true) {
             let mut split = job.zeros(2 * p, n)?;
             Cpu(job).load(self.values.source(), split.view_mut().row_range(0..p))?;
             (*self.values, self.key) = (split, Key::SquaredOfSplit);

@@ -171,12 +171,13 @@ pub fn merges(
         let before = live.len();
         if before == n {
             // Centroids first count in a point's second merge.
-            let second = |(list, &size): (&List, &u32)| {
-                (list.len > 1).then(|| list.entries[1].key / (2.0 * f64::from(size)))
+            let spacing = |point: usize| match lists[point] {
+                List { len: 2.., entries, .. } => {
+                    (entries[1].key / (2.0 * f64::from(clusters.sizes[point]))).sqrt()
+                }
+                _ => f64::INFINITY,
             };
-            let least =
-                lists.iter().zip(&*clusters.sizes).filter_map(second).fold(f64::INFINITY, f64::min);
-            clusters.centroids.split_if_far(job, least.sqrt())?;
+            clusters.centroids.split_if_far(job, spacing)?;
         }
         // A pass over all the lists must be repaid by the pairs that it finds.
         let mut is_fruitful = in_pairs;
