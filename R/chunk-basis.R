@@ -1,9 +1,9 @@
 # How chunks are coded before their factors' levels are known.
 #
 # Each term gets a column for every combination of levels, with no contrasts, under a name that is
-# the same in every chunk. A level that appears late only adds columns, which are zero so far. The
-# model matrix is a linear map of this wide basis, so the map can be applied to its triangular
-# factor at the very end.
+# the same in every chunk and formula. A level that appears late only adds columns, which are zero
+# so far. The model matrix is a linear map of this wide basis, so the map can be applied to its
+# triangular factor at the very end. So can that of any model with some of the terms.
 
 most_wide_columns <- 10000
 
@@ -45,23 +45,19 @@ describe_variable <- function(x, name, was_text) {
 }
 
 merge_variables <- function(a, b) {
-  a$labels <- union(a$labels, b$labels)
+  if (!identical(a$labels, b$labels)) {
+    a$labels <- union(a$labels, b$labels)
+  }
   a
 }
 
-# The names of the variables of each term.
-term_variables <- function(model) {
-  codings <- attr(model$terms, "factors")
-  lapply(seq_along(attr(model$terms, "term.labels")), function(term) {
-    names(model$expressions)[which(codings[, term] > 0L)]
-  })
-}
-
-# For each term, a data frame with a row for each wide column: the place of each variable's label.
-wide_grids <- function(model, variables) {
-  sizes <- lapply(term_variables(model), function(names) {
-    vapply(variables[names], function(variable) length(variable$labels), 1L)
-  })
+# The `term` of each wide column, and an entry for each factor of a column's product: its `column`,
+# its `variable`, and the `place` of its label among that variable's and among `all` of them.
+wide_layout <- function(model, variables) {
+  counts <- lengths(lapply(variables, `[[`, "labels"), FALSE)
+  variable <- match(unlist(model$members), names(variables))
+  term <- rep(seq_along(model$members), lengths(model$members))
+  sizes <- unname(split(counts[variable], term))
   widths <- vapply(sizes, prod, 1)
   if (sum(widths) > most_wide_columns) {
     abort_input(
@@ -75,44 +71,57 @@ wide_grids <- function(model, variables) {
       many_levels_advice
     )
   }
-  lapply(sizes, function(size) expand.grid(lapply(size, seq_len)))
+  strides <- as.double(unlist(lapply(sizes, function(size) cumprod(size) / size)))
+  member <- rep(seq_along(term), widths[term])
+  within <- sequence(widths[term]) - 1
+  variable <- variable[member]
+  place <- as.integer(within %/% strides[member] %% counts[variable] + 1)
+  list(
+    term = c(0L, rep(seq_along(widths), widths)),
+    column = as.integer(2 + cumsum(c(0, widths))[term[member]] + within),
+    variable = variable,
+    place = place,
+    all = cumsum(c(0L, counts))[variable] + place
+  )
 }
 
-wide_names <- function(grids, variables) {
-  of_term <- function(grid, term) {
-    labels <- Map(
-      function(places, variable) {
-        encodeString(enc2utf8(as.character(variable$labels)), quote = "'")[places]
-      },
-      grid,
-      variables[names(grid)]
-    )
-    do.call(paste, c(term, unname(labels)))
-  }
-  c("intercept", unlist(Map(of_term, grids, seq_along(grids))))
+# For each wide column but the intercept, those of `values` that stand for its labels. There is a
+# value for each label of each variable.
+by_wide_column <- function(layout, values) unname(split(values[layout$all], layout$column))
+
+wide_names <- function(layout, variables) {
+  quoted <- function(text) encodeString(enc2utf8(as.character(text)), quote = "'")
+  labels <- lapply(variables, `[[`, "labels")
+  keys <- paste(
+    rep(quoted(names(variables)), lengths(labels)),
+    quoted(unlist(labels, FALSE, FALSE))
+  )
+  c("intercept", vapply(by_wide_column(layout, keys), paste, "", collapse = " "))
 }
 
 # A chunk in the wide basis, as a design that the native code assembles. Text must be coded already.
 wide_design <- function(model, variables, values) {
-  grids <- wide_grids(model, variables)
-  parts <- lapply(stats::setNames(nm = unique(unlist(lapply(grids, names)))), function(name) {
-    x <- values[[name]]
-    labels <- variables[[name]]$labels
-    if (variables[[name]]$kind == "number") {
-      return(lapply(labels, function(column) list(x, column)))
+  parts_of <- function(variable, x) {
+    if (variable$kind == "number") {
+      return(lapply(variable$labels, function(column) list(x, column)))
     }
-    levels <- if (is.factor(x)) levels(x) else labels
-    codes <- if (is.factor(x)) x else x + 1L
-    lapply(match(labels, levels), indicator, codes)
-  })
-  of_term <- function(grid) {
-    lapply(seq_len(nrow(grid)), function(row) {
-      lapply(names(grid), function(name) parts[[name]][[grid[[name]][row]]])
-    })
+    levels <- if (is.factor(x)) levels(x) else variable$labels
+    lapply(match(variable$labels, levels, 0L), indicator, if (is.factor(x)) x else x + 1L)
   }
-  columns <- c(list(list()), unlist(lapply(grids, of_term), recursive = FALSE))
-  new_design(NROW(values[[1]]), columns, NULL, wide_names(grids, variables))
+  variables <- variables[unique(unlist(model$members))]
+  layout <- wide_layout(model, variables)
+  parts <- unlist(Map(parts_of, variables, values[names(variables)]), FALSE, FALSE)
+  columns <- c(list(list()), by_wide_column(layout, as.list(parts)))
+  new_design(NROW(values[[1]]), columns, NULL, wide_names(layout, variables))
 }
+
+# The point of the wide basis that some coefficients stand for.
+wide_point <- function(map, coefficients) {
+  drop(map %*% replace(coefficients, is.na(coefficients), 0))
+}
+
+# Coefficients in the wide basis, for the columns of a design. Those that it lacks are zero.
+wide_part <- function(point, names) replace(point[names], !names %in% names(point), 0)
 
 # The variable with, in each row, the level at that place or a one in that column.
 unit_values <- function(variable, places) {
@@ -138,20 +147,15 @@ unit_values <- function(variable, places) {
 # The `map` from the wide basis to the model matrix, and what `predict()` needs. R's own
 # model.matrix() gives the map, from a frame with one row for each wide column.
 final_coding <- function(model, variables, contrasts) {
-  grids <- wide_grids(model, variables)
-  term <- c(0L, rep(seq_along(grids), vapply(grids, nrow, 1L)))
+  layout <- wide_layout(model, variables)
+  term <- layout$term
   terms <- stats::delete.response(model$terms)
   predictors <- setdiff(names(model$expressions)[-1], names(model$extras))
-  rows <- split(seq_along(term), term)[-1]
-  users <- split(rep(seq_along(grids), lengths(grids)), as.character(unlist(lapply(grids, names))))
-  frame <- lapply(stats::setNames(nm = predictors), function(name) {
-    places <- rep(1L, length(term))
-    places[unlist(rows[users[[name]]])] <- as.integer(unlist(lapply(
-      grids[users[[name]]],
-      `[[`,
-      name
-    )))
-    if (is.null(users[[name]])) numeric(length(term)) else unit_values(variables[[name]], places)
+  entries <- split(seq_along(layout$variable), factor(layout$variable, seq_along(variables)))
+  frame <- lapply(stats::setNames(match(predictors, names(variables)), predictors), function(k) {
+    own <- if (!is.na(k)) entries[[k]]
+    places <- replace(rep(1L, length(term)), layout$column[own], layout$place[own])
+    if (length(own)) unit_values(variables[[k]], places) else numeric(length(term))
   })
   frame <- structure(frame, row.names = seq_along(term), class = "data.frame", terms = terms)
   design <- as_input_error(stats::model.matrix(terms, frame, contrasts))
@@ -159,30 +163,44 @@ final_coding <- function(model, variables, contrasts) {
     abort_input("the model has no coefficient to estimate")
   }
   map <- matrix(design * outer(term, attr(design, "assign"), "=="), length(term))
-  dimnames(map) <- list(wide_names(grids, variables), colnames(design))
-  classes <- vapply(variables, function(variable) stats::.MFclass(variable$example), "")
+  dimnames(map) <- list(wide_names(layout, variables), colnames(design))
+  used <- variables[names(variables) %in% names(model$expressions)]
+  classes <- vapply(used, function(variable) stats::.MFclass(variable$example), "")
   list(
     map = map,
-    response_levels = if (variables[[1]]$kind %in% c("factor", "text")) variables[[1]]$labels,
-    terms = structure(model$terms, dataClasses = classes),
+    terms = structure(with_expressions(model$terms, list()), dataClasses = classes),
     assign = attr(design, "assign"),
     contrasts = attr(design, "contrasts"),
     xlevels = stats::.getXlevels(terms, frame)
   )
 }
 
-# The triangular factor of the rows that two factors stand for. Either may be NULL.
+# A factor of some rows is a short matrix with their cross products. Its columns have names, and
+# those that it lacks are zero.
+rows_factor <- function(x, y = NULL, scale = NULL) {
+  r <- checked(native_reduce(x, y, scale))
+  if (nrow(x) < nrow(r)) {
+    r <- r[seq_len(nrow(x)), , drop = FALSE]
+  }
+  `colnames<-`(r, c(colnames(x), if (!is.null(y)) "response"))
+}
+
+# The factor of the rows that two factors stand for. A few rows more are not worth reducing.
 merge_factors <- function(a, b) {
   names <- union(colnames(a), colnames(b))
   stack <- matrix(0, nrow(a) + nrow(b), length(names), dimnames = list(NULL, names))
   stack[seq_len(nrow(a)), colnames(a)] <- a
   stack[nrow(a) + seq_len(nrow(b)), colnames(b)] <- b
-  `colnames<-`(unrecorded(checked(native_reduce(stack, NULL, NULL))), names)
+  if (nrow(stack) < 1.5 * ncol(stack)) stack else unrecorded(rows_factor(stack))
+}
+
+# The factor of the columns that `map` makes of wide ones.
+mapped_factor <- function(r, map) {
+  wide <- intersect(colnames(r), rownames(map))
+  r[, wide, drop = FALSE] %*% map[wide, , drop = FALSE]
 }
 
 # The least-squares fit of the rows that `r` stands for.
-solve_factor <- function(r, map, tol, singular_ok) {
-  wide <- setdiff(colnames(r), "response")
-  x <- r[, wide, drop = FALSE] %*% map[wide, , drop = FALSE]
-  unrecorded(gpuLm.fit(x, r[, "response"], tol = tol, singular.ok = singular_ok))
+solve_factor <- function(r, map, tol, singular_ok, y = r[, "response"]) {
+  unrecorded(gpuLm.fit(mapped_factor(r, map), unname(y), tol = tol, singular.ok = singular_ok))
 }

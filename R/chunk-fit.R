@@ -65,7 +65,7 @@
 #' @name gpuChunkedFit
 NULL
 
-new_chunked_fit <- function(call, source, model, summary, coding, solved) {
+new_chunked_fit <- function(call, origin, model, types, coding, solved) {
   kept <- seq_len(solved$rank)
   names <- colnames(coding$map)
   unscaled <- matrix(NA_real_, length(names), length(names), dimnames = list(names, names))
@@ -76,20 +76,22 @@ new_chunked_fit <- function(call, source, model, summary, coding, solved) {
       drop = FALSE
     ])
   }
-  n <- summary$counts[["weighted"]]
-  environment(coding$terms) <- model$env
+  n <- origin$counts[["weighted"]]
+  source <- origin$source
   fit <- list(
     coefficients = solved$coefficients,
     rank = solved$rank,
     cov.unscaled = unscaled,
     nobs = n,
-    dropped = summary$counts[["dropped"]],
+    rows = origin$counts[["rows"]],
+    dropped = origin$counts[["dropped"]],
     df.residual = n - solved$rank,
     df.null = n - attr(coding$terms, "intercept"),
     offset = model$extras[["(offset)"]],
-    columns = summary$model$columns,
+    columns = model$columns,
     call = call,
-    types = lapply(summary$types, Filter, f = function(type) type$kind != "rows"),
+    types = types,
+    origin = origin,
     transform = if (!is.function(source) && !is.null(source$transform)) deparse(source$transform),
     aliases = alias_basis(solved$qr$qr, solved$qr$pivot, solved$rank)
   )
@@ -97,6 +99,9 @@ new_chunked_fit <- function(call, source, model, summary, coding, solved) {
 }
 
 is_linear <- function(fit) is.null(fit$family)
+
+# The number of rows, with those of zero weight.
+all_rows <- function(fit) fit[["rows"]] %or% fit$nobs
 
 #' @rdname gpuChunkedFit
 #' @export
@@ -122,22 +127,13 @@ print_heading <- function(x) {
   )
 }
 
-#' @rdname gpuChunkedFit
 #' @export
-vcov.gpuChunkedFit <- function(object, complete = TRUE, dispersion = NULL, ...) {
-  chkDots(...)
-  kept <- check_flag(complete, "complete") | !is.na(object$coefficients)
-  chosen_dispersion(object, dispersion) * object$cov.unscaled[kept, kept, drop = FALSE]
-}
+formula.gpuChunkedFit <- function(x, ...) stats::formula(x$terms)
 
-chosen_dispersion <- function(fit, dispersion) {
-  if (is.null(dispersion)) {
-    return(fit$dispersion)
-  }
-  if (is_linear(fit)) {
-    abort_input("`dispersion` is for generalised linear models. Fit one with gpuGlm()")
-  }
-  check_number(dispersion, "dispersion")
+#' @export
+family.gpuChunkedFit <- function(object, ...) {
+  chkDots(...)
+  object[["family"]] %or% stats::gaussian()
 }
 
 #' @rdname gpuChunkedFit
@@ -182,99 +178,9 @@ logLik.gpuChunkedFit <- function(object, ...) {
     df <- attr(logLik(bare), "df")
   }
   # For a glm, R counts the rows of zero weight here.
-  new_log_likelihood(object$aic - 2 * df, df, object[["rows"]] %or% object$nobs)
-}
-
-#' @rdname gpuChunkedFit
-#' @export
-confint.gpuChunkedFit <- function(object, parm, level = 0.95, ...) {
-  chkDots(...)
-  df <- if (is_linear(object)) object$df.residual else Inf
-  limits <- wald_intervals(object$coefficients, sqrt(diag(vcov(object))), level, df)
-  if (missing(parm)) limits else chosen_rows(limits, parm)
-}
-
-#' @rdname gpuChunkedFit
-#' @export
-summary.gpuChunkedFit <- function(object, dispersion = NULL, correlation = FALSE, ...) {
-  chkDots(...)
-  object$dispersion <- chosen_dispersion(object, dispersion)
-  aliased <- is.na(object$coefficients)
-  estimates <- object$coefficients[!aliased]
-  errors <- sqrt(diag(vcov(object, FALSE)))
-  is_t <- is_linear(object) || (is.null(dispersion) && !has_fixed_dispersion(object$family))
-  table <- cbind(
-    estimates,
-    errors,
-    estimates / errors,
-    2 * stats::pt(-abs(estimates / errors), if (is_t) object$df.residual else Inf)
+  new_log_likelihood(
+    object$aic - 2 * df,
+    df,
+    if (is_linear(object)) object$nobs else all_rows(object)
   )
-  colnames(table) <- c(
-    "Estimate",
-    "Std. Error",
-    sprintf(c("%s value", "Pr(>|%s|)"), if (is_t) "t" else "z")
-  )
-  summary <- unclass(object)
-  summary[c("coefficients", "aliased", "df", "cov.unscaled")] <- list(
-    table,
-    aliased,
-    c(object$rank, object$df.residual, length(aliased)),
-    object$cov.unscaled[!aliased, !aliased, drop = FALSE]
-  )
-  summary$cov.scaled <- vcov(object, FALSE)
-  if (check_flag(correlation, "correlation")) {
-    summary$correlation <- stats::cov2cor(summary$cov.unscaled)
-  }
-  if (is_linear(object)) {
-    explained <- object$null.deviance - object$deviance
-    df <- object$df.null - object$df.residual
-    summary$sigma <- sqrt(object$dispersion)
-    summary$r.squared <- explained / object$null.deviance
-    summary$adj.r.squared <- 1 - object$dispersion / (object$null.deviance / object$df.null)
-    summary$fstatistic <- if (df > 0) {
-      c(value = explained / df / object$dispersion, numdf = df, dendf = object$df.residual)
-    }
-  }
-  structure(summary, class = "summary.gpuChunkedFit")
-}
-
-#' @rdname gpuChunkedFit
-#' @export
-print.summary.gpuChunkedFit <- function(x, digits = max(3L, getOption("digits") - 3L), ...) {
-  known <- setdiff(c(names(formals(stats::printCoefmat)), names(formals(print.default))), "...")
-  given <- setdiff(...names(), "")
-  warn_disregarded(given[is.na(pmatch(given, unique(known)))], "printCoefmat() does not take that")
-  print_heading(x)
-  stats::printCoefmat(x$coefficients, digits, ...)
-  shown <- function(value) format(value, digits = digits)
-  on_df <- function(value, df) sprintf("%s on %.0f degrees of freedom", shown(value), df)
-  writeLines(c(
-    if (any(x$aliased)) paste("Aliased:", toString(names(which(x$aliased)), 200)),
-    "",
-    if (is_linear(x)) {
-      c(
-        paste("Residual standard error:", on_df(x$sigma, x$df.residual)),
-        paste0("R-squared: ", shown(x$r.squared), ", adjusted: ", shown(x$adj.r.squared))
-      )
-    } else {
-      c(
-        paste0(
-          "Family: ",
-          x$family$family,
-          ", ",
-          x$family$link,
-          " link, dispersion ",
-          shown(x$dispersion)
-        ),
-        paste("Null deviance:", on_df(x$null.deviance, x$df.null)),
-        paste("Residual deviance:", on_df(x$deviance, x$df.residual)),
-        paste0("AIC: ", shown(x$aic), ", iterations: ", x$iter)
-      )
-    }
-  ))
-  if (!is.null(x[["correlation"]])) {
-    cat("\nCorrelations:\n")
-    print(x$correlation, digits = digits)
-  }
-  invisible(x)
 }

@@ -4,16 +4,15 @@
 # A point is a vector of coefficients in the wide basis, or NULL for the starting values.
 
 chunked_glm <- function(call, frame, caller, family, control, start, contrasts, singular_ok) {
-  model <- chunk_model(call, frame, caller)
-  team <- new_team(get("data", frame), model)
-  on.exit(team$close())
-  summary <- read_all(team, store_share)
+  source <- get("data", frame)
+  stamps <- source_stamps(source)
+  stored <- store_source(source, chunk_model(call, frame, caller), family)
+  on.exit(stored$close())
+  summary <- stored$summary
   coding <- final_coding(summary$model, summary$variables, contrasts)
   start <- check_start(start, coding$map)
-  plan <- list(family = family, levels = coding$response_levels, rows = summary$counts[["rows"]])
-  plan$types <- summary$types
-  engine <- chunk_engine(team, plan, coding$map)
-  start <- if (is.null(model$extras[["(etastart)"]])) start
+  engine <- chunk_engine(stored, coding$map)
+  start <- if (is.null(summary$model$extras[["(etastart)"]])) start
   course <- irls(
     engine,
     if (is.null(start)) engine$visit(NULL) else engine$move(start),
@@ -25,18 +24,22 @@ chunked_glm <- function(call, frame, caller, family, control, start, contrasts, 
   last <- engine$last()
   has_intercept <- attr(coding$terms, "intercept") == 1L
   totals <- last$sums
-  final <- team$ask(finish_share, plan, last$point, last$solved_at, totals, has_intercept)
+  final <- stored$ask(finish_share, last$point, last$solved_at, totals, has_intercept)
   sums <- Reduce(`+`, lapply(final, `[[`, "sums"))
   warn_of_extreme_means(family, unlist(lapply(final, `[[`, "means")))
 
   summary$counts[["weighted"]] <- totals[["used"]]
-  fit <- new_chunked_fit(call, get("data", frame), model, summary, coding, last$solved)
-  fit$rows <- plan$rows
+  origin <- c(
+    new_origin(source, stamps, summary),
+    list(r = last$solved_r, tol = irls_tolerance(control)),
+    list(point = last$point, solved_at = last$solved_at)
+  )
+  fit <- new_chunked_fit(call, origin, summary$model, summary$types, coding, last$solved)
   fit$coefficients[] <- course$coefficients
   fit$deviance <- course$deviance
   fit$null.deviance <- sums[["null"]]
   if (has_intercept && (!is.null(attr(coding$terms, "offset")) || !is.null(fit$offset))) {
-    null <- chunk_engine(team, plan, coding$map[, 1L, drop = FALSE])
+    null <- chunk_engine(stored, coding$map[, 1L, drop = FALSE])
     null <- irls(null, null$visit(last$point), NULL, control, TRUE)
     if (!null$converged) {
       warn_of_null_fit()
@@ -45,36 +48,38 @@ chunked_glm <- function(call, frame, caller, family, control, start, contrasts, 
   }
   fit$dispersion <- dispersion_of(family, sums[["pearson"]], fit$df.residual)
   fit$aic <- sums[["aic"]] + 2 * (fit$rank + !is.null(dispersion_share(family)))
-  fit[c("family", "iter", "converged", "boundary")] <- c(
-    list(family),
+  fit[c("family", "control", "iter", "converged", "boundary")] <- c(
+    list(family, control),
     course[c("iter", "converged", "boundary")]
   )
   fit
 }
 
-# An engine for `irls()`. One pass both evaluates a point and factors the problem there.
-chunk_engine <- function(team, plan, map) {
+# An engine for `irls()`, on what store_source() gave. One pass both evaluates a point and factors
+# the problem there. `shift` is a part of every point that is not estimated.
+chunk_engine <- function(stored, map, shift = NULL) {
   last <- list()
+  as_point <- function(values) stats::setNames(c(values), rownames(map))
   visit <- function(point) {
-    last[c("point", "sums", "r")] <<- c(
-      list(point),
-      Reduce(function(a, b) merge_either(a, b, merge_passes), team$ask(weigh_share, plan, point))
-    )
-    if (last$sums[["rows"]] != plan$rows) {
+    pass <- merge_totals(stored$ask(weigh_share, point), merge_passes)
+    last[c("point", "sums", "r")] <<- list(point, pass$sums, pass$r)
+    if (last$sums[["rows"]] != stored$summary$counts[["rows"]]) {
       abort_input("the data changed during the fit")
     }
     list(deviance = last$sums[["deviance"]], valid = last$sums[["invalid"]] == 0)
   }
   list(
     visit = visit,
-    move = function(coefficients) visit(stats::setNames(c(map %*% coefficients), rownames(map))),
+    move = function(coefficients) visit(as_point(map %*% coefficients + (shift %or% 0))),
     solve = function(tol, singular_ok) {
       checked(native_check_weighing(last$sums[c("informative", "unusable")]))
-      last[c("solved_at", "solved")] <<- list(
-        last$point,
-        solve_factor(last$r, map, tol, singular_ok)
-      )
-      last$solved$coefficients
+      y <- last$r[, "response"]
+      if (!is.null(shift)) {
+        y <- y - c(last$r %*% wide_part(as_point(shift), colnames(last$r)))
+      }
+      solved <- solve_factor(last$r, map, tol, singular_ok, y)
+      last[c("solved_at", "solved_r", "solved")] <<- list(last$point, last$r, solved)
+      solved$coefficients
     },
     last = function() last
   )
@@ -82,116 +87,6 @@ chunk_engine <- function(team, plan, map) {
 
 merge_passes <- function(a, b) {
   list(sums = a$sums + b$sums, r = merge_either(a$r, b$r, merge_factors))
-}
-
-store_share <- function(share, types) {
-  begin <- function() {
-    if (is.null(share$store) || length(share$parts)) {
-      close_store(share)
-      share$store <- new_store(share$folder)
-    }
-  }
-  read_share(share, types, begin = begin, function(model, variables, values, weights, offset) {
-    design <- wide_design(model, variables, values)
-    kept <- on_device(share$store, design, NULL)
-    given <- list(
-      y = values[[1]],
-      weights = weights,
-      offset = offset,
-      etastart = values[["(etastart)"]],
-      mustart = values[["(mustart)"]]
-    )
-    part <- list(
-      names = colnames(design),
-      variables = variables,
-      design = store_values(
-        share$store,
-        if (is.null(kept)) values[names(variables)] else list(kept)
-      ),
-      given = store_values(share$store, given)
-    )
-    share$parts <- c(share$parts, list(part))
-    NULL
-  })
-}
-
-# Runs the family's preparation, which had to wait for the response's levels.
-prepare_part <- function(store, part, plan) {
-  given <- load_values(part$given)
-  discard(store, part$given)
-  y <- if (is.null(plan$levels)) given$y else factor(given$y, plan$levels)
-  shape <- new_design(NROW(y), vector("list", length(part$names)), NULL, NULL)
-  data <- initialise_family(
-    plan$family,
-    shape,
-    y,
-    given$weights,
-    given$offset,
-    NULL,
-    given$etastart,
-    given$mustart
-  )
-  rows <- list(
-    y = data$y,
-    weights = data$weights,
-    offset = data$offset,
-    eta = starting_eta(plan$family, data),
-    n = data$n
-  )
-  rows <- lapply(Filter(Negate(is.null), rows), as.double)
-  if (native_is_resident(part$design$values[1][[1]])) {
-    rows <- lapply(rows, function(values) on_device(store, values, values))
-  }
-  n <- length(data$y)
-  list(
-    names = part$names,
-    variables = part$variables,
-    design = part$design,
-    rows = store_values(store, rows),
-    binary = data$binary,
-    sums = if (data$binary) {
-      c(rows = n, used = n, weight = n, response = sum(data$y))
-    } else {
-      c(
-        rows = n,
-        used = sum(data$weights != 0),
-        weight = sum(data$weights),
-        response = sum(data$weights * data$y)
-      )
-    }
-  )
-}
-
-# Merges `work(part, rows, engine, go_to)` over a share's parts, where `go_to(point)` evaluates it.
-over_parts <- function(share, plan, merge, work) {
-  if (is.null(share$reading)) {
-    store_share(share, plan$types)
-  }
-  on.exit(end_progress())
-  began <- Sys.time()
-  total <- NULL
-  done <- 0
-  for (k in seq_along(share$parts)) {
-    if (is.null(share$parts[[k]]$rows)) {
-      share$parts[[k]] <- prepare_part(share$store, share$parts[[k]], plan)
-    }
-    found <- on_part(share$reading$model, share$parts[[k]], plan$family, work)
-    total <- merge_either(total, found, merge)
-    done <- done + share$parts[[k]]$sums[["rows"]]
-    show_rows(done, began, k / length(share$parts))
-  }
-  total
-}
-
-on_part <- function(model, part, family, work) {
-  kept <- load_values(part$design)
-  x <- if (native_is_resident(kept[[1]])) kept[[1]] else wide_design(model, part$variables, kept)
-  rows <- load_values(part$rows)
-  with_engine(x, rows, family, FALSE, function(engine) {
-    work(part, rows, engine, function(point) {
-      if (is.null(point)) engine$start_at(rows$eta) else engine$move(point[part$names])
-    })
-  })
 }
 
 weigh_share <- function(share, plan, point) {
@@ -218,11 +113,7 @@ finish_share <- function(share, plan, point, solved_at, totals, has_intercept) {
   family <- plan$family
   merge <- function(a, b) list(sums = a$sums + b$sums, means = range(a$means, b$means))
   total <- over_parts(share, plan, merge, function(part, rows, engine, go_to) {
-    root_weights <- if (!has_fixed_dispersion(family)) {
-      go_to(solved_at)
-      engine$weigh()
-      engine$get("root_weight")
-    }
+    root_weights <- if (!has_fixed_dispersion(family)) root_weights_at(solved_at, engine, go_to)
     deviance <- go_to(point)$deviance
     mu <- engine$get("mu")
     needed <- if (part$binary && has_intercept) "y" else setdiff(names(rows), "eta")

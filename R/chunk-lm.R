@@ -3,39 +3,46 @@
 chunked_lm <- function(call, frame, caller, contrasts, singular_ok, tol = gpuLm.defaultTol(), ...) {
   chkDots(...)
   tol <- check_number(tol, "tol")
-  model <- chunk_model(call, frame, caller)
-  team <- new_team(get("data", frame), model)
-  on.exit(team$close())
-  summary <- read_all(team, reduce_share)
-  coding <- final_coding(summary$model, summary$variables, contrasts)
-  solved <- solve_factor(summary$r, coding$map, tol, singular_ok)
-  fit <- new_chunked_fit(call, get("data", frame), model, summary, coding, solved)
+  source <- get("data", frame)
+  stamps <- source_stamps(source)
+  summary <- reduce_source(source, chunk_model(call, frame, caller))
+  origin <- c(new_origin(source, stamps, summary), list(r = summary$r, tol = tol))
+  solved_lm(call, origin, summary$model, summary$types, contrasts, singular_ok)
+}
+
+reduce_source <- function(source, model) {
+  model <- with_constants(source, model)
+  joint_summary(fold_source(source, model, add_summary, reduce_chunk), model)
+}
+
+reduce_chunk <- function(model, variables, values, weights, offset) {
+  y <- values[[1]]
+  if (!is_numeric_response(y) || NCOL(y) != 1L) {
+    abort_input("for data in chunks, the response must be one numeric column")
+  }
+  r <- rows_factor(
+    wide_design(model, variables, values),
+    if (is.null(offset)) y else unclass(y) - offset,
+    if (!is.null(weights)) sqrt(weights)
+  )
+  if (!is_finite_throughout(r)) {
+    abort_input("the design has values that overflow")
+  }
+  r
+}
+
+# The fit of a model, which may have fewer terms than the origin's factor.
+solved_lm <- function(call, origin, model, types, contrasts, singular_ok) {
+  coding <- final_coding(model, origin$variables, contrasts)
+  solved <- solve_factor(origin$r, coding$map, origin$tol, singular_ok)
+  fit <- new_chunked_fit(call, origin, model, types, coding, solved)
   fit$deviance <- sum(solved$residuals^2)
   explained <- setdiff(seq_len(fit$rank), attr(fit$terms, "intercept"))
   fit$null.deviance <- fit$deviance + sum(solved$effects[explained]^2)
   fit$dispersion <- fit$deviance / fit$df.residual
   fit$aic <- fit$nobs *
     (log(2 * pi * fit$deviance / fit$nobs) + 1) -
-    summary$counts[["log_weights"]] +
+    origin$counts[["log_weights"]] +
     2 * (fit$rank + 1)
   fit
-}
-
-reduce_share <- function(share, types) {
-  read_share(share, types, function(model, variables, values, weights, offset) {
-    design <- wide_design(model, variables, values)
-    y <- values[[1]]
-    if (!is_numeric_response(y) || NCOL(y) != 1L) {
-      abort_input("for data in chunks, the response must be one numeric column")
-    }
-    r <- checked(native_reduce(
-      design,
-      if (is.null(offset)) y else unclass(y) - offset,
-      if (!is.null(weights)) sqrt(weights)
-    ))
-    if (!all(is.finite(r))) {
-      abort_input("the design has values that overflow")
-    }
-    `colnames<-`(r, c(colnames(design), "response"))
-  })
 }

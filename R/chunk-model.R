@@ -1,4 +1,8 @@
 # A model's expressions, and their values in one chunk.
+#
+# A model has a `formula`, its `env`, and the `extras`: other expressions with a value for each row.
+# Those named as `carried` go along with the fitted rows, and may be missing there. It may have the
+# `types` to start from, and the names of expressions that an earlier fit has `checked`.
 
 # The arguments of gpuLm() and gpuGlm() that need the rows. `methods` are those that mean our own.
 check_chunk_arguments <- function(call, frame, methods) {
@@ -42,19 +46,47 @@ chunk_model <- function(call, frame, caller) {
 
 # The columns that are `wanted`, or NULL for all, and those that are `computed` with.
 column_uses <- function(model) {
-  terms <- as_input_error(stats::terms(model$formula, allowDotAsName = TRUE))
-  expressions <- c(as.list(attr(terms, "variables"))[-1], model$extras)
+  expressions <- unbound_expressions(model)
   names <- free_names(expressions)
-  list(wanted = if (!"." %in% names) names, computed = free_names(Filter(is.call, expressions)))
+  list(
+    wanted = if (!"." %in% names) names,
+    computed = free_names(Filter(is.call, expressions)),
+    is_again = !is.null(model$checked)
+  )
 }
 
-# The model with its terms, which the names of the first chunk settle.
+unbound_expressions <- function(model) {
+  terms <- as_input_error(stats::terms(model$formula, allowDotAsName = TRUE))
+  c(term_expressions(terms), model$extras)
+}
+
+# The variables of some terms by name, with any constants that were found for them.
+term_expressions <- function(terms) {
+  variables <- as.list(attr(terms, "variables"))[-1]
+  name_of <- function(x) if (is.symbol(x)) as.character(x) else deparse1(x, backtick = TRUE)
+  expressions <- as.list(attr(terms, "predvars") %or% attr(terms, "variables"))[-1]
+  stats::setNames(expressions, vapply(variables, name_of, ""))
+}
+
+# The terms, with these expressions for the variables that they name.
+with_expressions <- function(terms, expressions) {
+  own <- term_expressions(terms)
+  known <- intersect(names(own), names(expressions))
+  own[known] <- expressions[known]
+  `attr<-`(terms, "predvars", as.call(c(quote(list), unname(own))))
+}
+
+# The model with its terms, which the names of the first chunk settle. The `members` of a term are
+# its variables, in an order that does not depend on the formula.
 bind_model <- function(model, names) {
   heading <- stats::setNames(rep(list(NA), length(names)), names)
   model$terms <- as_input_error(stats::terms(model$formula, data = list2DF(heading)))
-  variables <- as.list(attr(model$terms, "variables"))[-1]
-  names(variables) <- vapply(variables, function(x) deparse1(x, backtick = !is.symbol(x)), "")
+  variables <- term_expressions(model$terms)
   model$expressions <- c(variables, model$extras)
+  cells <- which(attr(model$terms, "factors") > 0L) - 1L
+  members <- names(variables)[cells %% length(variables) + 1L]
+  ranked <- order(members, method = "radix")
+  model$members <- unname(split(members[ranked], cells[ranked] %/% length(variables)))
   used <- free_names(model$expressions)
   others <- setdiff(used, c(names, names(variables)))
   # A function's name stands for a column that is missing, unless it is handed to another function.
@@ -64,8 +96,9 @@ bind_model <- function(model, names) {
   }
   model$columns <- setdiff(used, Filter(is_constant, others))
   model$computed <- free_names(Filter(is.call, model$expressions))
-  model$is_bare_factor <- holds_for(model, is_row_wise_factor)
-  model$watched <- names(which(!model$is_bare_factor & !holds_for(model, is_row_wise)))
+  model$is_bare_factor <- holds_for(model, is_row_wise_factor, FALSE)
+  is_sound <- model$is_bare_factor | holds_for(model, is_row_wise, TRUE)
+  model$watched <- setdiff(names(which(!is_sound)), model$checked)
   model
 }
 
@@ -197,7 +230,8 @@ chunk_values <- function(model, schema, columns, n) {
   })
 }
 
-# The `values` in the rows to be fitted, and the number of rows `dropped` for missing values.
+# The `values` in the rows to be fitted, the number of rows `dropped` for missing values, and the
+# names of those that are `gapped` in a row that has a response.
 fitted_rows <- function(model, values) {
   keep <- values[["(subset)"]]
   values[["(subset)"]] <- NULL
@@ -207,15 +241,21 @@ fitted_rows <- function(model, values) {
     }
     values <- lapply(values, rows_of, seq_along(keep)[keep])
   }
-  gapped <- Filter(anyNA, values)
-  if (length(gapped) && model$keeps_na) {
+  gapped <- Filter(anyNA, values[!names(values) %in% model$carried])
+  if (!length(gapped)) {
+    return(list(values = values, dropped = 0))
+  }
+  if (model$keeps_na) {
     abort_input("`", names(gapped)[1], "` has missing values")
   }
-  complete <- if (length(gapped)) do.call(stats::complete.cases, unname(gapped)) else TRUE
-  if (length(gapped)) {
-    values <- lapply(values, rows_of, which(complete))
-  }
-  list(values = values, dropped = sum(!complete))
+  complete <- do.call(stats::complete.cases, unname(gapped))
+  lost <- which(!complete)
+  lost <- lost[stats::complete.cases(rows_of(values[[1]], lost))]
+  list(
+    values = lapply(values, rows_of, which(complete)),
+    dropped = sum(!complete),
+    gapped = names(Filter(function(x) anyNA(rows_of(x, lost)), gapped))
+  )
 }
 
 # The sum of a chunk's offsets, or NULL.

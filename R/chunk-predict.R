@@ -8,6 +8,10 @@ predict.gpuChunkedFit <- function(
   type = "link",
   se.fit = FALSE,
   dispersion = NULL,
+  interval = "none",
+  level = 0.95,
+  pred.var = NULL,
+  weights = NULL,
   ...
 ) {
   chkDots(...)
@@ -16,11 +20,15 @@ predict.gpuChunkedFit <- function(
   }
   on_response <- match_choice(type, "type", c("link", "response")) == "response" &&
     !is_linear(object)
+  se.fit <- check_flag(se.fit, "se.fit")
+  interval <- checked_interval(
+    object,
+    interval,
+    level,
+    list(pred.var = pred.var, weights = weights)
+  )
   covariance <- vcov(object, FALSE, dispersion)
-  if (!check_flag(se.fit, "se.fit")) {
-    covariance <- NULL
-  }
-  parts <- scored_parts(object, newdata, covariance)
+  parts <- scored_parts(object, newdata, if (se.fit || interval != "none") covariance)
   joined <- function(name) as.double(unlist(lapply(parts, `[[`, name), use.names = FALSE))
   if (sum(joined("doubtful")) > 0) {
     warn_of_aliasing()
@@ -28,11 +36,51 @@ predict.gpuChunkedFit <- function(
   eta <- joined("eta")
   names(eta) <- if (is.data.frame(newdata)) row.names(newdata)
   fit <- if (on_response && length(eta)) object$family$linkinv(eta) else eta
-  if (is.null(covariance)) {
+  if (interval != "none") {
+    noise <- if (interval == "prediction") {
+      prediction_variance(object, newdata, length(eta), pred.var, weights)
+    }
+    reach <- stats::qt((1 + level) / 2, object$df.residual) *
+      sqrt(joined("errors")^2 + (noise %or% 0))
+    fit <- cbind(fit, lwr = fit - reach, upr = fit + reach)
+  }
+  if (!se.fit) {
     return(fit)
   }
   slope <- if (on_response && length(eta)) abs(object$family$mu.eta(eta)) else 1
-  list(fit = fit, se.fit = stats::setNames(slope * joined("errors"), names(eta)))
+  c(
+    list(fit = fit, se.fit = stats::setNames(slope * joined("errors"), names(eta))),
+    if (is_linear(object)) list(df = object$df.residual),
+    list(residual.scale = sqrt(chosen_dispersion(object, dispersion)))
+  )
+}
+
+# `noise` has the arguments that only an interval for a new observation uses.
+checked_interval <- function(fit, interval, level, noise) {
+  interval <- match_choice(interval, "interval", c("none", "confidence", "prediction"))
+  check_level(level)
+  if (interval != "none" && !is_linear(fit)) {
+    abort_argument("interval", "is for linear models. For this one, ask for `se.fit`")
+  }
+  if (interval != "prediction") {
+    warn_disregarded(names(Filter(length, noise)), "it is for `interval = \"prediction\"`")
+  }
+  interval
+}
+
+# That of each of `n` new observations about its mean.
+prediction_variance <- function(fit, newdata, n, given, weights) {
+  if (inherits(weights, "formula") && length(weights) == 2L && !is_chunk_source(newdata)) {
+    weights <- as_input_error(eval(weights[[2]], as.data.frame(newdata), environment(weights)))
+  }
+  used <- if (is.null(given)) list(weights = weights %or% 1) else list(pred.var = given)
+  if (!is.numeric(used[[1]]) || !length(used[[1]]) %in% c(1L, n)) {
+    abort_argument(names(used), "must be a number, or one for each row")
+  }
+  if (is.null(given) && is.null(weights) && "weights" %in% names(fit$call)) {
+    warn_as_stats("Assuming constant prediction variance even though model fit is weighted\n")
+  }
+  given %or% (fit$dispersion / used$weights)
 }
 
 scored_parts <- function(fit, newdata, covariance) {
@@ -59,7 +107,7 @@ scored_parts <- function(fit, newdata, covariance) {
   } else if (!is.function(newdata) && identical(deparse(newdata$transform), fit[["transform"]])) {
     types$file <- fixed$file
   }
-  read <- function(types) list(read_source(newdata, model, types, add, fixed))
+  read <- function(types, skipped) list(read_source(newdata, model, types, add, fixed))
   read_shares(read, types, fixed)$totals[[1]]
 }
 

@@ -111,18 +111,22 @@ is_outdated <- function(reading, types) {
     (!is.null(reading$failure) && !identical(reading$tried, types))
 }
 
-# Calls `read(types)`, which gives a reading of each share, until one schema holds for them all.
-# Returns their `totals`, the `schema` and the `orders` of the watched factors' levels.
+# Calls `read(types, skipped)` until one schema holds for all shares. It gives a reading of each,
+# but for those whose numbers are `skipped`. Returns their `totals`, the `rows` that they read, the
+# `schema` and the `orders` of the watched factors' levels.
 read_shares <- function(read, types = NULL, fixed = NULL) {
+  readings <- list()
+  holding <- integer()
   for (attempt in seq_len(most_readings)) {
-    readings <- read(types)
+    readings <- replace(read(types, holding), holding, readings[holding])
     merged <- merge_types(lapply(readings, `[[`, "types"))
     merged$file <- vetted_types(merged$file, lapply(readings, `[[`, "tallies"))
     is_alone <- length(readings) == 1L
     # A share that failed gets another try only if the others have taught it something.
     readings <- lapply(readings, `[[<-`, "tried", if (is_alone) merged else types)
     types <- merged
-    if (!any(vapply(readings, is_outdated, NA, types))) {
+    holding <- which(!vapply(readings, is_outdated, NA, types))
+    if (length(holding) == length(readings)) {
       return(finish_readings(readings, types, fixed))
     }
   }
@@ -139,5 +143,11 @@ finish_readings <- function(readings, types, fixed) {
   schema$fixed <- fixed
   model <- readings[[1]]$model
   orders <- finish_watches(lapply(readings, `[[`, "watch"), model, schema)
-  list(totals = lapply(readings, `[[`, "total"), model = model, schema = schema, orders = orders)
+  list(
+    totals = lapply(readings, `[[`, "total"),
+    rows = sum(vapply(readings, `[[`, 1, "rows")),
+    model = model,
+    schema = schema,
+    orders = orders
+  )
 }

@@ -10,6 +10,10 @@ elementwise_functions <- c(
 
 factor_functions <- c("factor", "ordered", "as.factor", "as.ordered", "droplevels", "relevel")
 
+has_all_knots <- function(df = NULL, knots = NULL, ...) {
+  (is.null(df) || !is.null(knots)) && "Boundary.knots" %in% ...names()
+}
+
 # Functions that treat each row of their first argument by itself, if their other arguments are
 # constants that pass these tests.
 fixed_by <- list(
@@ -17,10 +21,12 @@ fixed_by <- list(
   findInterval = function(...) TRUE,
   cut = function(breaks, ...) length(breaks) > 1L,
   format = function(format = "", ...) grepl("%", format[1], fixed = TRUE) && length(format) == 1L,
-  poly = function(..., raw = FALSE) isTRUE(raw) && all(lengths(list(...)) == 1L),
+  poly = function(..., coefs = NULL, raw = FALSE) {
+    (isTRUE(raw) || !is.null(coefs)) && all(lengths(list(...)) == 1L)
+  },
   scale = function(center = TRUE, scale = TRUE) !isTRUE(center) && !isTRUE(scale),
-  ns = function(df = NULL, ...) is.null(df) && "Boundary.knots" %in% names(list(...)),
-  bs = function(df = NULL, ...) is.null(df) && "Boundary.knots" %in% names(list(...))
+  ns = has_all_knots,
+  bs = has_all_knots
 )
 
 # The name of the function that a call calls, if that is R's own, or else "".
@@ -65,18 +71,16 @@ is_row_wise_factor <- function(expr, model) {
     (is_row_wise(expr[[2]], model) || is_row_wise_factor(expr[[2]], model))
 }
 
-# For each expression of a model, whether `test` holds. An expression that fails is left to fail on
-# the data, where the error can name it.
-holds_for <- function(model, test) {
-  vapply(
-    model$expressions,
-    function(expr) {
-      if (is.call(expr)) {
-        unless_failing(suppressWarnings(test(expr, model)), function(error) FALSE)
-      } else {
-        test(expr, model)
-      }
-    },
+# For each expression of a model, whether `test` holds, or `of_column` if it is just a column. An
+# expression that fails is left to fail on the data, where the error can name it.
+holds_for <- function(model, test, of_column) {
+  is_call <- vapply(model$expressions, is.call, NA)
+  names <- vapply(model$expressions, function(x) if (is.symbol(x)) as.character(x) else "", "")
+  holds <- !is_call & of_column & names %in% model$columns
+  holds[is_call] <- vapply(
+    model$expressions[is_call],
+    function(expr) unless_failing(suppressWarnings(test(expr, model)), function(error) FALSE),
     NA
   )
+  holds
 }

@@ -112,3 +112,15 @@ merge_types <- function(each) {
   }
   all
 }
+
+# Types for another reading of the same rows, or of others: without what they hold of single files.
+lasting_types <- function(types) {
+  types$file <- lapply(types$file, `[[<-`, "words", NULL)
+  lapply(types, Filter, f = function(type) type$kind != "rows")
+}
+
+# Those that hold for another model of the same source, which must judge its own columns.
+source_types <- function(types) {
+  types$file <- lapply(types$file, `[[<-`, "is_vetted", NULL)
+  replace(lasting_types(types), setdiff(stages, c("file", "transform")), list(list()))
+}

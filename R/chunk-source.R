@@ -47,6 +47,13 @@ each_function_chunk <- function(source, schema, visit) {
   }
 }
 
+# What tells whether the files of a source have changed.
+source_stamps <- function(source) {
+  if (!is.function(source)) {
+    paste(file.size(source$files), sprintf("%.6f", file.mtime(source$files)))
+  }
+}
+
 # Says where bad input was met.
 at_place <- function(place, expr) {
   withCallingHandlers(expr, gpurs_error_input = function(error) {
@@ -73,6 +80,10 @@ bind_rows <- function(parts) {
 # `merge(a, b, ...)`, for results of which either may be NULL because it had no rows.
 merge_either <- function(a, b, merge, ...) {
   if (is.null(a) || is.null(b)) a %or% b else merge(a, b, ...)
+}
+
+merge_totals <- function(totals, merge, ...) {
+  Reduce(function(a, b) merge_either(a, b, merge, ...), totals)
 }
 
 format_count <- function(n) formatC(n, format = "f", digits = 0, big.mark = ",")

@@ -4,10 +4,21 @@
 # Tests set `host` to a number of bytes.
 store_limits <- new.env(parent = emptyenv())
 
-new_store <- function(folder) {
+# A share that hands its chunks over leaves them in files, if it can see the folder for them.
+new_store <- function(share) {
   free <- checked(native_settings())$free
-  room <- c(store_limits$host, if (is.na(free)) 2e9 else free / 4)[1]
-  list2env(list(room = room, folder = folder, device_has_room = TRUE, device_bytes = 0))
+  hands_over <- isTRUE(share$hands_over)
+  room <- if (hands_over) {
+    if (dir.exists(dirname(share$folder))) 0 else Inf
+  } else {
+    c(store_limits$host, if (is.na(free)) 2e9 else free / 4)[1]
+  }
+  list2env(list(
+    room = room,
+    folder = share$folder,
+    device_has_room = !hands_over,
+    device_bytes = 0
+  ))
 }
 
 # A vector or design as a matrix on the GPU, or else `otherwise`.

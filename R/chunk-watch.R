@@ -43,8 +43,8 @@ abort_row_dependence <- function(name) {
     "`",
     name,
     "` depends on all the rows at once, so it cannot be computed in chunks. ",
-    "Fix its constants, as in poly(x, 2, raw = TRUE), scale(x, center = 10, scale = 2) or ",
-    "ns(x, knots = 5, Boundary.knots = c(0, 10))"
+    "Give it its constants, as in cut(x, c(0, 5, 10)) or I(x - 4.2). ",
+    "Those of scale(), poly(), ns() and bs() are found for you, if the formula itself calls them"
   )
 }
 

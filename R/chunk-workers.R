@@ -1,23 +1,63 @@
 # Who reads the chunks: this process, or the workers of the `future` plan.
 #
-# `team$ask(step, ...)` gives a list of `step(share, ...)` for each share. A step must work on a
-# share that is new, because no plan promises to send a share to the same process twice.
+# `team$ask(step, ...)` gives a list of `step(share, ...)` for each share of the source. A share
+# keeps what a step leaves in it only if the team `stores`. Even then a step must work on one that is
+# new, because no plan promises to send a share to the same process twice.
 
-new_team <- function(source, model) {
-  parallel <- !is.function(source) &&
+new_share <- function(source, model, folder) {
+  list2env(list(source = source, model = model, folder = folder))
+}
+
+new_team <- function(source, model, stores = FALSE) {
+  is_parallel <- !is.function(source) &&
     isNamespaceLoaded("future") &&
     !inherits(future::plan(), "sequential")
-  count <- if (parallel) min(future::nbrOfWorkers(), length(source$files)) else 0L
-  if (count > 0L) {
-    return(remote_team(source, model, count))
-  }
+  if (is_parallel) remote_team(source, model, stores) else local_team(source, model)
+}
+
+local_team <- function(source, model) {
   share <- new_share(source, model, tempfile("gpurs"))
-  list(ask = function(step, ...) list(step(share, ...)), close = function() close_store(share))
+  list(
+    ask = function(step, ..., skipped = NULL) list(step(share, ...)),
+    close = function() close_store(share)
+  )
+}
+
+# As read_shares(), from the `step(share, types, ...)` that reads one. Every reading of a source for
+# one model must find the same data, of which the model may have `seen` the stamps and the rows.
+read_team <- function(team, source, model, step, ...) {
+  check_unchanged(source, model$seen)
+  read <- read_shares(\(types, skipped) team$ask(step, types, ..., skipped = skipped), model$types)
+  check_unchanged(source, model$seen, read$rows)
+  read
+}
+
+# The same, where `add(total, model, values, ...)` takes in each chunk. `finish(total)` makes a
+# share's total one that can travel.
+fold_source <- function(source, model, add, ..., finish = identity) {
+  team <- new_team(source, model)
+  on.exit(team$close())
+  read_team(team, source, model, fold_share, add, finish, list(...))
+}
+
+fold_share <- function(share, types, add, finish, more) {
+  reading <- read_source(share$source, share$model, types, function(total, model, values, n) {
+    do.call(add, c(alist(total, model, values), more))
+  })
+  reading["total"] <- list(if (!is.null(reading$total)) finish(reading$total))
+  reading
 }
 
 # The model as the first chunk binds it, which the workers must all share.
 first_model <- function(source, model) {
-  types <- NULL
+  if (!is.null(model$terms)) {
+    return(model)
+  }
+  check_unchanged(source, model$seen)
+  if (!is.function(source)) {
+    source$first_bytes <- 0
+  }
+  types <- model$types
   for (attempt in 1:2) {
     reading <- read_source(source, model, types, NULL)
     if (!is.null(reading$model$terms)) {
@@ -35,7 +75,7 @@ first_model <- function(source, model) {
   )
 }
 
-remote_team <- function(source, model, count) {
+remote_team <- function(source, model, stores) {
   model <- first_model(source, model)
   # Only what the model and the transform refer to travels, and not the environments around them.
   needs <- function(expr, env) future::getGlobalsAndPackages(expr, env, globals = TRUE)
@@ -53,32 +93,37 @@ remote_team <- function(source, model, count) {
   globals <- c(as.list(of_model$globals), as.list(of_source$globals))
   globals <- globals[setdiff(names(globals), "transform")]
 
+  fit <- basename(tempfile(paste0("gpurs", Sys.getpid(), "-")))
+  folder <- file.path(tempdir(), fit)
+  # Only the workers of a cluster outlast a step. Others hand over what they would have stored.
+  is_held <- stores && inherits(future::plan(), "cluster")
   job <- list(
-    fit = basename(tempfile(paste0("gpurs", Sys.getpid(), "-"))),
+    fit = fit,
+    is_held = is_held,
+    handover = if (stores && !is_held) folder,
     model = model,
     options = list(
       gpurs.device = checked(native_settings())$device,
       gpurs.memory = getOption("gpurs.memory"),
       gpurs.threads = getOption("gpurs.threads"),
       gpurs.progress = FALSE
-    )
+    ),
+    run = work_on_share
   )
-  shares <- share_files(source$files, count)
-  is_open <- has_store <- FALSE
-  ask <- function(step, ...) {
-    has_store <<- has_store || !identical(step, reduce_share)
+  lapply(job$handover, dir.create)
+  shares <- divide_files(source, future::nbrOfWorkers())
+  count <- length(shares)
+  is_open <- FALSE
+  ask <- function(step, ..., skipped = NULL) {
     on.exit(end_progress())
     began <- Sys.time()
     start <- function(k) {
-      source$files <- shares[[k]]
-      task <- c(
-        job,
-        list(number = k, source = source, step = step, arguments = list(...), run = work_on_share)
-      )
+      # A share that is skipped still takes its worker, so that the others get their own.
+      own <- list(number = k, source = shares[[k]], step = if (!k %in% skipped) step)
       future::future(
         quote(.gpurs_task$run(.gpurs_task)),
         substitute = FALSE,
-        globals = c(globals, list(.gpurs_task = task)),
+        globals = c(globals, list(.gpurs_task = c(job, own, list(arguments = list(...))))),
         packages = union(of_model$packages, of_source$packages),
         seed = NULL
       )
@@ -105,24 +150,13 @@ remote_team <- function(source, model, count) {
     answers
   }
   close <- function() {
-    # Forked workers write to this process's folder. After an interrupt the others may be busy, and
-    # then drop their shares at the next fit.
-    on.exit(unlink(file.path(tempdir(), job$fit), recursive = TRUE))
-    if (is_open && has_store) {
+    # After an interrupt the workers may be busy, and then drop their shares at the next fit.
+    on.exit(unlink(folder, recursive = TRUE))
+    if (is_open && is_held) {
       tryCatch(suppressWarnings(ask(drop_shares)), gpurs_error_device = function(error) NULL)
     }
   }
   list(ask = ask, close = close)
-}
-
-# Gives each file, largest first, to the share that has the fewest bytes.
-share_files <- function(files, count) {
-  sizes <- file.size(files) + 1
-  owner <- integer(length(files))
-  for (k in order(-sizes)) {
-    owner[k] <- which.min(vapply(seq_len(count), function(share) sum(sizes[owner == share]), 1))
-  }
-  unname(split(files, owner))
 }
 
 # The shares that this process holds as a worker, all of one fit.
@@ -136,6 +170,9 @@ drop_shares <- function(...) {
 }
 
 work_on_share <- function(task) {
+  if (is.null(task$step)) {
+    return(NULL)
+  }
   task$options$gpurs.threads <- task$options$gpurs.threads %or%
     min(future::availableCores(), checked(native_settings())$threads)
   old <- options(task$options)
@@ -149,8 +186,11 @@ work_on_share <- function(task) {
     chooseGpu((task$number - 1L) %% cards)
   }
   name <- as.character(task$number)
-  if (is.null(held$shares[[name]])) {
-    held$shares[[name]] <- new_share(task$source, task$model, file.path(tempdir(), task$fit, name))
+  folder <- file.path(task$handover %or% file.path(tempdir(), task$fit), name)
+  share <- held$shares[[name]] %or% new_share(task$source, task$model, folder)
+  share$hands_over <- !is.null(task$handover)
+  if (task$is_held) {
+    held$shares[[name]] <- share
   }
-  do.call(task$step, c(list(held$shares[[name]]), task$arguments))
+  do.call(task$step, c(list(share), task$arguments))
 }

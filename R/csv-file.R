@@ -2,7 +2,9 @@
 # that no record can go missing in the parser unnoticed. Each excerpt begins with a header of our
 # own.
 
-new_csv_reader <- function(csv, file, buffers) {
+# `space` has the paths that all readers of a source share: the `scratch` for small work, and two
+# `buffers`, of which one is filled while the other is parsed.
+new_csv_reader <- function(csv, file, space) {
   defaults <- list(
     header = TRUE,
     quote = "\"",
@@ -16,47 +18,61 @@ new_csv_reader <- function(csv, file, buffers) {
   for (name in c("sep", "dec", "skip")) {
     if (isTRUE(settings[[name]] %in% c("auto", "__auto__"))) settings[[name]] <- NULL
   }
-  list2env(list(
-    file = file,
-    name = dQuote(file, FALSE),
-    buffers = buffers,
-    settings = settings,
-    words = list()
-  ))
+  list2env(list(file = file, name = dQuote(file, FALSE), space = space, settings = settings))
 }
 
-# Calls `visit(chunk, bytes)` while that gives TRUE, and says whether it always did.
-read_csv_file <- function(reader, bytes, schema, uses, visit) {
+# A reader of the source's file `k`, with its first excerpt under way. Where workers share the file,
+# this one has the `turns` that divide_files() gave it.
+open_csv_file <- function(csv, k, uses, space) {
+  reader <- new_csv_reader(csv, csv$files[k], space)
   layout <- reader$layout <- csv_layout(reader)
   used <- which(layout$columns$name %in% (uses$wanted %or% layout$columns$name))
   reader$columns <- lapply(layout$columns, `[`, if (length(used)) used else 1L)
   at_place(reader$name, open_records(reader, layout$settings$sep))
-  on.exit(native_csv_close(reader$handle))
-  finish <- function() at_place(reader$name, checked(native_csv_finish(reader$handle)))
   if (layout$leading > 0) {
-    start_excerpt(reader, 0, layout$leading)
-    finish()
+    start_excerpt(reader, space$scratch, 0, layout$leading)
+    at_place(reader$name, finish_excerpt(reader))
   }
   # With `fill`, one more column shows whether any record is too long.
   names <- paste0("V", seq_len(layout$width + is_filled(layout$settings)))
   reader$header <- charToRaw(paste0(paste(names, collapse = layout$settings$sep), "\n"))
-  # The first excerpt is short, as nothing can overlap its reading.
-  start_excerpt(reader, min(bytes, 2^20), layout_records)
-  is_first <- TRUE
-  while ((excerpt <- finish())$records > 0) {
-    excerpt$path <- reader$buffers[1]
-    start_excerpt(reader, bytes)
+  reader$turns <- csv$turns[[k]] %or% list(slots = TRUE, bytes = csv$bytes)
+  # The first excerpt is short, as nothing can overlap its reading. So is the first under other
+  # names, of which transformed() keeps a copy.
+  is_new <- !any(vapply(space$headings, identical, NA, layout$columns$name))
+  space$headings <- c(space$headings, if (is_new) list(layout$columns$name))
+  reader$short <- if (is_new || is_shared(reader)) length(reader$turns$slots) else 0
+  reader$short_bytes <- min(reader$turns$bytes, csv$first_bytes %or% 2^20)
+  reader$passed <- 0
+  start_own_excerpt(reader)
+}
+
+is_shared <- function(reader) length(reader$turns$slots) > 1L
+
+# Workers that share a file cut it into the same excerpts, and each passes over those of the others.
+start_own_excerpt <- function(reader) {
+  slots <- reader$turns$slots
+  numbers <- reader$passed + seq_along(slots) - 1
+  numbers <- numbers[seq_len(which.max(slots[numbers %% length(slots) + 1]))]
+  bytes <- as.double(ifelse(numbers < reader$short, reader$short_bytes, reader$turns$bytes))
+  records <- if (reader$passed == 0 && !is_shared(reader)) layout_records else 1
+  space <- reader$space
+  space$buffers <- rev(space$buffers)
+  start_excerpt(reader, space$buffers[1], bytes[length(bytes)], records, bytes[-length(bytes)])
+  reader$passed <- reader$passed + length(numbers)
+  reader
+}
+
+# Waits for that excerpt, and adds its `place` and its `bytes` if it has records.
+finish_own_excerpt <- function(reader) {
+  excerpt <- at_place(reader$name, finish_excerpt(reader))
+  if (excerpt$records > 0) {
     ends <- checked(native_csv_records(reader$handle, as.integer(c(1, excerpt$records))))
-    first <- if (is_first) 1 else ends$line[1]
-    schema$place <- sprintf("%s, lines %.0f to %.0f", reader$name, first, ends$line[2])
-    is_first <- FALSE
+    first <- if (reader$passed == 1) 1 else ends$line[1]
+    excerpt$place <- sprintf("%s, lines %.0f to %.0f", reader$name, first, ends$line[2])
     excerpt$bytes <- ends$end[2]
-    chunk <- at_place(schema$place, typed_chunk(reader, excerpt, schema, uses))
-    if (!visit(chunk, excerpt$bytes)) {
-      return(FALSE)
-    }
   }
-  TRUE
+  excerpt
 }
 
 is_filled <- function(settings) isTRUE(settings$fill > 0)
@@ -67,23 +83,22 @@ open_records <- function(reader, separator) {
   reader$handle <- checked(do.call(native_csv_open, marks))
 }
 
-start_excerpt <- function(reader, bytes, records = 1) {
-  reader$buffers <- rev(reader$buffers)
-  checked(native_csv_start(
-    reader$handle,
-    charToRaw(reader$buffers[1]),
-    as.raw(reader$header),
-    bytes,
-    records
-  ))
+close_records <- function(reader) if (!is.null(reader$handle)) native_csv_close(reader$handle)
+
+start_excerpt <- function(reader, path, bytes, records, skipped = NULL) {
+  reader$path <- path
+  header <- as.raw(reader$header)
+  checked(native_csv_start(reader$handle, charToRaw(path), header, bytes, records, skipped))
 }
+
+finish_excerpt <- function(reader) c(checked(native_csv_finish(reader$handle)), path = reader$path)
 
 record_line <- function(reader, number) {
   checked(native_csv_records(reader$handle, as.integer(number)))$line
 }
 
 # The text of consecutive records of the excerpt that was last finished.
-record_texts <- function(reader, numbers, path = reader$buffers[1]) {
+record_texts <- function(reader, numbers, path) {
   ends <- checked(native_csv_records(
     reader$handle,
     as.integer(setdiff(c(numbers[1] - 1, numbers), 0))

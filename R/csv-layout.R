@@ -47,10 +47,10 @@ first_records <- function(reader) {
   skip <- if (is.numeric(reader$settings$skip)) reader$settings$skip else 0
   at_place(reader$name, {
     open_records(reader, reader$settings$sep)
-    on.exit(native_csv_close(reader$handle))
-    start_excerpt(reader, 2^20, layout_records + 1 + skip)
-    count <- checked(native_csv_finish(reader$handle))$records
-    if (any(readBin(reader$buffers[1], "raw", 1000L) == 0L)) {
+    on.exit(close_records(reader))
+    start_excerpt(reader, reader$space$scratch, 2^20, layout_records + 1 + skip)
+    count <- finish_excerpt(reader)$records
+    if (any(readBin(reader$path, "raw", 1000L) == 0L)) {
       abort_input("it is not plain text. Save it as UTF-8, and compress it only with gzip")
     }
   })
@@ -58,7 +58,7 @@ first_records <- function(reader) {
     abort_input(reader$name, " is empty")
   }
   numbers <- seq_len(if (is.character(reader$settings$skip)) count else min(count, 1000 + skip))
-  text <- record_texts(reader, numbers)
+  text <- record_texts(reader, numbers, reader$path)
   if (count == 1 && grepl("\r[^\r]", text, useBytes = TRUE)) {
     abort_input("in ", reader$name, ": its lines must end in LF or CRLF")
   }
@@ -98,8 +98,8 @@ decimal_mark <- function(lines) {
 }
 
 parse_text <- function(reader, text, settings) {
-  writeLines(text, reader$buffers[1], useBytes = TRUE)
-  run_fread(reader$buffers[1], settings)
+  writeLines(text, reader$space$scratch, useBytes = TRUE)
+  run_fread(reader$space$scratch, settings)
 }
 
 # Parses as many of the first records as are sound. The damage is met again later, when the layout

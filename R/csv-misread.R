@@ -12,8 +12,8 @@ count_numbers <- function(text, mark = ".") {
 }
 
 tally_numbers <- function(reader, schema, columns) {
-  of_column <- function(x, name) {
-    has_offence <- !is.null(schema$tallies[[name]]$offence)
+  of_column <- function(x, before) {
+    has_offence <- !is.null(before$offence)
     count <- if (is.character(x)) {
       count_numbers(x, reader$layout$settings$dec)
     } else {
@@ -34,7 +34,8 @@ tally_numbers <- function(reader, schema, columns) {
     }
     count
   }
-  schema$tallies <- merge_tallies(schema$tallies, Map(of_column, columns, names(columns)))
+  before <- schema$tallies %or% list()
+  schema$tallies <- merge_tallies(before, Map(of_column, columns, before[names(columns)]))
 }
 
 merge_tallies <- function(a, b) {
@@ -59,9 +60,8 @@ vetted_types <- function(types, tallies) {
     abort_offence(name, doubtful[[name]]$offence)
   }
   # No class was declared for these, so text was fread's last resort.
-  for (name in intersect(names(types), unlist(lapply(tallies, names)))) {
-    types[[name]]$is_guessed <- TRUE
-  }
+  counted <- names(types) %in% unlist(lapply(tallies, names))
+  types[counted] <- lapply(types[counted], `[[<-`, "is_guessed", TRUE)
   lapply(types, function(type) if (type$kind == "text") `[[<-`(type, "is_vetted", TRUE) else type)
 }
 

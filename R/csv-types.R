@@ -20,6 +20,12 @@ join_file_types <- function(a, b) {
   if (isTRUE(joined$blank)) {
     joined$quoted <- quoted
   }
+  if (all(is_logical)) {
+    joined$words <- a$words
+    joined$words[names(b$words)] <- Map(union, b$words, c(a$words, list())[names(b$words)])
+    is_spelt <- function(words) !is.null(spelling_of(words))
+    joined <- if (all(vapply(joined$words[names(b$words)], is_spelt, NA))) joined
+  }
   joined %or%
     Find(function(type) type$kind == "text", pair) %or%
     c(new_type(character()), a["place"])
@@ -54,13 +60,14 @@ hidden_words <- function(reader, excerpt, columns, which, known) {
 
 spelling_of <- function(words) Find(function(spelling) all(words %in% spelling), logical_spellings)
 
-# The type of a column that fread calls logical, or NULL if its file has spelt it otherwise before.
-logical_type <- function(reader, name, words) {
+# The type of a column that fread calls logical, or NULL if it mixes spellings. Each file may have
+# its own, so the type has the `words` of each.
+logical_type <- function(words, reader) {
   quoted <- intersect(words, c("", reader$settings$na.strings))
   words <- setdiff(words, quoted)
-  reader$words[[name]] <- union(reader$words[[name]], words)
-  if (!is.null(spelling_of(reader$words[[name]]))) {
-    c(new_type(logical(), !length(words)), list(quoted = quoted))
+  if (!is.null(spelling_of(words))) {
+    words <- stats::setNames(list(words), reader$file)
+    c(new_type(logical(), !length(words[[1]])), list(quoted = quoted, words = words))
   }
 }
 
@@ -74,7 +81,7 @@ parse_excerpt <- function(reader, excerpt, known) {
   names(columns) <- names(known)
   logical <- which(is.na(declared) & vapply(columns, is.logical, NA))
   words <- if (length(logical)) hidden_words(reader, excerpt, columns, logical, known)
-  types <- Map(logical_type, name = names(words), words, MoreArgs = list(reader = reader))
+  types <- lapply(words, logical_type, reader)
   is_mixed <- lengths(types) == 0L
   wordy <- logical[is_mixed | vapply(types, function(type) any(nzchar(type$quoted)), NA)]
   written <- columns
@@ -94,7 +101,7 @@ typed_chunk <- function(reader, excerpt, schema, uses) {
   columns <- parsed$columns
   types <- parsed$types
   check_declared(reader, columns)
-  tally_numbers(reader, schema, parsed$written[is.na(declared) & uses$may_use(names)])
+  tally_numbers(reader, schema, parsed$written[is.na(declared) & uses$judged(names)])
   for (name in if (isTRUE(reader$settings$logical01)) keys[is.na(declared)]) {
     if (
       is.integer(columns[[name]]) &&

@@ -110,40 +110,70 @@ print.gpuCsv <- function(x, ...) {
 }
 
 # Calls `visit(chunk, fraction)` on each chunk while that gives TRUE. `uses` is from column_uses().
+# The next excerpt is cut meanwhile, even if it is of the next file.
 each_csv_chunk <- function(csv, schema, uses, visit) {
   folder <- tempfile("gpurs")
   dir.create(folder)
-  on.exit(unlink(folder, recursive = TRUE))
+  space <- list2env(list(scratch = file.path(folder, 0), buffers = file.path(folder, 1:2)))
+  reader <- following <- NULL
+  on.exit({
+    lapply(c(reader, following), close_records)
+    unlink(folder, recursive = TRUE)
+  })
   sizes <- file.size(csv$files)
-  uses <- if (is.null(csv$transform)) {
-    c(uses, may_use = function(names) TRUE)
-  } else {
-    transform_uses(csv$transform, uses)
+  if (length(csv$turns)) {
+    sizes <- sizes * vapply(csv$turns, function(turns) mean(turns$slots %or% TRUE), 1)
   }
+  uses <- csv_uses(csv$transform, uses)
+  following <- open_csv_file(csv, 1L, uses, space)
   for (k in seq_along(csv$files)) {
+    reader <- following
     read <- 0
-    reader <- new_csv_reader(csv, csv$files[k], file.path(folder, 1:2))
-    goes_on <- read_csv_file(reader, csv$bytes, schema, uses, function(chunk, bytes) {
-      read <<- read + bytes
-      visit(chunk, (sum(sizes[seq_len(k - 1L)]) + min(read, sizes[k])) / sum(sizes))
-    })
-    if (!goes_on) break
+    repeat {
+      excerpt <- finish_own_excerpt(reader)
+      if (!excerpt$is_last) {
+        start_own_excerpt(reader)
+      } else if (k < length(csv$files)) {
+        following <- open_csv_file(csv, k + 1L, uses, space)
+      }
+      read <- read + (excerpt$bytes %or% 0)
+      fraction <- (sum(sizes[seq_len(k - 1L)]) + min(read, sizes[k])) / sum(sizes)
+      if (excerpt$records > 0 && !visit_excerpt(reader, excerpt, schema, uses, visit, fraction)) {
+        return()
+      }
+      if (excerpt$is_last) break
+    }
+    close_records(reader)
   }
 }
 
-# A transform gets every column. One that neither it nor the model names is of no concern, unless
-# the transform sets names.
-transform_uses <- function(transform, uses) {
+visit_excerpt <- function(reader, excerpt, schema, uses, visit, fraction) {
+  schema$place <- excerpt$place
+  goes_on <- visit(at_place(schema$place, typed_chunk(reader, excerpt, schema, uses)), fraction)
+  # Now the quickest kind of collection frees the whole chunk. One that R began later, with the next
+  # chunk in use, would keep that one until a full collection.
+  if (excerpt$bytes > 2^24) {
+    collect_garbage(FALSE)
+  }
+  goes_on
+}
+
+# Adds whether columns of these names are `judged`, for text among numbers. A transform gets every
+# column. One that neither it nor the model names is of no concern, unless the transform sets names.
+csv_uses <- function(transform, uses) {
+  if (is.null(transform)) {
+    return(c(uses, judged = function(names) !uses$is_again))
+  }
   code_of <- function(f) {
     helpers <- if (typeof(f) == "closure") as.list(environment(f), all.names = TRUE)
     c(deparse(f), unlist(lapply(helpers, code_of)))
   }
   code <- paste(c(code_of(enclosed(transform, list())), uses$wanted), collapse = " ")
   is_any <- is.null(uses$wanted) || grepl("name", code, ignore.case = TRUE, useBytes = TRUE)
-  may_use <- function(names) {
-    is_any | vapply(names, grepl, NA, code, fixed = TRUE, useBytes = TRUE)
+  judged <- function(names) {
+    !uses$is_again & (is_any | vapply(names, grepl, NA, code, fixed = TRUE, useBytes = TRUE))
   }
-  list(may_use = may_use)
+  list(judged = judged)
 }
 
 # A transform may fail on a chunk of which it keeps no row. It is then tried again after a chunk on

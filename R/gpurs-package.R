@@ -53,7 +53,7 @@
 #'
 #' @useDynLib gpurs, .registration = TRUE
 #' @importFrom methods Math Math2 new Ops setClass setMethod show
-#' @importFrom stats anova coef confint cov extractAIC fitted logLik model.frame nobs prcomp predict
-#' @importFrom stats residuals sigma vcov weights
+#' @importFrom stats add1 anova coef confint cov drop1 extractAIC family fitted formula logLik
+#' @importFrom stats model.frame nobs prcomp predict profile residuals sigma update vcov weights
 #' @keywords internal
 "_PACKAGE"

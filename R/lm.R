@@ -47,6 +47,13 @@ gpuLm <- function(
   ...
 ) {
   call <- match.call()
+  if (!missing(formula) && !is.null(known <- attr(formula, "gpurs_fit"))) {
+    # update() has made this fit from a larger one, for the call as it left it.
+    attr(call$formula, "gpurs_fit") <- attr(formula, "gpurs_fit") <- NULL
+    if (identical(call, known$call)) {
+      return(known)
+    }
+  }
   if (!missing(data) && is_chunk_source(data)) {
     check_chunk_arguments(call, environment(), "qr")
     return(chunked_lm(call, environment(), parent.frame(), contrasts, singular.ok, ...))

@@ -1,126 +1,16 @@
-# Methods for other packages' generics, whose defaults would take the wrong distribution or misread
-# a table of coefficients. Each is registered when its package loads.
+# What the methods for other packages' generics share.
 
 method_of <- function(package, generic, class) {
   utils::getS3method(generic, class, envir = asNamespace(package))
 }
 
-# nolint start: object_name_linter. lintr does not know these generics, nor `vcov.`.
+as_tibble <- function(table) structure(table, class = c("tbl_df", "tbl", "data.frame"))
 
-# lmtest takes normal quantiles for every generalised linear model.
-lmtest_df <- function(fit, df) {
-  if (!is.null(df)) {
-    df
-  } else if (is_linear(fit)) {
-    fit$df.residual
-  } else {
-    Inf
-  }
-}
-
-#' @exportS3Method lmtest::coeftest
-coeftest.gpuChunkedFit <- function(x, vcov. = NULL, df = NULL, ...) {
-  lmtest::coeftest.default(x, vcov. = vcov., df = lmtest_df(x, df), ...)
-}
-
-#' @exportS3Method lmtest::coefci
-coefci.gpuChunkedFit <- function(x, parm = NULL, level = 0.95, vcov. = NULL, df = NULL, ...) {
-  lmtest::coefci.default(x, parm, level, vcov. = vcov., df = lmtest_df(x, df), ...)
-}
-
-#' @exportS3Method lmtest::waldtest
-waldtest.gpuChunkedFit <- function(object, ..., test = c("F", "Chisq")) {
-  # The default refits in the frame that lies two calls above its own.
-  lmtest::waldtest.default(object, ..., test = match.arg(test))
-}
-
-#' @exportS3Method car::linearHypothesis
-linearHypothesis.gpuChunkedFit <- function(
-  model,
-  ...,
-  test = if (is_linear(model)) "F" else "Chisq"
-) {
-  method_of("car", "linearHypothesis", "default")(model, ..., test = test)
-}
-
-# The fit with its estimates as one logit's, for tools that expect a vector.
-stacked_fit <- function(fit) {
-  fit$estimates <- t(stacked_estimates(fit))
-  fit$shown <- 2L
-  fit
-}
-
-#' @exportS3Method lmtest::coeftest
-coeftest.gpuMultinom <- function(x, vcov. = NULL, df = NULL, ...) {
-  lmtest::coeftest.default(stacked_fit(x), vcov. = vcov., df = df, ...)
-}
-
-#' @exportS3Method lmtest::coefci
-coefci.gpuMultinom <- function(x, parm = NULL, level = 0.95, vcov. = NULL, df = NULL, ...) {
-  lmtest::coefci.default(stacked_fit(x), parm, level, vcov. = vcov., df = df, ...)
-}
-
-# car's method for nnet's fit refits the design with nnet. Its default would test the wrong
-# estimates.
-#' @exportS3Method car::Anova
-Anova.gpuMultinom <- function(mod, ...) {
-  if (!is.null(attr(mod$terms, "offset")) || (!is.null(mod$call$weights) && has_counts(mod))) {
-    abort_input("car::Anova() would leave out this fit's offset or weights. Use drop1() or anova()")
-  }
-  method_of("car", "Anova", "multinom")(structure(mod, class = c(class(mod), "multinom")), ...)
-}
-
-has_counts <- function(fit) startsWith(attr(fit$terms, "dataClasses")[[1]], "nmatrix")
-
-#' @exportS3Method car::linearHypothesis
-linearHypothesis.gpuMultinom <- function(model, ...) {
-  method_of("car", "linearHypothesis", "default")(stacked_fit(model), ...)
-}
-
-#' @exportS3Method broom::tidy
-tidy.gpuMultinom <- function(x, conf.int = FALSE, conf.level = 0.95, exponentiate = FALSE, ...) {
-  chkDots(...)
-  estimates <- unname(stacked_estimates(x))
-  errors <- unname(sqrt(diag(stats::vcov(x))))
-  table <- data.frame(
-    y.level = rep(if (has_one_logit(x)) "1" else rownames(x$estimates), each = ncol(x$estimates)),
-    term = colnames(x$estimates),
-    estimate = estimates,
-    std.error = errors,
-    statistic = estimates / errors,
-    p.value = 2 * stats::pnorm(-abs(estimates / errors))
-  )
-  if (check_flag(conf.int, "conf.int")) {
-    table[c("conf.low", "conf.high")] <- wald_intervals(estimates, errors, conf.level, Inf)
-  }
+# A table of coefficients as broom gives it.
+as_tidy <- function(table, exponentiate) {
   if (check_flag(exponentiate, "exponentiate")) {
-    on_logit <- intersect(c("estimate", "conf.low", "conf.high"), names(table))
-    table[on_logit] <- exp(table[on_logit])
+    on_link <- intersect(c("estimate", "conf.low", "conf.high"), names(table))
+    table[on_link] <- exp(table[on_link])
   }
   as_tibble(table)
 }
-
-#' @exportS3Method broom::glance
-glance.gpuMultinom <- function(x, ...) {
-  chkDots(...)
-  as_tibble(data.frame(x[c("edf", "deviance", "AIC")], nobs = length(x$weights)))
-}
-
-as_tibble <- function(table) structure(table, class = c("tbl_df", "tbl", "data.frame"))
-
-#' @exportS3Method emmeans::recover_data
-recover_data.gpuMultinom <- function(object, ...) {
-  method_of("emmeans", "recover_data", "multinom")(object, ...)
-}
-
-# emmeans hands all of its own arguments to vcov(), unless it is given the matrix.
-#' @exportS3Method emmeans::emm_basis
-emm_basis.gpuMultinom <- function(object, ..., vcov. = stats::vcov(object, FALSE)) {
-  basis <- method_of("emmeans", "emm_basis", "multinom")(object, ..., vcov. = vcov.)
-  if (length(object$aliases)) {
-    basis$nbasis <- kronecker(diag(nrow(object$estimates)), qr.Q(qr(object$aliases, tol = 0)))
-  }
-  basis
-}
-
-# nolint end

@@ -72,3 +72,57 @@ local_workers <- function(strategy = "multisession", env = parent.frame()) {
   old <- future::plan(strategy, workers = 2)
   withr::defer(future::plan(old), env)
 }
+
+# The fit of a call of lm() or glm() as `theirs`, and as `ours` from `source`.
+both_fits <- function(call, data, source = chunks_of(data, 20)) {
+  call$data <- data
+  theirs <- eval(call, parent.frame())
+  call[[1]] <- if (identical(call[[1]], quote(lm))) quote(gpuLm) else quote(gpuGlm)
+  call$data <- source
+  list(ours = eval(call, parent.frame()), theirs = theirs)
+}
+
+# Each tool must give the same value and the same warnings for both.
+expect_alike <- function(fits, tools, tolerance = 1e-7) {
+  for (tool in tools) {
+    found <- lapply(fits, function(fit) outcome(eval(tool, list(fit = fit), parent.frame(3))))
+    testthat::expect_false(is.null(found$theirs$value), label = deparse1(tool))
+    label <- paste(deparse1(tool), "of", deparse1(formula(fits$ours)))
+    testthat::expect_equal(found$ours, found$theirs, tolerance = tolerance, label = label)
+  }
+}
+
+# Firms over years, with a column of every kind that a model or a cluster may use.
+panel_data <- function(n = 240) {
+  data <- data.frame(
+    firm = sample(30, n, TRUE),
+    year = sample(2001:2008, n, TRUE),
+    g = sample(c("b", "c", "a"), n, TRUE),
+    x = round(runif(n, 1, 3), 3),
+    z = round(rnorm(n), 3),
+    w = rpois(n, 3) + 1,
+    flag = runif(n) < 0.4
+  )
+  data$name <- paste0("firm \u00e9 ", data$firm)
+  data$y <- round(data$x + sin(data$firm) + rnorm(n) * data$x, 3)
+  data$count <- rpois(n, exp(data$x / 2 + sin(data$firm) / 3))
+  data$size <- round(rgamma(n, 5, 5 / data$x), 3)
+  data$gappy <- replace(round(rnorm(n), 3), c(3, 50, n), NA)
+  data
+}
+
+# A gpuCsv of the data whose `transform` notes each chunk, and `rows()`, which says how many rows
+# all processes have parsed since it was last called.
+local_counted_csv <- function(data, count = 2, ..., env = parent.frame()) {
+  log <- withr::local_tempdir(.local_envir = env)
+  note <- function(chunk) {
+    cat(nrow(chunk), "\n", file = file.path(log, Sys.getpid()), append = TRUE)
+    chunk
+  }
+  environment(note) <- list2env(list(log = log), parent = globalenv())
+  rows <- function(except = NULL) {
+    on.exit(unlink(dir(log, full.names = TRUE)))
+    sum(unlist(lapply(file.path(log, setdiff(dir(log), except)), scan, quiet = TRUE)), 0)
+  }
+  list(csv = gpuCsv(local_csv_files(data, count, env), note, ...), rows = rows)
+}

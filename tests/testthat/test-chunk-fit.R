@@ -1,13 +1,5 @@
 withr::local_options(gpurs.device = "cpu")
 
-both_fits <- function(call, data) {
-  call$data <- data
-  theirs <- eval(call)
-  call[[1]] <- if (identical(call[[1]], quote(lm))) quote(gpuLm) else quote(gpuGlm)
-  call$data <- chunks_of(data, 20)
-  list(ours = eval(call), theirs = theirs)
-}
-
 test_that("a dispersion is used, whether an argument or the family gives it", {
   fits <- both_fits(quote(glm(breaks ~ wool, poisson)), warpbreaks)
   for (tool in list(

@@ -41,7 +41,7 @@ test_devices("every kind of family gives glm's fit", {
     new <- data[81:240, ]
     expect_equal(
       suppressWarnings(predict(ours, new, "response", TRUE)),
-      suppressWarnings(predict(theirs, new, "response", TRUE))[1:2],
+      suppressWarnings(predict(theirs, new, "response", TRUE)),
       tolerance = 1e-7
     )
   }

@@ -107,9 +107,8 @@ test_that("a database is read through a chunk function", {
 test_that("what cannot be computed in chunks is refused by name", {
   data <- data.frame(x = (1:60)^2, year = rep(1:3, each = 20), y = sin(1:60))
   for (term in c(
-    "poly(x, 2)",
-    "scale(x)",
-    "splines::ns(x, 2)",
+    "splines::ns(x, knots = median(x))",
+    "scale(x, center = min(x))",
     "cut(x, 3)",
     "I(year - mean(year))",
     "rank(x)"

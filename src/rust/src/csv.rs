@@ -1,6 +1,7 @@
 //! Entry points for reading a file in excerpts. Paths come as bytes.
 
 use crate::boundary::call;
+use crate::convert::reals;
 use extendr_api::prelude::*;
 use gpurs_core::csv::{Dialect, RecordReader, Request, find_words};
 use gpurs_core::runtime::system::{path_of, startable_threads};
@@ -34,22 +35,26 @@ fn native_csv_start(
     prefix: &[u8],
     bytes: f64,
     records: usize,
+    skipped: Robj,
 ) -> Robj {
     call(|_| {
         let (path, prefix) = (path_of(path).into(), prefix.into());
-        let request = Request { path, prefix, bytes: bytes as usize, records };
+        let skipped = reals(&skipped).iter().map(|&bytes| bytes as usize).collect();
+        let request = Request { path, prefix, bytes: bytes as usize, records, skipped };
         open(&mut handle).start(request, startable_threads(2) == 2)?;
         Ok(().into())
     })
 }
 
-/// Gives the number of `records` in the excerpt, and whether it has a `doubled` quote.
+/// Gives the number of `records` in the excerpt, whether it has a `doubled` quote, and whether it
+/// `is_last`.
 #[extendr]
 fn native_csv_finish(mut handle: ExternalPtr<Option<RecordReader>>) -> Robj {
     call(|job| {
         open(&mut handle).finish(|| job.check())?;
         let found = &open(&mut handle).contents;
-        Ok(list!(records = found.records.len() as f64, doubled = found.has_doubled_quote).into())
+        let (records, doubled) = (found.records.len() as f64, found.has_doubled_quote);
+        Ok(list!(records = records, doubled = doubled, is_last = found.is_last).into())
     })
 }
 

@@ -12,6 +12,7 @@ mod csv;
 mod decompositions;
 mod device;
 mod glm_many;
+mod groups;
 mod irls;
 mod jump;
 mod linear;
@@ -39,6 +40,7 @@ extendr_module! {
     use decompositions;
     use device;
     use glm_many;
+    use groups;
     use irls;
     use jump;
     use linear;

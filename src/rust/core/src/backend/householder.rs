@@ -64,6 +64,16 @@ fn factor_panel(mut panel: ViewMut, first: usize) -> Vec<f64> {
     tau
 }
 
+/// The same as [`factor`] on one thread, without the scalars. `lapack::prepare` must come first.
+pub fn factor_alone(mut a: ViewMut) {
+    for first in (0..a.cols()).step_by(PANEL) {
+        let len = PANEL.min(a.cols() - first);
+        let (mut panel, later) = a.view_mut().split_cols(first).1.split_cols(len);
+        let tau = factor_panel(panel.view_mut(), first);
+        apply(panel.view(), first, &tau, later);
+    }
+}
+
 /// Householder QR in LAPACK's layout. Returns the reflectors' scalars.
 pub fn factor(job: &Job, a: ViewMut) -> Result<Vec<f64>> {
     lapack::prepare(0)?;

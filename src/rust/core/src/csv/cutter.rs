@@ -13,9 +13,9 @@ pub struct Cutter {
 }
 
 impl Cutter {
-    fn cut(&mut self, request: &Request, out: &mut (impl Write + Seek)) -> io::Result<Contents> {
+    /// Copies the next excerpt of at least so many bytes and records.
+    fn copy(&mut self, least: (usize, usize), out: &mut impl Write) -> io::Result<Contents> {
         let mut found = Contents::default();
-        out.write_all(&request.prefix)?;
         loop {
             let text = self.input.fill_buf()?;
             if (text.is_empty() && self.scanner.quoted)
@@ -25,17 +25,26 @@ impl Cutter {
             }
             if text.is_empty() {
                 self.scanner.end_line(found.len, found.len, &mut found)?;
-                break;
+                found.is_last = true;
+                return Ok(found);
             }
-            let stop = self.scanner.scan(text, request, &mut found)?;
+            let stop = self.scanner.scan(text, least, &mut found)?;
             let used = stop.unwrap_or(text.len());
             out.write_all(&text[..used])?;
             self.input.consume(used);
             found.len += used;
             if stop.is_some() {
-                break;
+                return Ok(found);
             }
         }
+    }
+
+    fn cut(&mut self, request: &Request, out: &mut (impl Write + Seek)) -> io::Result<Contents> {
+        for &bytes in &request.skipped {
+            self.copy((bytes, request.records), &mut io::sink())?;
+        }
+        out.write_all(&request.prefix)?;
+        let mut found = self.copy((request.bytes, request.records), out)?;
         for blank in std::mem::take(&mut found.blanks) {
             out.seek(SeekFrom::Start((request.prefix.len() + blank.start) as u64))?;
             io::copy(&mut io::repeat(b'\n').take(blank.len() as u64), out)?;
@@ -44,9 +53,7 @@ impl Cutter {
     }
 
     /// Writing over an earlier excerpt reuses its pages, which is much faster than new ones.
-    pub fn cut_to_file(&mut self, request: &Request) -> io::Result<Contents> {
-        let mut file =
-            File::options().write(true).create(true).truncate(false).open(&request.path)?;
+    pub fn cut_to_file(&mut self, request: &Request, mut file: File) -> io::Result<Contents> {
         let found = self.cut(request, &mut file)?;
         file.set_len((request.prefix.len() + found.len) as u64).map(|()| found)
     }
@@ -64,15 +71,23 @@ mod tests {
     /// The lines on which records begin, the excerpts joined, and whether a quote is doubled.
     type Found = (Vec<usize>, String, bool);
 
+    fn cutter(text: &'static str, dialect: Dialect, buffer: usize) -> Cutter {
+        let input = Box::new(BufReader::with_capacity(buffer, text.as_bytes()));
+        Cutter { input, scanner: Scanner::new(dialect) }
+    }
+
+    fn request(bytes: usize, skipped: usize) -> Request {
+        let skipped = vec![bytes; skipped];
+        Request { path: PathBuf::new(), prefix: Vec::new(), bytes, records: 1, skipped }
+    }
+
     fn cut_all(
         text: &'static str,
         dialect: Dialect,
         buffer: usize,
         bytes: usize,
     ) -> io::Result<Found> {
-        let input = Box::new(BufReader::with_capacity(buffer, text.as_bytes()));
-        let mut cutter = Cutter { input, scanner: Scanner::new(dialect) };
-        let request = Request { path: PathBuf::new(), prefix: Vec::new(), bytes, records: 1 };
+        let (mut cutter, request) = (cutter(text, dialect, buffer), request(bytes, 0));
         let mut all = Found::default();
         loop {
             let mut out = io::Cursor::new(Vec::new());
@@ -80,7 +95,7 @@ mod tests {
             all.0.extend(found.records.iter().map(|record| record.line));
             all.1 += &String::from_utf8(out.into_inner()).unwrap();
             all.2 |= found.has_doubled_quote;
-            if found.records.is_empty() {
+            if found.is_last {
                 return Ok(all);
             }
         }
@@ -112,6 +127,24 @@ mod tests {
         let (text, spaces) =
             ("1 \"a\nb\" \"c\"\n  \n2 x\" y\n", Dialect { separator: Some(b' '), ..COMMAS });
         assert_cut(text, spaces, (&[1, 4], &text.replace("  ", "\n\n"), false));
+    }
+
+    #[test]
+    fn readers_that_take_turns_find_each_record_once() {
+        let text = "1,\"a\n2,b\n\"\n\n3,c\n4,\"\"\"\n\"\n5,d\n6,e";
+        for (readers, bytes) in (1..5).flat_map(|count| (1..40).map(move |bytes| (count, bytes))) {
+            let mut lines = Vec::new();
+            for turn in 0..readers {
+                let mut cutter = cutter(text, COMMAS, 3);
+                for skipped in [turn].into_iter().chain([readers - 1; 6]) {
+                    let mut out = io::Cursor::new(Vec::new());
+                    let found = cutter.cut(&request(bytes, skipped), &mut out).unwrap();
+                    lines.extend(found.records.iter().map(|record| record.line));
+                }
+            }
+            lines.sort_unstable();
+            assert_eq!(lines, [1, 5, 6, 8, 9]);
+        }
     }
 
     #[test]

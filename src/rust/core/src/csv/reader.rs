@@ -47,8 +47,10 @@ impl RecordReader {
         let (mut cutter, (sender, receiver)) =
             (self.idle.take().expect("no excerpt is under way"), channel());
         self.busy = Some(receiver);
+        // A thread that made the file could do so while the caller is removing its folder.
+        let file = File::options().write(true).create(true).truncate(false).open(&request.path);
         let mut work = Some(move || {
-            let contents = cutter.cut_to_file(&request);
+            let contents = file.and_then(|file| cutter.cut_to_file(&request, file));
             sender.send((cutter, contents)).ok();
         });
         if let Some(work) = work.take_if(|_| on_thread) {
@@ -58,7 +60,7 @@ impl RecordReader {
         Ok(())
     }
 
-    /// Waits for the excerpt, while `check` passes. It has no records once the file has ended.
+    /// Waits for the excerpt, while `check` passes. The last may have no records.
     pub fn finish(&mut self, check: impl Fn() -> Result<()>) -> Result<()> {
         let receiver = self.busy.take().expect("an excerpt is under way");
         let (cutter, contents) = loop {

@@ -19,6 +19,8 @@ pub struct Request {
     pub prefix: Vec<u8>,
     pub bytes: usize,
     pub records: usize,
+    /// The bytes of each excerpt to pass over first, which are another reader's.
+    pub skipped: Vec<usize>,
 }
 
 /// How a file marks its fields, quotes and comments.
@@ -36,6 +38,8 @@ pub struct Contents {
     pub records: Vec<Record>,
     /// Whether a field holds a doubled quote.
     pub has_doubled_quote: bool,
+    /// Whether the file has ended.
+    pub is_last: bool,
     /// Comments and lines of white space, which become empty lines. The parser would count them.
     pub(super) blanks: Vec<Range<usize>>,
     /// The bytes scanned so far, and where the last line among them begins.
@@ -113,11 +117,11 @@ impl Scanner {
         Ok(is_record)
     }
 
-    /// Scans `text` up to the record that completes the request. Returns that record's end.
+    /// Scans `text` up to the record that completes so many bytes and records. Returns that record's end.
     pub(super) fn scan(
         &mut self,
         text: &[u8],
-        request: &Request,
+        (bytes, records): (usize, usize),
         found: &mut Contents,
     ) -> io::Result<Option<usize>> {
         let [quote, comment] =
@@ -133,8 +137,8 @@ impl Scanner {
                 let end = found.len + from;
                 if !self.quoted
                     && self.end_line(end - 1, end, found)?
-                    && end >= request.bytes
-                    && found.records.len() >= request.records
+                    && end >= bytes
+                    && found.records.len() >= records
                 {
                     return Ok(Some(from));
                 }

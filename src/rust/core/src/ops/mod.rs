@@ -11,6 +11,7 @@ pub mod eigen;
 pub mod glm;
 pub mod glm_many;
 pub mod granger;
+pub mod groups;
 pub mod hclust;
 pub mod information;
 pub mod multinom;

@@ -1,6 +1,7 @@
 //! QR and least squares, with everything that R's `lm.fit` returns. `qr()` is the case of no
 //! responses.
 
+mod blocks;
 mod factor;
 mod least_squares;
 mod normal;
@@ -120,7 +121,8 @@ impl DenseOperation for Reduce<'_> {
     }
 
     fn cost(&self) -> Cost {
-        cost(self.0)
+        let cost = cost(self.0);
+        if blocks::suits(self.0) { cost.on_cpu(blocks::work(self.0)) } else { cost }
     }
 
     fn on<B: Backend>(&mut self, backend: &B) -> Result<Matrix> {

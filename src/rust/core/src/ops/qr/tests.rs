@@ -79,12 +79,13 @@ fn halved_factorisations_of_any_shape_are_those_of_linpack() {
 #[test]
 fn the_triangle_of_weighted_rows_has_their_cross_products() {
     everywhere(40, 2048, |case| {
-        let (n, p) = (case.size(1..=200), case.size(1..=6));
+        let most = if case.size(0..=3) == 0 { 40_000 } else { 200 };
+        let (n, p) = (case.size(1..=most), case.size(1..=6));
         let (all, roots) = (case.matrix(n, p + 1), case.matrix(n, 1));
         let scaled = source(&all).scaled(roots.as_slice());
         let system = System { x: scaled.col_range(0..p), y: scaled.col_range(p..p + 1) };
         let r = plain(&reduce(case.job, system).unwrap());
-        let weighted = Plain::from_diagonal(&roots.column(0)) * &all;
+        let weighted = Plain::from_fn(n, p + 1, |row, col| roots[row] * all[(row, col)]);
         assert_eq!(r, r.upper_triangle());
         assert_close(&r.tr_mul(&r), &weighted.tr_mul(&weighted), 1e-12);
     });

@@ -47,6 +47,10 @@ impl Cost {
         Self { gpu, ..self }
     }
 
+    pub(crate) fn on_cpu(self, cpu: Work) -> Self {
+        Self { cpu, ..self }
+    }
+
     pub(crate) fn reading_bytes(self, bytes: f64, is_on_card: bool) -> Self {
         Self { read: self.read + if is_on_card { 0.0 } else { bytes }, ..self }.resident(is_on_card)
     }

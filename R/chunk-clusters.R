@@ -1,0 +1,99 @@
+# The sums of a fit's scores in each cluster.
+#
+# A way of clustering is by one label, or by a pair. While a share reads, each way has the native
+# `handle` of its sums and, piece by piece, the `labels` of its clusters. Afterwards it has the labels
+# whole, and the `sums`.
+
+# The labels that a formula names, as expressions to carry.
+cluster_expressions <- function(cluster, type) {
+  is_formula <- inherits(cluster, "formula") && length(cluster) == 2L
+  labels <- if (is_formula) term_expressions(as_input_error(stats::terms(cluster)))
+  if (!length(labels) %in% 1:2) {
+    abort_argument("cluster", "must be a formula of one column or two, such as ~id or ~id + year")
+  }
+  if (isTRUE(type %in% c("HC2", "HC3"))) {
+    abort_argument("type", "must be \"HC0\" or \"HC1\" when there is a `cluster`")
+  }
+  stats::setNames(labels, paste("cluster =", names(labels)))
+}
+
+ways_of <- function(labels) if (length(labels) == 1L) list(1L) else list(1L, 2L, 1:2)
+
+# For each way, the `count` of its clusters and a factor `r` of their sums.
+cluster_factors <- function(fit, map, labels) {
+  totals <- fold_scores(fit, map, add_cluster_sums, carried = labels, finish = finish_ways)$totals
+  ways <- ways_of(labels)
+  lapply(seq_along(ways), function(k) {
+    parts <- Filter(Negate(is.null), lapply(totals, function(total) total$ways[k][[1]]))
+    sums <- if (length(parts) == 1L) parts[[1]]$sums else merged_sums(parts)
+    # sandwich counts a factor's levels, used or not.
+    levels <- if (k <= length(labels)) unique(unlist(lapply(totals, \(total) total$levels[[k]])))
+    count <- as.double(max(nrow(sums), length(levels)))
+    if (nrow(sums) < 2L) {
+      abort_input("`", names(labels)[k], "` has only one cluster")
+    }
+    list(count = count, r = `colnames<-`(rows_factor(sums), rownames(map)))
+  })
+}
+
+new_way <- function(width) list(handle = checked(native_groups_open(width)), labels = list())
+
+add_to_way <- function(way, labels, x, scale = NULL) {
+  new <- checked(native_groups_add(way$handle, labels[[1]], labels[2][[1]], x, scale))
+  way$labels[[length(way$labels) + 1L]] <- lapply(labels, `[`, new)
+  way
+}
+
+finish_way <- function(way) {
+  list(labels = do.call(Map, c(c, way$labels)), sums = checked(native_groups_take(way$handle)))
+}
+
+finish_ways <- function(total) `[[<-`(total, "ways", lapply(total$ways, finish_way))
+
+merged_sums <- function(parts) {
+  way <- new_way(ncol(parts[[1]]$sums))
+  for (part in parts) {
+    way <- add_to_way(way, lapply(part$labels, label_keys, ""), part$sums)
+  }
+  checked(native_groups_take(way$handle))
+}
+
+add_cluster_sums <- function(total, scored) {
+  join <- function(old, new) if (identical(old, new)) old else union(old, new)
+  total$levels <- Map(join, total$levels %or% scored$levels, scored$levels)
+  if (!is.null(scored$design)) {
+    keys <- unname(Map(label_keys, scored$carried, names(scored$carried)))
+    total$ways <- Map(
+      function(way, picks) add_to_way(way, keys[picks], scored$design, scored$multipliers),
+      total$ways %or% lapply(ways_of(keys), function(picks) new_way(ncol(scored$design))),
+      ways_of(keys)
+    )
+  }
+  total
+}
+
+# Labels as doubles or as text, of which equal ones have the same bits.
+label_keys <- function(x, name) {
+  if (NCOL(x) != 1L || !typeof(x) %in% c("character", "double", "integer", "logical")) {
+    abort_input("`", name, "` must be one column of labels")
+  }
+  if (anyNA(x)) {
+    abort(
+      "input",
+      sprintf("`%s` has a missing label in a row that was fitted. ", name),
+      "Give such rows a label, or fit without them",
+      # In a file, a quoted NA among nothing else may yet prove to be text.
+      fields = list(may_pass = is_blank(x))
+    )
+  }
+  if (is.factor(x) || is.character(x)) {
+    return(if (is.factor(x)) enc2utf8(levels(x))[x] else enc2utf8(x))
+  }
+  if (is.double(x) && max(max(unclass(x)), -min(unclass(x))) > 2^53) {
+    abort_input(
+      sprintf("`%s` has numbers too long to tell apart. ", name),
+      "Read it as text, by declaring it \"character\" in `colClasses`"
+    )
+  }
+  as.double(unclass(x))
+}

@@ -1,0 +1,69 @@
+# One more pass over a fit's source, for the score of each row: its design row times its weighted
+# residual. Scores are in the wide basis, and stay a design and a `multiplier` for each row.
+
+# `add(total, scored, ...)` takes in each chunk that has fitted rows. Gives the `totals` of the shares,
+# and the `sums` of the `squares` of the multipliers and of the `weights`, for a glm.
+fold_scores <- function(fit, map, add, ..., carried = list(), finish = identity, in_order = FALSE) {
+  origin <- fit$origin
+  plan <- list(
+    family = fit$family,
+    levels = response_levels(origin$variables),
+    variables = origin$variables,
+    point = origin$point %or% wide_point(map, fit$coefficients),
+    solved_at = origin$solved_at,
+    add = add,
+    more = list(...)
+  )
+  model <- reread_model(fit, carried)
+  team <- if (in_order) local_team(origin$source, model) else new_team(origin$source, model)
+  on.exit(team$close())
+  read <- quietly_again(read_team(team, origin$source, model, score_share, plan, finish))
+  found <- Filter(Negate(is.null), read$totals)
+  sums <- Reduce(`+`, lapply(found, `[[`, "sums"))
+  check_same_rows(fit, plan$point, sums[["rows"]], sums[["deviance"]])
+  list(totals = lapply(found, `[[`, "total"), sums = sums)
+}
+
+score_share <- function(share, types, plan, finish) {
+  reading <- read_source(share$source, share$model, types, function(found, model, values, n) {
+    scored <- scored_rows(model, values, plan)
+    list(
+      total = do.call(plan$add, c(alist(found$total, scored), plan$more)),
+      sums = (found$sums %or% 0) + scored$sums
+    )
+  })
+  if (!is.null(reading$total)) {
+    reading$total["total"] <- list(finish(reading$total$total))
+  }
+  reading
+}
+
+# A chunk's `design`, `multipliers`, working `weights` or NULL, the `carried` values of the same rows,
+# and their `sums`. Of a factor that is carried, `levels` has those of all its rows.
+scored_rows <- function(model, values, plan) {
+  levels <- lapply(values[model$carried], levels)
+  values <- fitted_rows(model, values)$values
+  n <- NROW(values[[1]])
+  scored <- list(carried = values[model$carried], levels = levels)
+  scored$sums <- c(rows = n, deviance = 0, squares = 0, weights = 0)
+  if (n == 0L) {
+    return(scored)
+  }
+  weights <- check_weights(values[["(weights)"]], "weights", n)
+  offset <- chunk_offset(model, values)
+  values <- with_coded_text(values, unique(unlist(model$members)))$values
+  x <- scored$design <- wide_design(model, plan$variables, values)
+  if (is.null(plan$family)) {
+    y <- bare_values(if (is.null(offset)) values[[1]] else unclass(values[[1]]) - offset)
+    residuals <- y - linear_predictor(x, wide_part(plan$point, colnames(x)))
+    multipliers <- if (is.null(weights)) residuals else weights * residuals
+    scored$sums[["deviance"]] <- crossprod(multipliers, residuals)
+  } else {
+    rows <- family_rows(given_rows(values, weights, offset), plan, ncol(x))$rows
+    working <- on_rows(x, colnames(x), rows, plan$family, function(...) working_values(plan, ...))
+    weights <- working$roots^2
+    multipliers <- weights * working$residuals
+    scored$sums[-1] <- c(working$deviance, crossprod(multipliers), sum(weights))
+  }
+  c(scored, list(multipliers = multipliers, weights = weights))
+}
