@@ -148,14 +148,22 @@ each_csv_chunk <- function(csv, schema, uses, visit) {
 }
 
 visit_excerpt <- function(reader, excerpt, schema, uses, visit, fraction) {
+  if (excerpt$bytes > 2^23) {
+    make_room(3 * excerpt$bytes)
+  }
   schema$place <- excerpt$place
-  goes_on <- visit(at_place(schema$place, typed_chunk(reader, excerpt, schema, uses)), fraction)
-  # Now the quickest kind of collection frees the whole chunk. One that R began later, with the next
-  # chunk in use, would keep that one until a full collection.
-  if (excerpt$bytes > 2^24) {
+  visit(at_place(schema$place, typed_chunk(reader, excerpt, schema, uses)), fraction)
+}
+
+# Between chunks, the quickest kind of collection frees the last one. A chunk that is in use during a
+# collection waits for a full one, which takes half as long as its parsing. So R's heap is made large
+# enough for none to begin meanwhile, by asking for a vector that is never written.
+make_room <- function(bytes) {
+  cells <- collect_garbage(FALSE)["Vcells", ]
+  if (8 * (cells[["gc trigger"]] - cells[["used"]]) < bytes) {
+    tryCatch(readBin(raw(), "raw", bytes), error = function(error) NULL)
     collect_garbage(FALSE)
   }
-  goes_on
 }
 
 # Adds whether columns of these names are `judged`, for text among numbers. A transform gets every

@@ -4,7 +4,7 @@ use crate::boundary::call;
 use crate::convert::{Input, addresses, matrix, reals};
 use crate::vectors::{copy_integers, copy_reals};
 use extendr_api::prelude::*;
-use gpurs_core::ops::groups::{GroupSums, Key};
+use gpurs_core::ops::groups::GroupSums;
 
 #[extendr]
 fn native_groups_open(width: usize) -> Robj {
@@ -35,7 +35,7 @@ fn native_groups_add(
     call(|job| {
         let (x, first, second) = (Input::new(&x), bits_of(&first), bits_of(&second));
         let x = if scale.is_null() { x.source() } else { x.source().scaled(reals(&scale)) };
-        let firsts = GroupSums::add(&mut handle, job, x, |row| Key([first(row), second(row)]))?;
+        let firsts = GroupSums::add(&mut handle, job, x, |row| [first(row), second(row)])?;
         copy_integers(job, firsts.into_iter().map(|row| row as i32 + 1))
     })
 }

@@ -3,62 +3,25 @@
 //! The groups are spread over shards by their keys. Threads first sort blocks of rows by shard, and
 //! then take a shard each. A group's rows are so added in their own order, on any number of threads.
 
+mod block;
 mod shard;
 #[cfg(test)]
 mod tests;
 
-pub use shard::Key;
-
 use crate::data::{Matrix, Source};
-use crate::runtime::{GRAIN, Job, Worker};
+use crate::runtime::{Job, simd};
+use block::Block;
 use gpurs_array::{Result, ranges};
-use shard::{SHARDS, Shard, shard_of};
+use shard::{KEY, Key, SHARDS, Shard};
 use std::ops::Range;
 
 /// The values in a block, and the blocks that are held at once.
 const BLOCK: usize = 1 << 15;
 const ROUND: usize = 64;
 
-/// Some rows in the order of their shards. Those of shard `k` begin at `starts[k]`.
-#[derive(Default)]
-struct Block {
-    starts: Vec<usize>,
-    keys: Vec<(Key, usize)>,
-    /// Row after row.
-    values: Vec<f64>,
-}
-
-impl Block {
-    fn new(
-        worker: &Worker,
-        x: &Source,
-        rows: Range<usize>,
-        key_of: impl Fn(usize) -> Key,
-    ) -> Result<Self> {
-        let mut starts = vec![0; SHARDS + 1];
-        rows.clone().for_each(|row| starts[shard_of(key_of(row)) + 1] += 1);
-        (0..SHARDS).for_each(|shard| starts[shard + 1] += starts[shard]);
-        let (mut next, mut keys) = (starts.clone(), vec![(Key::default(), 0); rows.len()]);
-        let place_of = |row| {
-            let key = key_of(row);
-            let next = &mut next[shard_of(key)];
-            keys[*next] = (key, row);
-            std::mem::replace(next, *next + 1) * x.cols()
-        };
-        let places: Vec<usize> = rows.clone().map(place_of).collect();
-        let mut values = worker.filled(0.0, rows.len() * x.cols())?;
-        for col in 0..x.cols() {
-            x.read(col, rows.clone(), |first, run| {
-                let places = &places[first - rows.start..];
-                run.iter().zip(places).for_each(|(&value, place)| values[place + col] = value);
-            });
-        }
-        Ok(Self { starts, keys, values })
-    }
-}
-
 pub struct GroupSums {
     width: usize,
+    blocks: Vec<Block>,
     shards: Vec<Shard>,
     /// The order in which the groups were announced: a shard, and some of its groups.
     order: Vec<(usize, Range<usize>)>,
@@ -66,7 +29,9 @@ pub struct GroupSums {
 
 impl GroupSums {
     pub fn new(width: usize) -> Self {
-        Self { width, shards: (0..SHARDS).map(|_| Shard::default()).collect(), order: Vec::new() }
+        let blocks = (0..ROUND).map(|_| Block::default()).collect();
+        let shards = (0..SHARDS).map(|_| Shard::new(width)).collect();
+        Self { width, blocks, shards, order: Vec::new() }
     }
 
     /// Adds each row of `x` to the group of its key. Returns a row of each group that is new.
@@ -75,25 +40,27 @@ impl GroupSums {
         job: &Job,
         x: Source,
         key_of: impl Fn(usize) -> Key + Sync,
-    ) -> Result<Vec<usize>> {
+    ) -> Result<Vec<u32>> {
         assert_eq!(x.cols(), self.width, "a column for each sum");
-        let (x, width) = (x.on_host(job)?, self.width);
-        let (height, mut firsts) = ((BLOCK / (width + 4)).max(16), job.vector(x.rows())?);
+        let (x, stride) = (x.on_host(job)?, KEY + self.width);
+        let (height, mut firsts) = (BLOCK.div_ceil(stride), job.vector(x.rows())?);
+        job.require::<f64>(x.rows().min(ROUND * height), stride + 2)?;
         for round in ranges(x.rows(), ROUND * height) {
-            let blocks = job.map_items(ranges(round.len(), height), GRAIN, |worker, _, rows| {
-                Block::new(worker, &x, round.start + rows.start..round.start + rows.end, &key_of)
+            let blocks = &mut self.blocks[..round.len().div_ceil(height)];
+            job.each(blocks.iter_mut().zip(ranges(round.len(), height)), |_, (block, rows)| {
+                block.fill(&x, round.start + rows.start..round.start + rows.end, &key_of);
+                Ok(())
             })?;
-            let steps = round.len() * (width + 64) / SHARDS;
+            let steps = round.len() * (stride + 64) / SHARDS;
             let found = job.map_items(self.shards.iter_mut(), steps, |worker, number, shard| {
                 let mut firsts = Vec::new();
-                for Block { starts, keys, values } in &blocks {
-                    let (from, to) = (starts[number], starts[number + 1]);
-                    shard.add(
-                        worker,
-                        &keys[from..to],
-                        &values[from * width..to * width],
-                        &mut firsts,
-                    )?;
+                let part = |at: usize| blocks[at.min(blocks.len() - 1)].part(number);
+                for at in 0..blocks.len() {
+                    let (marks, records) = part(at);
+                    part(at + 3).0.iter().step_by(8).for_each(|mark| simd::prefetch(mark));
+                    part(at + 1).1.iter().step_by(8).for_each(|value| simd::prefetch(value));
+                    shard.expect(part(at + 1).0, part(at + 2).0);
+                    shard.add(worker, marks, records, &mut firsts)?;
                 }
                 Ok(firsts)
             })?;
@@ -112,7 +79,7 @@ impl GroupSums {
         let mut result = job.result(count, self.width)?;
         job.each(result.values_mut().chunks_mut(count.max(1)).enumerate(), |_, (col, column)| {
             let sums = self.order.iter().flat_map(|(shard, groups)| {
-                groups.clone().map(move |group| self.shards[*shard].sums[group * self.width + col])
+                groups.clone().map(move |group| self.shards[*shard].sums(group)[col])
             });
             column.iter_mut().zip(sums).for_each(|(out, sum)| *out = sum);
             Ok(())

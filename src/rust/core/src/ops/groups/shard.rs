@@ -1,97 +1,117 @@
-//! The groups that one thread looks after.
+//! The groups that one thread looks after: a table of their numbers, and a record of each.
 
-use crate::runtime::Worker;
-use gpurs_array::{Error, Result};
-use std::collections::HashMap;
-use std::hash::{BuildHasherDefault, Hash, Hasher};
+use crate::runtime::{Worker, simd};
+use gpurs_array::Result;
 
 pub const SHARDS: usize = 64;
+/// The values of a record that hold its key. Its sums follow.
+pub const KEY: usize = 2;
+const EMPTY: u32 = u32::MAX;
 
 /// The bits of one label or two.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub struct Key(pub [u64; 2]);
+pub type Key = [u64; KEY];
 
-impl Key {
-    fn mixed(self) -> u64 {
-        let fold = |bits: u64| {
-            let product = u128::from(bits) * 0x9e37_79b9_7f4a_7c15;
-            product as u64 ^ (product >> 64) as u64
-        };
-        fold(fold(fold(self.0[0]) ^ self.0[1]))
-    }
-}
-
-impl Hash for Key {
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        state.write_u64(self.mixed());
-    }
+pub fn hash(key: Key) -> u64 {
+    let fold = |bits: u64| {
+        let product = u128::from(bits) * 0x9e37_79b9_7f4a_7c15;
+        product as u64 ^ (product >> 64) as u64
+    };
+    fold(fold(key[0]) ^ key[1])
 }
 
 /// By bits that the table within a shard does not use.
-pub fn shard_of(key: Key) -> usize {
-    (key.mixed() >> 40) as usize % SHARDS
+pub fn shard_of(hash: u64) -> usize {
+    (hash >> 40) as usize % SHARDS
 }
 
-/// A key has mixed its own bits.
-#[derive(Default)]
-struct AsGiven(u64);
-
-impl Hasher for AsGiven {
-    fn write(&mut self, bytes: &[u8]) {
-        self.0 = u64::from_ne_bytes(bytes.try_into().expect("one word"));
-    }
-
-    fn finish(&self) -> u64 {
-        self.0
-    }
+fn key_of(record: &[f64]) -> Key {
+    [record[0].to_bits(), record[1].to_bits()]
 }
 
-#[derive(Default)]
 pub struct Shard {
-    groups: HashMap<Key, usize, BuildHasherDefault<AsGiven>>,
-    /// Group after group.
-    pub sums: Vec<f64>,
-    /// The group of each row in hand.
-    found: Vec<usize>,
+    /// The hash and the number of each group. Its length is a power of two, and at least twice theirs.
+    table: Vec<(u32, u32)>,
+    records: Vec<f64>,
+    stride: usize,
 }
 
 impl Shard {
-    pub fn count(&self) -> usize {
-        self.groups.len()
+    pub fn new(width: usize) -> Self {
+        Self { table: Vec::new(), records: Vec::new(), stride: KEY + width }
     }
 
-    fn reserve(&mut self, worker: &Worker, more: usize, width: usize) -> Result<()> {
-        if self.groups.capacity() < self.count() + more {
-            let bytes = worker.require::<f64>(2 * (self.count() + more), width + 4)?;
-            self.groups.try_reserve(more).map_err(|_| Error::host_shortage(bytes))?;
-            let values = (self.groups.capacity() - self.count()) * width;
-            self.sums.try_reserve_exact(values).map_err(|_| Error::host_shortage(bytes))?;
+    pub fn count(&self) -> usize {
+        self.records.len() / self.stride
+    }
+
+    pub fn sums(&self, group: usize) -> &[f64] {
+        &self.records[group * self.stride..][KEY..self.stride]
+    }
+
+    /// The first place for a hash that is empty, or has a group of that hash that `is_wanted`.
+    #[inline(always)]
+    fn place(&self, hash: u32, is_wanted: impl Fn(usize) -> bool) -> usize {
+        let mut place = hash as usize;
+        loop {
+            place &= self.table.len() - 1;
+            let (own, group) = self.table[place];
+            if group == EMPTY || (own == hash && is_wanted(group as usize)) {
+                return place;
+            }
+            place += 1;
+        }
+    }
+
+    fn make_room(&mut self, worker: &Worker, more: usize) -> Result<()> {
+        let count = self.count() + more;
+        if 2 * count > self.table.len() {
+            let most = count.next_power_of_two();
+            let mut records = worker.vector(most * self.stride)?;
+            records.extend_from_slice(&self.records);
+            let old = std::mem::replace(&mut self.table, worker.filled((0, EMPTY), 2 * most)?);
+            self.records = records;
+            for entry in old.into_iter().filter(|entry| entry.1 != EMPTY) {
+                let place = self.place(entry.0, |_| false);
+                self.table[place] = entry;
+            }
         }
         Ok(())
     }
 
-    /// Adds rows that have these keys and numbers. `firsts` gets the numbers that begin a group.
+    /// Asks the memory for what adding will need: the records of the `next` marks, and the places in
+    /// the table of those `after` them.
+    pub fn expect(&self, next: &[(u32, u32)], after: &[(u32, u32)]) {
+        let Some(mask) = self.table.len().checked_sub(1) else { return };
+        after.iter().for_each(|mark| simd::prefetch(&self.table[mark.0 as usize & mask]));
+        for mark in next {
+            let start = self.table[self.place(mark.0, |_| true)].1 as usize * self.stride;
+            for at in [start, start + self.stride - 1] {
+                simd::prefetch(self.records.as_ptr().wrapping_add(at));
+            }
+        }
+    }
+
+    /// Adds a few records, of which `marks` has the hashes and the rows. `firsts` gets the rows that
+    /// begin a group.
     pub fn add(
         &mut self,
         worker: &Worker,
-        keys: &[(Key, usize)],
-        values: &[f64],
-        firsts: &mut Vec<usize>,
+        marks: &[(u32, u32)],
+        records: &[f64],
+        firsts: &mut Vec<u32>,
     ) -> Result<()> {
-        let Some(width) = values.len().checked_div(keys.len()) else { return Ok(()) };
-        self.reserve(worker, keys.len(), width)?;
-        // In two short loops, the processor can wait for many places in memory at once.
-        self.found.clear();
-        for &(key, row) in keys {
-            let count = self.groups.len();
-            self.found.push(*self.groups.entry(key).or_insert_with(|| {
+        self.make_room(worker, marks.len())?;
+        for (&(hash, row), record) in marks.iter().zip(records.chunks_exact(self.stride)) {
+            let has_key = |group| key_of(&self.records[group * self.stride..]) == key_of(record);
+            let place = self.place(hash, has_key);
+            if self.table[place].1 == EMPTY {
+                self.table[place] = (hash, self.count() as u32);
+                self.records.extend_from_slice(record);
                 firsts.push(row);
-                count
-            }));
-        }
-        self.sums.resize(self.groups.len() * width, 0.0);
-        for (group, row) in self.found.iter().zip(values.chunks(width.max(1))) {
-            self.sums[group * width..].iter_mut().zip(row).for_each(|(sum, value)| *sum += value);
+            } else {
+                let sums = &mut self.records[self.table[place].1 as usize * self.stride + KEY..];
+                sums.iter_mut().zip(&record[KEY..]).for_each(|(sum, value)| *sum += value);
+            }
         }
         Ok(())
     }

@@ -1,4 +1,4 @@
-use super::{GroupSums, Key};
+use super::GroupSums;
 use crate::ops::testing::{everywhere, plain, source};
 use std::collections::HashMap;
 
@@ -12,8 +12,8 @@ fn sums_have_the_bits_of_adding_row_after_row() {
             let x = case.matrix(case.size(1..=4000), width);
             let label = |_| [case.size(0..=most) as u64, u64::from(case.flag())];
             let labels: Vec<[u64; 2]> = (0..x.nrows()).map(label).collect();
-            let firsts = groups.add(case.job, source(&x), |row| Key(labels[row])).unwrap();
-            order.extend(firsts.iter().map(|&row| labels[row]));
+            let firsts = groups.add(case.job, source(&x), |row| labels[row]).unwrap();
+            order.extend(firsts.iter().map(|&row| labels[row as usize]));
             for (row, label) in labels.into_iter().enumerate() {
                 *expected.entry(label).or_insert_with(|| x.row(row) * 0.0) += x.row(row);
             }
