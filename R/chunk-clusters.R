@@ -77,7 +77,7 @@ label_keys <- function(x, name) {
   if (NCOL(x) != 1L || !typeof(x) %in% c("character", "double", "integer", "logical")) {
     abort_input("`", name, "` must be one column of labels")
   }
-  if (anyNA(x)) {
+  if (has_missing(x)) {
     abort(
       "input",
       sprintf("`%s` has a missing label in a row that was fitted. ", name),

@@ -230,6 +230,11 @@ chunk_values <- function(model, schema, columns, n) {
   })
 }
 
+# As anyNA(), but on all threads for a long column of numbers.
+has_missing <- function(x) {
+  if (is_plain(x) && length(x) > 1e5) checked(native_count_known(x)) < length(x) else anyNA(x)
+}
+
 # The `values` in the rows to be fitted, the number of rows `dropped` for missing values, and the
 # names of those that are `gapped` in a row that has a response.
 fitted_rows <- function(model, values) {
@@ -241,7 +246,7 @@ fitted_rows <- function(model, values) {
     }
     values <- lapply(values, rows_of, seq_along(keep)[keep])
   }
-  gapped <- Filter(anyNA, values[!names(values) %in% model$carried])
+  gapped <- Filter(has_missing, values[!names(values) %in% model$carried])
   if (!length(gapped)) {
     return(list(values = values, dropped = 0))
   }

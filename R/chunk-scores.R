@@ -54,16 +54,17 @@ scored_rows <- function(model, values, plan) {
   values <- with_coded_text(values, unique(unlist(model$members)))$values
   x <- scored$design <- wide_design(model, plan$variables, values)
   if (is.null(plan$family)) {
-    y <- bare_values(if (is.null(offset)) values[[1]] else unclass(values[[1]]) - offset)
-    residuals <- y - linear_predictor(x, wide_part(plan$point, colnames(x)))
+    terms <- lapply(Filter(Negate(is.null), list(values[[1]], offset)), \(x) list(list(x, 1L)))
+    signs <- c(-wide_part(plan$point, colnames(x)), c(1, -1)[seq_along(terms)])
+    residuals <- linear_predictor(new_design(n, c(x$columns, terms), NULL, NULL), signs)
     multipliers <- if (is.null(weights)) residuals else weights * residuals
-    scored$sums[["deviance"]] <- crossprod(multipliers, residuals)
+    scored$sums[["deviance"]] <- sum(multipliers * residuals)
   } else {
     rows <- family_rows(given_rows(values, weights, offset), plan, ncol(x))$rows
     working <- on_rows(x, colnames(x), rows, plan$family, function(...) working_values(plan, ...))
     weights <- working$roots^2
     multipliers <- weights * working$residuals
-    scored$sums[-1] <- c(working$deviance, crossprod(multipliers), sum(weights))
+    scored$sums[-1] <- c(working$deviance, sum(multipliers^2), sum(weights))
   }
   c(scored, list(multipliers = multipliers, weights = weights))
 }

@@ -5,13 +5,15 @@
 # `space` has the paths that all readers of a source share: the `scratch` for small work, and two
 # `buffers`, of which one is filled while the other is parsed.
 new_csv_reader <- function(csv, file, space) {
+  threads <- checked(native_settings())$threads
   defaults <- list(
     header = TRUE,
     quote = "\"",
     na.strings = c("NA", ""),
     integer64 = "double",
     showProgress = FALSE,
-    nThread = checked(native_settings())$threads
+    # fread's threads wait for each other, so one that shares its core with the cutting delays all.
+    nThread = min(threads, max(8, floor(0.75 * threads)))
   )
   settings <- c(csv$settings, defaults[setdiff(names(defaults), names(csv$settings))])
   # These spellings ask for what happens anyway when the argument is not given.

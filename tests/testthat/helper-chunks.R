@@ -111,8 +111,8 @@ panel_data <- function(n = 240) {
   data
 }
 
-# A gpuCsv of the data whose `transform` notes each chunk, and `rows()`, which says how many rows
-# all processes have parsed since it was last called.
+# A `csv` of the data whose `transform` notes each chunk. `rows()` says how many rows were parsed since
+# the last count, and `shares()` how many by each of the other processes.
 local_counted_csv <- function(data, count = 2, ..., env = parent.frame()) {
   log <- withr::local_tempdir(.local_envir = env)
   note <- function(chunk) {
@@ -120,9 +120,18 @@ local_counted_csv <- function(data, count = 2, ..., env = parent.frame()) {
     chunk
   }
   environment(note) <- list2env(list(log = log), parent = globalenv())
-  rows <- function(except = NULL) {
+  counts <- function(processes) {
     on.exit(unlink(dir(log, full.names = TRUE)))
-    sum(unlist(lapply(file.path(log, setdiff(dir(log), except)), scan, quiet = TRUE)), 0)
+    vapply(
+      file.path(log, processes),
+      function(file) sum(scan(file, quiet = TRUE)),
+      1,
+      USE.NAMES = FALSE
+    )
   }
-  list(csv = gpuCsv(local_csv_files(data, count, env), note, ...), rows = rows)
+  list(
+    csv = gpuCsv(local_csv_files(data, count, env), note, ...),
+    rows = function() sum(counts(dir(log))),
+    shares = function() counts(setdiff(dir(log), Sys.getpid()))
+  )
 }

@@ -33,6 +33,8 @@ draw_table <- function(n) {
     run <- sample(c(1, sample(n, 1)), 1) + seq_len(sample(0.6 * n, 1)) - 1
     table[[name]][run[run <= n]] <- sample(c("", "NA"), 1)
   }
+  table$firm <- ifelse(late() & runif(1) < 0.5, labels(c(1:9, "x")), labels(1:12))
+  table$wave <- labels(c("0.5", "1", "2"))
   table
 }
 
@@ -43,11 +45,13 @@ ordinary_terms <- c(
   c("as.numeric(end - start)", "weekdays(day)", "cut(x, c(0, 3, 6, 10))", "I(big * 40000L)"),
   c("ifelse(is.na(x), 0, x)", "ifelse(x > 8, \"high\", 0)", "nchar(text)", "paste(mon, x > 5)"),
   c("poly(x, 2, raw = TRUE)", "splines::ns(x, knots = 5, Boundary.knots = c(1, 9))"),
-  c("droplevels(factor(mon, month.abb, ordered = TRUE))", "as.numeric(format(start, \"%H\"))")
+  c("droplevels(factor(mon, month.abb, ordered = TRUE))", "as.numeric(format(start, \"%H\"))"),
+  c("scale(x)", "scale(big):mon", "poly(x, 2)", "poly(day, 3)", "scale(as.numeric(end - start))"),
+  c("splines::ns(big, 3)", "splines::bs(big, 5)", "splines::ns(as.numeric(start), 2)")
 )
 
 terms_of_all_rows <- c(
-  c("scale(x)", "ifelse(is.na(x), mean(x, na.rm = TRUE), x)", "I(big / max(big, na.rm = TRUE))"),
+  c("ifelse(is.na(x), mean(x, na.rm = TRUE), x)", "I(big / max(big, na.rm = TRUE))"),
   c("pmin(y, quantile(y, 0.99, na.rm = TRUE))", "ave(x, mon)", "cut(x, 3)", "reorder(mon, y)")
 )
 
@@ -82,9 +86,25 @@ read_whole <- function(file) {
     list2DF()
 }
 
-# "fitted", "refused", or what is wrong.
-judge_division <- function(formula, source, expected, newdata) {
-  fit <- tryCatch(suppressWarnings(gpuLm(formula, source)), error = identity)
+# What else is asked of a fit. Ours takes the arguments of sandwich's functions in vcov().
+table_methods <- list(
+  anova = function(fit, data) anova(fit),
+  drop1 = function(fit, data) drop1(fit, test = "F"),
+  add1 = function(fit, data) add1(fit, ~ . + factor(wave) + scale(as.numeric(day))),
+  update = function(fit, data) coef(update(fit, paste(". ~ . -", labels(terms(fit))[1]))),
+  intervals = function(fit, data) predict(fit, data, interval = "prediction"),
+  robust = function(fit, data) robust_or_sandwich(fit, sandwich::vcovHC, type = "HC1"),
+  one_way = function(fit, data) robust_or_sandwich(fit, sandwich::vcovCL, cluster = ~firm),
+  two_way = function(fit, data) robust_or_sandwich(fit, sandwich::vcovCL, cluster = ~ firm + wave)
+)
+
+robust_or_sandwich <- function(fit, theirs, ...) {
+  if (inherits(fit, "lm")) theirs(fit, ...) else vcov(fit, FALSE, ...)
+}
+
+# "fitted", "refused", or what is wrong. The `methods` are compared wherever they work in memory.
+judge_division <- function(formula, source, expected, newdata, methods) {
+  fit <- tryCatch(suppressWarnings(do.call(gpuLm, list(formula, source))), error = identity)
   if (inherits(fit, "error")) {
     return(if (inherits(fit, "gpurs_error_input")) "refused" else conditionMessage(fit))
   }
@@ -93,10 +113,21 @@ judge_division <- function(formula, source, expected, newdata) {
   }
   facts <- function(fit) list(coef(fit), nobs(fit), deviance(fit))
   same <- all.equal(facts(fit), facts(expected), tolerance = 1e-6)
+  attempt <- function(code) tryCatch(suppressWarnings(code), error = conditionMessage)
   if (isTRUE(same) && !is.null(newdata)) {
     rows <- utils::tail(names(fitted(expected)), 2)
-    scored <- tryCatch(suppressWarnings(predict(fit, newdata[rows, ])), error = conditionMessage)
-    same <- all.equal(scored, fitted(expected)[rows], tolerance = 1e-6)
+    same <- all.equal(
+      attempt(predict(fit, newdata[rows, ])),
+      fitted(expected)[rows],
+      tolerance = 1e-6
+    )
+    for (name in if (isTRUE(same)) names(methods)) {
+      theirs <- attempt(methods[[name]](expected, newdata[rows, ]))
+      found <- if (!is.character(theirs)) {
+        all.equal(attempt(methods[[name]](fit, newdata[rows, ])), theirs, tolerance = 1e-5)
+      }
+      same <- if (is.character(found)) c(name, found) else same
+    }
   }
   if (isTRUE(same)) "fitted" else toString(same)
 }
@@ -117,7 +148,7 @@ try_table <- function(seed) {
     if (is.null(transform)) identity else transform,
     list(read_whole(whole))
   ))$value
-  expected <- if (!is.null(data)) outcome(lm(formula, data))$value
+  expected <- if (!is.null(data)) outcome(do.call(lm, list(formula, data)))$value
   parts <- split(table, findInterval(seq_len(n), sort(sample(2:n, sample(4, 1)))))
   files <- unlist(Map(write_table, parts, file.path(folder, paste0(seq_along(parts), ".csv"))))
   sources <- list(
@@ -128,7 +159,9 @@ try_table <- function(seed) {
     gpuCsv(sample(files), transform)
   )
   is_ordinary <- all(terms %in% ordinary_terms)
-  judge <- function(source) judge_division(formula, source, expected, if (is_ordinary) data)
+  judge <- function(source) {
+    judge_division(formula, source, expected, if (is_ordinary) data, sample(table_methods, 2))
+  }
   functions <- if (NROW(data)) lapply(c(sample(5:20, 1), 100), chunks_of, data = data)
   list(
     formula = formula,

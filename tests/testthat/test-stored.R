@@ -18,6 +18,58 @@ test_that("fits in the first stored format open whole", {
   }
 })
 
+test_that("fits in chunks of the first format gain what they can, and ask for the rest", {
+  withr::local_options(gpurs.device = "cpu")
+  stored <- readRDS(test_path("fixtures", "fits-version-1.rds"))
+  # That version left doubled quotes in its labels.
+  data <- transform(stored$data, g = gsub("\"", "\"\"", g))
+  fits <- list(ours = stored$fits$lm, theirs = lm(formula(stored$fits$lm), data))
+  expect_alike(
+    fits,
+    expression(
+      anova(fit),
+      anova(fit, lm(y ~ x, data)),
+      drop1(fit, test = "F"),
+      extractAIC(fit),
+      predict(fit, data, interval = "prediction"),
+      family(fit)$family
+    )
+  )
+  glm <- stored$fits$glm
+  smaller <- glm(k ~ log(x), poisson, data, offset = y / 9)
+  expect_equal(anova(glm, smaller)$Deviance[2], deviance(glm) - deviance(smaller))
+  for (use in expression(vcov(fit, type = "HC1"), summary(fit, cluster = ~g), add1(fit, ~ .^2))) {
+    for (fit in stored$fits[c("lm", "glm")]) {
+      expect_input_error(eval(use), "earlier version.*Fit it again")
+    }
+  }
+  expect_input_error(anova(glm), "earlier version")
+  expect_input_error(drop1(glm), "earlier version")
+  csv <- gpuCsv(local_csv_files(data))
+  expect_as_joined(update(fits$ours, . ~ x, data = csv), lm(y ~ x, data))
+
+  skip_if_not_installed("broom")
+  skip_if_not_installed("emmeans")
+  expect_alike(
+    fits,
+    expression(
+      broom::tidy(fit, conf.int = TRUE),
+      as.data.frame(emmeans::emmeans(fit, ~g, data = data))
+    )
+  )
+  expect_named(broom::glance(glm), names(broom::glance(smaller)))
+})
+
+test_that("a fit that was saved with its origin reads its source in another process", {
+  withr::local_options(gpurs.device = "cpu")
+  file <- withr::local_tempfile()
+  formula <- stats::as.formula("mpg ~ poly(wt, 2) + hp", globalenv())
+  saveRDS(fit <- gpuLm(formula, gpuCsv(local_csv_files(mtcars, 2))), file)
+  use <- function(fit) list(vcov(fit, cluster = ~cyl), add1(fit, ~ . + qsec))
+  environment(use) <- globalenv()
+  expect_equal(in_new_process(function(file, use) use(readRDS(file)), list(file, use)), use(fit))
+})
+
 test_that("many fits in their first stored format open whole", {
   withr::local_pdf(NULL)
   stored <- readRDS(test_path("fixtures", "many-version-1.rds"))

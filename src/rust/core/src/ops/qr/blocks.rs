@@ -17,9 +17,10 @@ pub fn suits(system: System) -> bool {
     (1..=MOST_COLUMNS).contains(&system.width()) && system.x.rows() >= 2 * BLOCK
 }
 
+/// A tile stays in the cache, so the arithmetic takes all the time.
 pub fn work(system: System) -> Work {
-    let bytes = system.x.bytes() + system.y.bytes();
-    Work { loops: bytes / 8.0 * (2.0 * system.width() as f64 + 16.0), bytes, ..Work::default() }
+    let width = system.width() as f64;
+    Work { loops: system.x.rows() as f64 * width * (3.0 * width + 20.0), ..Work::default() }
 }
 
 /// The R of each block of `[X y]`, one under another.
