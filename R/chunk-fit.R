@@ -4,7 +4,8 @@
 #' Its coefficients, covariance, rank, deviance and AIC equal those of [lm()] or
 #' [glm()] on the joined data. It holds nothing for each row, so it has no
 #' residuals or fitted values; `predict()` computes those. It is always fitted in
-#' float64.
+#' float64. [gpuChunkedFit-terms] has `anova()`, `drop1()`, `add1()`, `step()` and
+#' `update()`.
 #'
 #' A function as `data` has one argument, `reset`. With `TRUE` it goes back to the
 #' start, and with `FALSE` it returns the next data frame, or `NULL` after the last.
@@ -24,20 +25,64 @@
 #' show the order of its levels: the chunks together imply it, or each has them
 #' sorted. Otherwise it is refused.
 #'
-#' A term whose value depends on other rows, such as `poly(x, 2)` or `scale(x)`, is
-#' refused unless its constants are given. Every row is checked for that.
+#' `scale()`, `poly()`, `splines::ns()` and `splines::bs()` in the formula get the
+#' constants that all the rows give them, and `predict()` keeps those. Finding them
+#' takes one more pass over the source for all such terms, or as a rule two if a
+#' spline's variable has over 131,072 distinct values. Any other term whose value
+#' depends on other rows, such as `cut(x, 3)` or `I(x - mean(x))`, is refused. Every
+#' row is checked for that.
+#'
+#' @section Robust and clustered errors:
+#' `vcov()`, `summary()` and `confint()` take `type` and `cluster`, and then read the
+#' source once more. The result is that of `sandwich::vcovHC()` or
+#' `sandwich::vcovCL()` on the fit in memory. As there, rows of zero weight shrink
+#' it, so leave those out by `subset`. Tests and intervals keep their distribution,
+#' and the summary's F statistic becomes Wald's.
+#'
+#' The cluster column need not be in the model, but every fitted row needs a label.
+#' Each cluster takes up to 16 bytes for each coefficient, and about 100 more.
+#' With two columns, so does each pair of labels that occurs.
+#'
+#' A fit remembers its source, and the size and time of each file. It refuses to
+#' read files that have changed, or rows that no longer give its deviance.
+#'
+#' @section Other packages:
+#' These give what they give for the fit in memory:
+#'
+#' * lmtest's `coeftest()`, `coefci()`, `waldtest()` and `lrtest()`, and car's
+#'   `linearHypothesis()`.
+#' * broom's `tidy()` and `glance()`, which also take `type` and `cluster`. Without
+#'   those, the intervals of a generalised linear model come from [profile()], which
+#'   makes about ten fits for each coefficient.
+#' * sandwich's `vcovHC()`, `bread()` and `estfun()`, whose result has a row for
+#'   each row. In place of `vcovCL()`, which is not generic, use `vcov()`.
+#' * emmeans, which reads the source once unless it is given `data`. With its own
+#'   `cov.reduce`, `cov.keep` or `counterfactuals`, the predictors of all rows must
+#'   fit in memory.
+#'
+#' A fit that an earlier version saved has those that need no further reading. The
+#' others ask for it to be fitted again.
 #'
 #' @section Workers:
-#' Under a [future::plan()], each worker reads its own share of the files, which
-#' must be visible to it, and takes its turn among the GPUs of its machine. It has
-#' the option `gpurs.threads`, or else the cores that the plan gives it. A plan that
-#' starts a new process for every step, as `multicore` and batch schedulers do,
-#' parses the files again in each iteration of [gpuGlm()].
+#' Under a [future::plan()], each worker parses an equal share of the files, which
+#' must be visible to it, and takes its turn among the GPUs of its machine. Workers
+#' that share a file each read all its bytes. A worker has the option
+#' `gpurs.threads`, or else the cores that the plan gives it.
+#'
+#' In [gpuGlm()], the workers of `multisession` and `cluster` keep their chunks and
+#' share the iterations. Those of other plans hand their chunks to the main process,
+#' through its [tempdir()] if they can see that, and otherwise in memory.
 #'
 #' @param object,x A fit, or for `print()` also its summary.
 #' @param newdata A data frame, a [gpuCsv()] or a function.
-#' @param type Whether to predict on the scale of the `"link"` or the `"response"`.
-#' @param se.fit Whether to return a list of the `fit` and its `se.fit`.
+#' @param type For `predict()`, whether to predict on the scale of the `"link"` or
+#'   the `"response"`. Otherwise `NULL` for the usual covariance, or one of `"HC0"`,
+#'   `"HC1"`, `"HC2"` and `"HC3"`. With `cluster`, only the first two: the default is
+#'   `"HC1"` for a linear model and `"HC0"` for others.
+#' @param cluster `NULL`, or a formula of one or two columns of labels, such as `~id`
+#'   or `~id + year`.
+#' @param se.fit Whether to return a list with the `fit` and its `se.fit`.
+#' @param interval,pred.var,weights For a linear model, as for [predict.lm()].
 #' @param parm,level As for [confint()]. The intervals of a generalised linear
 #'   model are Wald's, as from [confint.default()].
 #' @param complete Whether to include aliased coefficients.
@@ -51,7 +96,7 @@
 #' @return `summary()` gives those fields of [summary.lm()] or [summary.glm()]
 #'   that do not depend on single rows. `predict()` gives a value for each row, with
 #'   `NA` where a predictor is missing. [coef()], [deviance()], [df.residual()],
-#'   [AIC()], [BIC()] and lmtest's tests work too.
+#'   [family()], [formula()], [AIC()] and [BIC()] work too.
 #' @examples
 #' chunks <- split(warpbreaks, rep(1:3, each = 18))
 #' given <- 0
@@ -61,6 +106,7 @@
 #' }
 #' fit <- gpuGlm(breaks ~ wool + tension, poisson, next_chunk)
 #' summary(fit)
+#' confint(fit, type = "HC3")
 #' predict(fit, warpbreaks[1:3, ], type = "response")
 #' @name gpuChunkedFit
 NULL

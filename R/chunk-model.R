@@ -2,7 +2,7 @@
 #
 # A model has a `formula`, its `env`, and the `extras`: other expressions with a value for each row.
 # Those named as `carried` go along with the fitted rows, and may be missing there. It may have the
-# `types` to start from, and the names of expressions that an earlier fit has `checked`.
+# `types` that are settled, and the names of expressions that an earlier fit has `checked`.
 
 # The arguments of gpuLm() and gpuGlm() that need the rows. `methods` are those that mean our own.
 check_chunk_arguments <- function(call, frame, methods) {

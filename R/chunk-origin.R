@@ -117,3 +117,39 @@ check_same_rows <- function(fit, point, rows, deviance) {
 
 # The warnings of a reading were given when the fit made it.
 quietly_again <- function(expr) suppressWarnings(expr, classes = "simpleWarning")
+
+# The least-squares fit of a few rows that has a fit's coefficients and covariance, with its design
+# `x`. An earlier version kept just those, which give it unless `purpose` needs the aliased columns.
+short_fit <- function(fit, purpose = NULL) {
+  origin <- if (length(purpose) && anyNA(fit$coefficients)) {
+    origin_of(fit, purpose)
+  } else {
+    fit[["origin"]]
+  }
+  if (is.null(origin)) {
+    kept <- !is.na(fit$coefficients)
+    x <- matrix(0, fit$rank + 1L, length(kept), dimnames = list(NULL, names(kept)))
+    x[seq_len(fit$rank), kept] <- as_input_error(solve(covariance_root(fit), tol = 0))
+    y <- linear_predictor(x, fit$coefficients) + c(numeric(fit$rank), sqrt(fit$deviance))
+  } else {
+    x <- mapped_factor(origin$r, shared_coding(fit)$map)
+    y <- unname(origin$r[, "response"])
+  }
+  c(unrecorded(gpuLm.fit(x, y, tol = origin$tol %or% 1e-14)), list(x = x))
+}
+
+# A square matrix whose product with its transpose is the unscaled covariance of the coefficients
+# that are not aliased. Variances from it lose half as many digits as those from the covariance.
+covariance_root <- function(fit) {
+  kept <- !is.na(fit$coefficients)
+  if (fit$rank == 0L) {
+    return(matrix(0, 0L, 0L))
+  }
+  if (is.null(fit[["origin"]])) {
+    covariance <- fit$cov.unscaled[kept, kept, drop = FALSE]
+    parts <- eigen(stats::cov2cor(covariance), TRUE)
+    return(outer(sqrt(diag(covariance)), sqrt(pmax(parts$values, 0))) * parts$vectors)
+  }
+  x <- mapped_factor(fit$origin$r, shared_coding(fit)$map[, kept, drop = FALSE])
+  backsolve(unrecorded(rows_factor(x)), diag(fit$rank))
+}

@@ -27,8 +27,9 @@ predict.gpuChunkedFit <- function(
     level,
     list(pred.var = pred.var, weights = weights)
   )
-  covariance <- vcov(object, FALSE, dispersion)
-  parts <- scored_parts(object, newdata, if (se.fit || interval != "none") covariance)
+  scale <- sqrt(chosen_dispersion(object, dispersion))
+  root <- if (se.fit || interval != "none") scale * covariance_root(object)
+  parts <- scored_parts(object, newdata, root)
   joined <- function(name) as.double(unlist(lapply(parts, `[[`, name), use.names = FALSE))
   if (sum(joined("doubtful")) > 0) {
     warn_of_aliasing()
@@ -51,7 +52,7 @@ predict.gpuChunkedFit <- function(
   c(
     list(fit = fit, se.fit = stats::setNames(slope * joined("errors"), names(eta))),
     if (is_linear(object)) list(df = object$df.residual),
-    list(residual.scale = sqrt(chosen_dispersion(object, dispersion)))
+    list(residual.scale = scale)
   )
 }
 
@@ -83,11 +84,12 @@ prediction_variance <- function(fit, newdata, n, given, weights) {
   given %or% (fit$dispersion / used$weights)
 }
 
-scored_parts <- function(fit, newdata, covariance) {
+# `root` is that of the covariance, if standard errors are wanted.
+scored_parts <- function(fit, newdata, root) {
   model <- prediction_model(fit)
   fixed <- fitted_types(fit, model)
   add <- function(parts, model, values, n) {
-    c(parts, list(score_chunk(fit, model, values, n, covariance)))
+    c(parts, list(score_chunk(fit, model, values, n, root)))
   }
   if (!is_chunk_source(newdata)) {
     chunk <- as_input_error(as.data.frame(newdata))
@@ -118,14 +120,14 @@ prediction_model <- function(fit) {
   bind_model(list(formula = terms, extras = extras, env = environment(fit$terms)), fit$columns)
 }
 
-score_chunk <- function(fit, model, values, n, covariance) {
+score_chunk <- function(fit, model, values, n, root) {
   frame <- values[setdiff(names(values), "(offset)")]
   for (name in intersect(names(fit$xlevels), names(frame))) {
     frame[[name]] <- with_fitted_levels(frame[[name]], fit$xlevels[[name]], name, fit)
   }
-  # A term that is missing throughout has no type to go by.
+  # A term that is missing throughout may have no type to go by.
   classes <- attr(fit$terms, "dataClasses")[names(frame)]
-  if (any(vapply(frame, is_blank, NA) & !is.na(classes))) {
+  if (any(vapply(frame, \(x) is.logical(x) && is_blank(x), NA) & !classes %in% c(NA, "logical"))) {
     return(list(eta = rep(NA_real_, n), errors = rep(NA_real_, n)))
   }
   frame <- structure(
@@ -135,12 +137,14 @@ score_chunk <- function(fit, model, values, n, covariance) {
     terms = model$terms
   )
   as_input_error(stats::.checkMFClasses(classes[!classes %in% c(NA, "ordered")], frame))
-  in_full <- !is.null(covariance) || anyNA(fit$coefficients)
+  in_full <- !is.null(root) || anyNA(fit$coefficients)
   design <- frame_design(model$terms, frame, fit$contrasts, if (in_full) Inf else 2e5, FALSE)
-  x <- if (!is.null(covariance)) design[, !is.na(fit$coefficients), drop = FALSE]
+  # A value that is missing in an aliased column does no harm.
+  kept <- !is.na(fit$coefficients)
+  x <- if (all(kept)) design else design[, kept, drop = FALSE]
   list(
-    eta = linear_predictor(design, fit$coefficients) + (chunk_offset(model, values) %or% 0),
-    errors = if (!is.null(x)) sqrt(rowSums((x %*% covariance) * x)),
+    eta = linear_predictor(x, fit$coefficients[kept]) + (chunk_offset(model, values) %or% 0),
+    errors = if (!is.null(root)) sqrt(rowSums((x %*% root)^2)),
     doubtful = anyNA(fit$coefficients) && !is_estimable(fit, design)
   )
 }

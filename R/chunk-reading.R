@@ -13,7 +13,7 @@ read_source <- function(source, model, types, add, fixed = NULL) {
   wasted <- 0
   rows <- NULL
   for (attempt in seq_len(most_readings)) {
-    schema <- new_schema(types)
+    schema <- new_schema(with_settled(types, model$types))
     schema$fixed <- fixed
     # Early on it pays to go back at once. Later, the rest is first read for its types alone.
     reading <- read_once(source, model, schema, add, 0.25 - wasted)

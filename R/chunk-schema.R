@@ -19,6 +19,14 @@ trusted_types <- function(schema) {
   replace(schema$types, seq_along(stages) > schema$outdated, list(list()))
 }
 
+# The types, and those that an earlier reading has `settled` for good where they have none.
+with_settled <- function(types, settled) {
+  if (is.null(types) || is.null(settled)) {
+    return(types %or% settled)
+  }
+  Map(function(own, settled) c(own, settled[!names(settled) %in% names(own)]), types, settled)
+}
+
 join_in_stage <- function(stage, name, a, b) {
   joined <- if (a$kind == "rows") {
     a

@@ -51,7 +51,14 @@ scored_rows <- function(model, values, plan) {
   }
   weights <- check_weights(values[["(weights)"]], "weights", n)
   offset <- chunk_offset(model, values)
-  values <- with_coded_text(values, unique(unlist(model$members)))$values
+  names <- unique(unlist(model$members))
+  values <- with_coded_text(values, names)$values
+  is_alike <- function(x, variable) {
+    identical(c(is.factor(x), NCOL(x)), c(is.factor(variable$example), NCOL(variable$example)))
+  }
+  if (!all(as.logical(Map(is_alike, values[names], plan$variables[names])))) {
+    abort_other_rows()
+  }
   x <- scored$design <- wide_design(model, plan$variables, values)
   if (is.null(plan$family)) {
     terms <- lapply(Filter(Negate(is.null), list(values[[1]], offset)), \(x) list(list(x, 1L)))

@@ -32,42 +32,10 @@ standing_method <- function(generic, class, ...) {
   `environment<-`(method, among)
 }
 
-# The design `x` and the response `y` of the short problem that has a fit's coefficients and
-# covariance. An earlier version kept just those, which give it unless `purpose` needs aliased columns.
-short_problem <- function(fit, purpose, needs_aliased = TRUE) {
-  kept <- which(!is.na(fit$coefficients))
-  if (!is.null(fit[["origin"]]) || (needs_aliased && anyNA(fit$coefficients))) {
-    r <- origin_of(fit, purpose)$r
-    return(list(x = mapped_factor(r, shared_coding(fit)$map), y = unname(r[, "response"])))
-  }
-  x <- matrix(
-    0,
-    fit$rank + 1L,
-    length(fit$coefficients),
-    dimnames = list(NULL, names(fit$coefficients))
-  )
-  if (fit$rank > 0L) {
-    # Backwards, the Cholesky factor of the covariance is the inverse of the design's.
-    root <- as_input_error(chol(fit$cov.unscaled[rev(kept), rev(kept), drop = FALSE]))
-    x[rev(seq_along(kept)), rev(kept)] <- t(backsolve(root, diag(fit$rank)))
-  }
-  list(
-    x = x,
-    y = c(x[, kept, drop = FALSE] %*% fit$coefficients[kept]) + c(0 * kept, sqrt(fit$deviance))
-  )
-}
-
-# The least-squares fit of that problem, with its `x`.
-short_fit <- function(fit, ...) {
-  problem <- short_problem(fit, ...)
-  tol <- fit[["origin"]]$tol %or% 0x1p-50
-  c(unrecorded(gpuLm.fit(problem$x, problem$y, tol = tol)), list(x = problem$x))
-}
-
 standing_design <- function(x, assign, rows) structure(x, assign = assign, rows = rows)
 
-standing_lm <- function(fit, ...) {
-  short <- short_fit(fit, ...)
+standing_lm <- function(fit, purpose = NULL) {
+  short <- short_fit(fit, purpose)
   short$residuals <- standing_for(short$residuals, all_rows(fit))
   short$x <- standing_design(short$x, fit$assign, all_rows(fit))
   shared <- c("terms", "call", "assign", "df.residual", "contrasts", "xlevels")

@@ -43,7 +43,7 @@ anova.gpuChunkedFit <- function(object, ...) {
     abort_input("the fits must all be linear models, or all generalised linear models")
   }
   if (is_linear(object)) {
-    arguments[is_ours] <- lapply(arguments[is_ours], standing_lm, needs_aliased = FALSE)
+    arguments[is_ours] <- lapply(arguments[is_ours], standing_lm)
     # R's method would take other arguments for fits, and gives one fit F tests whatever is asked.
     is_several <- sum(is_fit) > 1L
     idle <- setdiff(names(arguments)[!is_fit], c("", if (is_several) c("test", "scale")))

@@ -27,7 +27,7 @@ local_team <- function(source, model) {
 # one model must find the same data, of which the model may have `seen` the stamps and the rows.
 read_team <- function(team, source, model, step, ...) {
   check_unchanged(source, model$seen)
-  read <- read_shares(\(types, skipped) team$ask(step, types, ..., skipped = skipped), model$types)
+  read <- read_shares(function(types, skipped) team$ask(step, types, ..., skipped = skipped))
   check_unchanged(source, model$seen, read$rows)
   read
 }
@@ -57,7 +57,7 @@ first_model <- function(source, model) {
   if (!is.function(source)) {
     source$first_bytes <- 0
   }
-  types <- model$types
+  types <- NULL
   for (attempt in 1:2) {
     reading <- read_source(source, model, types, NULL)
     if (!is.null(reading$model$terms)) {

@@ -1,9 +1,10 @@
 # Fits a fare model to nine synthetic files in the shape of monthly taxi trips, beside fread alone.
+# Smaller jobs follow: workers on one file, a million clusters, and a wide file.
 #
 #   Rscript bench/files.R [ROWS] [FOLDER]
 #
 # Each file is one block of generated rows written over and over, so the fit to all the files must
-# have the coefficients of lm() on that block. Every step runs in a process of its own.
+# have the coefficients of lm() on that block. Every job runs in a process of its own.
 arguments <- commandArgs(TRUE)
 rows <- as.double(c(arguments, 92e6)[1])
 folder <- tempfile("trips", c(arguments[-1], tempdir())[1])
@@ -36,16 +37,16 @@ block <- data.frame(
 )
 body <- file.path(folder, "block")
 data.table::fwrite(block, body, col.names = FALSE)
-write_files <- function(label, copies) {
-  files <- file.path(folder, paste0(label, 1:9, ".csv"))
-  parallel::mclapply(1:9, mc.cores = parallel::detectCores(), function(k) {
+write_files <- function(label, copies, count) {
+  files <- file.path(folder, paste0(label, seq_len(count), ".csv"))
+  parallel::mclapply(seq_len(count), mc.cores = parallel::detectCores(), function(k) {
     writeLines(paste(if (k %% 2) names(block) else toupper(names(block)), collapse = ","), files[k])
     file.append(files[k], rep(body, copies))
   })
   files
 }
-all <- write_files("all", 100)
-tenth <- write_files("tenth", 10)
+all <- write_files("all", 100, 9)
+half <- write_files("half", 50, 1)
 
 tidy <- function(trips) {
   names(trips) <- tolower(names(trips))
@@ -64,11 +65,14 @@ tidy <- function(trips) {
 fare <- fare ~ distance + passengers + surcharge + tolls + vendor + payment
 tipped <- update(fare, tip > 0 ~ .)
 
-# Memory is the sum of the peaks of the process and its workers, which are started beforehand.
-timed <- function(job, work, files, expected = NULL, workers = 0) {
-  found <- callr::r(
-    function(work, files, shared, workers) {
+# Times each of the named `steps` in one new process. A step is a function of the files and of the
+# value of the step before. `check` is given the last value. Memory is the sum of the peaks so far of
+# the process and its workers, which are started beforehand.
+timed <- function(files, steps, check = function(value) TRUE, workers = 0) {
+  value <- callr::r(
+    function(steps, files, shared, workers) {
       library(gpurs)
+      loadNamespace("data.table")
       list2env(shared, globalenv())
       processes <- Sys.getpid()
       if (workers > 0) {
@@ -77,36 +81,73 @@ timed <- function(job, work, files, expected = NULL, workers = 0) {
         options(gpurs.threads = ceiling(parallel::detectCores() / workers))
         processes <- c(processes, unlist(parallel::clusterCall(cluster, Sys.getpid)))
       }
-      seconds <- system.time(value <- work(files))[["elapsed"]]
-      peaks <- grep(
-        "^VmHWM",
-        unlist(lapply(sprintf("/proc/%d/status", processes), readLines)),
-        value = TRUE
-      )
-      list(
-        value = value,
-        seconds = seconds,
-        gb = sum(as.double(gsub("\\D", "", peaks))) * 1024 / 1e9
-      )
+      value <- NULL
+      for (job in names(steps)) {
+        seconds <- system.time(value <- steps[[job]](files, value))[["elapsed"]]
+        status <- unlist(lapply(sprintf("/proc/%d/status", processes), readLines))
+        peaks <- as.double(gsub("\\D", "", grep("^VmHWM", status, value = TRUE)))
+        cat(sprintf("%-36s %7.2f s %6.2f GB\n", job, seconds, sum(peaks) * 1024 / 1e9))
+      }
+      value
     },
-    list(work, files, mget(c("tidy", "fare", "tipped"), globalenv()), workers)
+    list(steps, files, mget(c("tidy", "fare", "tipped"), globalenv()), workers),
+    show = TRUE
   )
-  stopifnot(all.equal(found$value, expected, tolerance = 1e-6))
-  cat(sprintf("%-28s %7.2f s %6.2f GB\n", job, found$seconds, found$gb))
+  stopifnot(check(value))
 }
+equals <- function(expected) function(value) all.equal(value, expected, tolerance = 1e-6)
+has_coefficients_of <- function(expected) function(fit) equals(coef(expected))(coef(fit))
+
 cat(sprintf("%.0f rows, %.1f GB\n", 900 * n, sum(file.size(all)) / 1e9))
-read <- function(files) {
+read <- function(files, ...) {
   for (file in files) {
     data.table::fread(file, nThread = parallel::detectCores(), showProgress = FALSE)
   }
 }
-linear <- function(files) coef(gpuLm(fare, gpuCsv(files, tidy)))
-logistic <- function(files) coef(gpuGlm(tipped, binomial, gpuCsv(files, tidy)))
-expected <- list(coef(lm(fare, tidy(block))), coef(glm(tipped, binomial, tidy(block))))
-timed("fread alone", read, all)
-timed("gpuLm", linear, all, expected[[1]])
-timed("gpuLm, a tenth of the rows", linear, tenth, expected[[1]])
-timed("gpuGlm, logistic", logistic, all, expected[[2]])
-timed("gpuLm, three workers", linear, all, expected[[1]], 3)
-timed("gpuGlm, three workers", logistic, all, expected[[2]], 3)
+linear <- function(files, ...) gpuLm(fare, gpuCsv(files, tidy))
+logistic <- function(files, ...) gpuGlm(tipped, binomial, gpuCsv(files, tidy))
+# Every copy of a row is in its cluster, so the covariance too is that of the block.
+clustered <- function(files, fit) vcov(fit, type = "HC0", cluster = ~distance)
+kept <- tidy(block)
+fits <- list(lm(fare, kept), glm(tipped, binomial, kept))
+covariances <- lapply(fits, sandwich::vcovCL, kept$distance, "HC0")
+timed(all, list("fread alone" = read))
+timed(all, list("gpuLm" = linear, "  its clustered errors" = clustered), equals(covariances[[1]]))
+timed(
+  all,
+  list("gpuGlm" = logistic, "  its clustered errors" = clustered),
+  equals(covariances[[2]])
+)
+timed(all, list("gpuLm, three workers" = linear), has_coefficients_of(fits[[1]]), 3)
+timed(all, list("gpuGlm, three workers" = logistic), has_coefficients_of(fits[[2]]), 3)
+unlink(all)
+
+by_hour <- function(files, ...) {
+  with_hour <- function(trips) transform(trips, hour = strftime(pickup_time, "%H", "UTC"))
+  gpuLm(fare ~ distance + hour, gpuCsv(files, with_hour))
+}
+expected <- lm(fare ~ distance + hour, transform(block, hour = substr(pickup_time, 12, 13)))
+timed(half, list("One file, a slow transform" = by_hour), has_coefficients_of(expected))
+timed(half, list("  on four workers" = by_hour), has_coefficients_of(expected), 4)
+
+panel <- data.frame(id = sample(1e6, 200 * n, TRUE))
+panel[c("y", "a", "b", "c")] <- replicate(4, round(rnorm(nrow(panel)), 4), FALSE)
+data.table::fwrite(panel, body, nThread = parallel::detectCores())
+steps <- list(
+  "gpuLm of a panel" = function(files, ...) gpuLm(y ~ a + b + c, gpuCsv(files)),
+  "  errors of a million clusters" = function(files, fit) vcov(fit, type = "HC0", cluster = ~id)
+)
+timed(body, steps, function(found) {
+  all.equal(diag(found) * nrow(panel), rep(1, 4), 0.02, check.names = FALSE)
+})
+
+wide <- as.data.frame(matrix(round(rnorm(4000 * 2000), 4), 4000))
+data.table::fwrite(wide, body)
+Sys.setenv(GPURS_DEVICE = "cpu")
+in_memory <- function(files, ...) {
+  gpuLm(V1 ~ ., data.table::fread(files, nThread = parallel::detectCores()))
+}
+expected <- has_coefficients_of(gpurs::gpuLm(V1 ~ ., wide))
+timed(body, list("Wide: fread and gpuLm in memory" = in_memory), expected)
+timed(body, list("Wide: gpuLm of the file" = \(files, ...) gpuLm(V1 ~ ., gpuCsv(files))), expected)
 unlink(folder, recursive = TRUE)

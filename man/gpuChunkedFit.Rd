@@ -69,7 +69,13 @@ disregarded, with a warning.}
 \item{dispersion}{The dispersion of a generalised linear model, or \code{NULL} for
 the fit's own.}
 
-\item{type}{Whether to predict on the scale of the \code{"link"} or the \code{"response"}.}
+\item{type}{For \code{predict()}, whether to predict on the scale of the \code{"link"} or
+the \code{"response"}. Otherwise \code{NULL} for the usual covariance, or one of \code{"HC0"},
+\code{"HC1"}, \code{"HC2"} and \code{"HC3"}. With \code{cluster}, only the first two: the default is
+\code{"HC1"} for a linear model and \code{"HC0"} for others.}
+
+\item{cluster}{\code{NULL}, or a formula of one or two columns of labels, such as \code{~id}
+or \code{~id + year}.}
 
 \item{parm, level}{As for \code{\link[=confint]{confint()}}. The intervals of a generalised linear
 model are Wald's, as from \code{\link[=confint.default]{confint.default()}}.}
@@ -78,20 +84,23 @@ model are Wald's, as from \code{\link[=confint.default]{confint.default()}}.}
 
 \item{newdata}{A data frame, a \code{\link[=gpuCsv]{gpuCsv()}} or a function.}
 
-\item{se.fit}{Whether to return a list of the \code{fit} and its \code{se.fit}.}
+\item{se.fit}{Whether to return a list with the \code{fit} and its \code{se.fit}.}
+
+\item{interval, pred.var, weights}{For a linear model, as for \code{\link[=predict.lm]{predict.lm()}}.}
 }
 \value{
 \code{summary()} gives those fields of \code{\link[=summary.lm]{summary.lm()}} or \code{\link[=summary.glm]{summary.glm()}}
 that do not depend on single rows. \code{predict()} gives a value for each row, with
 \code{NA} where a predictor is missing. \code{\link[=coef]{coef()}}, \code{\link[=deviance]{deviance()}}, \code{\link[=df.residual]{df.residual()}},
-\code{\link[=AIC]{AIC()}}, \code{\link[=BIC]{BIC()}} and lmtest's tests work too.
+\code{\link[=family]{family()}}, \code{\link[=formula]{formula()}}, \code{\link[=AIC]{AIC()}} and \code{\link[=BIC]{BIC()}} work too.
 }
 \description{
 \code{\link[=gpuLm]{gpuLm()}} and \code{\link[=gpuGlm]{gpuGlm()}} return this when \code{data} is a \code{\link[=gpuCsv]{gpuCsv()}} or a function.
 Its coefficients, covariance, rank, deviance and AIC equal those of \code{\link[=lm]{lm()}} or
 \code{\link[=glm]{glm()}} on the joined data. It holds nothing for each row, so it has no
 residuals or fitted values; \code{predict()} computes those. It is always fitted in
-float64.
+float64. \link{gpuChunkedFit-terms} has \code{anova()}, \code{drop1()}, \code{add1()}, \code{step()} and
+\code{update()}.
 }
 \details{
 A function as \code{data} has one argument, \code{reset}. With \code{TRUE} it goes back to the
@@ -113,17 +122,60 @@ difference of times has the unit that it would have there. Any other factor must
 show the order of its levels: the chunks together imply it, or each has them
 sorted. Otherwise it is refused.
 
-A term whose value depends on other rows, such as \code{poly(x, 2)} or \code{scale(x)}, is
-refused unless its constants are given. Every row is checked for that.
+\code{scale()}, \code{poly()}, \code{splines::ns()} and \code{splines::bs()} in the formula get the
+constants that all the rows give them, and \code{predict()} keeps those. Finding them
+takes one more pass over the source for all such terms, or as a rule two if a
+spline's variable has over 131,072 distinct values. Any other term whose value
+depends on other rows, such as \code{cut(x, 3)} or \code{I(x - mean(x))}, is refused. Every
+row is checked for that.
+}
+
+\section{Robust and clustered errors}{
+
+\code{vcov()}, \code{summary()} and \code{confint()} take \code{type} and \code{cluster}, and then read the
+source once more. The result is that of \code{sandwich::vcovHC()} or
+\code{sandwich::vcovCL()} on the fit in memory. As there, rows of zero weight shrink
+it, so leave those out by \code{subset}. Tests and intervals keep their distribution,
+and the summary's F statistic becomes Wald's.
+
+The cluster column need not be in the model, but every fitted row needs a label.
+Each cluster takes up to 16 bytes for each coefficient, and about 100 more.
+With two columns, so does each pair of labels that occurs.
+
+A fit remembers its source, and the size and time of each file. It refuses to
+read files that have changed, or rows that no longer give its deviance.
+}
+
+\section{Other packages}{
+
+These give what they give for the fit in memory:
+\itemize{
+\item lmtest's \code{coeftest()}, \code{coefci()}, \code{waldtest()} and \code{lrtest()}, and car's
+\code{linearHypothesis()}.
+\item broom's \code{tidy()} and \code{glance()}, which also take \code{type} and \code{cluster}. Without
+those, the intervals of a generalised linear model come from \code{\link[=profile]{profile()}}, which
+makes about ten fits for each coefficient.
+\item sandwich's \code{vcovHC()}, \code{bread()} and \code{estfun()}, whose result has a row for
+each row. In place of \code{vcovCL()}, which is not generic, use \code{vcov()}.
+\item emmeans, which reads the source once unless it is given \code{data}. With its own
+\code{cov.reduce}, \code{cov.keep} or \code{counterfactuals}, the predictors of all rows must
+fit in memory.
+}
+
+A fit that an earlier version saved has those that need no further reading. The
+others ask for it to be fitted again.
 }
 
 \section{Workers}{
 
-Under a \code{\link[future:plan]{future::plan()}}, each worker reads its own share of the files, which
-must be visible to it, and takes its turn among the GPUs of its machine. It has
-the option \code{gpurs.threads}, or else the cores that the plan gives it. A plan that
-starts a new process for every step, as \code{multicore} and batch schedulers do,
-parses the files again in each iteration of \code{\link[=gpuGlm]{gpuGlm()}}.
+Under a \code{\link[future:plan]{future::plan()}}, each worker parses an equal share of the files, which
+must be visible to it, and takes its turn among the GPUs of its machine. Workers
+that share a file each read all its bytes. A worker has the option
+\code{gpurs.threads}, or else the cores that the plan gives it.
+
+In \code{\link[=gpuGlm]{gpuGlm()}}, the workers of \code{multisession} and \code{cluster} keep their chunks and
+share the iterations. Those of other plans hand their chunks to the main process,
+through its \code{\link[=tempdir]{tempdir()}} if they can see that, and otherwise in memory.
 }
 
 \examples{
@@ -135,5 +187,6 @@ next_chunk <- function(reset) {
 }
 fit <- gpuGlm(breaks ~ wool + tension, poisson, next_chunk)
 summary(fit)
+confint(fit, type = "HC3")
 predict(fit, warpbreaks[1:3, ], type = "response")
 }

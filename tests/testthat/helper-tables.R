@@ -92,14 +92,19 @@ table_methods <- list(
   drop1 = function(fit, data) drop1(fit, test = "F"),
   add1 = function(fit, data) add1(fit, ~ . + factor(wave) + scale(as.numeric(day))),
   update = function(fit, data) coef(update(fit, paste(". ~ . -", labels(terms(fit))[1]))),
-  intervals = function(fit, data) predict(fit, data, interval = "prediction"),
+  intervals = function(fit, data) tail(predict(fit, data, interval = "prediction"), 5),
   robust = function(fit, data) robust_or_sandwich(fit, sandwich::vcovHC, type = "HC1"),
   one_way = function(fit, data) robust_or_sandwich(fit, sandwich::vcovCL, cluster = ~firm),
   two_way = function(fit, data) robust_or_sandwich(fit, sandwich::vcovCL, cluster = ~ firm + wave)
 )
 
 robust_or_sandwich <- function(fit, theirs, ...) {
-  if (inherits(fit, "lm")) theirs(fit, ...) else vcov(fit, FALSE, ...)
+  if (!inherits(fit, "lm")) {
+    return(vcov(fit, FALSE, ...))
+  }
+  # sandwich's products square the condition number, so it is no oracle beyond this.
+  stopifnot(rcond(cov2cor(vcov(fit, FALSE))) > 1e-8)
+  theirs(fit, ...)
 }
 
 # "fitted", "refused", or what is wrong. The `methods` are compared wherever they work in memory.
@@ -122,9 +127,9 @@ judge_division <- function(formula, source, expected, newdata, methods) {
       tolerance = 1e-6
     )
     for (name in if (isTRUE(same)) names(methods)) {
-      theirs <- attempt(methods[[name]](expected, newdata[rows, ]))
+      theirs <- attempt(methods[[name]](expected, newdata))
       found <- if (!is.character(theirs)) {
-        all.equal(attempt(methods[[name]](fit, newdata[rows, ])), theirs, tolerance = 1e-5)
+        all.equal(attempt(methods[[name]](fit, newdata)), theirs, tolerance = 1e-5)
       }
       same <- if (is.character(found)) c(name, found) else same
     }

@@ -54,6 +54,8 @@ test_that("R squared leaves an offset out", {
 test_that("an aliased fit warns of predictions that rest on its aliases", {
   fit <- gpuLm(mpg ~ wt + twice, chunks_of(transform(mtcars, twice = 2 * wt), 20))
   expect_warning(predict(fit, transform(mtcars, twice = 1)), "rank-deficient")
+  found <- suppressWarnings(predict(fit, transform(mtcars, twice = NA)))
+  expect_equal(found, fitted(lm(mpg ~ wt, mtcars)))
 })
 
 test_that("arguments that need the rows are not passed over", {

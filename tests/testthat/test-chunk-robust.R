@@ -49,10 +49,13 @@ test_that("rows of zero weight, levels and labels count as they do in sandwich",
   data$both <- ifelse(data$flag, data$name, iconv(data$name, "UTF-8", "latin1"))
   fits <- both_fits(quote(lm(y ~ x, weights = w - 2, subset = w > 1)), data)
   expect_equal(vcov(fits$ours, type = "HC1"), sandwich::vcovHC(fits$theirs, "HC1"))
-  for (cluster in c(~level, ~day, ~mixed, ~signed, ~both, ~flag, ~ level + day)) {
+  for (cluster in c(~level, ~day, ~mixed, ~signed, ~flag, ~ level + day)) {
     expect_equal(vcov(fits$ours, cluster = cluster), sandwich::vcovCL(fits$theirs, cluster))
   }
-  fits <- both_fits(quote(lm(y ~ x)), data, gpuCsv(local_csv_files(data, 2), chunkBytes = 2000))
+  expect_equal(vcov(fits$ours, cluster = ~both), vcov(fits$ours, cluster = ~name))
+  # The term is numeric in most chunks, and must stay text while the labels become so.
+  csv <- gpuCsv(local_csv_files(data, 2), chunkBytes = 2000)
+  fits <- both_fits(bquote(lm(y ~ x + ifelse(z == .(data$z[200]), "high", flag + 0))), data, csv)
   expect_equal(vcov(fits$ours, cluster = ~mixed), sandwich::vcovCL(fits$theirs, ~mixed))
   expect_equal(
     vcov(fits$ours, cluster = ~ paste(g, year)),
@@ -135,6 +138,9 @@ test_that("data that has changed or gone is refused", {
     fit <- both_fits(call, data, source)$ours
     environment(source)$data$x[7] <- 9
     expect_input_error(vcov(fit, cluster = ~firm), "the data has changed")
+    environment(source)$data$x <- "text"
+    expect_input_error(vcov(fit, cluster = ~firm), "the data has changed")
+    environment(source)$data <- transform(data, x = rev(x))
     if (!is_linear(fit)) expect_input_error(drop1(fit), "the data has changed")
   }
 })

@@ -135,6 +135,8 @@ test_that("predictions have lm's errors and intervals", {
     predict(fits$ours, chunks_of(data, 50), interval = "confidence"),
     `rownames<-`(predict(fits$theirs, data, interval = "confidence"), NULL)
   )
+  far <- both_fits(quote(lm(y ~ year + I(year^2))), data)
+  expect_alike(far, expression(predict(fit, data, se.fit = TRUE)$se.fit))
   expect_input_error(predict(fits$ours, data, interval = "pred", weights = 1:2), "`weights`")
   expect_warning(predict(fits$ours, data, weights = 2), "`weights` will be disregarded")
   glm <- gpuGlm(count ~ x, poisson, chunks_of(data, 50))
