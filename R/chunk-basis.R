@@ -174,33 +174,3 @@ final_coding <- function(model, variables, contrasts) {
     xlevels = stats::.getXlevels(terms, frame)
   )
 }
-
-# A factor of some rows is a short matrix with their cross products. Its columns have names, and
-# those that it lacks are zero.
-rows_factor <- function(x, y = NULL, scale = NULL) {
-  r <- checked(native_reduce(x, y, scale))
-  if (nrow(x) < nrow(r)) {
-    r <- r[seq_len(nrow(x)), , drop = FALSE]
-  }
-  `colnames<-`(r, c(colnames(x), if (!is.null(y)) "response"))
-}
-
-# The factor of the rows that two factors stand for. A few rows more are not worth reducing.
-merge_factors <- function(a, b) {
-  names <- union(colnames(a), colnames(b))
-  stack <- matrix(0, nrow(a) + nrow(b), length(names), dimnames = list(NULL, names))
-  stack[seq_len(nrow(a)), colnames(a)] <- a
-  stack[nrow(a) + seq_len(nrow(b)), colnames(b)] <- b
-  if (nrow(stack) < 1.5 * ncol(stack)) stack else unrecorded(rows_factor(stack))
-}
-
-# The factor of the columns that `map` makes of wide ones.
-mapped_factor <- function(r, map) {
-  wide <- intersect(colnames(r), rownames(map))
-  r[, wide, drop = FALSE] %*% map[wide, , drop = FALSE]
-}
-
-# The least-squares fit of the rows that `r` stands for.
-solve_factor <- function(r, map, tol, singular_ok, y = r[, "response"]) {
-  unrecorded(gpuLm.fit(mapped_factor(r, map), unname(y), tol = tol, singular.ok = singular_ok))
-}

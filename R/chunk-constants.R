@@ -1,10 +1,11 @@
 # Finds the constants of scale(), poly(), ns() and bs(), by passes over the source before the fit.
 #
-# As in model.frame(), they come from all the rows, before `subset` and missing values take any. Each
-# call is then written with its constants, and so treats every row by itself.
+# As in model.frame(), they come from all the rows, before `subset` and missing values take any.
+# Each call is then written with its constants, and so treats every row by itself.
 #
-# A request has a `call`, the `name` of its function, its `data` arguments and the values of its other
-# `settings`. It asks a question of each data argument: see chunk-moments.R and chunk-quantiles.R.
+# A request has a `call`, the `name` of its function, its `data` arguments and the values of its
+# other `settings`. It asks a question of each data argument: see chunk-moments.R and
+# chunk-quantiles.R.
 
 constant_functions <- c("scale", "poly", "ns", "bs")
 
@@ -54,7 +55,7 @@ request_of <- function(call, model) {
   if (!nzchar(name)) {
     return(NULL)
   }
-  matched <- match.call(eval(call[[1]], model$env), call)
+  matched <- match.call(standard_function(name), call)
   arguments <- as.list(matched)[-1]
   is_degree <- function(expr) {
     unless_failing(identical(lengths(constant_values(list(expr), model)[[1]]), 1L), \(error) FALSE)
@@ -83,9 +84,9 @@ with_calls <- function(expr, old, new) {
   expr
 }
 
-# A question has the `expression` to ask of, the `label` of its call, and a function to `add` a chunk's
-# values to a total. Others `merge` two totals, and `conclude` from the last: with an `answer`, or
-# with the question for `another` pass.
+# A question has the `expression` to ask of, the `label` of its call, and a function to `add` a
+# chunk's values to a total. Others `merge` two totals, and `conclude` from the last: with an
+# `answer`, or with the question for `another` pass.
 questions_of <- function(request) {
   label <- deparse1(request$call, backtick = TRUE)
   question <- as_constants_error(label, {
@@ -96,9 +97,9 @@ questions_of <- function(request) {
       quantile_question(spline_shares(request), request$settings$Boundary.knots)
     )
   })
-  # cbind() takes the numbers out of dates, durations and factors.
+  # Within a call, a column's units and codes count as they do for the function.
   lapply(request$data, function(x) {
-    c(question, list(expression = as.call(c(quote(base::cbind), x)), label = label))
+    c(question, list(expression = as.call(c(quote(base::I), x)), label = label))
   })
 }
 
@@ -134,6 +135,7 @@ answer_questions <- function(source, model, questions) {
 
 add_to_questions <- function(totals, model, values, questions) {
   add <- function(question, x, total) {
+    x <- unclass(x)
     if (!is_number_storage(x) && !is_blank(x)) {
       abort_input("cannot compute `", question$label, "`: it needs numbers, not ", kind_of(x))
     }
@@ -153,7 +155,8 @@ fixed_call <- function(request, answers) {
       call[c("center", "scale")] <- do.call(scale_constants, c(answers, request$settings))
     } else if (request$name == "poly") {
       coefs <- lapply(unlist(unname(answers), FALSE), poly_constants)
-      call$coefs <- if (length(coefs) > 1L) coefs else coefs[[1]]
+      is_vector <- length(coefs) == 1L && is.null(names(coefs))
+      call$coefs <- if (is_vector) coefs[[1]] else unname(coefs)
       if (length(request$data) > 1L) {
         # In a single row, poly() would take the second variable for the degree.
         call[[1]] <- quote(stats::polym)
@@ -161,7 +164,7 @@ fixed_call <- function(request, answers) {
     } else {
       # On these few values, R's function chooses the knots that it would on all of them.
       basis <- do.call(
-        asNamespace("splines")[[request$name]],
+        standard_function(request$name),
         c(list(answers[[1]]), request$settings)
       )
       call <- stats::makepredictcall(basis, call)
@@ -180,7 +183,7 @@ spline_shares <- function(request) {
   settings <- request$settings[names(request$settings) != "Boundary.knots"]
   count <- if (is.null(settings[["knots"]])) {
     basis <- suppressWarnings(do.call(
-      asNamespace("splines")[[request$name]],
+      standard_function(request$name),
       c(list(0:1), settings)
     ))
     length(attr(basis, "knots"))

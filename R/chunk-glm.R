@@ -62,7 +62,7 @@ chunk_engine <- function(stored, map, shift = NULL) {
   as_point <- function(values) stats::setNames(c(values), rownames(map))
   visit <- function(point) {
     pass <- merge_totals(stored$ask(weigh_share, point), merge_passes)
-    last[c("point", "sums", "r")] <<- list(point, pass$sums, pass$r)
+    last[c("point", "sums", "r")] <<- list(point, pass$sums, stacked_pieces(pass$pieces))
     if (last$sums[["rows"]] != stored$summary$counts[["rows"]]) {
       abort_input("the data changed during the fit")
     }
@@ -85,10 +85,6 @@ chunk_engine <- function(stored, map, shift = NULL) {
   )
 }
 
-merge_passes <- function(a, b) {
-  list(sums = a$sums + b$sums, r = merge_either(a$r, b$r, merge_factors))
-}
-
 weigh_share <- function(share, plan, point) {
   over_parts(share, plan, merge_passes, function(part, rows, engine, go_to) {
     state <- go_to(point)
@@ -101,8 +97,9 @@ weigh_share <- function(share, plan, point) {
         informative = counts[1],
         unusable = counts[2]
       ),
-      r = if (counts[1] > 0 && counts[2] == 0) {
-        `colnames<-`(engine$reduce(), c(part$names, "response"))
+      pieces = if (counts[1] > 0 && counts[2] == 0) {
+        r <- utils::head(engine$reduce(), part$sums[["rows"]])
+        list(`dimnames<-`(r, list(NULL, c(part$names, "response"))))
       }
     )
   })

@@ -1,11 +1,11 @@
 # The rows from which emmeans makes its reference grid, by one more pass over a fit's source.
 #
-# Its usual grid needs only the weight of each combination of categories, and the mean and the range of
-# each covariate. A few rows that have the same stand in for all. A numeric column counts as categories
-# if a term makes a factor of it, or while it has at most two values.
+# Its usual grid needs only the weight of each combination of categories, and the mean and the range
+# of each covariate. A few rows that have the same stand in for all. A numeric column counts as
+# categories if a term makes a factor of it, or while it has at most two values.
 #
-# A brief has those `cells`, the `weights` of each, the number of `rows` and, for each numeric column,
-# its `sums` and `ends`.
+# A brief has those `cells`, the `weights` of each, the number of `rows` and, for each numeric
+# column, its `sums` and `ends`.
 
 # A data frame of the columns named, the `(weights)` and any `.offset.`. It has every fitted row,
 # unless it `is_brief`.

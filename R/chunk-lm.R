@@ -10,9 +10,11 @@ chunked_lm <- function(call, frame, caller, contrasts, singular_ok, tol = gpuLm.
   solved_lm(call, origin, summary$model, summary$types, contrasts, singular_ok)
 }
 
+# The summary of a source, with its factor as `r`.
 reduce_source <- function(source, model) {
   model <- with_constants(source, model)
-  joint_summary(fold_source(source, model, add_summary, reduce_chunk), model)
+  summary <- joint_summary(fold_source(source, model, add_summary, reduce_chunk), model)
+  c(summary, list(r = stacked_pieces(summary$pieces)))
 }
 
 reduce_chunk <- function(model, variables, values, weights, offset) {
@@ -28,7 +30,7 @@ reduce_chunk <- function(model, variables, values, weights, offset) {
   if (!is_finite_throughout(r)) {
     abort_input("the design has values that overflow")
   }
-  r
+  list(r)
 }
 
 # The fit of a model, which may have fewer terms than the origin's factor.

@@ -1,8 +1,8 @@
 # The constants of scale() and poly(), from one pass.
 #
 # The moments of a column are the `count` of its known values, a `centre` near their mean, and the
-# triangular factor `r` of the powers of their distances from it. They also have the number of `gaps`,
-# and a few `distinct` values.
+# triangular factor `r` of the powers of their distances from it. They also have the number of
+# `gaps`, and a few `distinct` values.
 
 # For poly(), which `is_orthogonal`, no value may be missing and enough must differ.
 moment_question <- function(degree, is_orthogonal) {
@@ -15,9 +15,14 @@ moment_question <- function(degree, is_orthogonal) {
   )
 }
 
+# The total has the moments of each column, and names only if `x` is a matrix.
 add_moments <- function(total, x, question) {
-  own <- lapply(seq_len(ncol(x)), function(column) moments_of(x[, column], question$degree))
-  names(own) <- colnames(x)
+  columns <- if (is.matrix(x)) {
+    lapply(stats::setNames(nm = seq_len(ncol(x))), \(k) x[, k])
+  } else {
+    list(x)
+  }
+  own <- lapply(columns, moments_of, question$degree)
   merge_either(total, own, merge_column_moments, question)
 }
 
@@ -78,7 +83,7 @@ conclude_moments <- function(total, question) {
 
 # The arguments of scale(), with numbers in the place of TRUE.
 scale_constants <- function(columns, center = TRUE, scale = TRUE) {
-  of_each <- function(f) `names<-`(vapply(columns, f, 1), if (length(columns) > 1L) names(columns))
+  of_each <- function(f) vapply(unname(columns), f, 1)
   means <- of_each(function(one) one$centre + one$r[1, 2] / one$r[1, 1])
   center <- if (isTRUE(center)) means else center
   counts <- of_each(function(one) one$count)

@@ -1,9 +1,9 @@
 # What a fit keeps of its reading, so that it can do more: alone, or by reading its source again.
 #
-# An origin has the `source` and what was `seen` of it, the `counts`, `variables` and `gapped` of the
-# summary, and the parts of the model that was read. It has the factor `r` of the last least-squares
-# problem, with its `tol`. That of a glm also has the final `point`, and the one it was `solved_at`.
-# A sub-model of an lm shares the origin of the whole.
+# An origin has the `source` and what was `seen` of it, the `counts`, `variables` and `gapped` of
+# the summary, and the parts of the model that was read. It has the factor `r` of the last
+# least-squares problem, with its `tol`. That of a glm also has the final `point`, and the one it
+# was `solved_at`. A sub-model of an lm shares the origin of the whole.
 
 new_origin <- function(source, stamps, summary) {
   model <- summary$model
@@ -66,15 +66,10 @@ stored_model <- function(fit, terms) {
   if (is_stored) model
 }
 
-# Those of a fit's contrasts that a model has a use for.
-shared_contrasts <- function(fit, model) {
-  fit$contrasts[names(fit$contrasts) %in% unlist(model$members)]
-}
-
 # As final_coding(), for a model that shares a fit's contrasts.
 shared_coding <- function(fit, model = NULL, variables = fit$origin$variables) {
   model <- model %or% bind_model(origin_model(fit), fit$origin$columns)
-  final_coding(model, variables, shared_contrasts(fit, model))
+  final_coding(model, variables, fit$contrasts[names(fit$contrasts) %in% unlist(model$members)])
 }
 
 # `rows` is the number that a reading has just given.

@@ -1,4 +1,5 @@
-# Methods of a fit in chunks for other packages' generics. Each is registered when its package loads.
+# Methods of a fit in chunks for other packages' generics. Each is registered when its package
+# loads.
 
 # nolint start: object_name_linter. lintr does not know these generics, nor their arguments.
 
@@ -163,7 +164,8 @@ wants_usual_grid <- function() {
   asked <- if (!is.na(frame)) sys.frame(frame)
   identical(asked$cov.reduce, mean) &&
     identical(as.character(asked$cov.keep), "2") &&
-    eval(quote(missing(counterfactuals)), asked)
+    !length(asked$nuisance) &&
+    eval(quote(missing(non.nuisance) && missing(counterfactuals)), asked)
 }
 
 # emmeans hands all of its own arguments to vcov(), unless it is given the matrix.
@@ -176,7 +178,7 @@ emm_basis.gpuChunkedFit <- function(object, ..., vcov. = stats::vcov(object, FAL
   if (identical(dim(vcov.), rep(length(kept), 2L))) {
     vcov. <- vcov.[kept, kept, drop = FALSE]
   }
-  fit <- standing_lm(object, "emmeans")
+  fit <- standing_lm(object, short_fit(object, "emmeans"))
   fit[c("coefficients", "family")] <- list(object$coefficients, object$family)
   class(fit) <- c(if (!is_linear(object)) "glm", "lm")
   method_of("emmeans", "emm_basis", "lm")(fit, ..., vcov. = vcov.)

@@ -1,9 +1,9 @@
 # The exact quantiles at which ns() and bs() put their knots, in bounded memory.
 #
-# A histogram has the `counts` of its rising `cells`. A value's cell is the value with its last `bits`
-# cleared, and `bits` grows until the cells are few enough. While it is not zero, the next pass looks
-# only into the cells that hold the wanted ranks. That takes two passes as a rule, and one if the
-# values are few or repeat.
+# A histogram has the `counts` of its rising `cells`. A value's cell is the value with its last
+# `bits` cleared, and `bits` grows until the cells are few enough. While it is not zero, the next
+# pass looks only into the cells that hold the wanted ranks. That takes two passes as a rule, and
+# one if the values are few or repeat.
 
 # Tests set `cells` to a small number.
 quantile_limits <- list2env(list(cells = 2^17))

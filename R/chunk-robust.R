@@ -46,7 +46,7 @@ score_factor <- function(fit, map, type) {
       " of the rows have a leverage of nearly one"
     )
   }
-  total$r
+  stacked_pieces(total$pieces)
 }
 
 # `basis` makes the weighted columns orthonormal. The total's `sums` counts leverages of nearly one.
@@ -62,7 +62,7 @@ add_score_factor <- function(total, scored, basis, power) {
   }
   own <- list(
     sums = sum(room < sqrt(.Machine$double.eps)),
-    r = rows_factor(scored$design, NULL, scored$multipliers)
+    pieces = list(rows_factor(scored$design, NULL, scored$multipliers))
   )
   merge_either(total, own, merge_passes)
 }

@@ -1,8 +1,8 @@
 # One more pass over a fit's source, for the score of each row: its design row times its weighted
 # residual. Scores are in the wide basis, and stay a design and a `multiplier` for each row.
 
-# `add(total, scored, ...)` takes in each chunk that has fitted rows. Gives the `totals` of the shares,
-# and the `sums` of the `squares` of the multipliers and of the `weights`, for a glm.
+# `add(total, scored, ...)` takes in each chunk that has fitted rows. Gives the `totals` of the
+# shares, and the `sums` of the `squares` of the multipliers and of the `weights`, for a glm.
 fold_scores <- function(fit, map, add, ..., carried = list(), finish = identity, in_order = FALSE) {
   origin <- fit$origin
   plan <- list(
@@ -12,34 +12,31 @@ fold_scores <- function(fit, map, add, ..., carried = list(), finish = identity,
     point = origin$point %or% wide_point(map, fit$coefficients),
     solved_at = origin$solved_at,
     add = add,
-    more = list(...)
+    more = list(...),
+    finish = finish
   )
   model <- reread_model(fit, carried)
-  team <- if (in_order) local_team(origin$source, model) else new_team(origin$source, model)
-  on.exit(team$close())
-  read <- quietly_again(read_team(team, origin$source, model, score_share, plan, finish))
+  read <- quietly_again(
+    fold_source(origin$source, model, add_scores, plan, finish = finish_scores, in_order = in_order)
+  )
   found <- Filter(Negate(is.null), read$totals)
   sums <- Reduce(`+`, lapply(found, `[[`, "sums"))
   check_same_rows(fit, plan$point, sums[["rows"]], sums[["deviance"]])
   list(totals = lapply(found, `[[`, "total"), sums = sums)
 }
 
-score_share <- function(share, types, plan, finish) {
-  reading <- read_source(share$source, share$model, types, function(found, model, values, n) {
-    scored <- scored_rows(model, values, plan)
-    list(
-      total = do.call(plan$add, c(alist(found$total, scored), plan$more)),
-      sums = (found$sums %or% 0) + scored$sums
-    )
-  })
-  if (!is.null(reading$total)) {
-    reading$total["total"] <- list(finish(reading$total$total))
-  }
-  reading
+add_scores <- function(found, model, values, plan) {
+  scored <- scored_rows(model, values, plan)
+  list(
+    total = do.call(plan$add, c(alist(found$total, scored), plan$more)),
+    sums = (found$sums %or% 0) + scored$sums
+  )
 }
 
-# A chunk's `design`, `multipliers`, working `weights` or NULL, the `carried` values of the same rows,
-# and their `sums`. Of a factor that is carried, `levels` has those of all its rows.
+finish_scores <- function(found, plan) list(total = plan$finish(found$total), sums = found$sums)
+
+# A chunk's `design`, `multipliers`, working `weights` or NULL, the `carried` values of the same
+# rows, and their `sums`. Of a factor that is carried, `levels` has those of all its rows.
 scored_rows <- function(model, values, plan) {
   levels <- lapply(values[model$carried], levels)
   values <- fitted_rows(model, values)$values

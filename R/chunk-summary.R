@@ -1,7 +1,7 @@
 # What a fit makes of its chunks.
 #
 # A summary has the `variables`, the `counts` of rows, the names of what is `gapped` and, for a
-# linear model, the factor `r`. Summaries are small, and merge in any order.
+# linear model, the `pieces` of a factor. Summaries are small, and merge in any order.
 
 # The values with the text among those named made factors, and whether each of these `was_text`.
 with_coded_text <- function(values, names) {
@@ -10,7 +10,7 @@ with_coded_text <- function(values, names) {
   list(values = values, was_text = is_text)
 }
 
-# `use(model, variables, values, weights, offset)` gives a chunk's factor, or NULL.
+# `use(model, variables, values, weights, offset)` gives the pieces of a chunk's factor, or NULL.
 add_summary <- function(total, model, values, use) {
   merge_either(total, summarise_chunk(model, values, use), merge_summaries, model)
 }
@@ -37,7 +37,7 @@ summarise_chunk <- function(model, values, use) {
   coded <- with_coded_text(values, names)
   summary$variables <- Map(describe_variable, coded$values[names], names, coded$was_text)
   offset <- check_per_row(chunk_offset(model, values), "offset", n)
-  summary$r <- use(model, summary$variables, coded$values, weights, offset)
+  summary$pieces <- use(model, summary$variables, coded$values, weights, offset)
   summary
 }
 
@@ -52,7 +52,7 @@ merge_summaries <- function(a, b, model) {
     counts = a$counts + b$counts,
     gapped = union(a$gapped, b$gapped),
     variables = merge_either(a$variables, b$variables, merge_all),
-    r = merge_either(a[["r"]], b[["r"]], merge_factors),
+    pieces = merge_either(a$pieces, b$pieces, merge_pieces),
     parts = c(a$parts, b$parts)
   )
 }

@@ -94,7 +94,7 @@ drop1.gpuChunkedFit <- function(object, scope, ...) {
   scope <- if (missing(scope)) stats::drop.scope(object$terms) else scope
   if (is_linear(object)) {
     method <- check_method_dots(standing_method("drop1", "lm"), ...)
-    return(as_input_error(method(standing_lm(object, "drop1()"), scope, ...)))
+    return(as_input_error(method(standing_lm(object, short_fit(object, "drop1()")), scope, ...)))
   }
   with_refits(object, "drop1()", NULL, function(refits) {
     method <- check_method_dots(standing_method("drop1", "glm", glm.fit = refits$fit), ...)
@@ -135,11 +135,9 @@ add1_linear <- function(object, scope, terms, ...) {
     c(object$origin, list(model = model))
   }
   map <- added_design(object, summary)
-  y <- unname(summary$r[, "response"])
   x <- standing_design(mapped_factor(summary$r, map), attr(map, "assign"), attr(map, "rows"))
-  fit <- standing_lm(object)
-  fit$residuals <- solve_factor(summary$r, map, object$origin$tol, TRUE)$residuals
-  fit$fitted.values <- y - fit$residuals
+  # Given `x`, the method wants only their sum, which is the response.
+  fit <- standing_lm(object, list(residuals = summary$r[, "response"], fitted.values = 0))
   method <- check_method_dots(standing_method("add1", "lm"), ...)
   as_input_error(method(fit, scope, x = x, ...))
 }

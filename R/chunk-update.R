@@ -1,9 +1,10 @@
 # Changing the model of a fit in chunks.
 
+# nolint start: object_name_linter. The argument's name is R's.
 #' @rdname gpuChunkedFit-terms
 #' @export
 update.gpuChunkedFit <- function(object, formula., ..., evaluate = TRUE) {
-  # nolint: object_name_linter. R's name.
+  # nolint end
   request <- match.call()
   request[[1]] <- quote(stats::update.default)
   request[c("object", "evaluate")] <- list(object, FALSE)
@@ -25,13 +26,17 @@ update.gpuChunkedFit <- function(object, formula., ..., evaluate = TRUE) {
 stored_submodel <- function(fit, call, place) {
   is_able <- is_linear(fit) && !is.null(fit[["origin"]]) && !"." %in% all.vars(call$formula)
   model <- if (is_able) stored_model(fit, stats::terms(call$formula))
-  if (!is.null(model) && is_same_source(fit$origin, call$data, place)) {
-    singular_ok <- eval(call$singular.ok, place) %or% TRUE
-    solved_lm(call, fit$origin, model, fit$types, shared_contrasts(fit, model), singular_ok)
+  given <- unless_failing(
+    lapply(list(call[["contrasts"]], call[["singular.ok"]] %or% TRUE), eval, place),
+    function(error) NULL
+  )
+  if (!is.null(model) && length(given) && is_same_source(fit$origin, call$data, place)) {
+    solved_lm(call, fit$origin, model, fit$types, given[[1]], given[[2]])
   }
 }
 
-# Whether `data` still stands for the rows that were read. If they are gone, it stands for no others.
+# Whether `data` still stands for the rows that were read. If they are gone, it stands for no
+# others.
 is_same_source <- function(origin, data, place) {
   source <- unless_failing(suppressWarnings(eval(data, place)), function(error) origin$source)
   identical(source, origin$source) &&

@@ -1,8 +1,8 @@
 # Who reads the chunks: this process, or the workers of the `future` plan.
 #
 # `team$ask(step, ...)` gives a list of `step(share, ...)` for each share of the source. A share
-# keeps what a step leaves in it only if the team `stores`. Even then a step must work on one that is
-# new, because no plan promises to send a share to the same process twice.
+# keeps what a step leaves in it only if the team `stores`. Even then a step must work on one that
+# is new, because no plan promises to send a share to the same process twice.
 
 new_share <- function(source, model, folder) {
   list2env(list(source = source, model = model, folder = folder))
@@ -32,19 +32,21 @@ read_team <- function(team, source, model, step, ...) {
   read
 }
 
-# The same, where `add(total, model, values, ...)` takes in each chunk. `finish(total)` makes a
-# share's total one that can travel.
-fold_source <- function(source, model, add, ..., finish = identity) {
-  team <- new_team(source, model)
+# The same, where `add(total, model, values, ...)` takes in each chunk. `finish(total, ...)` makes a
+# share's total one that can travel. Only this process reads the chunks `in_order`.
+fold_source <- function(source, model, add, ..., finish = NULL, in_order = FALSE) {
+  team <- if (in_order) local_team(source, model) else new_team(source, model)
   on.exit(team$close())
-  read_team(team, source, model, fold_share, add, finish, list(...))
+  read_team(team, source, model, fold_share, add, finish, ...)
 }
 
-fold_share <- function(share, types, add, finish, more) {
+fold_share <- function(share, types, add, finish, ...) {
   reading <- read_source(share$source, share$model, types, function(total, model, values, n) {
-    do.call(add, c(alist(total, model, values), more))
+    add(total, model, values, ...)
   })
-  reading["total"] <- list(if (!is.null(reading$total)) finish(reading$total))
+  if (!is.null(finish) && !is.null(reading$total)) {
+    reading$total <- finish(reading$total, ...)
+  }
   reading
 }
 
@@ -192,5 +194,5 @@ work_on_share <- function(task) {
   if (task$is_held) {
     held$shares[[name]] <- share
   }
-  do.call(task$step, c(list(share), task$arguments))
+  do.call(task$step, c(list(share), task$arguments), quote = TRUE)
 }

@@ -1,9 +1,9 @@
 # Divides the files of a gpuCsv among workers.
 #
 # Only a reading from the start can tell where a record begins, since a line break may be quoted.
-# So workers that share a file all go through it, and take turns at parsing its excerpts: excerpt `i`
-# belongs to slot `i` modulo the number of slots. The slots of all files are laid end to end, and each
-# worker gets an equal length of them.
+# So workers that share a file all go through it, and take turns at parsing its excerpts: excerpt
+# `i` belongs to slot `i` modulo the number of slots. The slots of all files are laid end to end,
+# and each worker gets an equal length of them.
 
 # A file has this many slots for each worker, unless it is very small.
 slots_per_worker <- 4L

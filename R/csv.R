@@ -155,9 +155,9 @@ visit_excerpt <- function(reader, excerpt, schema, uses, visit, fraction) {
   visit(at_place(schema$place, typed_chunk(reader, excerpt, schema, uses)), fraction)
 }
 
-# Between chunks, the quickest kind of collection frees the last one. A chunk that is in use during a
-# collection waits for a full one, which takes half as long as its parsing. So R's heap is made large
-# enough for none to begin meanwhile, by asking for a vector that is never written.
+# Between chunks, the quickest kind of collection frees the last one. A chunk that is in use during
+# a collection waits for a full one, which takes half as long as its parsing. So R's heap is made
+# large enough for none to begin meanwhile, by asking for a vector that is never written.
 make_room <- function(bytes) {
   cells <- collect_garbage(FALSE)["Vcells", ]
   if (8 * (cells[["gc trigger"]] - cells[["used"]]) < bytes) {

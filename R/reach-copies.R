@@ -33,6 +33,12 @@ mirror_of <- function(package) {
   mirror
 }
 
+# Whether `f` is a copy of one of the functions that have rules.
+is_replacement <- function(f) {
+  home <- environment(f)
+  is.function(f) && !is.null(home$.gpurs) && home$.__NAMESPACE__.$spec[["name"]] %in% ruled_packages
+}
+
 mirrored <- function(f, name, mirror, package) {
   home <- parent.env(mirror)
   is_own <- if (is.primitive(f)) {

@@ -66,8 +66,8 @@ fare <- fare ~ distance + passengers + surcharge + tolls + vendor + payment
 tipped <- update(fare, tip > 0 ~ .)
 
 # Times each of the named `steps` in one new process. A step is a function of the files and of the
-# value of the step before. `check` is given the last value. Memory is the sum of the peaks so far of
-# the process and its workers, which are started beforehand.
+# value of the step before. `check` is given the last value. Memory is the sum of the peaks so far
+# of the process and its workers, which are started beforehand.
 timed <- function(files, steps, check = function(value) TRUE, workers = 0) {
   value <- callr::r(
     function(steps, files, shared, workers) {

@@ -111,8 +111,8 @@ panel_data <- function(n = 240) {
   data
 }
 
-# A `csv` of the data whose `transform` notes each chunk. `rows()` says how many rows were parsed since
-# the last count, and `shares()` how many by each of the other processes.
+# A `csv` of the data whose `transform` notes each chunk. `rows()` says how many rows were parsed
+# since the last count, and `shares()` how many by each of the other processes.
 local_counted_csv <- function(data, count = 2, ..., env = parent.frame()) {
   log <- withr::local_tempdir(.local_envir = env)
   note <- function(chunk) {

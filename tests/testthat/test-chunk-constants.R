@@ -36,10 +36,22 @@ withr::local_options(gpurs.device = "cpu")
 
 test_that("a call within another keeps its constants too", {
   data <- panel_data()
-  formula <- y ~ I(scale(x)^2) + splines::ns(scale(z), 2) + c(scale(w))
+  formula <- y ~ I(scale(x)^2) + splines::ns(scale(z), 2) + c(scale(w)) + poly(scale(size), 2)
   fits <- both_fits(bquote(lm(.(formula))), data)
   expect_as_joined(fits$ours, fits$theirs)
   expect_equal(predict(fits$ours, data[1:2, ]), fitted(fits$theirs)[1:2])
+})
+
+test_that("an unchanged script gets the same whole model", {
+  data <- panel_data()
+  script <- quote({
+    fit <- lm(y ~ scale(x) + splines::ns(z, 2) + poly(size, 2) + g, rows)
+    list(anova(fit), add1(fit, ~ . + w), step(fit, trace = 0)$anova, predict(fit, data))
+  })
+  rows <- data
+  expected <- eval(script)
+  rows <- chunks_of(data, 100)
+  expect_equal(eval(call("withGpu", script)), expected)
 })
 
 test_that("knots are exact, whatever the values", {
@@ -54,7 +66,7 @@ test_that("knots are exact, whatever the values", {
   for (draw in rep(draws, 3)) {
     x <- draw(3 * sample(5:200, 1))
     shares <- seq_len(count <- sample(5, 1)) / (count + 1)
-    question <- c(quantile_question(shares, NULL), expression = quote(cbind(x)), label = "x")
+    question <- c(quantile_question(shares, NULL), expression = quote(x), label = "x")
     source <- chunks_of(data.frame(x = x), sample(30:300, 1))
     found <- answer_questions(source, list(env = baseenv()), list(question))$answers[[1]]
     expect_identical(found, rep(quantile(x, c(0, shares, 1), names = FALSE), each = 3))

@@ -69,6 +69,19 @@ test_devices("levels may first appear in any chunk, the baseline included", {
   }
 })
 
+test_devices("chunks may have far fewer rows than columns", {
+  data <- data.frame(
+    gaussian_matrix(150, 40),
+    g = sample(letters[1:9], 150, TRUE),
+    y = rpois(150, 9)
+  )
+  for (call in expression(lm(y ~ ., weights = y), glm(y ~ ., poisson))) {
+    fits <- both_fits(call, data, chunks_of(data, 7))
+    expect_as_joined(fits$ours, fits$theirs, 1e-6)
+  }
+  expect_equal(coef(gpuLm(y ~ ., chunks_of(data[1:30, ], 7))), coef(lm(y ~ ., data[1:30, ])))
+})
+
 test_that("one text in two encodings is one level", {
   data <- data.frame(y = (1:6)^2, g = c("\u00e9", iconv("\u00e9", "UTF-8", "latin1"), "a"))
   expect_equal(unname(coef(gpuLm(y ~ g, chunks_of(data, 2)))), unname(coef(lm(y ~ g, data))))

@@ -49,6 +49,7 @@ test_that("emmeans has the grid, the weights and the estimates of the fit in mem
     both_fits(package_calls[[2]], data, csv),
     expression(
       table(emmeans::emmeans(fit, ~g, data = data[data$year > 2002, ])),
+      table(emmeans::emmeans(fit, ~year, nuisance = "g", wt.nuis = "proportional")),
       table(emmeans::emtrends(fit, ~g, "x"))
     )
   )
@@ -78,7 +79,7 @@ test_that("car and lmtest test hypotheses as they do in memory", {
       expression(
         car::linearHypothesis(fit, c("x = 1", "gb = gc")),
         car::linearHypothesis(fit, "x", test = "Chisq", vcov. = 2 * vcov(fit))[2, ][[3]],
-        lmtest::coeftest(fit)[,]
+        lmtest::coeftest(fit)[, 1:4]
       )
     )
   }

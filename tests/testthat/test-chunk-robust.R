@@ -77,14 +77,14 @@ test_that("tables and intervals take the same arguments, and one pass each", {
   for (call in robust_calls[c(1, 5)]) {
     fits <- both_fits(call, data, counted$csv)
     covariance <- sandwich::vcovCL(fits$theirs, ~firm)
-    expected <- lmtest::coeftest(fits$theirs, covariance)[,]
+    expected <- lmtest::coeftest(fits$theirs, covariance)[, 1:4]
     counted$rows()
     summary <- summary(fits$ours, cluster = ~firm, correlation = TRUE)
     expect_identical(counted$rows(), 240)
     expect_equal(coef(summary), expected)
     expect_equal(summary$correlation, cov2cor(covariance))
     expect_output(print(summary), "Standard errors: HC[01], clustered by firm \\(30 clusters\\)")
-    expect_equal(lmtest::coeftest(fits$ours, cluster = ~firm)[,], expected)
+    expect_equal(lmtest::coeftest(fits$ours, cluster = ~firm)[, 1:4], expected)
     expected <- lmtest::coefci(fits$theirs, "x", 0.9, sandwich::vcovHC)
     expect_equal(confint(fits$ours, "x", 0.9, type = "HC3"), expected)
     expect_equal(lmtest::coefci(fits$ours, "x", 0.9, sandwich::vcovHC), expected)

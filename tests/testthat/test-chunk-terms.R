@@ -104,6 +104,8 @@ test_that("update() reads again where the rows may differ", {
   for (change in c(. ~ . - gappy, . ~ x + gappy, log(size) ~ ., . ~ . + x:gappy)) {
     expect_as_joined(update(fit, change), update(theirs, change))
   }
+  coded <- both_fits(quote(lm(y ~ x + g, contrasts = list(g = "contr.sum"))), data, csv)
+  expect_alike(coded, expression(coef(update(update(fit, . ~ x), . ~ . + g))))
   expect_as_joined(update(fit, . ~ . - x, weights = w), update(theirs, . ~ . - x, weights = w))
   call <- update(fit, . ~ . - x, evaluate = FALSE)
   expect_identical(deparse1(call), "gpuLm(formula = y ~ gappy + offset(z), data = csv)")

@@ -22,8 +22,8 @@ fn bits_of(labels: &Robj) -> impl Fn(usize) -> u64 + Sync {
     }
 }
 
-/// Adds the rows of `x`, times `scale`, to their groups. Labels are doubles or strings; `second` and
-/// `scale` may be `NULL`. Gives a row of each group that is new.
+/// Adds the rows of `x`, times `scale`, to their groups. Labels are doubles or strings; `second`
+/// and `scale` may be `NULL`. Gives a row of each group that is new.
 #[extendr]
 fn native_groups_add(
     mut handle: ExternalPtr<GroupSums>,

@@ -1,8 +1,8 @@
 //! QR of a matrix that stays in the cache. A threaded BLAS spends longer on sharing out the many
 //! small products of LAPACK's routine than on their arithmetic.
 //!
-//! Here a thread keeps a few columns from start to end. It applies each earlier panel's reflections as
-//! soon as they are known, and then finds its own.
+//! Here a thread keeps a few columns from start to end. It applies each earlier panel's reflections
+//! as soon as they are known, and then finds its own.
 
 use super::lapack;
 use crate::runtime::{Job, Worker, simd};

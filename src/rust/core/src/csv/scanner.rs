@@ -117,7 +117,8 @@ impl Scanner {
         Ok(is_record)
     }
 
-    /// Scans `text` up to the record that completes so many bytes and records. Returns that record's end.
+    /// Scans `text` up to the record that completes so many bytes and records. Returns that
+    /// record's end.
     pub(super) fn scan(
         &mut self,
         text: &[u8],

@@ -1,7 +1,8 @@
 //! Sums of rows by group, gathered over many calls, on the host.
 //!
 //! The groups are spread over shards by their keys. Threads first sort blocks of rows by shard, and
-//! then take a shard each. A group's rows are so added in their own order, on any number of threads.
+//! then take a shard each. A group's rows are so added in their own order, on any number of
+//! threads.
 
 mod block;
 mod shard;

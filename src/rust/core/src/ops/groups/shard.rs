@@ -29,7 +29,8 @@ fn key_of(record: &[f64]) -> Key {
 }
 
 pub struct Shard {
-    /// The hash and the number of each group. Its length is a power of two, and at least twice theirs.
+    /// The hash and the number of each group. Its length is a power of two, and at least twice
+    /// theirs.
     table: Vec<(u32, u32)>,
     records: Vec<f64>,
     stride: usize,
@@ -78,8 +79,8 @@ impl Shard {
         Ok(())
     }
 
-    /// Asks the memory for what adding will need: the records of the `next` marks, and the places in
-    /// the table of those `after` them.
+    /// Asks the memory for what adding will need: the records of the `next` marks, and the places
+    /// in the table of those `after` them.
     pub fn expect(&self, next: &[(u32, u32)], after: &[(u32, u32)]) {
         let Some(mask) = self.table.len().checked_sub(1) else { return };
         after.iter().for_each(|mark| simd::prefetch(&self.table[mark.0 as usize & mask]));
@@ -91,8 +92,8 @@ impl Shard {
         }
     }
 
-    /// Adds a few records, of which `marks` has the hashes and the rows. `firsts` gets the rows that
-    /// begin a group.
+    /// Adds a few records, of which `marks` has the hashes and the rows. `firsts` gets the rows
+    /// that begin a group.
     pub fn add(
         &mut self,
         worker: &Worker,
