@@ -206,6 +206,11 @@ residuals.gpuChunkedFit <- function(object, ...) {
 fitted.gpuChunkedFit <- residuals.gpuChunkedFit
 
 #' @export
+model.frame.gpuChunkedFit <- function(formula, data = NULL, ...) {
+  if (is.null(data)) residuals(formula) else stats::model.frame(formula$terms, data, ...)
+}
+
+#' @export
 weights.gpuChunkedFit <- function(object, ...) {
   chkDots(...)
   if ("weights" %in% names(object$call)) residuals(object)

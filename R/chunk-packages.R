@@ -4,16 +4,27 @@
 # nolint start: object_name_linter. lintr does not know these generics, nor their arguments.
 
 # What lmtest is to take as the covariance. It hands `...` only to a function that it is given.
-lmtest_covariance <- function(vcov.) vcov. %or% stats::vcov
+# sandwich::vcovCL() is not generic, and would look for the clusters in a data frame.
+lmtest_covariance <- function(vcov., ..., cluster = NULL) {
+  is_clustered <- inherits(cluster, "formula") &&
+    isNamespaceLoaded("sandwich") &&
+    identical(vcov., sandwich::vcovCL)
+  if (is.null(vcov.) || is_clustered) stats::vcov else vcov.
+}
 
 #' @exportS3Method lmtest::coeftest
 coeftest.gpuChunkedFit <- function(x, vcov. = NULL, df = NULL, ...) {
-  lmtest::coeftest.default(x, vcov. = lmtest_covariance(vcov.), df = df %or% interval_df(x), ...)
+  lmtest::coeftest.default(
+    x,
+    vcov. = lmtest_covariance(vcov., ...),
+    df = df %or% interval_df(x),
+    ...
+  )
 }
 
 #' @exportS3Method lmtest::coefci
 coefci.gpuChunkedFit <- function(x, parm = NULL, level = 0.95, vcov. = NULL, df = NULL, ...) {
-  lmtest::coefci.default(x, parm, level, lmtest_covariance(vcov.), df %or% interval_df(x), ...)
+  lmtest::coefci.default(x, parm, level, lmtest_covariance(vcov., ...), df %or% interval_df(x), ...)
 }
 
 #' @exportS3Method lmtest::waldtest

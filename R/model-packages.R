@@ -4,7 +4,7 @@ method_of <- function(package, generic, class) {
   utils::getS3method(generic, class, envir = asNamespace(package))
 }
 
-as_tibble <- function(table) structure(table, class = c("tbl_df", "tbl", "data.frame"))
+as_tibble <- function(table) `class<-`(table, c("tbl_df", "tbl", "data.frame"))
 
 # A table of coefficients as broom gives it.
 as_tidy <- function(table, exponentiate) {

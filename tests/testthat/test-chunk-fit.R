@@ -64,6 +64,8 @@ test_that("arguments that need the rows are not passed over", {
   expect_no_warning(gpuGlm(mpg ~ wt, gaussian, source, model = FALSE))
   expect_input_error(gpuLm(mpg ~ wt, source, method = "model.frame"), "`method`")
   expect_input_error(gpuGlm(mpg ~ wt, gaussian, source, method = function(...) 1), "`method`")
+  expect_input_error(model.matrix(gpuLm(mpg ~ wt, source)), "keeps no rows")
+  expect_identical(model.matrix(gpuLm(mpg ~ wt, source), mtcars), model.matrix(mpg ~ wt, mtcars))
   expect_input_error(weights(gpuLm(mpg ~ wt, source, weights = hp)), "keeps no rows")
   expect_input_error(vcov(gpuLm(mpg ~ wt, source), dispersion = 2), "`dispersion`")
 })

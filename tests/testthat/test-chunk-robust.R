@@ -85,6 +85,7 @@ test_that("tables and intervals take the same arguments, and one pass each", {
     expect_equal(summary$correlation, cov2cor(covariance))
     expect_output(print(summary), "Standard errors: HC[01], clustered by firm \\(30 clusters\\)")
     expect_equal(lmtest::coeftest(fits$ours, cluster = ~firm)[, 1:4], expected)
+    expect_alike(fits, expression(lmtest::coeftest(fit, sandwich::vcovCL, cluster = ~year)[, 1:4]))
     expected <- lmtest::coefci(fits$theirs, "x", 0.9, sandwich::vcovHC)
     expect_equal(confint(fits$ours, "x", 0.9, type = "HC3"), expected)
     expect_equal(lmtest::coefci(fits$ours, "x", 0.9, sandwich::vcovHC), expected)

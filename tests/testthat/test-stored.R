@@ -60,6 +60,21 @@ test_that("fits in chunks of the first format gain what they can, and ask for th
   expect_named(broom::glance(glm), names(broom::glance(smaller)))
 })
 
+test_that("fits in chunks of the third format read their source again", {
+  withr::local_options(gpurs.device = "cpu")
+  skip_if_not_installed("sandwich")
+  for (fit in readRDS(test_path("fixtures", "fits-version-3.rds"))) {
+    fit_in_memory <- if (is_linear(fit)) lm else function(...) glm(..., family = poisson)
+    theirs <- fit_in_memory(formula(fit), data = mtcars)
+    expect_equal(drop1(fit), drop1(theirs))
+    expect_equal(
+      predict(fit, mtcars, se.fit = TRUE)[-2],
+      predict(theirs, mtcars, se.fit = TRUE)[-2]
+    )
+    expect_equal(vcov(fit, cluster = ~gear), sandwich::vcovCL(theirs, mtcars$gear))
+  }
+})
+
 test_that("a fit that was saved with its origin reads its source in another process", {
   withr::local_options(gpurs.device = "cpu")
   file <- withr::local_tempfile()
