@@ -7,6 +7,7 @@ chunked_lm <- function(call, frame, caller, contrasts, singular_ok, tol = gpuLm.
   stamps <- source_stamps(source)
   summary <- reduce_source(source, chunk_model(call, frame, caller))
   origin <- c(new_origin(source, stamps, summary), list(r = summary$r, tol = tol))
+  origin$context <- reading_context(origin, summary$model$env)
   solved_lm(call, origin, summary$model, summary$types, contrasts, singular_ok)
 }
 

@@ -3,7 +3,7 @@
 # An origin has the `source` and what was `seen` of it, the `counts`, `variables` and `gapped` of
 # the summary, and the parts of the model that was read. It has the factor `r` of the last
 # least-squares problem, with its `tol`. That of a glm also has the final `point`, and the one it
-# was `solved_at`. A sub-model of an lm shares the origin of the whole.
+# was `solved_at`. That of an lm has the `context` of its reading, and its sub-models share it.
 
 new_origin <- function(source, stamps, summary) {
   model <- summary$model

@@ -12,8 +12,8 @@ with_refits <- function(fit, purpose, terms, work) {
       model <- if (is.null(terms)) reread_model(fit) else extended_model(fit, terms)
       # Only a model that is judged in full has the order of its levels.
       model$checked <- NULL
-      stored <<- quietly_again(store_source(origin$source, model, fit$family))
-      sums <- quietly_again(merge_totals(stored$ask(weigh_share, origin$point), merge_passes))$sums
+      stored <<- store_source(origin$source, model, fit$family)
+      sums <- merge_totals(stored$ask(weigh_share, origin$point), merge_passes)$sums
       if (is.null(terms) || sums[["rows"]] >= fit$rows) {
         check_same_rows(fit, origin$point, sums[["rows"]], sums[["deviance"]])
       }
@@ -27,7 +27,7 @@ with_refits <- function(fit, purpose, terms, work) {
       refit_glm(read(), x, etastart, offset, fit)
     }
   }
-  work(list(fit = refit, stored = read))
+  warning_once(work(list(fit = refit, stored = read)))
 }
 
 refit_glm <- function(stored, map, etastart, offset, fit) {

@@ -6,8 +6,10 @@
 #' A linear model keeps a triangular factor of its rows. So `anova()`, `drop1()`
 #' and an `update()` that only removes terms read nothing, even if the files are
 #' gone, and nor does putting such terms back. `update()` does read again if a
-#' removed variable had missing values, which gives the model more rows, or if
-#' `data` now stands for other rows. `add1()` reads once for all new terms.
+#' removed variable had missing values, which gives the model more rows. So it does
+#' if `data` or its files have changed, or a function or short vector that the model
+#' or `transform` refers to. A change to a table that they use, or to the database
+#' behind a function, is not noticed. `add1()` reads once for all new terms.
 #'
 #' For a generalised linear model, each call reads the source once and keeps it as
 #' [gpuGlm()] does, while it fits the sub-models. `anova()` of several fits reads
@@ -69,7 +71,7 @@ anova.gpuChunkedFit <- function(object, ...) {
   })
 }
 
-# Calls a method by name and with symbols, so that its conditions quote no values.
+# Through `...`, so that the method's conditions quote no values.
 run_method <- function(method, arguments) {
   as_input_error(do.call(function(...) method(...), arguments, quote = TRUE))
 }
@@ -130,7 +132,7 @@ add1.gpuChunkedFit <- function(object, scope, ...) {
 add1_linear <- function(object, scope, terms, ...) {
   model <- stored_model(object, terms)
   summary <- if (is.null(model)) {
-    quietly_again(reduce_source(object$origin$source, extended_model(object, terms)))
+    reduce_source(object$origin$source, extended_model(object, terms))
   } else {
     c(object$origin, list(model = model))
   }

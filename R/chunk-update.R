@@ -26,20 +26,53 @@ update.gpuChunkedFit <- function(object, formula., ..., evaluate = TRUE) {
 stored_submodel <- function(fit, call, place) {
   is_able <- is_linear(fit) && !is.null(fit[["origin"]]) && !"." %in% all.vars(call$formula)
   model <- if (is_able) stored_model(fit, stats::terms(call$formula))
-  given <- unless_failing(
-    lapply(list(call[["contrasts"]], call[["singular.ok"]] %or% TRUE), eval, place),
-    function(error) NULL
+  if (is.null(model) || !is_same_reading(fit, call$data, place)) {
+    return(NULL)
+  }
+  given <- list(call[["contrasts"]], call[["singular.ok"]] %or% TRUE)
+  given <- unless_failing(lapply(given, eval, place), function(error) NULL)
+  if (length(given)) solved_lm(call, fit$origin, model, fit$types, given[[1]], given[[2]])
+}
+
+# Whether a new reading of `data` would give the values that were read. If the files are gone, it
+# would give no others.
+is_same_reading <- function(fit, data, place) {
+  origin <- fit$origin
+  source <- unless_failing(suppressWarnings(eval(data, place)), function(error) origin$source)
+  identical(source, origin$source) &&
+    identical(reading_context(origin, environment(fit$terms)), origin$context) &&
+    (is.function(source) ||
+      all(source_stamps(source) == origin$seen$stamps | !file.exists(source$files)))
+}
+
+# What the expressions and the source of an origin take from the user's session.
+reading_context <- function(origin, env) {
+  source <- origin$source
+  list(
+    referred_values(as.expression(origin$expressions), env, origin$columns),
+    referred_by(if (is.function(source)) source else source$transform, 4L)
   )
-  if (!is.null(model) && length(given) && is_same_source(fit$origin, call$data, place)) {
-    solved_lm(call, fit$origin, model, fit$types, given[[1]], given[[2]])
+}
+
+# The short vectors that `code` names and does not assign, and the user's functions that it calls,
+# with what those refer to in turn.
+referred_values <- function(code, env, except, depth = 4L) {
+  value_of <- function(name) {
+    x <- unless_failing(get0(name, env), function(error) NULL)
+    if (is.atomic(x) && length(x) <= 1e4) x else referred_by(x, depth - 1L)
+  }
+  names <- setdiff(all.names(code, unique = TRUE), c(except, assigned_names(code)))
+  Filter(length, lapply(stats::setNames(nm = names), value_of))
+}
+
+referred_by <- function(f, depth) {
+  if (typeof(f) == "closure" && depth > 0L && !isNamespace(environment(f))) {
+    list(deparse(f), referred_values(body(f), environment(f), names(formals(f)), depth))
   }
 }
 
-# Whether `data` still stands for the rows that were read. If they are gone, it stands for no
-# others.
-is_same_source <- function(origin, data, place) {
-  source <- unless_failing(suppressWarnings(eval(data, place)), function(error) origin$source)
-  identical(source, origin$source) &&
-    (is.function(source) ||
-      all(source_stamps(source) == origin$seen$stamps | !file.exists(source$files)))
+assigned_names <- function(code) {
+  parts <- if (is.call(code) || is.expression(code)) as.list(code)
+  assigns <- is.call(code) && called_name(code) %in% c("<-", "<<-", "=", "for")
+  c(if (assigns) all.vars(code[[2]])[1], unlist(lapply(Filter(is.call, parts), assigned_names)))
 }

@@ -45,8 +45,10 @@ For a \link{gpuChunkedFit}, these give what they give for the fit in memory.
 A linear model keeps a triangular factor of its rows. So \code{anova()}, \code{drop1()}
 and an \code{update()} that only removes terms read nothing, even if the files are
 gone, and nor does putting such terms back. \code{update()} does read again if a
-removed variable had missing values, which gives the model more rows, or if
-\code{data} now stands for other rows. \code{add1()} reads once for all new terms.
+removed variable had missing values, which gives the model more rows. So it does
+if \code{data} or its files have changed, or a function or short vector that the model
+or \code{transform} refers to. A change to a table that they use, or to the database
+behind a function, is not noticed. \code{add1()} reads once for all new terms.
 
 For a generalised linear model, each call reads the source once and keeps it as
 \code{\link[=gpuGlm]{gpuGlm()}} does, while it fits the sub-models. \code{anova()} of several fits reads

@@ -118,6 +118,26 @@ test_that("update() reads again where the rows may differ", {
   expect_identical(nobs(update(fit, . ~ . - x)), 39)
 })
 
+test_that("update() notices a change to what the model or the transform refers to", {
+  data <- panel_data()
+  power <- 2
+  least <- 1
+  chunks <- 0
+  kept <- function(d) d[d$x > least, ]
+  csv <- gpuCsv(local_csv_files(data), function(d) {
+    chunks <<- chunks + 1
+    kept(d)
+  })
+  for (change in expression(power <- 3, least <- 2, kept <- function(d) d[d$flag, ])) {
+    fit <- gpuLm(y ~ I(x^power) + z, csv)
+    chunks <- 0
+    update(fit, . ~ . - z)
+    expect_identical(chunks, 0)
+    eval(change)
+    expect_as_joined(update(fit, . ~ . - z), lm(y ~ I(x^power), kept(data)))
+  }
+})
+
 test_that("predictions have lm's errors and intervals", {
   data <- panel_data()
   for (call in expression(lm(y ~ x * g + gappy), lm(y ~ poly(x, 2) + offset(z), weights = w))) {
