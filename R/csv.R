@@ -119,6 +119,7 @@ each_csv_chunk <- function(csv, schema, uses, visit) {
   on.exit({
     lapply(c(reader, following), close_records)
     unlink(folder, recursive = TRUE)
+    give_back_room(space)
   })
   sizes <- file.size(csv$files)
   if (length(csv$turns)) {
@@ -149,21 +150,10 @@ each_csv_chunk <- function(csv, schema, uses, visit) {
 
 visit_excerpt <- function(reader, excerpt, schema, uses, visit, fraction) {
   if (excerpt$bytes > 2^23) {
-    make_room(3 * excerpt$bytes)
+    make_room(reader$space, 3 * excerpt$bytes)
   }
   schema$place <- excerpt$place
   visit(at_place(schema$place, typed_chunk(reader, excerpt, schema, uses)), fraction)
-}
-
-# Between chunks, the quickest kind of collection frees the last one. A chunk that is in use during
-# a collection waits for a full one, which takes half as long as its parsing. So R's heap is made
-# large enough for none to begin meanwhile, by asking for a vector that is never written.
-make_room <- function(bytes) {
-  cells <- collect_garbage(FALSE)["Vcells", ]
-  if (8 * (cells[["gc trigger"]] - cells[["used"]]) < bytes) {
-    tryCatch(readBin(raw(), "raw", bytes), error = function(error) NULL)
-    collect_garbage(FALSE)
-  }
 }
 
 # Adds whether columns of these names are `judged`, for text among numbers. A transform gets every

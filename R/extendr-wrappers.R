@@ -20,6 +20,7 @@ native_csv_start <- function(handle, path, prefix, bytes, records, skipped) .Cal
 native_csv_finish <- function(handle) .Call(wrap__native_csv_finish, handle)
 native_csv_records <- function(handle, numbers) .Call(wrap__native_csv_records, handle, numbers)
 native_csv_has_words <- function(path, words) .Call(wrap__native_csv_has_words, path, words)
+native_keep_freed <- function(bytes) .Call(wrap__native_keep_freed, bytes)
 native_cholesky <- function(a, single, resident) .Call(wrap__native_cholesky, a, single, resident)
 native_cholesky_inverse <- function(r, size, single, resident) .Call(wrap__native_cholesky_inverse, r, size, single, resident)
 native_backsolve <- function(r, b, size, upper, transposed, single, resident) .Call(wrap__native_backsolve, r, b, size, upper, transposed, single, resident)

@@ -46,7 +46,7 @@ write_files <- function(label, copies, count) {
   files
 }
 all <- write_files("all", 100, 9)
-half <- write_files("half", 50, 1)
+one <- write_files("one", 100, 1)
 
 tidy <- function(trips) {
   names(trips) <- tolower(names(trips))
@@ -62,6 +62,7 @@ tidy <- function(trips) {
   )]
   list2DF(lapply(used, `[`, which(trips$fare > 0 & trips$fare < 100)))
 }
+with_zone <- function(trips) transform(trips, zone = sprintf("%.1f %.1f", pickup_lat, pickup_lon))
 fare <- fare ~ distance + passengers + surcharge + tolls + vendor + payment
 tipped <- update(fare, tip > 0 ~ .)
 
@@ -90,7 +91,7 @@ timed <- function(files, steps, check = function(value) TRUE, workers = 0) {
       }
       value
     },
-    list(steps, files, mget(c("tidy", "fare", "tipped"), globalenv()), workers),
+    list(steps, files, mget(c("tidy", "fare", "tipped", "with_zone"), globalenv()), workers),
     show = TRUE
   )
   stopifnot(check(value))
@@ -122,13 +123,10 @@ timed(all, list("gpuLm, three workers" = linear), has_coefficients_of(fits[[1]])
 timed(all, list("gpuGlm, three workers" = logistic), has_coefficients_of(fits[[2]]), 3)
 unlink(all)
 
-by_hour <- function(files, ...) {
-  with_hour <- function(trips) transform(trips, hour = strftime(pickup_time, "%H", "UTC"))
-  gpuLm(fare ~ distance + hour, gpuCsv(files, with_hour))
-}
-expected <- lm(fare ~ distance + hour, transform(block, hour = substr(pickup_time, 12, 13)))
-timed(half, list("One file, a slow transform" = by_hour), has_coefficients_of(expected))
-timed(half, list("  on four workers" = by_hour), has_coefficients_of(expected), 4)
+by_zone <- function(files, ...) gpuLm(fare ~ distance + zone, gpuCsv(files, with_zone))
+expected <- has_coefficients_of(lm(fare ~ distance + zone, with_zone(block)))
+timed(one, list("One file, a slow transform" = by_zone), expected)
+timed(one, list("  on four workers" = by_zone), expected, 4)
 
 panel <- data.frame(id = sample(1e6, 200 * n, TRUE))
 panel[c("y", "a", "b", "c")] <- replicate(4, round(rnorm(nrow(panel)), 4), FALSE)

@@ -26,6 +26,15 @@ fit_lines <- function(lines, ..., ending = "\n", open = file, formula = y ~ x + 
   gpuLm(formula, gpuCsv(path, ..., chunkBytes = bytes))
 }
 
+test_that("chunks that are large enough to reuse memory give the same fit", {
+  withr::local_options(gpurs.device = "cpu")
+  data <- data.frame(y = rnorm(1000), x = rnorm(1000), note = strrep("a", 200))
+  file <- local_csv_files(data)
+  writeLines(c(readLines(file, 1), rep(readLines(file)[-1], 100)), file)
+  fit <- gpuLm(y ~ x, gpuCsv(file, chunkBytes = 1e7))
+  expect_equal(c(coef(fit), nobs(fit)), c(coef(lm(y ~ x, data)), 1e5))
+})
+
 test_that("files as people save them give the clean file's fit", {
   lines <- as_lines()
   starts <- grep("^-?[0-9]", lines)

@@ -4,7 +4,7 @@ use crate::boundary::call;
 use crate::convert::reals;
 use extendr_api::prelude::*;
 use gpurs_core::csv::{Dialect, RecordReader, Request, find_words};
-use gpurs_core::runtime::system::{path_of, startable_threads};
+use gpurs_core::runtime::system::{keep_freed, path_of, startable_threads};
 
 type Handle = ExternalPtr<Option<RecordReader>>;
 
@@ -83,6 +83,11 @@ fn native_csv_has_words(path: &[u8], words: List) -> Robj {
     })
 }
 
+#[extendr]
+fn native_keep_freed(bytes: f64) {
+    keep_freed(bytes as usize);
+}
+
 extendr_module! {
     mod csv;
     fn native_csv_open;
@@ -91,4 +96,5 @@ extendr_module! {
     fn native_csv_finish;
     fn native_csv_records;
     fn native_csv_has_words;
+    fn native_keep_freed;
 }

@@ -84,27 +84,41 @@ unsafe fn classify(address: usize, mark: u8) -> [bool; 3] {
     [!text.is_empty(), is_sound || is_number(text, b'.') || is_number(text, b','), is_sound]
 }
 
+/// The strings of a run that begins at the place `start`, each with its first place and its count.
+/// One may be listed again if many others came between.
+fn counted(run: &[usize], start: usize, found: &mut Vec<(usize, u32, u32)>) {
+    let mut recent = [(0, 0); RECENT];
+    for (&address, place) in run.iter().zip(start..) {
+        let slot = &mut recent[slot_of(address)];
+        if slot.0 != address {
+            *slot = (address, found.len());
+            found.push((address, place as u32, 0));
+        }
+        found[slot.1].2 += 1;
+    }
+}
+
 /// Of the strings that are neither missing nor empty: their count, how many are numbers with either
 /// decimal mark, and the place of the first that is not a number with `mark`, or 0.
 #[extendr]
 fn native_count_numbers(x: Robj, mark: &[u8]) -> Robj {
     call(|job| {
         let (mut known, mut numbers, mut first) = (0, 0, 0);
-        let mut recent = [(0, [false; 3]); RECENT];
-        for (run, start) in addresses(&x).chunks(RUN).zip((1..).step_by(RUN)) {
-            job.check()?;
-            for (&address, place) in run.iter().zip(start..) {
-                let slot = &mut recent[slot_of(address)];
-                if slot.0 != address {
-                    // SAFETY: `x` keeps the string alive.
-                    *slot = (address, unsafe { classify(address, mark[0]) });
-                }
-                let [is_known, is_number, is_sound] = slot.1;
-                known += i32::from(is_known);
-                numbers += i32::from(is_number);
-                first = if first == 0 && is_known && !is_sound { place } else { first };
-            }
+        // Any thread may compare addresses, but only this one reads the strings.
+        let runs = job.map_items(addresses(&x).chunks(RUN), RUN, |worker, number, run| {
+            let mut found = worker.vector(run.len())?;
+            counted(run, 1 + number * RUN, &mut found);
+            found.shrink_to_fit();
+            Ok(found)
+        })?;
+        for (address, place, count) in job.paced(runs.into_iter().flatten()) {
+            // SAFETY: `x` keeps the string alive.
+            let [is_known, is_number, is_sound] = unsafe { classify(address, mark[0]) };
+            known += i32::from(is_known) * count as i32;
+            numbers += i32::from(is_number) * count as i32;
+            first = if first == 0 && is_known && !is_sound { place as i32 } else { first };
         }
+        job.check()?;
         Ok([known, numbers, first].into())
     })
 }

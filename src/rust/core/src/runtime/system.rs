@@ -109,6 +109,22 @@ pub(crate) fn advise(addresses: Range<usize>, advice: Advice) -> bool {
     }
 }
 
+/// Has the C library keep so many bytes of freed memory for reuse, instead of returning them to the
+/// system. Zero sets the limits that glibc reaches by itself once large blocks have been freed.
+pub fn keep_freed(bytes: usize) {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    // SAFETY: these settings change no allocation that exists.
+    unsafe {
+        const LARGEST: i32 = 32 << 20;
+        libc::mallopt(libc::M_MMAP_THRESHOLD, LARGEST);
+        libc::mallopt(
+            libc::M_TRIM_THRESHOLD,
+            bytes.try_into().unwrap_or(i32::MAX).max(2 * LARGEST),
+        );
+    }
+    let _ = bytes;
+}
+
 /// Whether the BLAS is a tuned one. R's reference BLAS is some fifty times slower.
 pub(crate) fn has_tuned_blas() -> bool {
     static TUNED: OnceLock<bool> = OnceLock::new();
