@@ -38,9 +38,13 @@ cluster_factors <- function(fit, map, labels) {
 
 new_way <- function(width) list(handle = checked(native_groups_open(width)), labels = list())
 
+# `labels` is a named list. Any label that is unsound begins a cluster, so only those are checked.
 add_to_way <- function(way, labels, x, scale = NULL) {
-  new <- checked(native_groups_add(way$handle, labels[[1]], labels[2][[1]], x, scale))
-  way$labels[[length(way$labels) + 1L]] <- lapply(labels, `[`, new)
+  keys <- Map(label_keys, labels, names(labels))
+  rows <- checked(native_groups_add(way$handle, keys[[1]], keys[2][[1]], x, scale))
+  new <- lapply(keys, `[`, rows)
+  Map(check_labels, new, names(labels), labels)
+  way$labels[[length(way$labels) + 1L]] <- new
   way
 }
 
@@ -53,7 +57,7 @@ finish_ways <- function(total) `[[<-`(total, "ways", lapply(total$ways, finish_w
 merged_sums <- function(parts) {
   way <- new_way(ncol(parts[[1]]$sums))
   for (part in parts) {
-    way <- add_to_way(way, lapply(part$labels, label_keys, ""), part$sums)
+    way <- add_to_way(way, part$labels, part$sums)
   }
   checked(native_groups_take(way$handle))
 }
@@ -62,11 +66,11 @@ add_cluster_sums <- function(total, scored) {
   join <- function(old, new) if (identical(old, new)) old else union(old, new)
   total$levels <- Map(join, total$levels %or% scored$levels, scored$levels)
   if (!is.null(scored$design)) {
-    keys <- unname(Map(label_keys, scored$carried, names(scored$carried)))
+    ways <- ways_of(scored$carried)
     total$ways <- Map(
-      function(way, picks) add_to_way(way, keys[picks], scored$design, scored$multipliers),
-      total$ways %or% lapply(ways_of(keys), function(picks) new_way(ncol(scored$design))),
-      ways_of(keys)
+      \(way, picks) add_to_way(way, scored$carried[picks], scored$design, scored$multipliers),
+      total$ways %or% lapply(ways, function(picks) new_way(ncol(scored$design))),
+      ways
     )
   }
   total
@@ -77,23 +81,30 @@ label_keys <- function(x, name) {
   if (NCOL(x) != 1L || !typeof(x) %in% c("character", "double", "integer", "logical")) {
     abort_input("`", name, "` must be one column of labels")
   }
-  if (has_missing(x)) {
+  if (is.factor(x)) {
+    enc2utf8(levels(x))[x]
+  } else if (is.character(x)) {
+    enc2utf8(x)
+  } else {
+    as.double(unclass(x))
+  }
+}
+
+# `keys` are those of some of the `labels`.
+check_labels <- function(keys, name, labels) {
+  if (anyNA(keys)) {
     abort(
       "input",
       sprintf("`%s` has a missing label in a row that was fitted. ", name),
       "Give such rows a label, or fit without them",
       # In a file, a quoted NA among nothing else may yet prove to be text.
-      fields = list(may_pass = is_blank(x))
+      fields = list(may_pass = is_blank(labels))
     )
   }
-  if (is.factor(x) || is.character(x)) {
-    return(if (is.factor(x)) enc2utf8(levels(x))[x] else enc2utf8(x))
-  }
-  if (is.double(x) && max(max(unclass(x)), -min(unclass(x))) > 2^53) {
+  if (is.double(keys) && any(abs(keys) > 2^53)) {
     abort_input(
       sprintf("`%s` has numbers too long to tell apart. ", name),
       "Read it as text, by declaring it \"character\" in `colClasses`"
     )
   }
-  as.double(unclass(x))
 }

@@ -62,7 +62,11 @@ scored_rows <- function(model, values, plan) {
     signs <- c(-wide_part(plan$point, colnames(x)), c(1, -1)[seq_along(terms)])
     residuals <- linear_predictor(new_design(n, c(x$columns, terms), NULL, NULL), signs)
     multipliers <- if (is.null(weights)) residuals else weights * residuals
-    scored$sums[["deviance"]] <- sum(multipliers * residuals)
+    scored$sums[["deviance"]] <- checked(native_reduce(
+      residuals,
+      NULL,
+      if (length(weights)) sqrt(weights)
+    ))^2
   } else {
     rows <- family_rows(given_rows(values, weights, offset), plan, ncol(x))$rows
     working <- on_rows(x, colnames(x), rows, plan$family, function(...) working_values(plan, ...))
