@@ -173,8 +173,12 @@ print_heading <- function(x) {
   )
 }
 
+# as.formula() offers an `env` for a formula that has none.
 #' @export
-formula.gpuChunkedFit <- function(x, ...) stats::formula(x$terms)
+formula.gpuChunkedFit <- function(x, env = NULL, ...) {
+  chkDots(...)
+  stats::formula(x$terms)
+}
 
 #' @export
 family.gpuChunkedFit <- function(object, ...) {

@@ -98,7 +98,8 @@ remote_team <- function(source, model, stores) {
   fit <- basename(tempfile(paste0("gpurs", Sys.getpid(), "-")))
   folder <- file.path(tempdir(), fit)
   # Only the workers of a cluster outlast a step. Others hand over what they would have stored.
-  is_held <- stores && inherits(future::plan(), "cluster")
+  is_cluster <- inherits(future::plan(), "cluster")
+  is_held <- stores && is_cluster
   job <- list(
     fit = fit,
     is_held = is_held,
@@ -122,10 +123,15 @@ remote_team <- function(source, model, stores) {
     start <- function(k) {
       # A share that is skipped still takes its worker, so that the others get their own.
       own <- list(number = k, source = shares[[k]], step = if (!k %in% skipped) step)
+      task <- c(job, own, list(arguments = list(...)))
+      # A cluster's workers take their globals in turn, and would each load gpurs meanwhile.
       future::future(
-        quote(.gpurs_task$run(.gpurs_task)),
+        quote({
+          .gpurs_task <- if (is.raw(.gpurs_task)) unserialize(.gpurs_task) else .gpurs_task
+          .gpurs_task$run(.gpurs_task)
+        }),
         substitute = FALSE,
-        globals = c(globals, list(.gpurs_task = c(job, own, list(arguments = list(...))))),
+        globals = c(globals, list(.gpurs_task = if (is_cluster) serialize(task, NULL) else task)),
         packages = union(of_model$packages, of_source$packages),
         seed = NULL
       )
@@ -183,9 +189,9 @@ work_on_share <- function(task) {
     drop_shares()
     held$fit <- task$fit
   }
-  cards <- if (task$options$gpurs.device != "cpu") length(checked(native_info(FALSE))$name) else 0L
-  if (cards > 1L) {
-    chooseGpu((task$number - 1L) %% cards)
+  # Counting the cards starts the driver, which is in vain where Linux lists just one.
+  if (task$options$gpurs.device != "cpu" && length(dir("/proc/driver/nvidia/gpus")) != 1L) {
+    chooseGpu((task$number - 1L) %% max(1L, length(checked(native_info(FALSE))$name)))
   }
   name <- as.character(task$number)
   folder <- file.path(task$handover %or% file.path(tempdir(), task$fit), name)
