@@ -92,6 +92,21 @@ table_methods <- list(
   drop1 = function(fit, data) drop1(fit, test = "F"),
   add1 = function(fit, data) add1(fit, ~ . + factor(wave) + scale(as.numeric(day))),
   update = function(fit, data) coef(update(fit, paste(". ~ . -", labels(terms(fit))[1]))),
+  step = function(fit, data) step(fit, trace = 0)$anova$AIC,
+  tidy = function(fit, data) as.data.frame(broom::tidy(fit, conf.int = TRUE)),
+  emmeans = function(fit, data) {
+    withr::local_options(show.error.messages = FALSE)
+    suppressMessages(as.data.frame(emmeans::emmeans(fit, ~1, weights = "proportional")))[2:3]
+  },
+  glm = function(fit, data) {
+    fitter <- if (inherits(fit, "lm")) glm else gpuGlm
+    fit <- do.call(fitter, list(update(formula(fit), abs(y) ~ .), quasipoisson, fit$call$data))
+    list(drop1(fit, test = "F"), robust_or_sandwich(fit, sandwich::vcovCL, cluster = ~firm))
+  },
+  leverage = function(fit, data) {
+    stopifnot(!inherits(fit, "lm") || max(hatvalues(fit)) < 0.99)
+    robust_or_sandwich(fit, sandwich::vcovHC, type = "HC3")
+  },
   intervals = function(fit, data) tail(predict(fit, data, interval = "prediction"), 5),
   robust = function(fit, data) robust_or_sandwich(fit, sandwich::vcovHC, type = "HC1"),
   one_way = function(fit, data) robust_or_sandwich(fit, sandwich::vcovCL, cluster = ~firm),
@@ -165,7 +180,7 @@ try_table <- function(seed) {
   )
   is_ordinary <- all(terms %in% ordinary_terms)
   judge <- function(source) {
-    judge_division(formula, source, expected, if (is_ordinary) data, sample(table_methods, 2))
+    judge_division(formula, source, expected, if (is_ordinary) data, sample(table_methods, 3))
   }
   functions <- if (NROW(data)) lapply(c(sample(5:20, 1), 100), chunks_of, data = data)
   list(

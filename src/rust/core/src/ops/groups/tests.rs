@@ -1,10 +1,10 @@
 use super::GroupSums;
-use crate::ops::testing::{everywhere, plain, source};
+use crate::ops::testing::{on_cpu, plain, source};
 use std::collections::HashMap;
 
 #[test]
 fn sums_have_the_bits_of_adding_row_after_row() {
-    everywhere(6, 1 << 20, |case| {
+    on_cpu(12, |case| {
         let width = [1, 3, 700][case.size(0..=2)];
         let (mut groups, mut order) = (GroupSums::new(width), Vec::new());
         let (mut expected, most) = (HashMap::new(), case.size(1..=3000));
