@@ -49,7 +49,7 @@ add_to_way <- function(way, labels, x, scale = NULL) {
 }
 
 finish_way <- function(way) {
-  list(labels = do.call(Map, c(c, way$labels)), sums = checked(native_groups_take(way$handle)))
+  list(labels = bind_columns(way$labels), sums = checked(native_groups_take(way$handle)))
 }
 
 finish_ways <- function(total) `[[<-`(total, "ways", lapply(total$ways, finish_way))

@@ -146,6 +146,8 @@ new_chunked_fit <- function(call, origin, model, types, coding, solved) {
 
 is_linear <- function(fit) is.null(fit$family)
 
+has_offset <- function(fit) !is.null(attr(fit$terms, "offset")) || !is.null(fit[["offset"]])
+
 # The number of rows, with those of zero weight.
 all_rows <- function(fit) fit[["rows"]] %or% fit$nobs
 

@@ -38,7 +38,7 @@ chunked_glm <- function(call, frame, caller, family, control, start, contrasts, 
   fit$coefficients[] <- course$coefficients
   fit$deviance <- course$deviance
   fit$null.deviance <- sums[["null"]]
-  if (has_intercept && (!is.null(attr(coding$terms, "offset")) || !is.null(fit$offset))) {
+  if (has_intercept && has_offset(fit)) {
     null <- chunk_engine(stored, coding$map[, 1L, drop = FALSE])
     null <- irls(null, null$visit(last$point), NULL, control, TRUE)
     if (!null$converged) {

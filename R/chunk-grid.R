@@ -20,7 +20,7 @@ grid_rows <- function(fit, names, is_brief) {
   if (is_brief) {
     return(brief_rows(merge_totals(read$totals, merge_briefs, coerced)))
   }
-  list2DF(do.call(Map, c(function(...) bind_rows(list(...)), unlist(read$totals, FALSE))))
+  list2DF(bind_columns(unlist(read$totals, FALSE)))
 }
 
 add_grid_rows <- function(total, model, values, names, coerced, is_brief) {
@@ -54,7 +54,7 @@ is_covariate <- function(x) !is.factor(x) && !is.character(x) && !is.logical(x)
 merge_briefs <- function(a, b, coerced) {
   shared <- intersect(names(a$cells), names(b$cells))
   both <- list(
-    cells = Map(function(...) bind_rows(list(...)), a$cells[shared], b$cells[shared]),
+    cells = bind_columns(list(a$cells[shared], b$cells[shared])),
     weights = c(a$weights, b$weights),
     rows = a$rows + b$rows,
     sums = a$sums + b$sums,

@@ -131,9 +131,8 @@ wald_statistic <- function(estimates, covariance) {
 #' @rdname gpuChunkedFit
 #' @export
 print.summary.gpuChunkedFit <- function(x, digits = max(3L, getOption("digits") - 3L), ...) {
-  known <- setdiff(c(names(formals(stats::printCoefmat)), names(formals(print.default))), "...")
-  given <- setdiff(...names(), "")
-  warn_disregarded(given[is.na(pmatch(given, unique(known)))], "printCoefmat() does not take that")
+  known <- c(names(formals(stats::printCoefmat)), names(formals(print.default)))
+  warn_unknown(...names(), known, "printCoefmat() does not take that")
   print_heading(x)
   stats::printCoefmat(x$coefficients, digits, ...)
   shown <- function(value) format(value, digits = digits)

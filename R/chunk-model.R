@@ -193,7 +193,7 @@ chunk_value <- function(model, schema, name, columns, n) {
     }
     count <- NROW(example[[1]])
     example <- in_data_types(example, schema)
-    both <- Map(function(...) bind_rows(list(...)), example, columns)
+    both <- bind_columns(list(example, columns))
     value <- unless_failing(expression_value(model, schema, name, both, count + n), refuse)
     rows_of(value, count + seq_len(n))
   })

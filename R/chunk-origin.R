@@ -135,7 +135,7 @@ short_fit <- function(fit, purpose = NULL) {
 
 # A square matrix whose product with its transpose is the unscaled covariance of the coefficients
 # that are not aliased. Variances from it lose half as many digits as those from the covariance.
-covariance_root <- function(fit) {
+covariance_root <- function(fit, map = shared_coding(fit)$map) {
   kept <- !is.na(fit$coefficients)
   if (fit$rank == 0L) {
     return(matrix(0, 0L, 0L))
@@ -145,6 +145,6 @@ covariance_root <- function(fit) {
     parts <- eigen(stats::cov2cor(covariance), TRUE)
     return(outer(sqrt(diag(covariance)), sqrt(pmax(parts$values, 0))) * parts$vectors)
   }
-  x <- mapped_factor(fit$origin$r, shared_coding(fit)$map[, kept, drop = FALSE])
+  x <- mapped_factor(fit$origin$r, map[, kept, drop = FALSE])
   backsolve(unrecorded(rows_factor(x)), diag(fit$rank))
 }

@@ -35,7 +35,7 @@ robust_covariance <- function(fit, type, cluster) {
 score_factor <- function(fit, map, type) {
   power <- c(HC0 = 0, HC1 = 0, HC2 = 0.5, HC3 = 1)[[type]]
   basis <- if (power > 0 && fit$rank > 0L) {
-    map[, !is.na(fit$coefficients), drop = FALSE] %*% covariance_root(fit)
+    map[, !is.na(fit$coefficients), drop = FALSE] %*% covariance_root(fit, map)
   }
   totals <- fold_scores(fit, map, add_score_factor, basis, power)$totals
   total <- merge_totals(totals, merge_passes)

@@ -77,6 +77,9 @@ bind_rows <- function(parts) {
   `oldClass<-`(do.call(c, unname(parts)), oldClass(parts[[1]]))
 }
 
+# The same for each column of some lists of columns.
+bind_columns <- function(parts) do.call(Map, c(function(...) bind_rows(list(...)), parts))
+
 # `merge(a, b, ...)`, for results of which either may be NULL because it had no rows.
 merge_either <- function(a, b, merge, ...) {
   if (is.null(a) || is.null(b)) a %or% b else merge(a, b, ...)

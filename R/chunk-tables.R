@@ -84,9 +84,7 @@ with_labels <- function(fit, labels) {
 
 # Warns of those arguments in `...` that R's method would pass over. step() hands it `trace`.
 check_method_dots <- function(method, ...) {
-  known <- c(setdiff(names(formals(method)), "..."), "trace")
-  given <- setdiff(...names(), "")
-  warn_disregarded(given[is.na(pmatch(given, known))], "the method does not take that")
+  warn_unknown(...names(), c(names(formals(method)), "trace"), "the method does not take that")
   method
 }
 
@@ -107,7 +105,7 @@ drop1.gpuChunkedFit <- function(object, scope, ...) {
 #' @rdname gpuChunkedFit-terms
 #' @export
 add1.gpuChunkedFit <- function(object, scope, ...) {
-  origin <- origin_of(object, "add1()")
+  origin_of(object, "add1()")
   if (!missing(scope) && !is.null(scope) && !is.character(scope)) {
     scope <- as_input_error(stats::add.scope(object$terms, stats::update.formula(object, scope)))
   }
@@ -121,7 +119,7 @@ add1.gpuChunkedFit <- function(object, scope, ...) {
   with_refits(object, "add1()", terms, function(refits) {
     map <- added_design(object, refits$stored()$summary)
     fit <- standing_glm(object, map)
-    if (is.null(attr(object$terms, "offset")) && is.null(origin$extras[["(offset)"]])) {
+    if (!has_offset(object)) {
       fit["offset"] <- list(NULL)
     }
     method <- check_method_dots(standing_method("add1", "glm", glm.fit = refits$fit), ...)

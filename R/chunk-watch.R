@@ -17,9 +17,7 @@ batch_rows <- function(batch) NROW(batch$values[[1]])
 batch_part <- function(batch, rows) lapply(batch, lapply, rows_of, rows)
 
 bind_batches <- function(batches, schema) {
-  bound <- function(part) {
-    do.call(Map, c(function(...) bind_rows(list(...)), lapply(batches, `[[`, part)))
-  }
+  bound <- function(part) bind_columns(lapply(batches, `[[`, part))
   columns <- if (length(batches[[1]]$columns)) bound("columns")
   list(columns = in_data_types(columns, schema), values = bound("values"))
 }

@@ -64,6 +64,12 @@ warn_disregarded <- function(names, reason) {
   if (length(names)) warn(toString(paste0("`", names, "`")), " will be disregarded: ", reason)
 }
 
+# The same for those of the names `given` that neither are nor begin one that is `known`.
+warn_unknown <- function(given, known, reason) {
+  given <- setdiff(given, "")
+  warn_disregarded(given[is.na(pmatch(given, setdiff(known, "...")))], reason)
+}
+
 # Gives a warning that base R also gives, in the user's language, so that handlers match it.
 warn_as_stats <- function(text) warning(gettext(text, domain = "R-stats"), call. = FALSE)
 
