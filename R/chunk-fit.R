@@ -123,7 +123,6 @@ new_chunked_fit <- function(call, origin, model, types, coding, solved) {
     ])
   }
   n <- origin$counts[["weighted"]]
-  source <- origin$source
   fit <- list(
     coefficients = solved$coefficients,
     rank = solved$rank,
@@ -138,7 +137,7 @@ new_chunked_fit <- function(call, origin, model, types, coding, solved) {
     call = call,
     types = types,
     origin = origin,
-    transform = if (!is.function(source) && !is.null(source$transform)) deparse(source$transform),
+    transform = transform_text(origin$source),
     aliases = alias_basis(solved$qr$qr, solved$qr$pivot, solved$rank)
   )
   structure(c(fit, coding[c("terms", "assign", "contrasts", "xlevels")]), class = "gpuChunkedFit")

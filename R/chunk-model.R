@@ -3,6 +3,8 @@
 # A model has a `formula`, its `env`, and the `extras`: other expressions with a value for each row.
 # Those named as `carried` go along with the fitted rows, and may be missing there. It may have the
 # `types` that are settled, and the names of expressions that an earlier fit has `checked`.
+# One that `takes_missing` carries all its predictors. One that `is_whole` has a single chunk, so
+# its terms may depend on all the rows.
 
 # The arguments of gpuLm() and gpuGlm() that need the rows. `methods` are those that mean our own.
 check_chunk_arguments <- function(call, frame, methods) {
@@ -98,7 +100,10 @@ bind_model <- function(model, names) {
   model$computed <- free_names(Filter(is.call, model$expressions))
   model$is_bare_factor <- holds_for(model, is_row_wise_factor, FALSE)
   is_sound <- model$is_bare_factor | holds_for(model, is_row_wise, TRUE)
-  model$watched <- setdiff(names(which(!is_sound)), model$checked)
+  model$watched <- setdiff(names(which(!is_sound & !isTRUE(model$is_whole))), model$checked)
+  if (isTRUE(model$takes_missing)) {
+    model$carried <- names(variables)[-c(1L, attr(model$terms, "offset"))]
+  }
   model
 }
 
@@ -218,7 +223,8 @@ chunk_values <- function(model, schema, columns, n) {
     return(values)
   }
   if (is.null(kept_rows(schema$types, "terms", " example")) && length(values)) {
-    complete <- utils::head(which(do.call(stats::complete.cases, unname(values))), 8L)
+    needed <- values[names(values) == names(values)[1] | !names(values) %in% model$carried]
+    complete <- utils::head(which(do.call(stats::complete.cases, unname(needed))), 8L)
     if (length(complete)) keep_rows(schema, "terms", " example", lapply(columns, rows_of, complete))
   }
   if (!is.null(schema$fixed)) {
@@ -269,5 +275,9 @@ chunk_offset <- function(model, values) {
     names(model$expressions)[attr(model$terms, "offset")],
     intersect("(offset)", names(values))
   )
-  Reduce(`+`, lapply(values[names], as.vector))
+  offsets <- lapply(values[names], as.vector)
+  if (!all(vapply(offsets, is_number_storage, NA))) {
+    abort_input("`offset` must be numeric")
+  }
+  Reduce(`+`, offsets)
 }

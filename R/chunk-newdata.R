@@ -1,5 +1,30 @@
 # Gives new data the types and levels that a fit's data had.
 
+# What `add(total, model, values, n)` makes of each chunk of new data in turn, or NULL without rows.
+fold_newdata <- function(fit, model, newdata, add) {
+  fixed <- fitted_types(fit, model)
+  if (!is_chunk_source(newdata)) {
+    chunk <- as_input_error(as.data.frame(newdata))
+    schema <- new_schema()
+    schema$fixed <- fixed
+    columns <- chunk_columns(model, schema, chunk, FALSE)
+    return(
+      if (nrow(chunk)) {
+        add(NULL, model, chunk_values(model, schema, columns, nrow(chunk)), nrow(chunk))
+      }
+    )
+  }
+  types <- new_schema()$types
+  if (!is.function(newdata) && is.null(newdata$transform)) {
+    text <- names(Filter(function(type) type$kind == "text", fixed$data))
+    types$file[text] <- list(c(new_type(character()), is_vetted = TRUE, is_bare = TRUE))
+  } else if (!is.function(newdata) && identical(deparse(newdata$transform), fit[["transform"]])) {
+    types$file <- fixed$file
+  }
+  read <- function(types, skipped) list(read_source(newdata, model, types, add, fixed))
+  read_shares(read, types, fixed)$totals[[1]]
+}
+
 # The schema of a fit, where each column also has the `labels` of the terms that use it. A fit in
 # the first stored format has no schema, but its terms tell the types of its plain columns.
 fitted_types <- function(fit, model) {

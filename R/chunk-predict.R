@@ -86,31 +86,9 @@ prediction_variance <- function(fit, newdata, n, given, weights) {
 
 # `root` is that of the covariance, if standard errors are wanted.
 scored_parts <- function(fit, newdata, root) {
-  model <- prediction_model(fit)
-  fixed <- fitted_types(fit, model)
-  add <- function(parts, model, values, n) {
+  fold_newdata(fit, prediction_model(fit), newdata, function(parts, model, values, n) {
     c(parts, list(score_chunk(fit, model, values, n, root)))
-  }
-  if (!is_chunk_source(newdata)) {
-    chunk <- as_input_error(as.data.frame(newdata))
-    schema <- new_schema()
-    schema$fixed <- fixed
-    columns <- chunk_columns(model, schema, chunk, FALSE)
-    return(
-      if (nrow(chunk)) {
-        add(NULL, model, chunk_values(model, schema, columns, nrow(chunk)), nrow(chunk))
-      }
-    )
-  }
-  types <- new_schema()$types
-  if (!is.function(newdata) && is.null(newdata$transform)) {
-    text <- names(Filter(function(type) type$kind == "text", fixed$data))
-    types$file[text] <- list(c(new_type(character()), is_vetted = TRUE, is_bare = TRUE))
-  } else if (!is.function(newdata) && identical(deparse(newdata$transform), fit[["transform"]])) {
-    types$file <- fixed$file
-  }
-  read <- function(types, skipped) list(read_source(newdata, model, types, add, fixed))
-  read_shares(read, types, fixed)$totals[[1]]
+  })
 }
 
 # The model of a fit's predictors and offsets.

@@ -7,8 +7,8 @@
 most_readings <- 50
 
 # `add(total, model, values, n)` takes each chunk's values into the total, which starts as NULL.
-# `fixed` has the types of a fit, for a prediction. Without `add`, reading ends once the model is
-# bound.
+# They have its `position` as an attribute. `fixed` has the types of a fit, for a prediction.
+# Without `add`, reading ends once the model is bound.
 read_source <- function(source, model, types, add, fixed = NULL) {
   wasted <- 0
   rows <- NULL
@@ -100,6 +100,7 @@ take_chunk <- function(reading, source, schema, chunk, add) {
   })
   if (!is.null(values) && is.infinite(schema$outdated) && is.null(reading$failure)) {
     reading$watch <- watch_chunk(reading$watch, reading$model, schema, columns, values)
+    attr(values, "position") <- schema$position
     reading$total <- at_place(schema$place, add(reading$total, reading$model, values, nrow(chunk)))
   }
 }

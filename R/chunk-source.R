@@ -3,7 +3,8 @@
 is_chunk_source <- function(data) inherits(data, "gpuCsv") || is.function(data)
 
 # Calls `visit(chunk, fraction)` on each data frame of a source while that gives TRUE, and shows
-# progress. `schema$place` says where the chunk is from. Returns the number of rows.
+# progress. `schema$place` says where the chunk is from, and `schema$position` has two numbers that
+# put chunks in order. Returns the number of rows.
 each_chunk <- function(source, schema, uses, visit) {
   on.exit(end_progress())
   began <- Sys.time()
@@ -42,7 +43,8 @@ each_function_chunk <- function(source, schema, visit) {
     if (!is.data.frame(chunk) || empty > 1000L) {
       abort_input("the function in `data` must return data frames, and NULL after the last")
     }
-    schema$place <- paste("chunk", number)
+    schema$place <- attr(source, "place") %or% paste("chunk", number)
+    schema$position <- c(1, number)
     if (!empty && !visit(chunk, NA)) break
   }
 }
@@ -52,6 +54,11 @@ source_stamps <- function(source) {
   if (!is.function(source)) {
     paste(file.size(source$files), sprintf("%.6f", file.mtime(source$files)))
   }
+}
+
+# New data with the same transform is read with the types that the fit's files had.
+transform_text <- function(source) {
+  if (!is.function(source) && !is.null(source$transform)) deparse(source$transform)
 }
 
 # Says where bad input was met.

@@ -41,11 +41,12 @@ summarise_chunk <- function(model, values, use) {
   summary
 }
 
-merge_summaries <- function(a, b, model) {
+# `check(model, variables)` refuses too many levels as soon as they are met. A variable is NULL while
+# it has had no value.
+merge_summaries <- function(a, b, model, check = wide_layout) {
   merge_all <- function(a, b) {
-    variables <- Map(merge_variables, a, b)
-    # Too many levels are refused as soon as they are met.
-    wide_layout(model, variables)
+    variables <- Map(merge_either, a, b, list(merge_variables))
+    check(model, variables)
     variables
   }
   list(
@@ -60,8 +61,8 @@ merge_summaries <- function(a, b, model) {
 # The summary of all shares, from what read_team() gave for `model`. It has the `model` as it was
 # bound, the `types` and the number of `source_rows`. Its factors have their levels in their final
 # order.
-joint_summary <- function(read, model) {
-  summary <- merge_totals(read$totals, merge_summaries, read$model)
+joint_summary <- function(read, model, ...) {
+  summary <- merge_totals(read$totals, merge_summaries, read$model, ...)
   if (is.null(summary) || summary$counts[["weighted"]] == 0) {
     empty <- names(Filter(function(type) isTRUE(type$blank), read$schema$types$terms))
     abort_input(
@@ -95,11 +96,11 @@ check_column_orders <- function(model, schema) {
 
 # The variable with its labels in the order that they would have in the joined data.
 with_final_levels <- function(variable, name, read) {
-  if (variable$kind == "text") {
+  if (identical(variable$kind, "text")) {
     variable$labels <- as_input_error(sort(variable$labels))
     written <- read$schema$types$file[[name]]
     if (isTRUE(written$is_guessed) && written$kind == "text") warn_if_misread(name, variable$labels)
-  } else if (variable$kind == "factor") {
+  } else if (identical(variable$kind, "factor") && !isTRUE(read$model$is_whole)) {
     levels <- if (name %in% read$model$watched) {
       known_levels(read$orders[[name]], is.ordered(variable$example), name)
     } else {

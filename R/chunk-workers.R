@@ -2,17 +2,18 @@
 #
 # `team$ask(step, ...)` gives a list of `step(share, ...)` for each share of the source. A share
 # keeps what a step leaves in it only if the team `stores`. Even then a step must work on one that
-# is new, because no plan promises to send a share to the same process twice.
+# is new, because no plan promises to send a share to the same process twice. Workers hand over what
+# they store, unless they outlast a step and `may_hold` it.
 
 new_share <- function(source, model, folder) {
   list2env(list(source = source, model = model, folder = folder))
 }
 
-new_team <- function(source, model, stores = FALSE) {
+new_team <- function(source, model, stores = FALSE, may_hold = TRUE) {
   is_parallel <- !is.function(source) &&
     isNamespaceLoaded("future") &&
     !inherits(future::plan(), "sequential")
-  if (is_parallel) remote_team(source, model, stores) else local_team(source, model)
+  if (is_parallel) remote_team(source, model, stores, may_hold) else local_team(source, model)
 }
 
 local_team <- function(source, model) {
@@ -77,7 +78,7 @@ first_model <- function(source, model) {
   )
 }
 
-remote_team <- function(source, model, stores) {
+remote_team <- function(source, model, stores, may_hold) {
   model <- first_model(source, model)
   # Only what the model and the transform refer to travels, and not the environments around them.
   needs <- function(expr, env) future::getGlobalsAndPackages(expr, env, globals = TRUE)
@@ -97,9 +98,9 @@ remote_team <- function(source, model, stores) {
 
   fit <- basename(tempfile(paste0("gpurs", Sys.getpid(), "-")))
   folder <- file.path(tempdir(), fit)
-  # Only the workers of a cluster outlast a step. Others hand over what they would have stored.
+  # Only the workers of a cluster outlast a step.
   is_cluster <- inherits(future::plan(), "cluster")
-  is_held <- stores && is_cluster
+  is_held <- stores && may_hold && is_cluster
   job <- list(
     fit = fit,
     is_held = is_held,

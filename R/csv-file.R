@@ -27,6 +27,7 @@ new_csv_reader <- function(csv, file, space) {
 # this one has the `turns` that divide_files() gave it.
 open_csv_file <- function(csv, k, uses, space) {
   reader <- new_csv_reader(csv, csv$files[k], space)
+  reader$number <- csv$numbers[k] %or% k
   layout <- reader$layout <- csv_layout(reader)
   used <- which(layout$columns$name %in% (uses$wanted %or% layout$columns$name))
   reader$columns <- lapply(layout$columns, `[`, if (length(used)) used else 1L)
@@ -65,13 +66,14 @@ start_own_excerpt <- function(reader) {
   reader
 }
 
-# Waits for that excerpt, and adds its `place` and its `bytes` if it has records.
+# Waits for that excerpt, and adds its `place`, its first `line` and its `bytes` if it has records.
 finish_own_excerpt <- function(reader) {
   excerpt <- at_place(reader$name, finish_excerpt(reader))
   if (excerpt$records > 0) {
     ends <- checked(native_csv_records(reader$handle, as.integer(c(1, excerpt$records))))
     first <- if (reader$passed == 1) 1 else ends$line[1]
     excerpt$place <- sprintf("%s, lines %.0f to %.0f", reader$name, first, ends$line[2])
+    excerpt$line <- first
     excerpt$bytes <- ends$end[2]
   }
   excerpt

@@ -8,7 +8,8 @@
 # A file has this many slots for each worker, unless it is very small.
 slots_per_worker <- 4L
 
-# A gpuCsv for each worker that has something to read, with the `turns` of the files that it shares.
+# A gpuCsv for each worker that has something to read, with the `numbers` of its files among all
+# and the `turns` of those that it shares.
 divide_files <- function(csv, workers) {
   sizes <- pmax(file.size(csv$files), 1, na.rm = TRUE)
   workers <- if (is.finite(workers)) workers else length(sizes)
@@ -30,6 +31,7 @@ divide_files <- function(csv, workers) {
   lapply(unique(unlist(owners)), function(worker) {
     own <- which(vapply(owners, function(owner) worker %in% owner, NA))
     csv$files <- csv$files[own]
+    csv$numbers <- own
     csv$turns <- lapply(own, turns_of, worker)
     csv
   })

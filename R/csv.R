@@ -153,6 +153,7 @@ visit_excerpt <- function(reader, excerpt, schema, uses, visit, fraction) {
     make_room(reader$space, 3 * excerpt$bytes)
   }
   schema$place <- excerpt$place
+  schema$position <- c(reader$number, excerpt$line)
   visit(at_place(schema$place, typed_chunk(reader, excerpt, schema, uses)), fraction)
 }
 

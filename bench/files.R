@@ -1,10 +1,11 @@
-# Fits a fare model to nine synthetic files in the shape of monthly taxi trips, beside fread alone.
+# Fits fare models to nine synthetic files in the shape of monthly taxi trips, beside fread alone.
 # Smaller jobs follow: workers on one file, a million clusters, and a wide file.
 #
-#   Rscript bench/files.R [ROWS] [FOLDER]
+#   Rscript bench/files.R [ROWS] [FOLDER] [PATTERN]
 #
 # Each file is one block of generated rows written over and over, so the fit to all the files must
-# have the coefficients of lm() on that block. Every job runs in a process of its own.
+# have the coefficients of lm() on that block. Every job whose name has the pattern runs, in a process
+# of its own.
 arguments <- commandArgs(TRUE)
 rows <- as.double(c(arguments, 92e6)[1])
 folder <- tempfile("trips", c(arguments[-1], tempdir())[1])
@@ -65,11 +66,19 @@ tidy <- function(trips) {
 with_zone <- function(trips) transform(trips, zone = sprintf("%.1f %.1f", pickup_lat, pickup_lon))
 fare <- fare ~ distance + passengers + surcharge + tolls + vendor + payment
 tipped <- update(fare, tip > 0 ~ .)
+priced <- function(trips) {
+  names(trips) <- tolower(names(trips))
+  used <- trips[setdiff(names(trips), c("dropoff_time", "tax", "tip", "total"))]
+  list2DF(lapply(used, `[`, which(trips$fare > 0 & trips$fare < 100)))
+}
 
 # Times each of the named `steps` in one new process. A step is a function of the files and of the
 # value of the step before. `check` is given the last value. Memory is the sum of the peaks so far
 # of the process and its workers, which are started beforehand.
 timed <- function(files, steps, check = function(value) TRUE, workers = 0) {
+  if (!grepl(c(arguments[-(1:2)], "")[1], names(steps)[1])) {
+    return(invisible())
+  }
   value <- callr::r(
     function(steps, files, shared, workers) {
       library(gpurs)
@@ -91,7 +100,12 @@ timed <- function(files, steps, check = function(value) TRUE, workers = 0) {
       }
       value
     },
-    list(steps, files, mget(c("tidy", "fare", "tipped", "with_zone"), globalenv()), workers),
+    list(
+      steps,
+      files,
+      mget(c("tidy", "fare", "tipped", "with_zone", "priced"), globalenv()),
+      workers
+    ),
     show = TRUE
   )
   stopifnot(check(value))
@@ -121,6 +135,19 @@ timed(
 )
 timed(all, list("gpuLm, three workers" = linear), has_coefficients_of(fits[[1]]), 3)
 timed(all, list("gpuGlm, three workers" = logistic), has_coefficients_of(fits[[2]]), 3)
+boosted <- function(files, ...) {
+  fit <- gpuBoost(fare ~ ., data = gpuCsv(files, priced), max_depth = 8)
+  print(gpuLastRun())
+  fit
+}
+# With the block's rows weighted by their copies, the trees are the same but for rounding.
+has_loss_of_block <- function(fit) {
+  data <- priced(data.table::fread(body, col.names = names(block), data.table = FALSE))
+  weighted <- gpurs::gpuBoost(fare ~ ., data = data, weights = 900 + 0 * fare, max_depth = 8)
+  all.equal(fit$loss, weighted$loss, tolerance = 1e-3)
+}
+timed(all, list("gpuBoost" = boosted), has_loss_of_block)
+timed(all, list("gpuBoost, three workers" = boosted), has_loss_of_block, 3)
 unlink(all)
 
 by_zone <- function(files, ...) gpuLm(fare ~ distance + zone, gpuCsv(files, with_zone))

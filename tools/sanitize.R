@@ -3,7 +3,7 @@
 #   compute-sanitizer --target-processes all Rscript tools/sanitize.R
 library(gpurs)
 options(gpurs.device = "gpu")
-for (helper in c("oracles", "chunks", "operations")) {
+for (helper in c("oracles", "boost", "chunks", "operations")) {
   source(sprintf("tests/testthat/helper-%s.R", helper))
 }
 set.seed(1)
@@ -43,6 +43,9 @@ results <- list(
   gpuSvd(gaussian_matrix(515, 513), 3, 2),
   gpuEigen(gpuMatrix(gaussian_matrix(513, 513)), TRUE)
 )
+trips <- boost_data(9001, "binomial", levels = 4000)
+gpuBoost(y ~ ., binomial, trips, 2, weights = w, subsample = 0.5, validation = trips[1:77, ])
+gpuBoost(y ~ . - f, poisson, trips, 2, max_bin = 700, colsample_bytree = 0.7, max_depth = 9)
 sparse <- gpuMatrix(Matrix::drop0(cbind(1, round(gaussian_matrix(2500, 3) / 3), 0)))
 for (kernel in c("thread per row", "warp per row", "load-balanced", "cuSPARSE")) {
   gpurs:::sparse_trial(sparse, gaussian_matrix(2500, 2), kernel, measure = TRUE)

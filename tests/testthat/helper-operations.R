@@ -18,6 +18,9 @@ operations <- function(x = gaussian_matrix(40, 4), y = rpois(40, 3), gaps = repl
     function() coef(gpuGlm(y ~ ., poisson, chunks_of(data.frame(x, y), nrow(x) / 2))),
     function() gpuGlmMany(~x, quasipoisson, responses = cbind(y, replace(y, 3, NA)))$se,
     function() coef(gpuGlmMany(y ~ x[, 1], poisson, predictors = gaps)),
+    function() {
+      predict(gpuBoost(y ~ gaps + factor(y %% 3), poisson, nrounds = 2), list(gaps = I(x), y = y))
+    },
     function() coef(gpuMultinom(y > 2 ~ x)),
     function() c(gpuDist(x)),
     function() gpuDistClust(x)$height,

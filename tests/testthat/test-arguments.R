@@ -3,11 +3,14 @@ test_that("no method passes over an argument in silence", {
   chunked <- gpuLm(mpg ~ wt, chunks_of(mtcars, 20))
   multinom <- gpuMultinom(gear ~ wt, mtcars)
   many <- gpuGlmMany(~wt, data = mtcars, responses = mtcars[1:2])
+  boosted <- gpuBoost(mpg ~ wt, gaussian, mtcars, 2)
   withr::local_pdf(NULL)
   x <- gpuMatrix(diag(2))
   objects <- list(
     many,
     summary(many),
+    boosted,
+    summary(boosted),
     chunked,
     summary(chunked),
     multinom,

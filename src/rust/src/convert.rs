@@ -51,6 +51,11 @@ unsafe fn values<'a>(vector: SEXP) -> Values<'a> {
     }
 }
 
+pub fn values_of(vector: &Robj) -> Values<'_> {
+    // SAFETY: the borrow keeps the vector alive.
+    unsafe { values(vector.get()) }
+}
+
 /// A vector of doubles. `NULL` is an empty one.
 pub fn reals(vector: &Robj) -> &[f64] {
     assert!(vector.is_null() || vector.is_real(), "a double vector was expected");

@@ -3,6 +3,7 @@
 //! The R side has checked every argument. Each entry point goes through [`boundary::call`].
 
 mod altrep;
+mod boost;
 mod boundary;
 mod calibration;
 mod clustering;
@@ -33,6 +34,7 @@ static ALLOCATOR: Allocator = Allocator;
 
 extendr_module! {
     mod gpurs;
+    use boost;
     use calibration;
     use clustering;
     use course;

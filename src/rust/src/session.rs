@@ -55,10 +55,10 @@ impl Drop for Interpreter {
 }
 
 impl Session for Interpreter {
-    fn poll(&self, elapsed: Duration, fraction: Option<f64>) -> bool {
+    fn poll(&self, elapsed: Duration, fraction: Option<f64>, status: &str) -> bool {
         if elapsed > Duration::from_secs(2) {
             self.has_shown_progress.set(true);
-            call_back("show_progress", &[fraction.unwrap_or(0.0).into()]);
+            call_back("show_progress", &[fraction.unwrap_or(0.0).into(), status.into()]);
         }
         // SAFETY: this is R's own thread.
         jump::with_interrupts(self.is_interruptible, || {

@@ -2,27 +2,50 @@
 
 use crate::session::new_vector;
 use extendr_api::prelude::*;
-use extendr_ffi::{INTEGER, SEXPTYPE};
+use extendr_ffi::{INTEGER, RAW, SEXP, SEXPTYPE};
 use gpurs_core::data::Matrix;
 use gpurs_core::runtime::Job;
 use gpurs_core::{Error, Result};
 
-/// An integer or logical vector of `len` values, which `fill` sets.
+/// A vector of `len` values, which `fill` sets.
+///
+/// # Safety
+/// `start` must give the values of a vector of that kind.
+unsafe fn filled<T>(
+    job: &Job,
+    (kind, start): (SEXPTYPE, unsafe extern "C" fn(SEXP) -> *mut T),
+    len: usize,
+    fill: impl FnOnce(&mut [T]) -> Result<()>,
+) -> Result<Robj> {
+    let bytes = job.require::<T>(len, 1)?;
+    let vector = new_vector(kind, len).ok_or_else(|| Error::host_shortage(bytes))?;
+    // SAFETY: the new vector has that many values. An empty one's pointer is not aligned.
+    fill(if len == 0 {
+        &mut []
+    } else {
+        unsafe { std::slice::from_raw_parts_mut(start(vector.get()), len) }
+    })?;
+    Ok(vector)
+}
+
+/// The `kind` is integer or logical.
 pub fn integer_vector(
     job: &Job,
     kind: SEXPTYPE,
     len: usize,
     fill: impl FnOnce(&mut [i32]) -> Result<()>,
 ) -> Result<Robj> {
-    let bytes = job.require::<i32>(len, 1)?;
-    let vector = new_vector(kind, len).ok_or_else(|| Error::host_shortage(bytes))?;
-    // SAFETY: the new vector has that many integers. An empty one's pointer is not aligned.
-    fill(if len == 0 {
-        &mut []
-    } else {
-        unsafe { std::slice::from_raw_parts_mut(INTEGER(vector.get()), len) }
-    })?;
-    Ok(vector)
+    // SAFETY: both kinds hold integers.
+    unsafe { filled(job, (kind, INTEGER), len, fill) }
+}
+
+pub fn raw_vector(
+    job: &Job,
+    len: usize,
+    fill: impl FnOnce(&mut [u8]) -> Result<()>,
+) -> Result<Robj> {
+    // SAFETY: the two belong together.
+    unsafe { filled(job, (SEXPTYPE::RAWSXP, RAW), len, fill) }
 }
 
 pub fn copy_integers(job: &Job, values: impl ExactSizeIterator<Item = i32>) -> Result<Robj> {

@@ -27,6 +27,7 @@ macro_rules! arguments {
 
 arguments! {
     bool => "bool",
+    u8 => "unsigned char",
     i32 => "int",
     u32 => "unsigned",
     u64 => "unsigned long long",
@@ -34,6 +35,7 @@ arguments! {
     f32 => "float",
     f64 => "double",
     [i32; 4] => "int4",
+    [i64; 2] => "longlong2",
 }
 
 // SAFETY: `common.cuh` declares the same fields in the same order.

@@ -157,6 +157,15 @@ impl<'a> Values<'a> {
         }
     }
 
+    #[inline(always)]
+    pub(crate) fn at(self, index: usize) -> f64 {
+        match self {
+            Self::Real(values) => values[index],
+            Self::Integer(values) if values[index] == i32::MIN => NA,
+            Self::Integer(values) => values[index].into(),
+        }
+    }
+
     pub fn column(self, rows: usize, col: usize) -> Self {
         match self {
             Self::Real(values) => Self::Real(&values[col * rows..][..rows]),

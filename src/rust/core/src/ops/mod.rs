@@ -2,6 +2,7 @@
 //! `Operation` of whatever it dispatches. The other files hold its algorithms.
 
 pub mod backsolve;
+pub mod boost;
 pub mod cholesky;
 pub mod cor;
 pub mod cov;
@@ -44,6 +45,7 @@ pub static PROFILES: &[&Profile] = &[
     &glm::GLM,
     &glm_many::GLM_MANY,
     &multinom::MULTINOM,
+    &boost::BOOST,
     &dist::DIST,
     &hclust::HCLUST,
     &hclust::DIST_CLUST,

@@ -26,7 +26,7 @@ pub struct TestSession {
 }
 
 impl Session for TestSession {
-    fn poll(&self, _: Duration, _: Option<f64>) -> bool {
+    fn poll(&self, _: Duration, _: Option<f64>, _: &str) -> bool {
         self.is_interrupted.get()
     }
 

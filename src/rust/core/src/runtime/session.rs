@@ -8,7 +8,7 @@ use std::time::Duration;
 /// It is only ever used from the calling thread.
 pub trait Session {
     /// Shows progress and says whether the work must stop, as for an interrupt.
-    fn poll(&self, elapsed: Duration, fraction: Option<f64>) -> bool;
+    fn poll(&self, elapsed: Duration, fraction: Option<f64>, status: &str) -> bool;
     /// A vector in the interpreter's memory, with its values not set.
     fn allocate(&self, len: usize) -> Option<Foreign>;
     /// Runs the garbage collector, over everything or over recent objects only.

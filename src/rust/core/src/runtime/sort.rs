@@ -9,6 +9,10 @@ pub fn ordinal(value: f64) -> u64 {
     if bits >> 63 == 0 { bits | 1 << 63 } else { !bits }
 }
 
+pub fn of_ordinal(ordinal: u64) -> f64 {
+    f64::from_bits(if ordinal >> 63 == 1 { ordinal ^ 1 << 63 } else { !ordinal })
+}
+
 /// Sorts distinct values. Long runs are partitioned here, and short ones are the library's.
 pub fn sort<T: Copy + Ord>(worker: &Worker, mut values: &mut [T]) -> Result<()> {
     while values.len() > 16 * GRAIN {

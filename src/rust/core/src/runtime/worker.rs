@@ -6,7 +6,7 @@ use super::system::{Advice, advise};
 use gpurs_array::{Error, Real, Result};
 use gpurs_cuda::lock;
 use std::alloc::{Layout, alloc_zeroed};
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
@@ -29,6 +29,7 @@ struct Watch<'a> {
     began: Instant,
     next_poll: Cell<Instant>,
     fraction: Cell<Option<f64>>,
+    status: RefCell<String>,
     /// The part of the whole that progress is now told of.
     stage: Cell<[f64; 2]>,
 }
@@ -48,6 +49,7 @@ impl<'a> Worker<'a> {
             began,
             next_poll,
             fraction: Cell::default(),
+            status: RefCell::default(),
             stage: Cell::new([0.0, 1.0]),
         };
         Self { shared: Arc::default(), watch: Some(watch) }
@@ -64,8 +66,8 @@ impl<'a> Worker<'a> {
             && !cancelled.load(Relaxed)
             && Instant::now() >= watch.next_poll.get()
         {
-            cancelled
-                .store(watch.session.poll(watch.began.elapsed(), watch.fraction.get()), Relaxed);
+            let (elapsed, fraction) = (watch.began.elapsed(), watch.fraction.get());
+            cancelled.store(watch.session.poll(elapsed, fraction, &watch.status.borrow()), Relaxed);
             watch.next_poll.set(Instant::now() + POLL_INTERVAL);
         }
         cancelled.load(Relaxed)
@@ -86,6 +88,13 @@ impl<'a> Worker<'a> {
         if let Some(watch) = &self.watch {
             let [from, to] = watch.stage.get();
             watch.fraction.set(Some(from + (to - from) * done as f64 / total.max(1) as f64));
+        }
+    }
+
+    /// Sets the text beside the progress bar.
+    pub(crate) fn tell(&self, status: String) {
+        if let Some(watch) = &self.watch {
+            watch.status.replace(status);
         }
     }
 
@@ -113,6 +122,15 @@ impl<'a> Worker<'a> {
         let start = values.as_ptr() as usize;
         advise(start..start + bytes, Advice::HugePages);
         Ok(values)
+    }
+
+    /// Makes room for `more` values in a vector that grows.
+    pub(crate) fn reserve<T>(&self, values: &mut Vec<T>, more: usize) -> Result<()> {
+        if values.capacity() - values.len() < more {
+            let bytes = self.require::<T>(more.max(values.capacity()), 1)?;
+            values.try_reserve(more).map_err(|_| Error::host_shortage(bytes))?;
+        }
+        Ok(())
     }
 
     /// The items of an iterator that knows how many it has at most.

@@ -1,0 +1,163 @@
+#' Write boosted trees for xgboost
+#'
+#' Writes a fit of [gpuBoost()] as a JSON model that xgboost can load, to serve it or
+#' to explain its predictions. It needs the jsonlite package.
+#'
+#' xgboost then gives the fit's predictions, to float32 rounding, for a matrix or
+#' data frame like this:
+#'
+#' * It has a column for each of `fit$predictors$name`, in that order, with the
+#'   values of the formula's terms.
+#' * A factor is the place of its level in `fit$codings`, counted from zero. That is
+#'   how xgboost codes an R factor with those levels. The model's attribute `codings`
+#'   has them too, as JSON.
+#' * Dates, times and durations are what [as.double()] gives, and logicals are 0 or 1.
+#' * The sum of any offsets is its `base_margin`. The intercept is within the first
+#'   tree, so that it counts either way.
+#'
+#' xgboost rounds predictors to float32. If the trees tell values apart that are equal
+#' there, such as times a few seconds apart, there is a warning.
+#'
+#' @param fit A fit of [gpuBoost()].
+#' @param file The path to write. xgboost knows the format by the ending `.json`.
+#' @param nrounds How many of the first trees to write.
+#' @return `file`, invisibly.
+#' @examplesIf requireNamespace("jsonlite", quietly = TRUE)
+#' fit <- gpuBoost(breaks ~ wool + tension, poisson, warpbreaks, nrounds = 10)
+#' file <- gpuBoostExport(fit, tempfile(fileext = ".json"))
+#' # xgboost::xgb.load(file) opens it.
+#' unlink(file)
+#' @export
+gpuBoostExport <- function(fit, file, nrounds = fit$nrounds) {
+  trees <- first_trees(fit, nrounds)
+  if (!is.character(file) || length(file) != 1L || is.na(file) || !nzchar(file)) {
+    abort_argument("file", "must be one path")
+  }
+  if (!requireNamespace("jsonlite", quietly = TRUE)) {
+    abort_input("writing a model needs the jsonlite package")
+  }
+  warn_of_fine_thresholds(fit, trees)
+  text <- as_json(xgboost_model(fit, trees))
+  refuse <- function(problem) {
+    abort_argument("file", "cannot be written: ", conditionMessage(problem))
+  }
+  tryCatch(writeLines(enc2utf8(text), file, useBytes = TRUE), error = refuse, warning = refuse)
+  invisible(file)
+}
+
+# xgboost takes no whole number where it expects a float. Nine digits tell all float32 values apart.
+as_json <- function(x) {
+  as.character(jsonlite::toJSON(x, auto_unbox = TRUE, digits = I(9), always_decimal = TRUE))
+}
+
+largest_single <- (2 - 2^-23) * 2^127
+
+in_single <- function(x) {
+  x <- pmin(pmax(x, -largest_single), largest_single)
+  readBin(writeBin(x, raw(), size = 4L), double(), length(x), size = 4L)
+}
+
+# A threshold holds in float32 if the number before it is rounded to another.
+warn_of_fine_thresholds <- function(fit, trees) {
+  cut <- which(trees$threshold > -Inf)
+  at <- trees$threshold[cut]
+  is_fine <- in_single(at - abs(at) * 2^-52) == in_single(at) & at < largest_single
+  if (any(is_fine)) {
+    names <- fit$predictors$name[sort(unique(trees$predictor[cut[is_fine]]))]
+    warn(
+      "the trees part values of ",
+      toString(paste0("`", names, "`"), 200),
+      " that are equal in float32, so xgboost will predict some rows differently. ",
+      "Centre or round them before the fit"
+    )
+  }
+}
+
+xgboost_model <- function(fit, trees) {
+  is_first <- trees$round == 1L
+  trees$value[is_first] <- trees$value[is_first] + fit$intercept
+  if (max(abs(trees$value)) > largest_single) {
+    abort_input("the fit's values are too large for float32. Rescale the response")
+  }
+  codes <- Map(function(used, all) match(used, all) - 1L, fit$xlevels, fit$codings)
+  codes <- codes[fit$predictors$variable]
+  has_levels <- lengths(trees$levels) > 0L
+  trees$levels[has_levels] <- Map(
+    function(places, predictor) sort(codes[[predictor]][places]),
+    trees$levels[has_levels],
+    trees$predictor[has_levels]
+  )
+  count <- as.character(nrow(fit$predictors))
+  each <- unname(split(trees, trees$round))
+  loss <- boost_family(fit$family)
+  list(
+    learner = list(
+      attributes = list(codings = as_json(lapply(fit$codings, I))),
+      feature_names = I(fit$predictors$name),
+      feature_types = I(ifelse(fit$predictors$kind == "factor", "c", "float")),
+      gradient_booster = list(
+        name = "gbtree",
+        model = list(
+          gbtree_model_param = list(
+            num_parallel_tree = "1",
+            num_trees = as.character(length(each))
+          ),
+          iteration_indptr = I(0:length(each)),
+          tree_info = I(integer(length(each))),
+          trees = lapply(each, xgboost_tree, count)
+        )
+      ),
+      learner_model_param = list(
+        base_score = as.character(fit$family$linkinv(0)),
+        boost_from_average = "0",
+        num_class = "0",
+        num_feature = count,
+        num_target = "1"
+      ),
+      objective = xgboost_objective(loss, fit$parameters)
+    ),
+    version = c(2L, 0L, 0L)
+  )
+}
+
+xgboost_objective <- function(loss, parameters) {
+  if (loss == "poisson") {
+    step <- list(max_delta_step = sprintf("%.9g", parameters$max_delta_step))
+    return(list(name = "count:poisson", poisson_regression_param = step))
+  }
+  name <- if (loss == "binomial") "binary:logistic" else "reg:squarederror"
+  list(name = name, reg_loss_param = list(scale_pos_weight = "1"))
+}
+
+# xgboost counts from zero, and keeps a leaf's value where a split has its threshold.
+xgboost_tree <- function(tree, predictors) {
+  splits <- which(!is.na(tree$left))
+  left <- tree$left[splits]
+  at_splits <- function(x, otherwise) replace(rep(otherwise, nrow(tree)), splits, x)
+  parents <- replace(rep(.Machine$integer.max, nrow(tree)), c(left, left + 1L), splits - 1L)
+  sizes <- lengths(tree$levels)
+  conditions <- replace(tree$value, splits, ifelse(sizes > 0L, 0, tree$threshold)[splits])
+  arrays <- list(
+    base_weights = in_single(tree$value),
+    categories = as.integer(unlist(tree$levels)),
+    categories_nodes = which(sizes > 0L) - 1L,
+    categories_segments = (cumsum(sizes) - sizes)[sizes > 0L],
+    categories_sizes = sizes[sizes > 0L],
+    default_left = at_splits(as.integer(!tree$missing_right[splits]), 0L),
+    left_children = at_splits(left - 1L, -1L),
+    loss_changes = in_single(at_splits(tree$gain[splits], 0)),
+    parents = parents,
+    right_children = at_splits(left, -1L),
+    split_conditions = in_single(conditions),
+    split_indices = at_splits(tree$predictor[splits] - 1L, 0L),
+    split_type = as.integer(sizes > 0L),
+    sum_hessian = in_single(tree$cover)
+  )
+  size <- list(
+    num_deleted = "0",
+    num_feature = predictors,
+    num_nodes = as.character(nrow(tree)),
+    size_leaf_vector = "1"
+  )
+  c(lapply(arrays, I), list(id = tree$round[1] - 1L, tree_param = size))
+}

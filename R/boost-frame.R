@@ -1,0 +1,56 @@
+# A data frame as a source of one chunk, so that boosted trees read all data in one way.
+
+# The `source`, its `model`, the row `names`, and the data frames `outside` it that the model uses.
+# As in model.frame(), variables may be in the formula's environment, and `subset` may be any index.
+frame_source <- function(data, model) {
+  if (!is.null(data)) {
+    check_rows(data, "data")
+    data <- as_input_error(as.data.frame(data))
+  }
+  in_data <- function(expr) as_input_error(eval(expr, data, model$env))
+  model$formula <- as_input_error(stats::terms(model$formula, data = data))
+  n <- nrow(data) %or% NROW(in_data(model$formula[[2]]))
+  names <- if (is.null(data)) as.character(seq_len(n)) else row.names(data)
+  model$picked <- picked_rows(in_data(model$extras[["(subset)"]]), names)
+  model$extras[["(subset)"]] <- NULL
+  model$is_whole <- TRUE
+
+  others <- setdiff(free_names(unbound_expressions(model)), names(data))
+  others <- mget(others, model$env, ifnotfound = list(NULL), inherits = TRUE)
+  others <- Filter(function(x) length(x) && NROW(x) == n, others)
+  chunk <- c(as.list(data), Filter(is.atomic, others))
+  chunk <- structure(chunk, row.names = .set_row_names(n), class = "data.frame")
+  is_due <- FALSE
+  source <- function(reset) {
+    on.exit(is_due <<- reset)
+    if (is_due) chunk
+  }
+  list(
+    source = structure(source, place = "`data`"),
+    model = model,
+    names = names,
+    outside = names(Filter(is.data.frame, others))
+  )
+}
+
+picked_rows <- function(subset, names) {
+  if (is.character(subset)) {
+    match(subset, names)
+  } else if (is.logical(subset) || is.numeric(subset)) {
+    as_input_error(seq_along(names)[subset])
+  } else if (!is.null(subset)) {
+    abort_argument("subset", "must be logical, or the numbers or names of rows")
+  }
+}
+
+# What a whole data frame adds to a chunk's `values`: the `expressions` with the constants that all
+# its rows gave them, and each row's number.
+whole_frame_values <- function(model, values) {
+  is_call <- names(values) %in% names(Filter(is.call, term_expressions(model$terms)))
+  calls <- Map(stats::makepredictcall, values[is_call], model$expressions[names(values)[is_call]])
+  values[["(row)"]] <- seq_len(NROW(values[[1]]))
+  if (!is.null(model$picked)) {
+    values <- lapply(values, rows_of, model$picked)
+  }
+  list(values = values, expressions = calls)
+}

@@ -1,0 +1,180 @@
+//! Where to cut a predictor into bins: between all its values if they are few, or else at its exact
+//! weighted quantiles. The result depends neither on the order of the rows nor on their pieces.
+
+use crate::data::Values;
+use crate::runtime::random::uniform;
+use crate::runtime::sort::{of_ordinal, ordinal};
+use crate::runtime::{GRAIN, Job, Worker};
+use gpurs_array::{Result, ranges};
+use std::ops::Range;
+
+/// A value's ordinal, and its weight as a whole number.
+type Item = (u64, u64);
+
+/// Runs of rows: a piece of the columns, the rows within it, and where that piece starts.
+type Run = (usize, Range<usize>, usize);
+
+pub struct Binning<'a> {
+    /// Those of all the rows, which are positive. Without any, the rows count alike.
+    weights: &'a [f64],
+    /// The power of two below the greatest weight, by which whole weights divide exactly.
+    unit: f64,
+    runs: Vec<Run>,
+    rows: usize,
+    most_bins: usize,
+    /// Up to this many rows, a column is simply sorted.
+    pub(super) most_sorted: usize,
+}
+
+/// The cuts of a column, and whether it has missing values.
+pub type Cuts = (Vec<f64>, bool);
+
+impl<'a> Binning<'a> {
+    /// For columns whose pieces have these `lengths`.
+    pub fn new(lengths: &[usize], weights: &'a [f64], most_bins: usize) -> Self {
+        let (mut runs, mut rows) = (Vec::new(), 0);
+        for (piece, &len) in lengths.iter().enumerate() {
+            runs.extend(ranges(len, GRAIN).map(|run| (piece, run, rows)));
+            rows += len;
+        }
+        let heaviest = weights.iter().copied().fold(0.0, f64::max);
+        let unit = f64::from_bits(heaviest.to_bits() >> 52 << 52).max(f64::MIN_POSITIVE);
+        Self { weights, unit, runs, rows, most_bins, most_sorted: GRAIN }
+    }
+
+    pub fn cuts(&self, job: &Job, columns: &[Vec<Values>]) -> Result<Vec<Cuts>> {
+        if self.rows > self.most_sorted {
+            return columns.iter().map(|pieces| self.narrowed(job, pieces)).collect();
+        }
+        job.map_items(columns.iter(), 16 * self.rows, |worker, _, pieces| {
+            let mut items = worker.vector(self.rows)?;
+            items.extend(self.items(pieces, &self.runs));
+            let has_missing = items.len() < self.rows;
+            Ok((chosen(items, self.bins(has_missing)), has_missing))
+        })
+    }
+
+    /// The missing values take one of 256 bins, so that a code still fits a byte.
+    fn bins(&self, has_missing: bool) -> usize {
+        self.most_bins - usize::from(has_missing && self.most_bins == 256)
+    }
+
+    fn items(&self, pieces: &[Values], runs: &[Run]) -> impl Iterator<Item = Item> {
+        let whole = |weight: &f64| ((weight / self.unit * 2f64.powi(32)) as u64).max(1);
+        runs.iter().flat_map(move |(piece, rows, start)| {
+            let values = pieces[*piece];
+            rows.clone().filter_map(move |row| {
+                let value = values.at(row);
+                let weight = self.weights.get(start + row).map_or(1, whole);
+                (!value.is_nan()).then(|| (ordinal(value), weight))
+            })
+        })
+    }
+
+    /// Some of the values, in order. They decide how long the search takes, and not what it finds.
+    fn marks(&self, worker: &Worker, pieces: &[Values]) -> Result<Vec<u64>> {
+        let count = (self.rows / 32).clamp(1, 64 * self.most_bins);
+        let drawn = (0..count).filter_map(|k| {
+            let row = (uniform(0, k) * self.rows as f64) as usize;
+            let after = self.runs.partition_point(|(_, rows, start)| start + rows.start <= row);
+            let (piece, _, start) = self.runs[after - 1];
+            Some(pieces[piece].at(row - start)).filter(|value| !value.is_nan()).map(ordinal)
+        });
+        let mut marks = worker.listed(drawn)?;
+        marks.sort_unstable();
+        marks.dedup();
+        Ok(marks)
+    }
+
+    /// Weighs the cells at and between some marks, and then sorts only those that hold a quantile.
+    fn narrowed(&self, job: &Job, pieces: &[Values]) -> Result<Cuts> {
+        let marks = self.marks(job, pieces)?;
+        let cell_of = |key: u64| {
+            let below = marks.partition_point(|&mark| mark < key);
+            2 * below + usize::from(marks.get(below) == Some(&key))
+        };
+        let cells = 2 * marks.len() + 1;
+        let shares = self.runs.chunks(self.runs.len().div_ceil(4 * job.settings.threads));
+        let weighed = job.map_items(shares, GRAIN, |worker, _, runs| {
+            let (mut weights, mut known) = (worker.filled(0u64, cells)?, 0);
+            for run in runs.chunks(1) {
+                worker.check()?;
+                self.items(pieces, run).for_each(|(key, weight)| {
+                    weights[cell_of(key)] += weight;
+                    known += 1;
+                });
+            }
+            Ok((weights, known))
+        })?;
+        let weights = job.map(cells, weighed.len(), |cell| -> u64 {
+            weighed.iter().map(|(weights, _)| weights[cell]).sum()
+        })?;
+        let has_missing = weighed.iter().map(|(_, known)| known).sum::<usize>() < self.rows;
+        let bins = self.bins(has_missing);
+
+        // With few marks the values may be few, and all are needed to tell. The least always is.
+        let mut is_wanted = job.filled(marks.len() <= bins, cells)?;
+        for cell in holders(weights.iter().copied(), bins).chain([0]) {
+            is_wanted[cell] = true;
+        }
+        let is_opened = |cell: usize| cell.is_multiple_of(2) && is_wanted[cell];
+        let has_inner = (0..cells).any(|cell| is_opened(cell) && weights[cell] > 0);
+        let runs = self.runs[..if has_inner { self.runs.len() } else { 0 }].chunks(1);
+        let inner = job.map_items(runs, GRAIN, |worker, _, run| {
+            let mut found = worker.vector(run[0].1.len())?;
+            self.items(pieces, run).for_each(|item| {
+                if is_opened(cell_of(item.0)) {
+                    found.push(item);
+                }
+            });
+            worker.listed(found.iter().copied())
+        })?;
+        let mut items = job.vector(marks.len() + inner.iter().map(Vec::len).sum::<usize>())?;
+        items.extend(marks.iter().zip((1..).step_by(2)).map(|(&mark, cell): (_, usize)| {
+            (mark, weights[cell] + if is_opened(cell + 1) { 0 } else { weights[cell + 1] })
+        }));
+        items.extend(inner.into_iter().flatten());
+        Ok((chosen(items, bins), has_missing))
+    }
+}
+
+/// The places of the weights within which one of `bins` equal parts of their sum begins.
+fn holders(weights: impl Iterator<Item = u64> + Clone, bins: usize) -> impl Iterator<Item = usize> {
+    let total = u128::from(weights.clone().sum::<u64>());
+    let (mut upto, mut part) = (0, 0);
+    weights.enumerate().filter_map(move |(place, weight)| {
+        upto += u128::from(weight) * bins as u128;
+        let before = part;
+        while total * part < upto {
+            part += 1;
+        }
+        (part > before).then_some(place)
+    })
+}
+
+fn chosen(mut items: Vec<Item>, bins: usize) -> Vec<f64> {
+    items.sort_unstable_by_key(|item| item.0);
+    items.dedup_by(|later, kept| {
+        let is_same = later.0 == kept.0;
+        kept.1 += if is_same { later.1 } else { 0 };
+        is_same
+    });
+    let value = |place: usize| of_ordinal(items[place].0);
+    let leasts: Vec<f64> = if items.len() <= bins {
+        (0..items.len()).map(value).collect()
+    } else {
+        holders(items.iter().map(|item| item.1), bins).map(value).collect()
+    };
+    // Where float32 can tell two bins apart, a cut divides all numbers as it does their roundings.
+    let cut = |pair: &[f64]| Some(least_alike(pair[1])).filter(|&cut| cut > pair[0]);
+    leasts.windows(2).map(|pair| cut(pair).unwrap_or(pair[1])).collect()
+}
+
+/// The least number that float32 rounds as it does `value`.
+fn least_alike(value: f64) -> f64 {
+    let rounded = value as f32;
+    let extended = |x: f32| f64::from(x).clamp(-2f64.powi(128), 2f64.powi(128));
+    let between = (extended(rounded.next_down()) + extended(rounded)) / 2.0;
+    let least = if between as f32 == rounded { between } else { between.next_up() };
+    least.min(value)
+}
