@@ -56,7 +56,8 @@ boosted_values <- function(fit, native, newdata) {
     sample <- list(table = coded(values, n), bins = native$bins, offset = as.double(offset))
     c(parts, list(checked(native_boost_predict(sample, fit$intercept, native$nodes))))
   }
-  eta <- as.double(unlist(fold_coded(fit, native$bins, prediction_model(fit), newdata, add)))
+  parts <- fold_coded(fit, native$bins, prediction_model(fit), newdata, add)
+  eta <- bind_rows(parts %or% list(double()))
   names(eta) <- if (is.data.frame(newdata)) row.names(newdata)
   eta
 }

@@ -224,7 +224,7 @@ chunk_values <- function(model, schema, columns, n) {
   }
   if (is.null(kept_rows(schema$types, "terms", " example")) && length(values)) {
     needed <- values[names(values) == names(values)[1] | !names(values) %in% model$carried]
-    complete <- utils::head(which(do.call(stats::complete.cases, unname(needed))), 8L)
+    complete <- first_complete(needed, n)
     if (length(complete)) keep_rows(schema, "terms", " example", lapply(columns, rows_of, complete))
   }
   if (!is.null(schema$fixed)) {
@@ -234,6 +234,13 @@ chunk_values <- function(model, schema, columns, n) {
   settle(schema, "terms", values, TRUE, function(x, name) {
     type_of(if (is.factor(x)) factor("", ordered = is.ordered(x)) else x)
   })
+}
+
+# A few of the first rows without a missing value. As a rule they are among the very first.
+first_complete <- function(values, n) {
+  among <- function(values) utils::head(which(do.call(stats::complete.cases, unname(values))), 8L)
+  found <- among(lapply(values, rows_of, seq_len(min(n, 1000L))))
+  if (length(found) || n <= 1000L) found else among(values)
 }
 
 # As anyNA(), but on all threads for a long column of numbers.

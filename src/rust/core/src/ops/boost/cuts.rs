@@ -1,6 +1,7 @@
 //! Where to cut a predictor into bins: between all its values if they are few, or else at its exact
 //! weighted quantiles. The result depends neither on the order of the rows nor on their pieces.
 
+use super::search::each_rank;
 use crate::data::Values;
 use crate::runtime::random::uniform;
 use crate::runtime::sort::{of_ordinal, ordinal};
@@ -48,7 +49,11 @@ impl<'a> Binning<'a> {
         }
         job.map_items(columns.iter(), 16 * self.rows, |worker, _, pieces| {
             let mut items = worker.vector(self.rows)?;
-            items.extend(self.items(pieces, &self.runs));
+            for run in &self.runs {
+                self.each_known(pieces, run, &[], |value, weight, _| {
+                    items.push((ordinal(value), weight))
+                });
+            }
             let has_missing = items.len() < self.rows;
             Ok((chosen(items, self.bins(has_missing)), has_missing))
         })
@@ -59,29 +64,34 @@ impl<'a> Binning<'a> {
         self.most_bins - usize::from(has_missing && self.most_bins == 256)
     }
 
-    fn items(&self, pieces: &[Values], runs: &[Run]) -> impl Iterator<Item = Item> {
+    /// Calls `visit(value, weight, reached)` on the values of a run. See [`each_rank`].
+    #[inline(always)]
+    fn each_known(
+        &self,
+        pieces: &[Values],
+        (piece, rows, start): &Run,
+        marks: &[f64],
+        mut visit: impl FnMut(f64, u64, usize),
+    ) {
         let whole = |weight: &f64| ((weight / self.unit * 2f64.powi(32)) as u64).max(1);
-        runs.iter().flat_map(move |(piece, rows, start)| {
-            let values = pieces[*piece];
-            rows.clone().filter_map(move |row| {
-                let value = values.at(row);
-                let weight = self.weights.get(start + row).map_or(1, whole);
-                (!value.is_nan()).then(|| (ordinal(value), weight))
-            })
-        })
+        each_rank(marks, pieces[*piece], rows.clone(), |row, value, reached| {
+            if !value.is_nan() {
+                visit(value, self.weights.get(start + row).map_or(1, whole), reached);
+            }
+        });
     }
 
     /// Some of the values, in order. They decide how long the search takes, and not what it finds.
-    fn marks(&self, worker: &Worker, pieces: &[Values]) -> Result<Vec<u64>> {
-        let count = (self.rows / 32).clamp(1, 64 * self.most_bins);
+    fn marks(&self, worker: &Worker, pieces: &[Values]) -> Result<Vec<f64>> {
+        let count = (self.rows / 32).clamp(1, 32 * self.most_bins);
         let drawn = (0..count).filter_map(|k| {
             let row = (uniform(0, k) * self.rows as f64) as usize;
             let after = self.runs.partition_point(|(_, rows, start)| start + rows.start <= row);
             let (piece, _, start) = self.runs[after - 1];
-            Some(pieces[piece].at(row - start)).filter(|value| !value.is_nan()).map(ordinal)
+            Some(pieces[piece].at(row - start)).filter(|value| !value.is_nan())
         });
         let mut marks = worker.listed(drawn)?;
-        marks.sort_unstable();
+        marks.sort_unstable_by(f64::total_cmp);
         marks.dedup();
         Ok(marks)
     }
@@ -89,18 +99,15 @@ impl<'a> Binning<'a> {
     /// Weighs the cells at and between some marks, and then sorts only those that hold a quantile.
     fn narrowed(&self, job: &Job, pieces: &[Values]) -> Result<Cuts> {
         let marks = self.marks(job, pieces)?;
-        let cell_of = |key: u64| {
-            let below = marks.partition_point(|&mark| mark < key);
-            2 * below + usize::from(marks.get(below) == Some(&key))
-        };
         let cells = 2 * marks.len() + 1;
         let shares = self.runs.chunks(self.runs.len().div_ceil(4 * job.settings.threads));
         let weighed = job.map_items(shares, GRAIN, |worker, _, runs| {
             let (mut weights, mut known) = (worker.filled(0u64, cells)?, 0);
-            for run in runs.chunks(1) {
+            for run in *runs {
                 worker.check()?;
-                self.items(pieces, run).for_each(|(key, weight)| {
-                    weights[cell_of(key)] += weight;
+                self.each_known(pieces, run, &marks, |value, weight, reached| {
+                    let is_mark = marks.get(reached.wrapping_sub(1)) == Some(&value);
+                    weights[2 * reached - usize::from(is_mark)] += weight;
                     known += 1;
                 });
             }
@@ -117,21 +124,29 @@ impl<'a> Binning<'a> {
         for cell in holders(weights.iter().copied(), bins).chain([0]) {
             is_wanted[cell] = true;
         }
-        let is_opened = |cell: usize| cell.is_multiple_of(2) && is_wanted[cell];
-        let has_inner = (0..cells).any(|cell| is_opened(cell) && weights[cell] > 0);
-        let runs = self.runs[..if has_inner { self.runs.len() } else { 0 }].chunks(1);
+        let is_opened = |cell: usize| is_wanted[cell] && weights[cell] > 0;
+        // A value is within an opened cell if it reaches an odd number of their ends.
+        let mut ends = job.vector(cells + 1)?;
+        for above in (0..=marks.len()).filter(|above| is_opened(2 * above)) {
+            ends.push(
+                above.checked_sub(1).map_or(f64::NEG_INFINITY, |below| marks[below].next_up()),
+            );
+            ends.extend(marks.get(above));
+        }
+        let runs = self.runs[..if ends.is_empty() { 0 } else { self.runs.len() }].iter();
         let inner = job.map_items(runs, GRAIN, |worker, _, run| {
-            let mut found = worker.vector(run[0].1.len())?;
-            self.items(pieces, run).for_each(|item| {
-                if is_opened(cell_of(item.0)) {
-                    found.push(item);
+            let mut found = worker.vector(run.1.len())?;
+            self.each_known(pieces, run, &ends, |value, weight, reached| {
+                if reached % 2 == 1 {
+                    found.push((ordinal(value), weight));
                 }
             });
             worker.listed(found.iter().copied())
         })?;
         let mut items = job.vector(marks.len() + inner.iter().map(Vec::len).sum::<usize>())?;
+        // A closed cell's weight goes to the mark before it, which moves no quantile.
         items.extend(marks.iter().zip((1..).step_by(2)).map(|(&mark, cell): (_, usize)| {
-            (mark, weights[cell] + if is_opened(cell + 1) { 0 } else { weights[cell + 1] })
+            (ordinal(mark), weights[cell] + if is_opened(cell + 1) { 0 } else { weights[cell + 1] })
         }));
         items.extend(inner.into_iter().flatten());
         Ok((chosen(items, bins), has_missing))

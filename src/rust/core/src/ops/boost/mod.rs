@@ -10,6 +10,7 @@ mod grow;
 mod objective;
 mod rounds;
 mod rows;
+mod search;
 mod split;
 mod table;
 #[cfg(test)]

@@ -1,5 +1,6 @@
 //! Rows of predictors, with each value replaced by the number of its bin.
 
+use super::search::each_rank;
 use crate::data::Values;
 use crate::runtime::{GRAIN, Job};
 use gpurs_array::Result;
@@ -76,16 +77,16 @@ pub fn encode(
         for (((values, cuts), predictor), &place) in
             columns.iter().zip(&layout.predictors).zip(&layout.places)
         {
-            for (row, index) in rows.chunks_exact_mut(width).zip(start / width..) {
-                let value = values.at(index);
-                let reached = cuts.partition_point(|&cut| cut <= value);
+            let first = start / width;
+            each_rank(cuts, *values, first..first + rows.len() / width, |row, value, reached| {
                 let code = if value.is_nan() { predictor.bins } else { reached };
                 assert!(code < predictor.codes(), "a value has no code");
-                row[place] = code as u8;
+                let at = (row - first) * width + place;
+                rows[at] = code as u8;
                 if predictor.is_wide() {
-                    row[place + 1] = (code >> 8) as u8;
+                    rows[at + 1] = (code >> 8) as u8;
                 }
-            }
+            });
         }
     })
 }
