@@ -2,14 +2,15 @@
 export PATH := $(HOME)/.cargo/bin:$(PATH)
 export CARGO_TARGET_DIR ?= $(CURDIR)/build/target
 export R_LIBS := $(CURDIR)/build/library$(if $(R_LIBS),:$(R_LIBS))
+export GPURS_XGBOOST_RSCRIPT ?= $(CURDIR)/build/xgboost/bin/Rscript
 CARGO_FLAGS = --manifest-path src/rust/Cargo.toml --workspace --locked
 
-.PHONY: demo test setup install bench lint kernels generate tarball check
+.PHONY: demo test setup install bench lint kernels xgboost generate tarball check
 
 demo: install
 	Rscript tools/demo.R build/dendrogram.png
 
-test: install
+test: install xgboost
 	cargo test $(CARGO_FLAGS) --exclude gpurs
 	Rscript tools/test.R
 
@@ -33,6 +34,11 @@ lint: install
 kernels: setup
 	test -d build/nvrtc || python3 -m pip install --quiet --target build/nvrtc 'nvidia-cuda-nvrtc==13.0.*'
 	CUDA_HOME=$(CURDIR)/build/nvrtc/nvidia/cu13 cargo test $(CARGO_FLAGS) --exclude gpurs --lib -- --ignored
+
+# An R with xgboost, which gpuBoost is compared with. Without it, those tests are skipped.
+xgboost:
+	-test -x $(GPURS_XGBOOST_RSCRIPT) || ! command -v micromamba || \
+	  micromamba create -y -q -p $(CURDIR)/build/xgboost -c conda-forge 'r-xgboost=3.*=cpu*'
 
 generate: install
 	Rscript tools/generate.R

@@ -66,20 +66,14 @@ new_bins <- function(fit, cuts, has_missing) {
 }
 
 training_bins <- function(parts, fit, weights, max_bin) {
-  on.exit(end_progress())
-  began <- Sys.time()
-  cuts <- has_missing <- NULL
-  count <- length(parts[[1]]$blocks)
-  for (block in seq_len(count)) {
+  found <- with_progress(seq_along(parts[[1]]$blocks), "finding the bins", function(block) {
     pieces <- lapply(parts, function(part) {
       predictor_columns(fit, load_values(part$blocks[[block]]), part$rows)
     })
-    found <- checked(native_boost_cuts(do.call(Map, c(list, pieces)), weights, max_bin))
-    cuts <- c(cuts, found$cuts)
-    has_missing <- c(has_missing, found$has_missing)
-    if (seconds_since(began) > 2) show_progress(block / count, "finding the bins")
-  }
-  new_bins(fit, cuts, has_missing)
+    checked(native_boost_cuts(do.call(Map, c(list, pieces)), weights, max_bin))
+  })
+  found <- do.call(Map, c(c, found))
+  new_bins(fit, found$cuts, found$has_missing)
 }
 
 # The predictors that some variables' `values` give in `n` rows, as plain numbers. The environment

@@ -4,8 +4,10 @@
 # `weights` and `offset`. A part is a chunk that waits to be binned. It has its `position`, its
 # number of `rows`, and in the store what is `given` of each row and `blocks` of the predictors.
 
-# No more than a part's share of this many is loaded to find the cuts.
+# The cuts are found for one block of all the parts at a time.
 most_blocks <- 16L
+# Parts are read only twice, so files cost little time and save most of the memory.
+most_waiting_bytes <- 5e8
 
 # The `sample`, and what a `fit` keeps of its data. The `extras` and the response's `levels` are for
 # validation. The rows of a data frame have their `names`.
@@ -28,23 +30,11 @@ training_rows <- function(data, model, loss, max_bin) {
   if (fit$nobs > .Machine$integer.max) {
     abort_input("boosted trees take at most 2,147,483,647 rows")
   }
-  rm(read, summary)
-
   sample <- joined_rows(lapply(parts, function(part) load_values(part$given)), levels)
   sample$bins <- training_bins(parts, fit, sample$weights, max_bin)
-  tables <- vector("list", length(parts))
-  on.exit(end_progress(), TRUE)
-  began <- Sys.time()
-  for (k in seq_along(parts)) {
-    values <- unlist(lapply(parts[[k]]$blocks, load_values), FALSE)
-    tables[[k]] <- coded_table(fit, sample$bins, values, parts[[k]]$rows)
-    parts[k] <- list(NULL)
-    if (seconds_since(began) > 2) show_progress(k / length(parts), "binning")
-  }
-  if (is.null(frame) && fit$nobs > 1e7) {
-    collect_garbage(TRUE)
-  }
-  sample$table <- bind_rows(tables)
+  sample$table <- bind_rows(with_progress(parts, "binning", function(part) {
+    coded_table(fit, sample$bins, unlist(lapply(part$blocks, load_values), FALSE), part$rows)
+  }))
   list(
     sample = sample,
     fit = fit,
@@ -62,15 +52,14 @@ store_boost_share <- function(share, types, loss) {
   read_source(share$source, share$model, types, function(total, model, values, n) {
     if (is.null(total)) {
       close_store(share)
-      share$store <- new_store(share)
-      share$store$room <- if (isTRUE(model$is_whole)) Inf else share$store$room
+      share$store <- if (!isTRUE(model$is_whole)) new_store(share, most_waiting_bytes)
     }
     own <- summarise_boost_chunk(model, values, loss, share$store)
     merge_either(total, own, merge_summaries, model, check_level_counts)
   })
 }
 
-# A summary as in chunk-summary.R, with the chunk as its part.
+# A summary as in chunk-summary.R, with the chunk as its part. A data frame needs no `store`.
 summarise_boost_chunk <- function(model, values, loss, store) {
   part <- list(position = attr(values, "position"))
   if (isTRUE(model$is_whole)) {
@@ -87,9 +76,13 @@ summarise_boost_chunk <- function(model, values, loss, store) {
     described <- coded$values[names(coded$was_text)]
     summary$variables <- Map(describe_predictor, described, names(described), coded$was_text)
     check_level_counts(model, summary$variables)
-    blocks <- unname(split(names, ceiling(seq_along(names) * most_blocks / length(names))))
-    part$blocks <- lapply(blocks, function(names) store_values(store, described[names]))
-    part$given <- store_values(store, rows$given)
+    count <- if (is.null(store)) 1L else most_blocks
+    blocks <- unname(split(names, ceiling(seq_along(names) * count / length(names))))
+    keep <- function(values) {
+      if (is.null(store)) list(values = values) else store_values(store, values)
+    }
+    part$blocks <- lapply(blocks, function(names) keep(described[names]))
+    part$given <- keep(rows$given)
     summary$parts <- list(part)
   }
   summary

@@ -30,7 +30,7 @@
 #'
 #' @section Large data:
 #' A source is read once, under the rules of [gpuChunkedFit]. Until they are binned,
-#' its values wait in up to a quarter of the free memory and then in [tempdir()].
+#' its values wait in 0.5 GB of memory and then in [tempdir()], at up to 8 bytes each.
 #'
 #' A row then takes a byte for each predictor, or two above 256 bins or levels, and
 #' 40 more, or 48 with weights. What does not fit on the GPU is fitted on the CPU.

@@ -4,14 +4,15 @@
 # Tests set `host` to a number of bytes.
 store_limits <- new.env(parent = emptyenv())
 
-# A share that hands its chunks over leaves them in files, if it can see the folder for them.
-new_store <- function(share) {
+# A share that hands its chunks over leaves them in files, if it can see the folder for them. Any
+# other keeps at `most` so many bytes in memory.
+new_store <- function(share, most = Inf) {
   free <- checked(native_settings())$free
   hands_over <- isTRUE(share$hands_over)
   room <- if (hands_over) {
     if (dir.exists(dirname(share$folder))) 0 else Inf
   } else {
-    c(store_limits$host, if (is.na(free)) 2e9 else free / 4)[1]
+    store_limits$host %or% min(most, if (is.na(free)) 2e9 else free / 4)
   }
   list2env(list(
     room = room,
@@ -56,7 +57,8 @@ store_values <- function(store, values) {
       "the data fits neither in memory nor in ",
       tempdir(),
       ": ",
-      conditionMessage(error)
+      conditionMessage(error),
+      ". Start R with TMPDIR set to a larger folder"
     )
   })
   list(values = values[resident], bytes = 0, file = file)

@@ -41,8 +41,8 @@ summarise_chunk <- function(model, values, use) {
   summary
 }
 
-# `check(model, variables)` refuses too many levels as soon as they are met. A variable is NULL while
-# it has had no value.
+# `check(model, variables)` refuses too many levels as soon as they are met. A variable is NULL
+# while it has had no value.
 merge_summaries <- function(a, b, model, check = wide_layout) {
   merge_all <- function(a, b) {
     variables <- Map(merge_either, a, b, list(merge_variables))

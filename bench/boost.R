@@ -1,6 +1,6 @@
-# gpuBoost on the CPU beside xgboost's `hist`: held-out losses on public data, and times with the same
-# threads. Each time is the least of three, from a data frame to a fit. `make xgboost` installs the
-# other R.
+# gpuBoost on the CPU beside xgboost's `hist`: held-out losses on public data, and times with the
+# same threads. Each time is the least of three, from a data frame to a fit. `make xgboost` installs
+# the other R.
 #
 #   GPURS_XGBOOST_RSCRIPT=build/xgboost/bin/Rscript Rscript bench/boost.R [PATTERN]
 library(gpurs)

@@ -4,8 +4,8 @@
 #   Rscript bench/files.R [ROWS] [FOLDER] [PATTERN]
 #
 # Each file is one block of generated rows written over and over, so the fit to all the files must
-# have the coefficients of lm() on that block. Every job whose name has the pattern runs, in a process
-# of its own.
+# have the coefficients of lm() on that block. Every job whose name has the pattern runs, in a
+# process of its own.
 arguments <- commandArgs(TRUE)
 rows <- as.double(c(arguments, 92e6)[1])
 folder <- tempfile("trips", c(arguments[-1], tempdir())[1])

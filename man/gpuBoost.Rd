@@ -128,7 +128,7 @@ number from R's generator, so call \code{\link[=set.seed]{set.seed()}} first.
 \section{Large data}{
 
 A source is read once, under the rules of \link{gpuChunkedFit}. Until they are binned,
-its values wait in up to a quarter of the free memory and then in \code{\link[=tempdir]{tempdir()}}.
+its values wait in 0.5 GB of memory and then in \code{\link[=tempdir]{tempdir()}}, at up to 8 bytes each.
 
 A row then takes a byte for each predictor, or two above 256 bins or levels, and
 40 more, or 48 with weights. What does not fit on the GPU is fitted on the CPU.

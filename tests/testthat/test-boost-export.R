@@ -20,6 +20,7 @@ test_that("an exported model names its predictors and codings, and is refused a 
 
 test_that("xgboost predicts exported models as we do", {
   skip_if_not(has_xgboost(), "no R with xgboost")
+  skip_on_cran()
   withr::local_seed(1)
   for (family in c("gaussian", "binomial", "poisson")) {
     data <- boost_data(3000, family, levels = 300)
@@ -55,6 +56,7 @@ test_that("xgboost predicts exported models as we do", {
 
 test_that("on public data, the held-out loss is within 2% of xgboost's", {
   skip_if_not(has_xgboost(), "no R with xgboost")
+  skip_on_cran()
   lapply(c("ggplot2", "carData", "survival"), skip_if_not_installed)
   sets <- boost_data_sets()
   penalised <- list(eta = 0.1, max_depth = 4, min_child_weight = 5, lambda = 3, alpha = 0.5)

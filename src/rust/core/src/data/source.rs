@@ -268,7 +268,8 @@ impl<'a> Source<'a> {
         Self { scale: Some(Scale::Host(factors)), ..self }
     }
 
-    /// Subtracts the first of its pair from each column of the whole data, and divides by the second.
+    /// Subtracts the first of its pair from each column of the whole data, and divides by the
+    /// second.
     pub fn standardised(self, pairs: &'a [[f64; 2]]) -> Self {
         assert_eq!(pairs.len(), self.whole.1, "one pair per column");
         Self { standard: Some(pairs), ..self }

@@ -208,7 +208,8 @@ impl Rows for OnHost<'_> {
             (self.sample.table.bytes.as_chunks().0, self.sample.table.layout.width / 4);
         let [even, odd] = &mut self.lists;
         let (from, to) = if nodes.depth.is_multiple_of(2) { (&*even, odd) } else { (&*odd, even) };
-        // What is still free of each span, and how many rows have gone left. It fills from both ends.
+        // What is still free of each span, and how many rows have gone left. It fills from both
+        // ends.
         let (mut rooms, mut tasks, mut rest, mut passed) = (Vec::new(), Vec::new(), &mut to[..], 0);
         for (node, span) in nodes.spans.iter().enumerate() {
             let upto = rest.split_off_mut(..span.end - passed).expect("rising spans");

@@ -23,7 +23,7 @@ pub struct Binning<'a> {
     runs: Vec<Run>,
     rows: usize,
     most_bins: usize,
-    /// Up to this many rows, a column is simply sorted.
+    /// Up to this many rows, a thread simply sorts a column. Several at once may be longer.
     pub(super) most_sorted: usize,
 }
 
@@ -35,16 +35,16 @@ impl<'a> Binning<'a> {
     pub fn new(lengths: &[usize], weights: &'a [f64], most_bins: usize) -> Self {
         let (mut runs, mut rows) = (Vec::new(), 0);
         for (piece, &len) in lengths.iter().enumerate() {
-            runs.extend(ranges(len, GRAIN).map(|run| (piece, run, rows)));
+            runs.extend(ranges(len, GRAIN / 4).map(|run| (piece, run, rows)));
             rows += len;
         }
         let heaviest = weights.iter().copied().fold(0.0, f64::max);
         let unit = f64::from_bits(heaviest.to_bits() >> 52 << 52).max(f64::MIN_POSITIVE);
-        Self { weights, unit, runs, rows, most_bins, most_sorted: GRAIN }
+        Self { weights, unit, runs, rows, most_bins, most_sorted: GRAIN / 2 }
     }
 
     pub fn cuts(&self, job: &Job, columns: &[Vec<Values>]) -> Result<Vec<Cuts>> {
-        if self.rows > self.most_sorted {
+        if self.rows > self.most_sorted * columns.len().min(job.settings.threads).min(8) {
             return columns.iter().map(|pieces| self.narrowed(job, pieces)).collect();
         }
         job.map_items(columns.iter(), 16 * self.rows, |worker, _, pieces| {

@@ -23,7 +23,8 @@ pub struct Grower<'a> {
     pub table: Table<'a>,
     pub eta: f64,
     pub max_depth: usize,
-    /// The most sums in the histograms of a batch. Deep trees then take bounded memory for each depth.
+    /// The most sums in the histograms of a batch. Deep trees then take bounded memory for each
+    /// depth.
     pub batch_sums: usize,
     /// Histograms that are free for another node.
     pub spare: Vec<Vec<Pair>>,

@@ -1,7 +1,7 @@
 //! Gradient-boosted trees, grown from histograms with second-order steps.
 //!
-//! A device holds the rows and sums their gradients in fixed point. The host chooses the splits from
-//! those sums. So the trees are the same on either device and with any number of threads.
+//! A device holds the rows and sums their gradients in fixed point. The host chooses the splits
+//! from those sums. So the trees are the same on either device and with any number of threads.
 
 mod cpu;
 mod cuts;
@@ -85,7 +85,7 @@ const TRIAL: Settings = Settings {
 /// The cost of sending a sample's rows down trees, so many steps in all.
 fn walking(sample: &Sample, steps: f64) -> [Work; 2] {
     let loops = sample.table.rows() as f64 * steps;
-    [20.0, 30.0].map(|each| Work { loops: each * loops, ..Work::default() })
+    [60.0, 30.0].map(|each| Work { loops: each * loops, ..Work::default() })
 }
 
 fn bytes_of(sample: &Sample) -> f64 {
@@ -114,11 +114,13 @@ impl Operation for &Problem<'_> {
         if let Some([on_cpu, on_gpu]) = validation.map(|rows| walking(&rows, rounds * depth)) {
             (cpu, gpu) = (cpu + on_cpu, gpu + on_gpu);
         }
-        cpu.loops += 15.0 * sums;
-        gpu = gpu + Work { loops: 100.0 * sums, steps: 2.0 * rounds * depth, ..Work::default() };
-        // Both devices leave the search to the host, but only the card has to send it the histograms.
+        // The host searches the histograms for both devices, but the card has to send them first.
+        let (levels, none) = (rounds * depth, Work::default());
+        cpu = cpu
+            + Work { loops: 50.0 * sums, bytes: 5.0 * histograms, steps: 80.0 * levels, ..none };
+        gpu = gpu + Work { loops: 70.0 * sums, steps: 3.0 * levels, ..none };
         let moved =
-            bytes_of(training) + validation.as_ref().map_or(0.0, bytes_of) + 2.0 * histograms;
+            bytes_of(training) + validation.as_ref().map_or(0.0, bytes_of) + 6.0 * histograms;
         Cost::new(cpu).on_gpu(gpu).reading_bytes(moved, false)
     }
 

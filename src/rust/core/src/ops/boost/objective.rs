@@ -23,13 +23,15 @@ pub const TILE: usize = 8192;
 /// A binomial row never has less curvature.
 pub const LEAST_CURVATURE: f64 = 1e-16;
 
-/// A gradient and a curvature in fixed point. Until a round's scale is known, the bits of two doubles.
+/// A gradient and a curvature in fixed point. Until a round's scale is known, the bits of two
+/// doubles.
 pub type Pair = [i64; 2];
 
 /// Sums of the losses, of the sizes of the gradients, and of the curvatures.
 pub type Totals = [f64; 3];
 
-/// Rows with their responses. Weights and offsets may be empty, and so may responses for a prediction.
+/// Rows with their responses. Weights and offsets may be empty, and so may responses for a
+/// prediction.
 #[derive(Clone, Copy)]
 pub struct Sample<'a> {
     pub table: Table<'a>,

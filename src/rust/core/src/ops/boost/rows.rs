@@ -28,8 +28,8 @@ pub trait Rows {
     fn fix(&mut self, scales: [f64; 2]) -> Result<()>;
     /// Sets the histogram of each node.
     fn sum(&mut self, nodes: Level, plan: &Plan, histograms: &mut [Vec<Pair>]) -> Result<()>;
-    /// Sends each node's rows through its step, to the same span of the next depth. Gives the number
-    /// that go left, and so come first.
+    /// Sends each node's rows through its step, to the same span of the next depth. Gives the
+    /// number that go left, and so come first.
     fn divide(&mut self, nodes: Level, routes: &Routes) -> Result<Vec<usize>>;
 }
 

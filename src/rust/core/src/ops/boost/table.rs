@@ -64,7 +64,8 @@ impl Table<'_> {
     }
 }
 
-/// Writes the codes of some rows. A value's bin is the number of its column's `cuts` that it reaches.
+/// Writes the codes of some rows. A value's bin is the number of its column's `cuts` that it
+/// reaches.
 pub fn encode(
     job: &Job,
     layout: &Layout,
