@@ -38,10 +38,6 @@ described_data <- function(summary, expressions, outside) {
     is_declared <- variable$kind == "factor" && all(variable$labels %in% declared)
     if (is_declared) declared else variable$labels
   }
-  # New data needs no variable that the formula takes out again.
-  idle <- setdiff(model$carried, names(variables))
-  expressions <- as.list(expressions)
-  expressions[idle] <- list(NULL)
   types <- summary$types
   types[c("data", "terms")] <- lapply(types[c("data", "terms")], Filter, f = \(type) !type$blank)
   list(

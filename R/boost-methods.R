@@ -69,6 +69,12 @@ fitted.gpuBoost <- function(object, ...) {
 }
 
 #' @export
+formula.gpuBoost <- function(x, ...) formula.gpuChunkedFit(x, ...)
+
+#' @export
+family.gpuBoost <- function(object, ...) family.gpuChunkedFit(object, ...)
+
+#' @export
 residuals.gpuBoost <- function(object, ...) {
   abort_input("boosted trees keep no response. Compare it with fitted() or predict()")
 }

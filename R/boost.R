@@ -21,7 +21,7 @@
 #'   met none, they follow its heavier side, or the rest of a factor's levels.
 #'
 #' Rows that lack the response, a weight or an offset are dropped, and rows of zero
-#' weight play no part.
+#' weight play no part. The option `na.action` has no effect.
 #'
 #' @section Repeating a fit:
 #' The same rows in the same order give the same bits on a CPU or a GPU, with any
@@ -74,7 +74,8 @@
 #'   number of its `predictor`, its `gain`, and the place in its tree of its `left`
 #'   child, which the right one follows. To the right go the numbers from `threshold`
 #'   on, or the `levels` at these places of `xlevels`, and missing values if
-#'   `missing_right`. A leaf adds its `value`. The `cover` is a node's curvature.
+#'   `missing_right`. A leaf adds its `value`. The `cover` is a node's curvature. A
+#'   threshold is a value of the data, or the least number that float32 rounds alike.
 #' * `xlevels`: each factor's levels in the fitted rows. `codings` has them with any
 #'   unused ones.
 #' * `nobs`, `dropped`, `parameters`, `family`, `terms` and `call`.
@@ -119,7 +120,7 @@ gpuBoost <- function(
   loss <- boost_family(family)
   parameters <- checked_parameters(environment(), loss)
   patience <- checked_patience(early_stopping_rounds, validation)
-  model <- c(chunk_model(call, environment(), parent.frame()), takes_missing = TRUE)
+  model <- c(chunk_model(call, environment(), parent.frame(), FALSE), takes_missing = TRUE)
   training <- training_rows(if (!missing(data)) data, model, loss, parameters$max_bin)
 
   fit <- c(list(version = 1L, call = call, family = family, parameters = parameters), training$fit)

@@ -3,8 +3,8 @@
 # A model has a `formula`, its `env`, and the `extras`: other expressions with a value for each row.
 # Those named as `carried` go along with the fitted rows, and may be missing there. It may have the
 # `types` that are settled, and the names of expressions that an earlier fit has `checked`.
-# One that `takes_missing` carries all its predictors. One that `is_whole` has a single chunk, so
-# its terms may depend on all the rows.
+# One that `takes_missing` carries all its predictors, and so needs no column that is not among its
+# terms. One that `is_whole` has a single chunk, so its terms may depend on all the rows.
 
 # The arguments of gpuLm() and gpuGlm() that need the rows. `methods` are those that mean our own.
 check_chunk_arguments <- function(call, frame, methods) {
@@ -21,9 +21,18 @@ check_chunk_arguments <- function(call, frame, methods) {
 }
 
 # The formula of a call, and its other expressions that have a value for each row.
-chunk_model <- function(call, frame, caller) {
+chunk_model <- function(call, frame, caller, keeps_na = fails_on_missing(call, frame)) {
   formula <- as_input_error(stats::as.formula(get("formula", frame), caller))
   check_has_response(formula)
+  extras <- as.list(call)[intersect(
+    c("subset", "weights", "offset", "etastart", "mustart"),
+    names(call)
+  )]
+  names(extras) <- sprintf("(%s)", names(extras))
+  list(formula = formula, extras = extras, keeps_na = keeps_na, env = environment(formula))
+}
+
+fails_on_missing <- function(call, frame) {
   action <- if ("na.action" %in% names(call)) {
     get("na.action", frame)
   } else {
@@ -38,12 +47,7 @@ chunk_model <- function(call, frame, caller) {
   if (is.na(action)) {
     abort_input("for data in chunks, `na.action` must be na.omit, na.exclude or na.fail")
   }
-  extras <- as.list(call)[intersect(
-    c("subset", "weights", "offset", "etastart", "mustart"),
-    names(call)
-  )]
-  names(extras) <- sprintf("(%s)", names(extras))
-  list(formula = formula, extras = extras, keeps_na = action == 1L, env = environment(formula))
+  action == 1L
 }
 
 # The columns that are `wanted`, or NULL for all, and those that are `computed` with.
@@ -83,6 +87,10 @@ with_expressions <- function(terms, expressions) {
 bind_model <- function(model, names) {
   heading <- stats::setNames(rep(list(NA), length(names)), names)
   model$terms <- as_input_error(stats::terms(model$formula, data = list2DF(heading)))
+  if (isTRUE(model$takes_missing)) {
+    model$terms <- without_idle_columns(model$terms, names)
+    model$carried <- names(term_expressions(model$terms))[-c(1L, attr(model$terms, "offset"))]
+  }
   variables <- term_expressions(model$terms)
   model$expressions <- c(variables, model$extras)
   cells <- which(attr(model$terms, "factors") > 0L) - 1L
@@ -101,10 +109,15 @@ bind_model <- function(model, names) {
   model$is_bare_factor <- holds_for(model, is_row_wise_factor, FALSE)
   is_sound <- model$is_bare_factor | holds_for(model, is_row_wise, TRUE)
   model$watched <- setdiff(names(which(!is_sound & !isTRUE(model$is_whole))), model$checked)
-  if (isTRUE(model$takes_missing)) {
-    model$carried <- names(variables)[-c(1L, attr(model$terms, "offset"))]
-  }
   model
+}
+
+# The terms, with NULL for the columns that the formula takes out again.
+without_idle_columns <- function(terms, columns) {
+  factors <- attr(terms, "factors")
+  is_idle <- if (length(factors)) rowSums(factors)[-1] == 0
+  idle <- intersect(names(term_expressions(terms))[-1][is_idle], columns)
+  with_expressions(terms, sapply(idle, function(name) NULL, simplify = FALSE))
 }
 
 check_columns <- function(columns, chunk) {
@@ -180,6 +193,9 @@ expression_value <- function(model, schema, name, columns, n) {
     eval(expr, columns, enclosure(expr, model$env, replacements))
   } else {
     eval(expr, columns, model$env)
+  }
+  if (inherits(value, "POSIXlt")) {
+    value <- as.POSIXct(value)
   }
   if (!is.null(value) && (!is.atomic(value) || NROW(value) != n)) {
     stop("it must have a value for each row")

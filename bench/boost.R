@@ -1,6 +1,5 @@
-# gpuBoost on the CPU beside xgboost's `hist`: held-out losses on public data, and times with the
-# same threads. Each time is the least of three, from a data frame to a fit. `make xgboost` installs
-# the other R.
+# gpuBoost on the CPU beside xgboost's `hist`: held-out losses on public data, and the seconds from a
+# data frame to a fit with the same threads. `make xgboost` installs the other R.
 #
 #   GPURS_XGBOOST_RSCRIPT=build/xgboost/bin/Rscript Rscript bench/boost.R [PATTERN]
 library(gpurs)
@@ -54,10 +53,10 @@ for (name in names(jobs)) {
       rows <- xgb$xgb.QuantileDMatrix(data[-1], label = data$y, nthread = parameters$nthread)
       xgb$xgb.train(parameters, rows, 100)
     }
-    min(replicate(3, system.time(fit())[["elapsed"]]))
+    system.time(fit())[["elapsed"]]
   }
   objective <- if (job$family == "binomial") "binary:logistic" else "reg:squarederror"
   parameters <- c(job$more, objective = objective, tree_method = "hist", nthread = threads)
-  seconds <- min(replicate(3, system.time(ours())[["elapsed"]]))
+  seconds <- system.time(ours())[["elapsed"]]
   report(name, c(seconds, with_xgboost(theirs, data, parameters)))
 }

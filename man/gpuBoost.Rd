@@ -85,7 +85,8 @@ in that, and its \code{kind}: \code{"number"}, \code{"factor"} or, without any v
 number of its \code{predictor}, its \code{gain}, and the place in its tree of its \code{left}
 child, which the right one follows. To the right go the numbers from \code{threshold}
 on, or the \code{levels} at these places of \code{xlevels}, and missing values if
-\code{missing_right}. A leaf adds its \code{value}. The \code{cover} is a node's curvature.
+\code{missing_right}. A leaf adds its \code{value}. The \code{cover} is a node's curvature. A
+threshold is a value of the data, or the least number that float32 rounds alike.
 \item \code{xlevels}: each factor's levels in the fitted rows. \code{codings} has them with any
 unused ones.
 \item \code{nobs}, \code{dropped}, \code{parameters}, \code{family}, \code{terms} and \code{call}.
@@ -115,7 +116,7 @@ met none, they follow its heavier side, or the rest of a factor's levels.
 }
 
 Rows that lack the response, a weight or an offset are dropped, and rows of zero
-weight play no part.
+weight play no part. The option \code{na.action} has no effect.
 }
 
 \section{Repeating a fit}{

@@ -231,7 +231,16 @@ test_devices("a formula is read as glm reads it", {
   expect_identical(learnt(boost("y ~ a:f")), learnt(plain))
   expect_identical(learnt(with(data, gpuBoost(y ~ a + f, nrounds = 3))), learnt(plain))
   expect_identical(boost(y ~ a - 1)$intercept, 0)
-  most <- boost(y ~ . - b - text - flag - day - w - o)
+  data$notes <- as.list(data$text)
+  most <- boost(y ~ . - b - text - flag - day - w - o - notes)
+  expect_error(suppressWarnings(boost(y ~ . - notes - misspelt)), "misspelt")
+  expect_identical(deparse(formula(plain)), "y ~ a + f")
+  expect_identical(
+    learnt(withr::with_options(list(na.action = "na.pass"), boost(y ~ a + f))),
+    learnt(plain)
+  )
+  data$time <- as.POSIXlt(data$day)
+  expect_identical(predict(boost(y ~ time), data), predict(boost(y ~ day)))
   expect_identical(predict(most, data[c("f", "a")]), predict(plain))
 
   fit <- boost(y ~ poly(a, 2) + scale(o) + cut(w, quantile(w, 0:20 / 20)))

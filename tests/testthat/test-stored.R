@@ -100,6 +100,20 @@ test_that("many fits in their first stored format open whole", {
   expect_output(print(plot(stored)), "2 fits")
 })
 
+test_devices("boosted trees in their first stored format open whole", {
+  withr::local_pdf(NULL)
+  stored <- readRDS(test_path("fixtures", "boost-version-1.rds"))
+  fit <- stored$fit
+  expect_identical(fit$version, 1L)
+  expect_equal(predict(fit, stored$data, "response"), stored$predicted)
+  expect_equal(predict(fit, gpuCsv(local_csv_files(stored$data))), unname(log(stored$predicted)))
+  expect_equal(fitted(fit), stored$predicted[names(fitted(fit))])
+  expect_equal(summary(fit)$importance, stored$importance)
+  expect_output(print(plot(fit)), "5 trees")
+  skip_if_not_installed("jsonlite")
+  expect_gt(file.size(gpuBoostExport(fit, withr::local_tempfile())), 1000)
+})
+
 test_devices("matrices in the first stored format open whole", {
   skip_if_not_installed("Matrix")
   stored <- readRDS(test_path("fixtures", "objects-version-1.rds"))$matrices
