@@ -1,57 +1,9 @@
-# The predictors of boosted trees, and their values as the numbers of bins.
+# The values of predictors as the numbers of bins.
 #
 # Bins have each predictor's `cuts`, and as 0 or 1 whether it `has_missing` values and whether it
 # `is_factor`. A factor is binned as the places of its labels, with a cut before each but the first.
 
 most_codes <- 65535L
-
-# As describe_variable(), but NULL without a value, and with logicals as numbers.
-describe_predictor <- function(x, name, was_text) {
-  variable <- describe_variable(if (is.logical(x)) rows_of(x, 0L) + 0L else x, name, was_text)
-  variable$labels <- variable$labels[!is.na(variable$labels)]
-  if (length(variable$labels) && !is_blank(x)) variable
-}
-
-# What a fit keeps of a summary. `expressions` have the constants of a data frame's terms, and new
-# data must stand in for what was `outside` it.
-described_data <- function(summary, expressions, outside) {
-  model <- summary$model
-  variables <- summary$variables[-1]
-  kinds <- vapply(variables, function(x) sub("text", "factor", x$kind %or% "blank"), "")
-  counts <- ifelse(kinds == "number", lengths(lapply(variables, `[[`, "labels")), 1L)
-  column_names <- function(variable, name, count) {
-    if (count > 1L) paste0(name, colnames(variable$example) %or% seq_len(count)) else name
-  }
-  predictors <- data.frame(
-    name = make.unique(unlist(
-      Map(column_names, variables, names(variables), counts),
-      FALSE,
-      FALSE
-    )),
-    variable = rep(names(variables), counts),
-    column = sequence(counts),
-    kind = rep(unname(kinds), counts)
-  )
-  factors <- variables[kinds == "factor"]
-  coding <- function(variable) {
-    declared <- levels(variable$example)
-    is_declared <- variable$kind == "factor" && all(variable$labels %in% declared)
-    if (is_declared) declared else variable$labels
-  }
-  types <- summary$types
-  types[c("data", "terms")] <- lapply(types[c("data", "terms")], Filter, f = \(type) !type$blank)
-  list(
-    terms = with_expressions(model$terms, expressions),
-    offset = model$extras[["(offset)"]],
-    columns = union(model$columns, outside),
-    types = types,
-    predictors = predictors,
-    xlevels = lapply(factors, `[[`, "labels"),
-    codings = lapply(factors, coding),
-    nobs = summary$counts[["weighted"]],
-    dropped = summary$counts[["dropped"]]
-  )
-}
 
 # `cuts` is a list with those of the predictors that are numbers.
 new_bins <- function(fit, cuts, has_missing) {
@@ -63,6 +15,10 @@ new_bins <- function(fit, cuts, has_missing) {
 
 training_bins <- function(parts, fit, weights, max_bin) {
   found <- with_progress(seq_along(parts[[1]]$blocks), "finding the bins", function(block) {
+    # The block before has outlived some collections, and would wait long for the next.
+    if (length(parts) > 1L && fit$nobs > 1e7) {
+      collect_garbage(TRUE)
+    }
     pieces <- lapply(parts, function(part) {
       predictor_columns(fit, load_values(part$blocks[[block]]), part$rows)
     })
@@ -127,9 +83,6 @@ fold_coded <- function(fit, bins, model, newdata, add) {
 }
 
 coded_table <- function(fit, bins, values, n, unseen = NULL) {
-  columns <- predictor_columns(fit, values, n, unseen)
-  if (length(columns) < length(bins$cuts)) {
-    abort_input("`", setdiff(fit$predictors$variable, names(values))[1], "` has no values")
-  }
-  checked(native_boost_table(columns, bins))
+  check_has_values(fit$predictors$variable, values)
+  checked(native_boost_table(predictor_columns(fit, values, n, unseen), bins))
 }

@@ -67,7 +67,7 @@ summarise_boost_chunk <- function(model, values, loss, store) {
     values <- whole$values
     part$expressions <- whole$expressions
   }
-  names <- predictor_variables(model)
+  names <- predictor_variables(model, values)
   rows <- counted_rows(model, values, loss)
   n <- part$rows <- length(rows$given$y)
   summary <- list(counts = c(weighted = as.double(n), dropped = rows$dropped))
@@ -86,95 +86,6 @@ summarise_boost_chunk <- function(model, values, loss, store) {
     summary$parts <- list(part)
   }
   summary
-}
-
-predictor_variables <- function(model) {
-  names <- intersect(names(model$expressions)[-1], unlist(model$members))
-  if (!length(names)) {
-    abort_argument("formula", "must have a predictor")
-  }
-  names
-}
-
-check_level_counts <- function(model, variables) {
-  counts <- vapply(variables, function(x) if (is.character(x$labels)) length(x$labels) else 0L, 1L)
-  if (counts[1] > 2L) {
-    abort_input(
-      "the response has over two levels: ",
-      toString(encodeString(utils::head(variables[[1]]$labels, 20L), quote = "\""), 100),
-      ". Compare it with those that count as a success"
-    )
-  }
-  if (any(counts > most_codes)) {
-    name <- names(which.max(counts))
-    abort_input("`", name, "` has over 65,535 levels. ", many_levels_advice)
-  }
-}
-
-# The `values` in the rows that count, what is `given` of those, and the number `dropped`.
-counted_rows <- function(model, values, loss) {
-  model$carried <- c(model$carried, if (is.null(model$picked)) "(row)")
-  found <- fitted_rows(model, values)
-  values <- found$values
-  n <- NROW(values[[1]])
-  if (n == 0L) {
-    return(found)
-  }
-  given <- boost_response(values[[1]], check_weights(values[["(weights)"]], "weights", n), loss)
-  given$offset <- check_per_row(chunk_offset(model, values), "offset", n)
-  given$row <- values[["(row)"]]
-  if (!is.null(given$weights) && min(given$weights) == 0) {
-    kept <- which(given$weights > 0)
-    values <- lapply(values, rows_of, kept)
-    given <- lapply(given, rows_of, kept)
-  }
-  list(values = values, given = given, dropped = found$dropped)
-}
-
-# The response as `y`, which is numbers or a factor, and any `weights`.
-boost_response <- function(y, weights, loss) {
-  is_binomial <- loss == "binomial"
-  if (is_binomial && NCOL(y) == 1L && (is.factor(y) || is.character(y))) {
-    return(list(y = if (is.factor(y)) y else code_text(c(y)), weights = weights))
-  }
-  if (!is_numeric_response(y) || NCOL(y) > 1L + is_binomial) {
-    abort_input(
-      "the response of the ",
-      loss,
-      " family must be ",
-      if (is_binomial) "one column, or two of counts" else "one numeric column"
-    )
-  }
-  check_finite(y, "the response")
-  ends <- c(min(unclass(y)), max(unclass(y)))
-  if (loss != "gaussian" && ends[1] < 0) {
-    abort_input("the response of the ", loss, " family must not be negative, but has ", ends[1])
-  }
-  if (NCOL(y) == 2L) {
-    trials <- rowSums(y)
-    return(list(y = unname(y[, 1] / trials), weights = unname(trials) * (weights %or% 1)))
-  }
-  if (is_binomial && ends[2] > 1) {
-    abort_input("the response of the binomial family must be from 0 to 1, but has ", ends[2])
-  }
-  list(y = y, weights = weights)
-}
-
-# What is given of all the rows, from that of each chunk. A factor's second level is success.
-joined_rows <- function(givens, levels) {
-  as_number <- function(x) {
-    if (!is.factor(x)) {
-      return(as.double(x))
-    }
-    numbers <- (match(levels(x), levels) - 1)[x]
-    if (anyNA(numbers)) {
-      label <- encodeString(as.character(x[is.na(numbers)][1]), quote = "\"")
-      abort_input("the response has the level ", label, ", which the fit has not seen")
-    }
-    numbers
-  }
-  joined <- function(name) bind_rows(lapply(givens, function(given) as_number(given[[name]])))
-  c(sapply(c("y", "weights", "offset"), joined, simplify = FALSE), list(row = givens[[1]]$row))
 }
 
 validation_sample <- function(fit, validation, training, loss) {

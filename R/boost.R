@@ -120,6 +120,8 @@ gpuBoost <- function(
   loss <- boost_family(family)
   parameters <- checked_parameters(environment(), loss)
   patience <- checked_patience(early_stopping_rounds, validation)
+  is_random <- parameters$subsample < 1 || parameters$colsample_bytree < 1
+  seed <- if (is_random) sample.int(.Machine$integer.max, 1L) else 0
   model <- c(chunk_model(call, environment(), parent.frame(), FALSE), takes_missing = TRUE)
   training <- training_rows(if (!missing(data)) data, model, loss, parameters$max_bin)
 
@@ -127,12 +129,7 @@ gpuBoost <- function(
   held_out <- if (!is.null(validation)) {
     at_place("`validation`", validation_sample(fit, validation, training, loss))
   }
-  is_random <- parameters$subsample < 1 || parameters$colsample_bytree < 1
-  settings <- list(
-    intercept = attr(fit$terms, "intercept"),
-    seed = if (is_random) sample.int(.Machine$integer.max, 1L) else 0,
-    patience = patience
-  )
+  settings <- list(intercept = attr(fit$terms, "intercept"), seed = seed, patience = patience)
   settings <- c(lapply(c(parameters, settings), as.double), family = loss)
   found <- checked(native_boost_fit(training$sample, held_out, settings, !is.null(training$names)))
 

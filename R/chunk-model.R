@@ -256,7 +256,7 @@ chunk_values <- function(model, schema, columns, n) {
 first_complete <- function(values, n) {
   among <- function(values) utils::head(which(do.call(stats::complete.cases, unname(values))), 8L)
   found <- among(lapply(values, rows_of, seq_len(min(n, 1000L))))
-  if (length(found) || n <= 1000L) found else among(values)
+  if (length(found) == 8L || n <= 1000L) found else among(values)
 }
 
 # As anyNA(), but on all threads for a long column of numbers.

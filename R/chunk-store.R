@@ -64,7 +64,15 @@ store_values <- function(store, values) {
   list(values = values[resident], bytes = 0, file = file)
 }
 
-load_values <- function(stored) c(stored$values, if (!is.null(stored$file)) readRDS(stored$file))
+load_values <- function(stored) {
+  if (is.null(stored$file)) {
+    return(stored$values)
+  }
+  # readRDS() would pass the bytes through zlib, which takes twice as long.
+  connection <- file(stored$file, "rb", raw = TRUE)
+  on.exit(close(connection))
+  c(stored$values, unserialize(connection))
+}
 
 discard <- function(store, stored) {
   store$room <- store$room + stored$bytes

@@ -1,8 +1,8 @@
 #' CSV files as the data of a model
 #'
-#' Describes files that need not fit in memory, for the `data` of [gpuLm()] and
-#' [gpuGlm()] or the `newdata` of `predict()`. They are read in chunks, by
-#' [data.table::fread()]. See [gpuChunkedFit] for the result.
+#' Describes files that need not fit in memory, for the `data` of [gpuLm()],
+#' [gpuGlm()] and [gpuBoost()] or the `newdata` of `predict()`. They are read in chunks,
+#' by [data.table::fread()]. See [gpuChunkedFit] for the result of the first two.
 #'
 #' Files may differ in separator, line endings and column order, and may have a
 #' title line, blank lines, quoted line breaks, row names or gzip compression.

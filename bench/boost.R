@@ -1,5 +1,5 @@
-# gpuBoost on the CPU beside xgboost's `hist`: held-out losses on public data, and the seconds from a
-# data frame to a fit with the same threads. `make xgboost` installs the other R.
+# gpuBoost on the CPU beside xgboost's `hist`: held-out losses on public data, and the seconds from
+# a data frame to a fit with the same threads. `make xgboost` installs the other R.
 #
 #   GPURS_XGBOOST_RSCRIPT=build/xgboost/bin/Rscript Rscript bench/boost.R [PATTERN]
 library(gpurs)

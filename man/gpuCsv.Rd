@@ -26,9 +26,9 @@ works with every version of data.table.}
 An object of class \code{gpuCsv}. Nothing is read until it is used.
 }
 \description{
-Describes files that need not fit in memory, for the \code{data} of \code{\link[=gpuLm]{gpuLm()}} and
-\code{\link[=gpuGlm]{gpuGlm()}} or the \code{newdata} of \code{predict()}. They are read in chunks, by
-\code{\link[data.table:fread]{data.table::fread()}}. See \link{gpuChunkedFit} for the result.
+Describes files that need not fit in memory, for the \code{data} of \code{\link[=gpuLm]{gpuLm()}},
+\code{\link[=gpuGlm]{gpuGlm()}} and \code{\link[=gpuBoost]{gpuBoost()}} or the \code{newdata} of \code{predict()}. They are read in chunks,
+by \code{\link[data.table:fread]{data.table::fread()}}. See \link{gpuChunkedFit} for the result of the first two.
 }
 \details{
 Files may differ in separator, line endings and column order, and may have a

@@ -8,7 +8,9 @@ __device__ inline unsigned word_at(Table table, Index width, Index row, int bit)
   return __ldg((const unsigned *)(table.start + row * width) + (bit >> 5));
 }
 
-__device__ inline unsigned code_in(unsigned word, int4 step) { return word >> (step.x & 31) & step.y; }
+__device__ inline unsigned code_in(unsigned word, int4 step) {
+  return word >> (step.x & 31) & step.y;
+}
 
 // One if a row goes to the right.
 __device__ inline unsigned turn(unsigned word, int4 step, In<unsigned> sets) {
@@ -124,10 +126,12 @@ KERNEL void __launch_bounds__(SUM_THREADS, 2)
   __syncthreads();
 
   int lane = threadIdx.x / group.y, lanes = SUM_THREADS / group.y;
+  int word = group.x + threadIdx.x % group.y;
   int4 slot[4];
 #pragma unroll
-  for (int k = 0; k < 4; k++) slot[k] = slots(4 * (group.x + threadIdx.x % group.y) + (k + lane) % 4);
-  for (unsigned at = lane < lanes ? tile.begin + lane : tile.end; at < tile.end; at += AT_ONCE * lanes) {
+  for (int k = 0; k < 4; k++) slot[k] = slots(4 * word + (k + lane) % 4);
+  unsigned first = lane < lanes ? tile.begin + lane : tile.end;
+  for (unsigned at = first; at < tile.end; at += AT_ONCE * lanes) {
     unsigned rows[AT_ONCE], words[AT_ONCE];
     Pair found[AT_ONCE];
 #pragma unroll
@@ -189,7 +193,10 @@ KERNEL void divide(Table table, Index width, In<unsigned> list, In<int4> spans, 
   for (int r = 0; r < DIVIDED; r++) {
     unsigned side = first + 32 * r < tile.end ? turn(words[r], step, sets) : 2;
 #pragma unroll
-    for (int k = 0; k < 2; k++) totals[k] += __popc(votes[k][r] = __ballot_sync(WHOLE_WARP, side == k));
+    for (int k = 0; k < 2; k++) {
+      votes[k][r] = __ballot_sync(WHOLE_WARP, side == k);
+      totals[k] += __popc(votes[k][r]);
+    }
   }
   if (lane < 2) starts[lane][warp] = lane ? totals[1] : totals[0];
   __syncthreads();

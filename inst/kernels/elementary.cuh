@@ -18,7 +18,8 @@ template <int COUNT> __device__ inline double polynomial(const double (&terms)[C
 }
 
 __device__ inline double power_of_two(double whole) {
-  return __longlong_as_double((unsigned long long)__double_as_longlong(whole + (ROUNDER + BIAS)) << 52);
+  unsigned long long bits = __double_as_longlong(whole + (ROUNDER + BIAS));
+  return __longlong_as_double(bits << 52);
 }
 
 __device__ inline double host_exp(double x) {

@@ -300,6 +300,7 @@ test_that("bad arguments and responses are refused before any work", {
     "must have a response" = quote(gpuBoost(~a, gaussian, data)),
     "no column `absent`" = quote(gpuBoost(y ~ absent, gaussian, data)),
     "`data` must be a data frame" = quote(gpuBoost(y ~ a, gaussian, "file.csv")),
+    "`data.absent` is NULL" = quote(gpuBoost(data$absent ~ a, gaussian, data)),
     "`subset` must be" = quote(gpuBoost(y ~ a, gaussian, data, subset = f)),
     "must be numbers" = quote(gpuBoost(y ~ I(a + 1i), gaussian, data)),
     "`x` has over 65,535" = quote(gpuBoost(y ~ x, data = data.frame(y = 1, x = paste(0:65535)))),

@@ -5,10 +5,9 @@
 use super::table::Table;
 use crate::runtime::elementary::{exp, ln};
 use crate::runtime::random::uniform;
-use crate::runtime::{GRAIN, Job, simd};
+use crate::runtime::{Job, simd};
 use gpurs_array::{Kind, Result, named, ranges};
 use gpurs_cuda::Grid;
-use std::ops::Range;
 
 named! {
     pub enum Family {
@@ -164,16 +163,16 @@ impl Sample<'_> {
         job: &Job,
         term: impl Fn(f64, f64) -> [f64; N] + Sync,
     ) -> Result<[f64; N]> {
-        let of_tile = |rows: &mut Range<usize>| {
-            rows.fold([0.0; N], |sums, row| {
-                let terms = term(self.y[row], self.offset.get(row).copied().unwrap_or(0.0));
-                let weight = self.weights.get(row).unwrap_or(&1.0);
-                std::array::from_fn(|k| sums[k] + weight * terms[k])
-            })
-        };
-        let tiles = ranges(self.y.len(), TILE);
-        let parts = job.map_items(tiles, GRAIN / 4, |_, _, rows| Ok(Some(of_tile(rows))))?;
-        Ok(added(&job.listed(parts.into_iter().map(|part| part.unwrap_or([0.0; N])))?))
+        let mut parts = job.filled([0.0; N], self.y.len().div_ceil(TILE))?;
+        job.each_chunk(&mut parts, 1, |tile, part| {
+            part[0] =
+                (tile * TILE..self.y.len().min((tile + 1) * TILE)).fold([0.0; N], |sums, row| {
+                    let terms = term(self.y[row], self.offset.get(row).copied().unwrap_or(0.0));
+                    let weight = self.weights.get(row).unwrap_or(&1.0);
+                    std::array::from_fn(|k| sums[k] + weight * terms[k])
+                });
+        })?;
+        Ok(added(&parts))
     }
 
     /// A function that gives the mean deviance from a pass's totals.
