@@ -94,7 +94,7 @@
 #' @export
 gpuBoost <- function(
   formula,
-  family = gaussian,
+  family = stats::gaussian,
   data,
   nrounds = 100,
   ...,

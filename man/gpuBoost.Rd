@@ -6,7 +6,7 @@
 \usage{
 gpuBoost(
   formula,
-  family = gaussian,
+  family = stats::gaussian,
   data,
   nrounds = 100,
   ...,
