@@ -24,7 +24,7 @@ training_bins <- function(parts, fit, weights, max_bin) {
     })
     checked(native_boost_cuts(do.call(Map, c(list, pieces)), weights, max_bin))
   })
-  found <- do.call(Map, c(c, found))
+  found <- bind_columns(found)
   new_bins(fit, found$cuts, found$has_missing)
 }
 

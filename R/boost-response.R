@@ -35,8 +35,11 @@ boost_response <- function(y, weights, loss) {
     )
   }
   check_finite(y, "the response")
+  if (loss == "gaussian") {
+    return(list(y = y, weights = weights))
+  }
   ends <- c(min(unclass(y)), max(unclass(y)))
-  if (loss != "gaussian" && ends[1] < 0) {
+  if (ends[1] < 0) {
     abort_input("the response of the ", loss, " family must not be negative, but has ", ends[1])
   }
   if (NCOL(y) == 2L) {

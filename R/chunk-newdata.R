@@ -18,7 +18,7 @@ fold_newdata <- function(fit, model, newdata, add) {
   if (!is.function(newdata) && is.null(newdata$transform)) {
     text <- names(Filter(function(type) type$kind == "text", fixed$data))
     types$file[text] <- list(c(new_type(character()), is_vetted = TRUE, is_bare = TRUE))
-  } else if (!is.function(newdata) && identical(deparse(newdata$transform), fit[["transform"]])) {
+  } else if (!is.function(newdata) && identical(transform_text(newdata), fit[["transform"]])) {
     types$file <- fixed$file
   }
   read <- function(types, skipped) list(read_source(newdata, model, types, add, fixed))

@@ -90,12 +90,7 @@ fn shortened(loss: f64) -> String {
 }
 
 /// Adds the values of trees to rows, some trees at a time.
-pub fn advance(
-    job: &Job,
-    rows: &mut impl Rows,
-    sample: &Sample,
-    trees: &[Vec<Node>],
-) -> Result<()> {
+fn advance(job: &Job, rows: &mut impl Rows, sample: &Sample, trees: &[Vec<Node>]) -> Result<()> {
     const BATCH: usize = 32;
     for (batch, done) in trees.chunks(BATCH).zip((0..).step_by(BATCH)) {
         if trees.len() > BATCH {

@@ -5,7 +5,6 @@ use crate::runtime::Worker;
 use gpurs_array::{Kind, Result};
 
 /// Which of a predictor's codes go to the right.
-#[derive(Clone, Debug, PartialEq)]
 pub enum Rule {
     /// The bins from this one on, and perhaps missing values.
     From { bin: usize, missing: bool },
@@ -19,7 +18,6 @@ impl Rule {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
 pub struct Branch {
     pub predictor: usize,
     pub rule: Rule,
@@ -29,7 +27,6 @@ pub struct Branch {
 }
 
 /// A tree is a list of these, with the root first and children after their parents.
-#[derive(Clone, Debug, PartialEq)]
 pub struct Node {
     pub branch: Option<Branch>,
     /// What it adds to the linear predictor if it is a leaf.
