@@ -47,7 +47,7 @@ pub use lock::lock;
 pub use memory::{DeviceMatrix, EMULATION_BYTES, take_most_held};
 pub use precision::Precision;
 pub use program::{Prelude, Program};
-pub use solver::lu_operations;
+pub use solver::{Band, lu_operations};
 pub use sparse::CompressedRows;
 pub use startup::{starting, startup_seconds};
 pub use stream::Mark;

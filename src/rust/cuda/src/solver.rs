@@ -1,10 +1,10 @@
-//! cuSOLVER on views: LU, QR, Cholesky and eigenvalues, with their workspaces.
+//! cuSOLVER on views: LU, QR, Cholesky and reductions to a band, with their workspaces.
 
 use crate::argument::Out;
 use crate::context::{Context, Spent, Started};
 use crate::library::Library;
 use crate::precision::Precision;
-use crate::routine::{call, routine};
+use crate::routine::call;
 use crate::status::Status;
 use cudarc::cusolver::sys::{self, cusolverDnHandle_t as Handle, cusolverStatus_t};
 use gpurs_array::{Error, Owner, Result};
@@ -27,39 +27,37 @@ pub fn lu_operations((rows, cols): (usize, usize)) -> f64 {
     short * short * (long - short / 3.0)
 }
 
-impl Context<'_> {
-    /// Calls `run(workspace, info)` with room for `len` values, and for `pivots` integers after
-    /// `info`. Returns `info`, which is 0 or the position of a failure, and those integers.
-    fn with_workspace<T>(
-        &self,
-        (call, operations): (&'static str, f64),
-        [len, pivots]: [usize; 2],
-        run: impl FnOnce(*mut T, *mut i32) -> Result<cusolverStatus_t>,
-    ) -> Result<(usize, Vec<i32>)> {
-        self.caller.count(Spent::Operations, operations);
-        let mut found = self.matrix::<i32>(1 + pivots, 1)?;
-        self.set_integers(0, found.view_mut())?;
-        let mut workspace = self.workspace::<T>(len.max(1), 1)?;
-        run(workspace.view_mut().as_mut_ptr(), found.view_mut().as_mut_ptr())?.check(call)?;
-        drop(workspace);
-        let mut found = self.fetch(found.view())?;
-        let info = found.remove(0);
-        let failure = |_| Error::fault(call, &format!("info = {info}"));
-        Ok((usize::try_from(info).map_err(failure)?, found))
-    }
+/// A bidiagonal matrix, or a symmetric tridiagonal one.
+pub struct Band {
+    pub diagonal: Vec<f64>,
+    pub beside: Vec<f64>,
+}
 
-    /// The same for `run(handle, workspace, its size, info)`, after asking `size` for that size.
+impl Context<'_> {
+    /// Asks `size` for the values of a workspace, and calls `run(handle, workspace, its size, info)`
+    /// with room for `pivots` integers after `info`. Returns `info`, which is 0 or the position of a
+    /// failure, and those integers.
     fn factor<T>(
         &self,
-        work: (&'static str, f64),
+        (call, operations): (&'static str, f64),
         pivots: usize,
         size: impl FnOnce(Handle, &mut i32) -> Result<cusolverStatus_t>,
         run: impl FnOnce(Handle, *mut T, i32, *mut i32) -> Result<cusolverStatus_t>,
     ) -> Result<(usize, Vec<i32>)> {
         let (handle, mut len) = (self.started.solver()?, 0);
-        size(handle, &mut len)?.check(work.0)?;
-        let values = usize::try_from(len).map_err(|_| Error::device_shortage(work.0))?;
-        self.with_workspace(work, [values, pivots], |room, info| run(handle, room, len, info))
+        size(handle, &mut len)?.check(call)?;
+        let values = usize::try_from(len).map_err(|_| Error::device_shortage(call))?;
+        self.caller.count(Spent::Operations, operations);
+        let mut found = self.matrix::<i32>(1 + pivots, 1)?;
+        self.set_integers(0, found.view_mut())?;
+        let mut workspace = self.workspace::<T>(values.max(1), 1)?;
+        run(handle, workspace.view_mut().as_mut_ptr(), len, found.view_mut().as_mut_ptr())?
+            .check(call)?;
+        drop(workspace);
+        let mut found = self.fetch(found.view())?;
+        let info = found.remove(0);
+        let failure = |_| Error::fault(call, &format!("info = {info}"));
+        Ok((usize::try_from(info).map_err(failure)?, found))
     }
 
     /// LU with partial pivoting. Returns the row swapped with each, and the first zero pivot.
@@ -124,46 +122,63 @@ impl Context<'_> {
         Ok(info.checked_sub(1))
     }
 
-    /// The rising eigenvalues of the symmetric matrix in the lower triangle, or `None` if they do
-    /// not converge. With `vectors`, the eigenvectors replace the matrix.
-    pub fn syevd<T: Precision>(&self, mut a: Out<T>, vectors: bool) -> Result<Option<Vec<f64>>> {
-        use sys::cudaDataType::{CUDA_R_32F, CUDA_R_64F};
-        use sys::cusolverEigMode_t::{CUSOLVER_EIG_MODE_NOVECTOR, CUSOLVER_EIG_MODE_VECTOR};
-        const CALL: &str = "an eigendecomposition";
-        assert!(a.rows() == a.cols(), "syevd: not square");
-        let mode = if vectors { CUSOLVER_EIG_MODE_VECTOR } else { CUSOLVER_EIG_MODE_NOVECTOR };
-        let real = if T::SINGLE { CUDA_R_32F } else { CUDA_R_64F };
-        let (handle, fill) =
-            (self.started.solver()?, sys::cublasFillMode_t::CUBLAS_FILL_MODE_LOWER);
-        let mut values = self.matrix::<T>(a.rows(), 1)?;
-        let ([n, _, lda], at) = (a.dimensions().map(i64::from), a.as_mut_ptr().cast());
-        let (w, mut on_card, mut on_host) = (values.view_mut().as_mut_ptr().cast(), 0, 0);
-        #[rustfmt::skip]
-        let (size, run) = (
-            routine!(Solver, sys::cusolverDnXsyevd_bufferSize as unsafe fn(_, _, _, _, _, _, _, _, _, _, _, _, _) -> _).get()?,
-            routine!(Solver, sys::cusolverDnXsyevd as unsafe fn(_, _, _, _, _, _, _, _, _, _, _, _, _, _, _, _) -> _).get()?,
-        );
-        // SAFETY: the matrix and the values have the sizes that are passed.
-        #[rustfmt::skip]
-        let status = unsafe {
-            size(handle, null_mut(), mode, fill, n, real, at, lda, real, w, real, &mut on_card, &mut on_host)
-        };
-        // This is how the library refuses an order beyond its own limit.
-        if status == cusolverStatus_t::CUSOLVER_STATUS_INVALID_VALUE {
-            return Err(Error::device_shortage(CALL));
+    /// The band that `reduce` makes of `a`, and the scalars of its reflections. `reduce` is given room
+    /// for the diagonal, the values beside it, and two lists of scalars.
+    fn reduced<T: Precision>(
+        &self,
+        a: &Out<T>,
+        reduce: impl FnOnce([*mut T; 4]) -> Result<(usize, Vec<i32>)>,
+    ) -> Result<(Band, [Vec<f64>; 2])> {
+        let order = a.cols();
+        // The routines' offsets have 32 bits.
+        if a.stride() * order > i32::MAX as usize {
+            return Err(Error::device_shortage("a decomposition of so many values"));
         }
-        status.check(CALL)?;
-        let mut spare = Vec::<u64>::new();
-        spare.try_reserve_exact(on_host.div_ceil(8)).map_err(|_| Error::host_shortage(on_host))?;
-        let spare_at = spare.as_mut_ptr().cast();
-        let operations = lu_operations(a.shape()) * if vectors { 7.0 } else { 2.0 };
-        // SAFETY: so have the workspaces.
-        #[rustfmt::skip]
-        let info = self.with_workspace((CALL, operations), [on_card, 0], |work: *mut u8, info| unsafe {
-            Ok(run(handle, null_mut(), mode, fill, n, real, at, lda, real, w, real, work.cast(), on_card, spare_at, on_host, info))
-        });
-        // After an interrupt, queued work may still use the host's workspace.
-        let (info, _) = info.inspect_err(|_| std::mem::forget(std::mem::take(&mut spare)))?;
-        Ok((info == 0).then_some(self.fetch(values.view())?.into_iter().map(T::wide).collect()))
+        let mut parts = self.send(&vec![T::default(); 4 * order])?.reshaped(order, 4);
+        reduce([0, 1, 2, 3].map(|part| parts.view_mut().col(part).as_mut_ptr()))?;
+        let parts = self.fetch(parts.view())?;
+        let part = |k: usize, len: usize| parts[k * order..][..len].iter().map(|v| v.wide()).collect();
+        let band = Band { diagonal: part(0, order), beside: part(1, order - 1) };
+        Ok((band, [part(2, order), part(3, order - 1)]))
+    }
+
+    /// Reduces the symmetric matrix in the lower triangle to three diagonals, in LAPACK's layout.
+    pub fn sytrd<T: Precision>(&self, mut a: Out<T>) -> Result<(Band, Vec<f64>)> {
+        assert!(a.rows() == a.cols(), "sytrd: not square");
+        let fill = sys::cublasFillMode_t::CUBLAS_FILL_MODE_LOWER;
+        let ([n, _, lda], at) = (a.dimensions(), a.as_mut_ptr());
+        // SAFETY: the matrix, the results and the workspace have the sizes that are passed.
+        let (band, [_, tau]) = self.reduced(&a, |[d, e, _, tau]| {
+            self.factor(
+                ("an eigendecomposition", 2.0 * lu_operations(a.shape())),
+                0,
+                |handle, len| unsafe {
+                    Ok(T::ROUTINES.sytrd_size.get()?(handle, fill, n, at, lda, d, e, tau, len))
+                },
+                |handle, work, len, info| unsafe {
+                    let sytrd = T::ROUTINES.sytrd.get()?;
+                    Ok(sytrd(handle, fill, n, at, lda, d, e, tau, work, len, info))
+                },
+            )
+        })?;
+        Ok((band, tau))
+    }
+
+    /// Reduces a matrix that is not wide to an upper bidiagonal one, in LAPACK's layout.
+    pub fn gebrd<T: Precision>(&self, mut a: Out<T>) -> Result<(Band, [Vec<f64>; 2])> {
+        assert!(a.rows() >= a.cols(), "gebrd: wide");
+        let ([m, n, lda], at) = (a.dimensions(), a.as_mut_ptr());
+        // SAFETY: the matrix, the results and the workspace have the sizes that are passed.
+        self.reduced(&a, |[d, e, left, right]| {
+            self.factor(
+                ("a singular value decomposition", 4.0 * lu_operations(a.shape())),
+                0,
+                |handle, len| unsafe { Ok(T::ROUTINES.gebrd_size.get()?(handle, m, n, len)) },
+                |handle, work, len, info| unsafe {
+                    let gebrd = T::ROUTINES.gebrd.get()?;
+                    Ok(gebrd(handle, m, n, at, lda, d, e, left, right, work, len, info))
+                },
+            )
+        })
     }
 }

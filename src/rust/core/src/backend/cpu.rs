@@ -9,7 +9,7 @@ use crate::data::{self, Matrix, Resident, Source, Target};
 use crate::runtime::system::{available_threads, has_tuned_blas};
 use crate::runtime::{GRAIN, Job, simd};
 use gpurs_array::{Host, Owner, Result, View, ViewMut};
-use gpurs_cuda::Triangle;
+use gpurs_cuda::{Band, Triangle};
 
 #[derive(Clone, Copy)]
 pub struct Cpu<'a>(pub &'a Job<'a>);
@@ -360,7 +360,11 @@ impl Backend for Cpu<'_> {
         Ok(position(info))
     }
 
-    fn syev(&self, a: ViewMut, vectors: bool) -> Result<Option<Vec<f64>>> {
-        spectra::eigen(self.0, a, vectors)
+    fn sytrd(&self, a: ViewMut) -> Result<(Band, Vec<f64>)> {
+        spectra::tridiagonalise(self.0, a)
+    }
+
+    fn gebrd(&self, a: ViewMut) -> Result<(Band, [Vec<f64>; 2])> {
+        spectra::bidiagonalise(self.0, a)
     }
 }

@@ -10,7 +10,7 @@ use crate::data::{Resident, Scale, Source, Target};
 use crate::runtime::Job;
 use crate::runtime::dispatch::{GpuRates, Work};
 use gpurs_array::{Device, Owner, Result, ranges};
-use gpurs_cuda::{Context, DeviceMatrix, Grid, Heap, In, Mark, Out, Precision, Spent, Triangle};
+use gpurs_cuda::{Band, Context, DeviceMatrix, Grid, Heap, In, Mark, Out, Precision, Spent, Triangle};
 use std::marker::PhantomData;
 
 #[derive(Clone, Copy)]
@@ -288,7 +288,11 @@ impl<'a, T: Precision> Backend for Gpu<'a, T> {
         self.context.potrf(a)
     }
 
-    fn syev(&self, a: Out<T>, vectors: bool) -> Result<Option<Vec<f64>>> {
-        self.context.syevd(a, vectors)
+    fn sytrd(&self, a: Out<T>) -> Result<(Band, Vec<f64>)> {
+        self.context.sytrd(a)
+    }
+
+    fn gebrd(&self, a: Out<T>) -> Result<(Band, [Vec<f64>; 2])> {
+        self.context.gebrd(a)
     }
 }

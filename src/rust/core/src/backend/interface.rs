@@ -3,7 +3,7 @@
 use crate::data::{Resident, Source, Target};
 use crate::runtime::Job;
 use gpurs_array::{Owner, Real, Result, View, ViewMut};
-use gpurs_cuda::Triangle;
+use gpurs_cuda::{Band, Triangle};
 
 /// A read-only view of a backend's memory.
 pub type Ref<'a, B> = View<'a, <B as Backend>::Real, <B as Backend>::Space>;
@@ -17,7 +17,7 @@ pub type Later<'a> = Box<dyn FnOnce() -> Result<f64> + 'a>;
 
 /// Symmetry often gives a vector two greatest values of opposite sign. This margin keeps rounding
 /// from choosing between them.
-pub const LEADING: f64 = 0.999;
+pub const LEADING: f64 = 1.0 - 1e-8;
 
 /// The sizes at which algorithms cut their work.
 #[derive(Clone, Copy)]
@@ -119,9 +119,12 @@ pub trait Backend: Sized {
     fn geqrf(&self, a: Mut<Self>) -> Result<Vec<f64>>;
     fn ormqr(&self, a: (Mut<Self>, bool), tau: &[f64], c: Mut<Self>) -> Result<()>;
     fn potrf(&self, a: Mut<Self>) -> Result<Option<usize>>;
-    /// The rising eigenvalues of the symmetric matrix in the lower triangle, or `None` if they do
-    /// not converge. With `vectors`, the eigenvectors replace the matrix. It cannot be halved.
-    fn syev(&self, a: Mut<Self>, vectors: bool) -> Result<Option<Vec<f64>>>;
+    /// Reduces the symmetric matrix in the lower triangle to three diagonals. The reflections lie
+    /// from the second row down, and their scalars are returned. It cannot be halved.
+    fn sytrd(&self, a: Mut<Self>) -> Result<(Band, Vec<f64>)>;
+    /// Reduces a matrix that is not wide to an upper bidiagonal one. The left reflections lie as in
+    /// `geqrf`, and the right ones in the rows, from the second column on. It cannot be halved.
+    fn gebrd(&self, a: Mut<Self>) -> Result<(Band, [Vec<f64>; 2])>;
 }
 
 /// The greatest value, or NaN if there is one.

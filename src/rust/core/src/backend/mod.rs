@@ -19,7 +19,7 @@ pub mod test_device;
 pub use algebra::Algebra;
 pub use cpu::Cpu;
 pub use gpu::Gpu;
-pub use gpurs_cuda::Triangle;
+pub use gpurs_cuda::{Band, Triangle};
 pub use interface::{Backend, Mut, Operand, Ref};
 pub use kernels::program;
 pub use staging::{Held, IN_TILES, Staged, Staging, TOO_HARD_FOR_SINGLE};

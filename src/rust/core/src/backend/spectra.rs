@@ -2,9 +2,10 @@
 //! that the vectors have R's signs. Each gives `None` if it does not converge.
 
 use super::lapack;
-use crate::data::{self, Matrix};
+use crate::data::Matrix;
 use crate::runtime::Job;
 use gpurs_array::{Kind, Owner, Result, ViewMut};
+use gpurs_cuda::Band;
 
 /// Calls `routine(workspace, its size)`, which returns LAPACK's `info`, first to ask for the size
 /// and then to do the work. Says whether it converged.
@@ -23,9 +24,10 @@ fn with_workspace(
     job.check().map(|()| info == 0)
 }
 
-/// See [`super::Backend::syev`].
-pub fn eigen(job: &Job, mut a: ViewMut, vectors: bool) -> Result<Option<Vec<f64>>> {
-    assert!(a.rows() == a.cols(), "syev: not square");
+/// The rising eigenvalues of the symmetric matrix in the lower triangle, and any `vectors`.
+pub fn eigen(job: &Job, mut a: Matrix, vectors: bool) -> Result<Option<(Vec<f64>, Matrix)>> {
+    let mut a = a.view_mut();
+    assert!(a.rows() == a.cols(), "syevr: not square");
     let (order, [n, _, lda]) = (a.rows(), a.dimensions());
     let mut found = job.zeros(order, if vectors { order } else { 1 })?;
     let (mut values, mut integers) = (job.filled(0.0, order)?, job.filled(0, 12 * order)?);
@@ -41,10 +43,7 @@ pub fn eigen(job: &Job, mut a: ViewMut, vectors: bool) -> Result<Option<Vec<f64>
         };
         info
     })?;
-    if vectors {
-        data::copy(job, found.view(), a)?;
-    }
-    Ok(converged.then_some(values))
+    Ok(converged.then_some((values, found)))
 }
 
 /// A matrix as `u * diag(values) * vt`.
@@ -83,4 +82,91 @@ pub fn singular(job: &Job, mut a: Matrix, wanted: [usize; 2]) -> Result<Option<S
         info
     })?;
     Ok(converged.then_some(Singular { values, u, vt }))
+}
+
+/// See [`super::Backend::sytrd`].
+pub fn tridiagonalise(job: &Job, mut a: ViewMut) -> Result<(Band, Vec<f64>)> {
+    assert!(a.rows() == a.cols(), "sytrd: not square");
+    let (order, [n, _, lda], at) = (a.rows(), a.dimensions(), a.as_mut_ptr());
+    let [mut diagonal, mut beside, mut tau] = [0, 1, 1].map(|less| vec![0.0; order - less]);
+    let [d, e, scalars] = [&mut diagonal, &mut beside, &mut tau].map(|part| part.as_mut_ptr());
+    with_workspace(job, a.len(), |work, len| {
+        let mut info = 0;
+        // SAFETY: every array has the size that dsytrd documents or asked for.
+        unsafe { lapack::dsytrd_(&b'L', &n, at, &lda, d, e, scalars, work, len, &mut info, 1) };
+        info
+    })?;
+    Ok((Band { diagonal, beside }, tau))
+}
+
+/// See [`super::Backend::gebrd`].
+pub fn bidiagonalise(job: &Job, mut a: ViewMut) -> Result<(Band, [Vec<f64>; 2])> {
+    assert!(a.rows() >= a.cols(), "gebrd: wide");
+    let (order, [m, n, lda], at) = (a.cols(), a.dimensions(), a.as_mut_ptr());
+    let mut parts = [0, 1, 0, 0].map(|less| vec![0.0; order - less]);
+    let [d, e, q, p] = parts.each_mut().map(|part| part.as_mut_ptr());
+    with_workspace(job, a.len(), |work, len| {
+        let mut info = 0;
+        // SAFETY: every array has the size that dgebrd documents or asked for.
+        unsafe { lapack::dgebrd_(&m, &n, at, &lda, d, e, q, p, work, len, &mut info) };
+        info
+    })?;
+    let [diagonal, beside, left, mut right] = parts;
+    right.pop();
+    Ok((Band { diagonal, beside }, [left, right]))
+}
+
+/// The order up to which LAPACK does not divide a band.
+pub const MOST_LEAF: usize = 25;
+
+/// The values of a small band, with its left and right vectors as columns.
+type Leaf = Option<(Vec<f64>, [Matrix; 2])>;
+
+/// It has no left vectors.
+pub fn small_tridiagonal(job: &Job, diagonal: &[f64], beside: &[f64]) -> Result<Leaf> {
+    let (order, n, mut info) = (diagonal.len(), &(diagonal.len() as i32), 0);
+    assert_eq!(beside.len() + 1, order);
+    let mut parts = [diagonal.to_vec(), beside.to_vec(), vec![0.0; 2 * order]];
+    let ([d, e, work], mut z) =
+        (parts.each_mut().map(|part| part.as_mut_ptr()), job.zeros(order, order)?);
+    // SAFETY: every array has the size that dsteqr documents.
+    unsafe { lapack::dsteqr_(&b'I', n, d, e, z.values_mut().as_mut_ptr(), n, work, &mut info, 1) };
+    let ([values, ..], vectors) = (parts, [job.zeros(0, 0)?, z]);
+    Ok((info == 0).then_some((values, vectors)))
+}
+
+/// An upper one. A last value `beside` the diagonal's end gives it another column, and with that a
+/// value of zero whose left vector is one of the identity's.
+pub fn small_bidiagonal(job: &Job, diagonal: &[f64], beside: &[f64]) -> Result<Leaf> {
+    let (order, mut info) = (beside.len() + 1, 0);
+    assert!((order - 1..=order).contains(&diagonal.len()));
+    let (n, m) = (&(diagonal.len() as i32), &(order as i32));
+    let mut parts = [[diagonal, &[0.0]].concat(), [beside, &[0.0]].concat(), vec![0.0; 4 * order]];
+    let mut vectors = [job.zeros(order, order)?, job.zeros(order, order)?];
+    let [d, e, work] = parts.each_mut().map(|part| part.as_mut_ptr());
+    let [u, vt] = vectors.each_mut().map(|side| {
+        side.view_mut().matrix_mut().fill_diagonal(1.0);
+        side.values_mut().as_mut_ptr()
+    });
+    // SAFETY: every array has at least the size that dlasdq documents.
+    unsafe {
+        lapack::dlasdq_(&b'U', &(m - n), n, m, n, &0, d, e, vt, m, u, m, u, m, work, &mut info, 1)
+    };
+    vectors[1].view_mut().matrix_mut().transpose_mut();
+    let [mut values, ..] = parts;
+    values.truncate(order);
+    Ok((info == 0).then_some((values, vectors)))
+}
+
+/// Turns a lower bidiagonal matrix into an upper one. Returns the cosine and sine by which each row
+/// was rotated with the next. Their signs depend on the version of LAPACK.
+pub fn rotate_to_upper(Band { diagonal, beside }: &mut Band) -> Vec<[f64; 2]> {
+    let rotate = |(k, beside): (usize, &mut f64)| {
+        let (mut cosine, mut sine, corner) = (0.0, 0.0, diagonal[k]);
+        // SAFETY: the routine takes numbers.
+        unsafe { lapack::dlartg_(&corner, beside, &mut cosine, &mut sine, &mut diagonal[k]) };
+        (*beside, diagonal[k + 1]) = (sine * diagonal[k + 1], cosine * diagonal[k + 1]);
+        [cosine, sine]
+    };
+    beside.iter_mut().enumerate().map(rotate).collect()
 }

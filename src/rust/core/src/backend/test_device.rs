@@ -9,7 +9,7 @@ use super::interface::{Backend, Later, Limits, Operand};
 use crate::data::{Matrix, Remote, Resident, Scale, Source, Target};
 use crate::runtime::{Float64, Job};
 use gpurs_array::{Device, Error, Owner, Real, Result, Strided, View, ViewMut};
-use gpurs_cuda::{Caller, Heap, In, Out, Spent, Triangle, lu_operations, product_operations};
+use gpurs_cuda::{Band, Caller, Heap, In, Out, Spent, Triangle, lu_operations, product_operations};
 use std::cell::RefCell;
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -30,7 +30,7 @@ pub struct State {
     pub interrupt_at: AtomicUsize,
     /// Whether a library call may take any time, so that nothing is halved for that reason.
     pub is_patient: AtomicBool,
-    /// Whether eigenvalues fail to converge.
+    /// Whether a reduction to a band gives NaN.
     pub diverges: AtomicBool,
 }
 
@@ -116,6 +116,14 @@ impl<'a, T: Real> TestDevice<'a, T> {
 
     fn id(&self) -> usize {
         Arc::as_ptr(&self.state).addr()
+    }
+
+    fn spoiling<R>(&self) -> impl Fn((Band, R)) -> (Band, R) {
+        let factor = if self.state.diverges.load(Relaxed) { f64::NAN } else { 1.0 };
+        move |(mut band, scalars)| {
+            band.diagonal[0] *= factor;
+            (band, scalars)
+        }
     }
 
     /// Changes `a` as `change` changes a float64 copy of it.
@@ -349,8 +357,11 @@ impl<'a, T: Real> Backend for TestDevice<'a, T> {
         self.call(lu_operations(a.shape()) / 2.0, a, |cpu, a| cpu.potrf(a))
     }
 
-    fn syev(&self, a: Out<T>, vectors: bool) -> Result<Option<Vec<f64>>> {
-        let values = self.call(2.0 * lu_operations(a.shape()), a, |cpu, a| cpu.syev(a, vectors))?;
-        Ok(values.filter(|_| !self.state.diverges.load(Relaxed)))
+    fn sytrd(&self, a: Out<T>) -> Result<(Band, Vec<f64>)> {
+        self.call(2.0 * lu_operations(a.shape()), a, |cpu, a| cpu.sytrd(a)).map(self.spoiling())
+    }
+
+    fn gebrd(&self, a: Out<T>) -> Result<(Band, [Vec<f64>; 2])> {
+        self.call(4.0 * lu_operations(a.shape()), a, |cpu, a| cpu.gebrd(a)).map(self.spoiling())
     }
 }

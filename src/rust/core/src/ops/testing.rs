@@ -96,6 +96,16 @@ pub fn everywhere(count: u64, bytes: usize, test: impl Fn(&Case)) -> usize {
     (0..count).filter(is_tiled).count()
 }
 
+/// Runs `test` on a device that is large, and that halves nothing.
+pub fn on_roomy_device(count: u64, test: impl Fn(&Case)) {
+    for seed in 0..count {
+        case(Preference::Gpu, 1 << 24, 3 * seed, |case| {
+            case.device.is_patient.store(true, Relaxed);
+            test(case);
+        });
+    }
+}
+
 pub fn last() -> Run {
     last_run().expect("an operation has run")
 }
@@ -181,10 +191,4 @@ pub fn naive_fit(x: &Plain, y: &Plain) -> Plain {
 #[track_caller]
 pub fn assert_orthonormal(x: &Plain, tolerance: f64) {
     assert_close(&x.tr_mul(x), &Plain::identity(x.ncols(), x.ncols()), tolerance);
-}
-
-/// Whether the greatest value in size of each column is positive.
-pub fn is_oriented(x: &Plain) -> bool {
-    x.column_iter()
-        .all(|column| *column.iter().find(|v| v.abs() >= 0.999 * column.amax()).unwrap() > 0.0)
 }

@@ -7,8 +7,8 @@ mod tests;
 pub use symmetry::asymmetry;
 
 use super::operation::{DenseOperation, Operation};
-use super::spectral::{BY_LAPACK, Iterative, MOST_SMALL_ORDER, is_in_range};
-use crate::backend::{Backend, Cpu, Staging};
+use super::spectral::{BY_LAPACK, BandSpectrum, Iterative, MOST_SMALL_ORDER, Side, is_in_range};
+use crate::backend::{Algebra, Backend, Cpu, Staging, spectra};
 use crate::data::{Array, Source};
 use crate::runtime::Job;
 use crate::runtime::dispatch::{Cost, Profile, Work, Workload};
@@ -17,7 +17,7 @@ use gpurs_cuda::Library;
 
 pub(super) static EIGEN: Profile = Profile {
     name: "Eigen",
-    libraries: &[Library::Solver],
+    libraries: &[Library::Blas, Library::Solver],
     gpu_call: 6e-4,
     gpu_step: 1.5e-5,
     is_factorisation: true,
@@ -63,11 +63,11 @@ impl Eigen<'_> {
     fn as_in_r<B: Backend>(&self, backend: &B) -> Result<Option<Spectrum>> {
         let (job, cpu) = (backend.job(), Cpu(backend.job()));
         job.note.set(backend.device().map(|_| BY_LAPACK));
-        let mut a = cpu.copy(self.a)?;
-        let Some(mut values) = cpu.syev(a.view_mut(), self.vectors)? else { return Ok(None) };
+        let found = spectra::eigen(job, cpu.copy(self.a)?, self.vectors)?;
+        let Some((mut values, rising)) = found else { return Ok(None) };
         values.reverse();
         let falling = job.listed((0..self.count() as u32).rev())?;
-        let vectors = backend.deliver(a.source().with_cols(&falling), self.resident)?;
+        let vectors = backend.deliver(rising.source().with_cols(&falling), self.resident)?;
         Ok(Some(Spectrum { values, vectors }))
     }
 }
@@ -76,28 +76,28 @@ impl Iterative for Eigen<'_> {
     type Output = Spectrum;
 
     fn attempt<B: Backend>(&self, backend: &B) -> Result<Option<Spectrum>> {
-        if self.is_small {
+        if self.is_small || backend.device().is_none() {
             return self.as_in_r(backend);
         }
         let n = self.a.rows();
         let mut vectors = backend.output(n, self.count(), self.resident && self.vectors)?;
-        let (mut staged, mut scratch) = (None, None);
-        let mut a = match self.vectors {
-            true => staged.insert(backend.stage(vectors.target())?).view_mut(),
-            false => scratch.insert(backend.matrix(n, n)?).view_mut(),
-        };
-        // The libraries give rising values, so those of the negated matrix come in R's order.
-        let negation = backend.job().filled([0.0, -1.0], n)?;
-        backend.load(self.a.standardised(&negation), a.view_mut())?;
+        let mut a = backend.copy(self.a)?;
         if !is_in_range(backend, a.view())? {
             return Ok(None);
         }
-        let Some(values) = backend.syev(a.view_mut(), self.vectors)? else { return Ok(None) };
+        let (band, tau) = backend.sytrd(a.view_mut())?;
+        let Some(found) = BandSpectrum::of_tridiagonal(backend.job(), band)? else {
+            return Ok(None);
+        };
         if self.vectors {
-            backend.scale_columns(&backend.leading_signs(a.view())?, a)?;
+            backend.write(vectors.target(), |mut vectors| {
+                found.write(backend, Side::Right, vectors.view_mut())?;
+                // LAPACK grows each of the band's vectors from a one in the place of its greatest value.
+                backend.scale_columns(&backend.leading_signs(vectors.view())?, vectors.view_mut())?;
+                backend.reflect((a.view_mut().row_range(1..n), false), &tau, vectors.row_range(1..n))
+            })?;
         }
-        staged.map_or(Ok(()), |staged| staged.finish(backend))?;
-        Ok(Some(Spectrum { values: values.iter().map(|value| 0.0 - value).collect(), vectors }))
+        Ok(Some(Spectrum { values: found.values, vectors }))
     }
 }
 

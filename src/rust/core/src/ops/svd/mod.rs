@@ -12,7 +12,7 @@ use crate::backend::{Backend, Cpu, Staging};
 use crate::data::{Array, Source};
 use crate::runtime::Job;
 use crate::runtime::dispatch::{Cost, Profile, Work, Workload};
-use gpurs_array::{Owner, Result};
+use gpurs_array::Result;
 use gpurs_cuda::Library;
 use tall::Tall;
 
@@ -46,7 +46,7 @@ struct Svd<'a> {
     wanted: [usize; 2],
     single: bool,
     resident: bool,
-    /// Whether R's LAPACK is to decide the signs.
+    /// Whether R's LAPACK is to take the last step.
     is_small: bool,
     /// Under so many values, a matrix of small order goes to LAPACK whole, which gives R's bits.
     least_factored: usize,
@@ -60,29 +60,21 @@ impl Svd<'_> {
         Tall { rows: rows.max(cols), order: rows.min(cols), wanted, is_turned, is_small }
     }
 
-    /// Whether to begin with a QR decomposition. LAPACK does so itself for a matrix twice as long
-    /// as wide, so its signs are then the same.
-    fn is_factored_first(&self, on_device: bool) -> bool {
-        let Tall { rows, order, wanted: [long, _], .. } = self.tall();
+    /// Whether LAPACK gets the matrix as it is, and not a factor of it.
+    fn is_left_whole(&self, on_device: bool) -> bool {
+        let Tall { rows, order, .. } = self.tall();
         match self.is_small {
-            true => rows >= 2 * order && rows * order >= self.least_factored,
-            false => rows >= 2 * order || on_device || long > order,
+            true => rows < 2 * order || rows * order < self.least_factored,
+            false => rows < 2 * order && !on_device,
         }
     }
 
     fn by_lapack<B: Backend>(&self, backend: &B) -> Result<Option<Decomposition>> {
-        let (cpu, Tall { order, is_turned, .. }) = (Cpu(backend.job()), self.tall());
-        let Some((values, mut vectors)) = square::by_lapack(&cpu, cpu.copy(self.x)?, self.wanted)?
+        let cpu = Cpu(backend.job());
+        let Some((values, vectors)) = square::by_lapack(&cpu, cpu.copy(self.x)?, self.wanted)?
         else {
             return Ok(None);
         };
-        if !self.is_small {
-            let signs = cpu.leading_signs(vectors[usize::from(!is_turned)].view())?;
-            for side in &mut vectors {
-                let count = side.cols().min(order);
-                cpu.scale_columns(&signs, side.view_mut().col_range(0..count))?;
-            }
-        }
         let [u, v] = [0, 1].map(|side| {
             backend.deliver(vectors[side].source().col_range(0..self.wanted[side]), self.resident)
         });
@@ -97,7 +89,7 @@ impl Iterative for Svd<'_> {
         if self.is_small && backend.device().is_some() {
             backend.job().note.set(Some(BY_LAPACK));
         }
-        if !self.is_factored_first(backend.device().is_some()) {
+        if self.is_left_whole(backend.device().is_some()) {
             return self.by_lapack(backend);
         }
         let tall = self.tall();
@@ -123,16 +115,15 @@ impl DenseOperation for Svd<'_> {
         let blas = 2.0 * n * p * (p + 2.0 * long as f64);
         let qr = Work { blas, bytes: 12.0 * self.x.bytes(), steps: p / 3.0, ..Work::default() };
         // What LAPACK does for a small order takes the same time, whichever device is chosen.
-        let (cpu, gpu) = match self.is_small {
-            true if self.is_factored_first(true) => (qr, qr),
-            true => Default::default(),
+        let work = match self.is_small {
+            true if self.is_left_whole(true) => Default::default(),
+            true => qr,
             false => {
                 let once = eigen::work(order, has_vectors);
-                (qr + once + once + once, qr + eigen::work(2 * order, has_vectors))
+                qr + once + once + once
             }
         };
-        Cost::new(cpu)
-            .on_gpu(gpu)
+        Cost::new(work)
             .reading([&self.x])
             .writing(8.0 * (n * long as f64 + p * short as f64), self.resident)
             .single(self.single)

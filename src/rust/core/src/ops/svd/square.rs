@@ -1,9 +1,9 @@
-//! The iterative step: by LAPACK, or on a device from the eigenvectors of a matrix of twice the
-//! order.
+//! The iterative step: by LAPACK, or on a device through a bidiagonal matrix.
 
-use crate::backend::spectra::{Singular, singular};
-use crate::backend::{Algebra, Backend, Cpu, Ref, Staging};
+use crate::backend::spectra::{Singular, rotate_to_upper, singular};
+use crate::backend::{Algebra, Backend, Cpu, Mut};
 use crate::data::Matrix;
+use crate::ops::spectral::{BandSpectrum, Side, generated};
 use gpurs_array::{Owner, Result};
 
 /// Singular values, with left and right vectors as columns. `None` if they do not converge.
@@ -20,35 +20,55 @@ pub fn by_lapack(cpu: &Cpu, a: Matrix, wanted: [usize; 2]) -> Result<Found<Matri
     Ok(Some((values, [u, v])))
 }
 
-/// The first `count` pairs of vectors of a square `a`.
+/// So many left and right vectors of `a`, which is not wide. The left ones are short: they have yet
+/// to be reflected by what `a` then holds, with the scalars that are returned first.
 ///
-/// The symmetric matrix `[0 a'; a 0]` has the eigenvalues `-s` and `s` for each singular value, and
-/// the eigenvector `[v; -u]` for the first. No value is squared, so each is found to within
-/// rounding of the greatest, as by LAPACK. The halves of two eigenvectors are orthogonal only to
-/// within that error over the sum of their values. Making them so in falling order therefore moves
-/// `a * v` by no more than rounding, and completes both bases where `a` lacks rank.
-pub fn by_eigenvectors<B: Backend>(
+/// If `a` is the transpose of a wide matrix, LAPACK would have had a lower bidiagonal one, and have
+/// rotated that into an upper one.
+pub fn by_bidiagonal<B: Backend>(
     backend: &B,
-    a: Ref<B>,
-    count: usize,
-) -> Result<Found<B::Matrix>> {
-    let n = a.rows();
-    let mut joint = backend.matrix(2 * n, 2 * n)?;
-    backend.fill(0.0, joint.view_mut())?;
-    backend.transpose(a, joint.view_mut().part(0..n, n..2 * n))?;
-    backend.mirror(joint.view_mut())?;
-    let Some(rising) = backend.syev(joint.view_mut(), count > 0)? else { return Ok(None) };
-    let values = (0..n).map(|k| (rising[2 * n - 1 - k] - rising[k]) / 2.0).collect();
-    let [u, v] = [(n..2 * n, -1.0), (0..n, 1.0)].map(|(rows, sign): (_, f64)| {
-        let (mut half, mut basis) =
-            (joint.view_mut().part(rows, 0..count), backend.matrix(n, count)?);
-        let tau = backend.householder(half.view_mut())?;
-        let lengths = backend.fetch(half.view().diagonal())?;
-        let signs: Vec<f64> =
-            lengths.values().iter().map(|length| sign * length.signum()).collect();
-        backend.fill(1.0, basis.view_mut())?;
-        backend.scale_columns(&signs, basis.view_mut())?;
-        backend.reflect((half, false), &tau, basis.view_mut()).map(|()| basis)
-    });
-    Ok(Some((values, [u?, v?])))
+    (mut a, is_turned): (Mut<B>, bool),
+    counts: [usize; 2],
+) -> Result<(Vec<f64>, Found<B::Matrix>)> {
+    let n = a.cols();
+    let (mut band, [tau, right_tau]) = backend.gebrd(a.view_mut())?;
+    let rotations = is_turned.then(|| rotate_to_upper(&mut band));
+    let Some(found) = BandSpectrum::of_bidiagonal(backend.job(), band)? else {
+        return Ok((tau, None));
+    };
+    let vectors = |side: Side, count: usize| {
+        let mut vectors = backend.matrix(n, count)?;
+        found.write(backend, side, vectors.view_mut()).map(|()| vectors)
+    };
+    let sides = if is_turned { [Side::Right, Side::Left] } else { [Side::Left, Side::Right] };
+    let (left, mut right) = (vectors(sides[0], counts[0])?, vectors(sides[1], counts[1])?);
+    if counts[1] > 0 {
+        if let Some(rotations) = rotations {
+            right = rotated_back(backend, &rotations, right)?;
+        }
+        let mut reflections = backend.matrix(n - 1, n - 1)?;
+        backend.transpose(a.view().part(0..n - 1, 1..n), reflections.view_mut())?;
+        let below = right.view_mut().row_range(1..n);
+        backend.reflect((reflections.view_mut(), false), &right_tau, below)?;
+    }
+    Ok((tau, Some((found.values, [left, right]))))
+}
+
+/// Undoes rotations of neighbouring rows, as one product.
+fn rotated_back<B: Backend>(backend: &B, rotations: &[[f64; 2]], x: B::Matrix) -> Result<B::Matrix> {
+    let (n, count) = x.view().shape();
+    let undoing = generated(backend, (n, n), |col, column| {
+        column[col] = 1.0;
+        for (k, &[cosine, sine]) in rotations.iter().enumerate().take(col + 1).rev() {
+            let (upper, lower) = (column[k], column[k + 1]);
+            (column[k], column[k + 1]) =
+                (cosine * upper - sine * lower, sine * upper + cosine * lower);
+            if k < col && column[k].abs() < 1e-30 {
+                break;
+            }
+        }
+    })?;
+    let mut rotated = backend.matrix(n, count)?;
+    backend.multiply(1.0, (undoing.view(), false), (x.view(), false), 0.0, rotated.view_mut())?;
+    Ok(rotated)
 }

@@ -1,9 +1,9 @@
 //! The decomposition through `x = Q R`: that of the small factor R, whose left vectors Q then
-//! lengthens. A wide matrix is read as its transpose.
+//! lengthens. One that is nearly square is reduced as it is. A wide matrix is read as its transpose.
 
-use super::square::{Found, by_eigenvectors, by_lapack};
-use crate::backend::{Algebra, Backend, Cpu, Mut, Ref, Staging};
-use crate::data::{Array, Matrix, Source};
+use super::square::{Found, by_bidiagonal, by_lapack};
+use crate::backend::{Algebra, Backend, Cpu, Mut, Staging};
+use crate::data::{Array, Source};
 use crate::ops::qr::shortening::{Rows, Shortening, fits_at_once};
 use crate::ops::spectral::is_in_range;
 use gpurs_array::{Owner, Real, Result, ranges};
@@ -17,7 +17,7 @@ pub struct Tall {
     pub wanted: [usize; 2],
     /// Whether it is the transpose of the user's matrix.
     pub is_turned: bool,
-    /// Whether R's LAPACK is to decide the signs.
+    /// Whether R's LAPACK is to take the last step.
     pub is_small: bool,
 }
 
@@ -54,7 +54,7 @@ impl Tall {
         let (Self { rows, order, wanted: [long, _], .. }, job) = (self, backend.job());
         // A resident result is in float64, beside the one that is worked in.
         let long_room = long * if B::Real::SINGLE && resident { 3 } else { 1 };
-        let squares = if self.is_small { 2 } else { 7 } * order * order;
+        let squares = if self.is_small { 2 } else { 5 } * order * order;
         let needed = rows * (order + long_room) + squares;
         if rows < 4 * order || long > order || fits_at_once(backend, needed)? {
             return self.at_once(backend, load, resident);
@@ -86,59 +86,61 @@ impl Tall {
         if !is_in_range(backend, packed.view())? {
             return Ok(None);
         }
-        let tau = backend.householder(packed.view_mut())?;
-        let (mut r, count) = (backend.matrix(order, order)?, long.max(short).min(order));
-        backend.assign(packed.view().row_range(0..order), r.view_mut())?;
-        backend.keep_upper(r.view_mut())?;
-        let Some((values, [mut left, mut right])) = self.of_factor(backend, r.view(), count)?
-        else {
-            return Ok(None);
+        let counts = [long.min(order), short];
+        // The signs are R's only if the choice is LAPACK's.
+        let (tau, found) = if rows < 11 * order / 6 {
+            by_bidiagonal(backend, (packed.view_mut(), self.is_turned), counts)?
+        } else {
+            let (tau, mut r) =
+                (backend.householder(packed.view_mut())?, backend.matrix(order, order)?);
+            backend.assign(packed.view().row_range(0..order), r.view_mut())?;
+            backend.keep_upper(r.view_mut())?;
+            (tau, self.of_factor(backend, r, counts)?)
         };
-        drop(r);
-        if !self.is_small {
-            let signs = backend.leading_signs(right.view())?;
-            backend.scale_columns(&signs, left.view_mut())?;
-            backend.scale_columns(&signs, right.view_mut())?;
-        }
+        let Some((values, [left, right])) = found else { return Ok(None) };
         let [long_vectors, short_vectors] = [(rows, long), (order, short)]
             .map(|(len, count)| backend.output(len, count, resident && count > 0));
         let (mut long_vectors, mut short_vectors) = (long_vectors?, short_vectors?);
-        backend.store(right.view().col_range(0..short), short_vectors.target())?;
+        backend.store(right.view(), short_vectors.target())?;
         backend.write(long_vectors.target(), |mut vectors| {
             // Vectors past the order are the remaining columns of Q.
-            let known = long.min(order);
             backend.fill(1.0, vectors.view_mut())?;
-            backend.assign(
-                left.view().col_range(0..known),
-                vectors.view_mut().part(0..order, 0..known),
-            )?;
+            backend.assign(left.view(), vectors.view_mut().part(0..order, 0..counts[0]))?;
             backend.reflect((packed.view_mut(), false), &tau, vectors)
         })?;
         Ok(Some((values, [long_vectors, short_vectors])))
     }
 
+    /// For a wide matrix LAPACK decomposes the transposed factor, which decides the signs.
     fn of_factor<B: Backend>(
         self,
         backend: &B,
-        r: Ref<B>,
-        count: usize,
+        mut r: B::Matrix,
+        mut counts: [usize; 2],
     ) -> Result<Found<B::Matrix>> {
-        if !self.is_small && backend.device().is_some() {
-            return by_eigenvectors(backend, r, count);
-        }
-        // For a wide matrix LAPACK decomposes the transposed factor, which decides the signs.
-        let (cpu, mut factor) = (Cpu(backend.job()), backend.fetch(r)?);
         if self.is_turned {
-            factor.view_mut().matrix_mut().transpose_mut();
+            let mut turned = backend.matrix(self.order, self.order)?;
+            backend.transpose(r.view(), turned.view_mut())?;
+            r = turned;
+            counts.reverse();
         }
-        let Some((values, mut vectors)) = by_lapack(&cpu, factor, [count; 2])? else {
-            return Ok(None);
+        let mut found = if self.is_small || backend.device().is_none() {
+            let factor = backend.fetch(r.view())?;
+            drop(r);
+            let Some((values, vectors)) = by_lapack(&Cpu(backend.job()), factor, counts)? else {
+                return Ok(None);
+            };
+            let copy = |side: usize| backend.copy(vectors[side].source().col_range(0..counts[side]));
+            (values, [copy(0)?, copy(1)?])
+        } else {
+            let (tau, found) = by_bidiagonal(backend, (r.view_mut(), false), counts)?;
+            let Some((values, mut vectors)) = found else { return Ok(None) };
+            backend.reflect((r.view_mut(), false), &tau, vectors[0].view_mut())?;
+            (values, vectors)
         };
         if self.is_turned {
-            vectors.reverse();
+            found.1.reverse();
         }
-        let [left, right] =
-            vectors.map(|side: Matrix| backend.copy(side.source().col_range(0..count)));
-        Ok(Some((values, [left?, right?])))
+        Ok(Some(found))
     }
 }

@@ -4,7 +4,7 @@ use crate::backend::{Cpu, Staging};
 use crate::ops::operation::Operation;
 use crate::ops::spectral::REDONE;
 use crate::ops::testing::{
-    Case, Plain, assert_close, assert_orthonormal, case, everywhere, is_oriented, last, plain,
+    Case, Plain, assert_close, assert_orthonormal, case, everywhere, last, on_roomy_device, plain,
     source,
 };
 use crate::runtime::Preference;
@@ -32,21 +32,53 @@ fn assert_decomposes(x: &Plain, [d, u, v]: &[Plain; 3], tolerance: f64) {
     assert_close(&(product / size), &(x / size), tolerance);
 }
 
-/// What LAPACK gives for the whole matrix, with R's signs or else with those of the rule.
-fn by_lapack(case: &Case, x: &Plain, is_small: bool) -> [Plain; 3] {
+/// What LAPACK gives for the whole matrix.
+fn by_lapack(case: &Case, x: &Plain) -> [Plain; 3] {
     let order = x.nrows().min(x.ncols());
     let copy = Cpu(case.job).copy(source(x)).unwrap();
     let found = singular(case.job, copy, [order; 2]).unwrap().unwrap();
-    let (d, mut u) = (Plain::from_vec(order, 1, found.values), plain(&found.u));
-    let mut v = plain(&found.vt).transpose();
-    for col in (0..d.len()).filter(|_| !is_small) {
-        let short = if x.nrows() < x.ncols() { &u } else { &v };
-        if !is_oriented(&short.columns(col, 1).into_owned()) {
-            u.column_mut(col).neg_mut();
-            v.column_mut(col).neg_mut();
+    [Plain::from_vec(order, 1, found.values), plain(&found.u), plain(&found.vt).transpose()]
+}
+
+#[test]
+fn a_divided_band_gives_lapacks_signs_whatever_is_deflated() {
+    on_roomy_device(36, |case| {
+        let order = case.size(20..=115);
+        let edge = 11 * order / 6;
+        let rows = [order, order + 1, edge - 1, edge, 3 * order][case.size(0..=4)];
+        let (x, kind) = (case.matrix(rows, order), case.size(0..=4));
+        let x = Plain::from_fn(rows, order, |i, j| match kind {
+            0 => x[(i, j)],
+            1 => x[(i, j)] * 0.95f64.powi(j as i32),
+            2 => x[(i, j)] + 5.0 * x[(i, 0)] * x[(0, j)],
+            3 => x[(i, j)] * f64::from(i == j || (i + 1 == j && x[(i, j)] < 0.95)),
+            _ => x[(i, j)] * f64::from(i == j),
+        });
+        let x = if case.flag() { x.transpose() } else { x };
+        let (found, [d, u, v]) = (decompose(case, thin(&x, false)), by_lapack(case, &x));
+        assert_decomposes(&x, &found, 2e-13);
+        assert_close(&found[0], &d, 1e-14);
+        let sound = d.iter().filter(|&&value| value > 1e-7).count();
+        for (found, expected) in [(&found[1], u), (&found[2], v)] {
+            let cosines = found.tr_mul(&expected).diagonal();
+            let wrong = cosines.iter().take(sound).filter(|&&cosine| cosine < 0.999).count();
+            assert_eq!(wrong, 0, "kind {kind}, {:?}", x.shape());
         }
-    }
-    [d, u, v]
+    });
+}
+
+#[test]
+fn a_divided_band_keeps_equal_and_zero_values_apart() {
+    on_roomy_device(20, |case| {
+        let (rows, cols, kind) = (case.size(26..=120), case.size(26..=120), case.size(0..=3));
+        let x = match kind {
+            0 => case.matrix(rows, 3) * case.matrix(3, cols),
+            1 => Plain::from_fn(rows, cols, |i, j| f64::from(i / 5 == j / 5)),
+            2 => Plain::identity(rows, cols) + case.matrix(rows, cols) * 1e-15,
+            _ => Plain::zeros(rows, cols),
+        };
+        assert_decomposes(&x, &decompose(case, thin(&x, false)), 2e-13);
+    });
 }
 
 #[test]
@@ -57,7 +89,7 @@ fn any_shape_gives_lapacks_vectors_and_signs_at_once_and_in_tiles() {
         let x = if case.flag() { x.transpose() } else { x };
         let wanted = [(); 2].map(|()| case.size(0..=order));
         let found = decompose(case, Svd { wanted, resident: case.flag(), ..thin(&x, is_small) });
-        let [d, u, v] = by_lapack(case, &x, is_small);
+        let [d, u, v] = by_lapack(case, &x);
         assert_close(&found[0], &d, 1e-13);
         assert_close(&found[1], &u.columns(0, wanted[0]).into_owned(), 1e-9);
         assert_close(&found[2], &v.columns(0, wanted[1]).into_owned(), 1e-9);
@@ -83,7 +115,7 @@ fn whole_bases_are_orthonormal_in_either_precision() {
 fn tiny_and_zero_singular_values_keep_lapacks_accuracy() {
     everywhere(60, 1 << 17, |case| {
         let (rows, order) = (case.size(20..=50), case.size(2..=20));
-        let [_, u, v] = by_lapack(case, &case.matrix(rows, order), true);
+        let [_, u, v] = by_lapack(case, &case.matrix(rows, order));
         let (rank, fall) = (case.size(0..=order), 10f64.powf(-2.0 * case.uniform()));
         let d = Plain::from_fn(order, 1, |k, _| if k < rank { fall.powi(k as i32) } else { 0.0 });
         let x = u * Plain::from_diagonal(&d.column(0)) * v.transpose();
