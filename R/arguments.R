@@ -220,3 +220,20 @@ describe_shape <- function(x) {
 }
 
 `%or%` <- function(x, otherwise) if (is.null(x)) otherwise else x
+
+# The values that a class calls missing, as SPSS's declared codes are, made NA. So are those of each
+# column of a data frame.
+with_declared_na <- function(x) {
+  if (is.data.frame(x)) {
+    columns <- unclass(x)
+    columns[] <- lapply(columns, with_declared_na)
+    return(`oldClass<-`(columns, oldClass(x)))
+  }
+  if (!is.object(x) || !is.atomic(x) || is.factor(x) || isS4(x) || is_encoded(x)) {
+    return(x)
+  }
+  bare <- unclass(x)
+  is_declared <- is.na(x)
+  declared <- if (length(is_declared) == length(bare)) which(is_declared & !is.na(bare))
+  if (length(declared)) `oldClass<-`(replace(bare, declared, NA), oldClass(x)) else x
+}

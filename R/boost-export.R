@@ -7,10 +7,15 @@
 #' data frame like this:
 #'
 #' * It has a column for each of `fit$predictors$name`, in that order, with the
-#'   values of the formula's terms.
-#' * A factor is the place of its level in `fit$codings`, counted from zero. That is
-#'   how xgboost codes an R factor with those levels. The model's attribute `codings`
-#'   has them too, as JSON.
+#'   values of the formula's terms. xgboost refuses some characters, so in the model's
+#'   names `[`, `]` and `<` are `(`, `)` and `lt`.
+#' * In a data frame of Python, a factor is a category of text. The model has the
+#'   labels, and from version 3.1 on xgboost matches them in any order. Version 3.2
+#'   refuses labels from pandas that are not ASCII.
+#' * In a matrix, a factor is the place of its level in `fit$codings`, counted from
+#'   zero. The model's attribute `codings` has them too, as JSON.
+#' * R's xgboost never looks at labels, so it refuses a data frame with factors.
+#'   Give it `xgb.DMatrix()` of one whose factors have the levels of `fit$codings`.
 #' * Dates, times and durations are what [as.double()] gives, and logicals are 0 or 1.
 #' * The sum of any offsets is its `base_margin`. The intercept is within the first
 #'   tree, so that it counts either way.
@@ -87,20 +92,21 @@ xgboost_model <- function(fit, trees) {
     trees$levels[has_levels],
     trees$predictor[has_levels]
   )
-  count <- as.character(nrow(fit$predictors))
+  count <- sprintf("%d", nrow(fit$predictors))
   each <- unname(split(trees, trees$round))
   loss <- boost_family(fit$family)
   list(
     learner = list(
       attributes = list(codings = as_json(lapply(fit$codings, I))),
-      feature_names = I(fit$predictors$name),
+      feature_names = I(make.unique(gsub("<", "lt", chartr("[]", "()", fit$predictors$name), fixed = TRUE))),
       feature_types = I(ifelse(fit$predictors$kind == "factor", "c", "float")),
       gradient_booster = list(
         name = "gbtree",
         model = list(
+          cats = xgboost_categories(fit$codings[fit$predictors$variable]),
           gbtree_model_param = list(
             num_parallel_tree = "1",
-            num_trees = as.character(length(each))
+            num_trees = sprintf("%d", length(each))
           ),
           iteration_indptr = I(0:length(each)),
           tree_info = I(integer(length(each))),
@@ -108,7 +114,7 @@ xgboost_model <- function(fit, trees) {
         )
       ),
       learner_model_param = list(
-        base_score = as.character(fit$family$linkinv(0)),
+        base_score = sprintf("%.9g", fit$family$linkinv(0)),
         boost_from_average = "0",
         num_class = "0",
         num_feature = count,
@@ -116,7 +122,29 @@ xgboost_model <- function(fit, trees) {
       ),
       objective = xgboost_objective(loss, fit$parameters)
     ),
-    version = c(2L, 0L, 0L)
+    version = c(3L, 1L, 0L)
+  )
+}
+
+# Each predictor's labels as signed bytes of UTF-8, and the order in which xgboost searches them.
+xgboost_categories <- function(codings) {
+  if (!any(lengths(codings))) {
+    codings <- list()
+  }
+  bytes <- lapply(unname(codings), function(labels) lapply(enc2utf8(paste0(labels)), charToRaw))
+  encoded <- function(labels) {
+    values <- as.integer(unlist(labels))
+    offsets <- if (length(labels)) cumsum(c(0L, lengths(labels))) else integer()
+    list(offsets = I(offsets), values = I(values - 256L * (values > 127L)))
+  }
+  ranked <- function(labels) {
+    keys <- vapply(labels, function(label) paste(xor(label, as.raw(128L)), collapse = ""), "")
+    order(keys, method = "radix") - 1L
+  }
+  list(
+    enc = lapply(bytes, encoded),
+    feature_segments = I(if (length(bytes)) cumsum(c(0L, lengths(bytes))) else integer()),
+    sorted_idx = I(as.integer(unlist(lapply(bytes, ranked))))
   )
 }
 
@@ -156,7 +184,7 @@ xgboost_tree <- function(tree, predictors) {
   size <- list(
     num_deleted = "0",
     num_feature = predictors,
-    num_nodes = as.character(nrow(tree)),
+    num_nodes = sprintf("%d", nrow(tree)),
     size_leaf_vector = "1"
   )
   c(lapply(arrays, I), list(id = tree$round[1] - 1L, tree_param = size))

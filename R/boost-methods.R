@@ -53,8 +53,7 @@ boosted_values <- function(fit, native, newdata) {
     if (!length(offset) %in% c(0L, n)) {
       abort_input("`offset` must be one column")
     }
-    sample <- list(table = coded(values, n), bins = native$bins, offset = as.double(offset))
-    c(parts, list(checked(native_boost_predict(sample, fit$intercept, native$nodes))))
+    c(parts, list(tree_sums(fit, native, coded(values, n), offset)))
   }
   parts <- fold_coded(fit, native$bins, prediction_model(fit), newdata, add)
   eta <- bind_rows(parts %or% list(double()))

@@ -1,6 +1,7 @@
 # What boosted trees are given of each row: its response, weight and offset.
 
-# The `values` in the rows that count, what is `given` of those, and the number `dropped`.
+# The `values` in the rows that count, what is `given` of those, and the number `dropped`. A data
+# frame's rows of zero weight are set aside as `idle`, with their `places` among the others.
 counted_rows <- function(model, values, loss) {
   model$carried <- c(model$carried, if (is.null(model$picked)) "(row)")
   found <- fitted_rows(model, values)
@@ -12,12 +13,15 @@ counted_rows <- function(model, values, loss) {
   given <- boost_response(values[[1]], check_weights(values[["(weights)"]], "weights", n), loss)
   given$offset <- check_per_row(chunk_offset(model, values), "offset", n)
   given$row <- values[["(row)"]]
+  rows <- list(values = values, given = given)
+  idle <- NULL
   if (!is.null(given$weights) && min(given$weights) == 0) {
-    kept <- which(given$weights > 0)
-    values <- lapply(values, rows_of, kept)
-    given <- lapply(given, rows_of, kept)
+    part <- function(places) lapply(rows, lapply, rows_of, places)
+    places <- which(given$weights == 0)
+    idle <- if (isTRUE(model$is_whole)) c(part(places), list(places = places))
+    rows <- part(-places)
   }
-  list(values = values, given = given, dropped = found$dropped)
+  c(rows, list(dropped = found$dropped, idle = idle))
 }
 
 # The response as `y`, which is numbers or a factor, and any `weights`.

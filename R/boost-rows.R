@@ -10,7 +10,7 @@ most_blocks <- 16L
 most_waiting_bytes <- 5e8
 
 # The `sample`, and what a `fit` keeps of its data. The `extras` and the response's `levels` are for
-# validation. The rows of a data frame have their `names`.
+# validation. The rows of a data frame have their `names`, and may include `idle` ones.
 training_rows <- function(data, model, loss, max_bin) {
   frame <- if (!is_chunk_source(data)) frame_source(data, model)
   source <- frame$source %or% data
@@ -35,17 +35,29 @@ training_rows <- function(data, model, loss, max_bin) {
   sample$table <- bind_rows(with_progress(parts, "binning", function(part) {
     coded_table(fit, sample$bins, unlist(lapply(part$blocks, load_values), FALSE), part$rows)
   }))
+  idle <- parts[[1]]$idle
+  rows <- with_idle(sample$row, idle$given$row, idle$places)
   list(
     sample = sample,
+    idle = idle,
     fit = fit,
     extras = model$extras[names(model$extras) != "(subset)"],
     levels = levels,
-    names = if (length(sample$row) == length(frame$names) && is.null(model$picked)) {
+    names = if (length(rows) == length(frame$names) && is.null(model$picked)) {
       frame$names
     } else {
-      frame$names[sample$row]
+      frame$names[rows]
     }
   )
+}
+
+# Values of the rows that count, with those of the `idle` ones in their `places`.
+with_idle <- function(values, idle, places) {
+  if (!length(places)) {
+    return(values)
+  }
+  all <- vector(typeof(values), length(values) + length(places))
+  replace(replace(all, -places, values), places, idle)
 }
 
 store_boost_share <- function(share, types, loss) {
@@ -69,6 +81,7 @@ summarise_boost_chunk <- function(model, values, loss, store) {
   }
   names <- predictor_variables(model, values)
   rows <- counted_rows(model, values, loss)
+  part$idle <- rows$idle
   n <- part$rows <- length(rows$given$y)
   summary <- list(counts = c(weighted = as.double(n), dropped = rows$dropped))
   if (n > 0L) {

@@ -52,3 +52,9 @@ native_trees <- function(fit, trees) {
   )
   list(nodes = nodes, bins = new_bins(fit, cuts, rep(TRUE, count)))
 }
+
+# The predictions of native trees for a table of codes, on the scale of the link.
+tree_sums <- function(fit, native, table, offset) {
+  sample <- list(table = table, bins = native$bins, offset = as.double(offset))
+  checked(native_boost_predict(sample, fit$intercept, native$nodes))
+}

@@ -17,11 +17,11 @@
 #' * Factors and text, of up to 65,535 levels, are split as categories. A split
 #'   orders the levels by their own best step, and parts up to 63 at either end from
 #'   the rest. To split an ordered factor in its order, use `as.integer()`.
-#' * Only `NA` and `NaN` are missing, and each split learns where they go. If it has
-#'   met none, they follow its heavier side, or the rest of a factor's levels.
+#' * A value is missing if [is.na()] says so, and each split learns where those go. If it
+#'   has met none, they follow its heavier side, or the rest of a factor's levels.
 #'
-#' Rows that lack the response, a weight or an offset are dropped, and rows of zero
-#' weight play no part. The option `na.action` has no effect.
+#' Rows that lack the response, a weight or an offset are dropped. Rows of zero weight
+#' play no part, but have fitted values. The option `na.action` has no effect.
 #'
 #' @section Repeating a fit:
 #' The same rows in the same order give the same bits on a CPU or a GPU, with any
@@ -51,7 +51,8 @@
 #' @param eta The share of each tree's step that is taken, up to 1.
 #' @param max_depth The most splits between a root and a leaf, or 0 for no limit.
 #' @param min_child_weight The least curvature in a leaf. For `gaussian` that is its
-#'   number of rows, or the sum of their weights.
+#'   number of rows, or the sum of their weights. It is an error if all the rows together
+#'   have too little for two leaves, as with weights that sum to one.
 #' @param lambda,alpha The penalties on the squares and the sizes of leaves' steps.
 #' @param gamma The least gain of a split.
 #' @param max_delta_step The largest step of a leaf before `eta`, or 0 for no limit.
@@ -139,8 +140,34 @@ gpuBoost <- function(
   fit$nrounds <- length(found$nodes$sizes)
   fit$intercept <- found$intercept
   fit$trees <- stored_trees(found$nodes, training$sample$bins)
-  fit$linear.predictors <- if (!is.null(found$eta)) stats::setNames(found$eta, training$names)
+  check_splittable(fit, length(training$sample$weights) > 0L)
+  if (!is.null(found$eta)) {
+    eta <- with_idle(found$eta, idle_predictions(fit, training$idle), training$idle$places)
+    fit$linear.predictors <- stats::setNames(eta, training$names)
+  }
   structure(fit, class = "gpuBoost")
+}
+
+# Rows of zero weight have fitted values, as they do in glm().
+idle_predictions <- function(fit, idle) {
+  native <- native_trees(fit, fit$trees)
+  table <- coded_table(fit, native$bins, idle$values, length(idle$places), new.env())
+  tree_sums(fit, native, table, idle$given$offset)
+}
+
+# A split needs room for two leaves.
+check_splittable <- function(fit, is_weighted) {
+  least <- fit$parameters$min_child_weight
+  if (max(fit$trees$cover) < 2 * least) {
+    abort_input(
+      "no tree can split: all the rows together have a curvature of ",
+      signif(max(fit$trees$cover), 3L),
+      ", and each leaf needs a `min_child_weight` of ",
+      least,
+      if (is_weighted) ". Scale the `weights` to a mean of one, or lower it" else ". Lower it",
+      fields = list(argument = if (is_weighted) "weights" else "min_child_weight")
+    )
+  }
 }
 
 refuse_unknown_parameters <- function(names) {

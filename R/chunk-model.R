@@ -95,7 +95,7 @@ bind_model <- function(model, names) {
   model$expressions <- c(variables, model$extras)
   cells <- which(attr(model$terms, "factors") > 0L) - 1L
   members <- names(variables)[cells %% length(variables) + 1L]
-  ranked <- order(members, method = "radix")
+  ranked <- order(enc2utf8(members), method = "radix")
   model$members <- unname(split(members[ranked], cells[ranked] %/% length(variables)))
   used <- free_names(model$expressions)
   others <- setdiff(used, c(names, names(variables)))
@@ -144,6 +144,10 @@ chunk_columns <- function(model, schema, chunk, is_from_function) {
   }
   if (!is.null(schema$fixed)) {
     return(in_fitted_types(columns, schema, "data"))
+  }
+  # The function may make its next chunk by changing this one in place.
+  if (is_from_function && !isTRUE(model$is_whole)) {
+    columns <- checked(native_copy_columns(columns))$copy
   }
   settled <- settle(schema, "data", columns, !model$columns %in% model$computed)
   for (name in if (is_from_function) names(Filter(is.character, columns))) {
@@ -234,7 +238,7 @@ chunk_values <- function(model, schema, columns, n) {
     columns,
     n
   )
-  values <- values[!vapply(values, is.null, NA)]
+  values <- lapply(values[!vapply(values, is.null, NA)], with_declared_na)
   if (!reaches(schema, "terms")) {
     return(values)
   }

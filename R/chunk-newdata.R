@@ -37,6 +37,11 @@ fitted_types <- function(fit, model) {
     types <- list(terms = lapply(stats::setNames(examples[classes], names(classes)), new_type))
     types$data <- types$terms[intersect(names(classes), fit$columns)]
   }
+  # Earlier fits name a class of numbers as a kind of its own.
+  renew <- function(type) {
+    if (is.numeric(type$example)) replace(type, c("kind", "form"), new_type(type$example)[1:2]) else type
+  }
+  types[c("data", "terms")] <- lapply(types[c("data", "terms")], lapply, renew)
   for (term in intersect(names(fit$xlevels), names(model$expressions))) {
     for (name in intersect(free_names(model$expressions[term]), names(types$data))) {
       types$data[[name]]$labels <- union(types$data[[name]]$labels, fit$xlevels[[term]])

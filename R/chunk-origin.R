@@ -18,7 +18,7 @@ new_origin <- function(source, stamps, summary) {
 # The response and the offsets, which no sub-model may change.
 fixed_parts <- function(model) {
   names <- names(model$expressions)
-  c(names[1], sort(names[attr(model$terms, "offset")], method = "radix"))
+  c(names[1], sort(enc2utf8(names[attr(model$terms, "offset")]), method = "radix"))
 }
 
 # `purpose` says what needs it.

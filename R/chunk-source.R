@@ -52,7 +52,8 @@ each_function_chunk <- function(source, schema, visit) {
 # What tells whether the files of a source have changed.
 source_stamps <- function(source) {
   if (!is.function(source)) {
-    paste(file.size(source$files), sprintf("%.6f", file.mtime(source$files)))
+    sizes <- vapply(file.size(source$files), format, "", digits = 15, scientific = 0L, decimal.mark = ".")
+    paste(sizes, sprintf("%.6f", file.mtime(source$files)))
   }
 }
 
@@ -96,4 +97,4 @@ merge_totals <- function(totals, merge, ...) {
   Reduce(function(a, b) merge_either(a, b, merge, ...), totals)
 }
 
-format_count <- function(n) formatC(n, format = "f", digits = 0, big.mark = ",")
+format_count <- function(n) formatC(n, format = "f", digits = 0, big.mark = ",", decimal.mark = ".")

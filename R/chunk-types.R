@@ -15,7 +15,10 @@ kind_of <- function(x) {
   }
   known <- c(factor = "factor", duration = "difftime", date = "Date", time = "POSIXct")
   known <- c(known, integer64 = "integer64")
-  c(names(known)[known %in% classes], paste(c(classes[1], attr(x, "units")), collapse = " "))[1]
+  # As in lm(), a class of numbers that has no unit, such as one with labels, is just numbers.
+  is_number <- is.numeric(x) && is.null(attr(x, "units"))
+  other <- if (is_number) typeof(x) else paste(c(classes[1], attr(x, "units")), collapse = " ")
+  c(names(known)[known %in% classes], other)[1]
 }
 
 is_blank <- function(x) {

@@ -106,12 +106,7 @@ remote_team <- function(source, model, stores, may_hold) {
     is_held = is_held,
     handover = if (stores && !is_held) folder,
     model = model,
-    options = list(
-      gpurs.device = checked(native_settings())$device,
-      gpurs.memory = getOption("gpurs.memory"),
-      gpurs.threads = getOption("gpurs.threads"),
-      gpurs.progress = FALSE
-    ),
+    options = worker_options(),
     run = work_on_share
   )
   lapply(job$handover, dir.create)
@@ -166,6 +161,19 @@ remote_team <- function(source, model, stores, may_hold) {
     }
   }
   list(ask = ask, close = close)
+}
+
+# What a worker must share with this process: our settings, wherever they come from, and the options
+# that decide how values are read, labelled and coded.
+worker_options <- function() {
+  ours <- sapply(c("float64", "threads", "memory"), simplify = FALSE, function(name) {
+    variable <- Sys.getenv(paste0("GPURS_", toupper(name)))
+    getOption(paste0("gpurs.", name), if (nzchar(variable)) variable)
+  })
+  ours <- c(ours, device = checked(native_settings())$device, progress = FALSE)
+  others <- c("OutDec", "scipen", "digits", "digits.secs", "contrasts", "na.action")
+  others <- c(others, grep("^datatable[.]", names(options()), value = TRUE))
+  c(stats::setNames(ours, paste0("gpurs.", names(ours))), sapply(others, getOption, simplify = FALSE))
 }
 
 # The shares that this process holds as a worker, all of one fit.

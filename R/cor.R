@@ -2,6 +2,14 @@
 #'
 #' The coefficients equal those of [cor()]. Kendall's is tau-b.
 #'
+#' @section Last digits:
+#' A last digit can break a tie between correlations, and so change a clustering
+#' or a ranking. Kendall's and Spearman's methods give R's bits at every size. So
+#' does Pearson's for whole numbers, for up to 32 columns, and whenever the rows
+#' times the pairs of columns come to at most 134 million. Larger sets of other
+#' numbers go through a matrix product, which is many times faster and agrees to
+#' rounding.
+#'
 #' @param x,y Numeric matrices, vectors, data frames or [gpuMatrix()] objects
 #'   with the same number of rows. Without `y`, `x` is compared with itself.
 #' @param use `"everything"`, `"all.obs"`, `"complete.obs"`, `"na.or.complete"` or
@@ -15,25 +23,22 @@
 #' gpuCor(airquality[1:4], use = "pairwise.complete.obs")
 #' @export
 gpuCor <- function(x, y = NULL, use = "everything", method = "pearson", useSingle = FALSE) {
-  x <- as_number_matrix(x, "x")
-  y <- second_columns(y, x)
-  use <- match_choice(use, "use", missing_value_rules)
-  method <- match_choice(method, "method", pair_methods)
-  pairwise <- use == "pairwise.complete.obs"
-  needs_rows <- use %in% c("all.obs", "complete.obs") || (pairwise && method == "pearson")
-  if (needs_rows && nrow(x) == 0L) {
-    abort_input("`x` has no rows, and `use` is \"", use, "\"")
+  correlate(x, y, use, method, useSingle, with_tests = TRUE)
+}
+
+correlate <- function(x, y, use, method, single, with_tests) {
+  request <- pair_request(x, y, use, method, single)
+  needs_rows <- request$use %in% c("all.obs", "complete.obs") ||
+    (request$pairwise && request$method == "pearson")
+  if (needs_rows && NROW(request$x) == 0L) {
+    abort_input("`x` has no rows, and `use` is \"", request$use, "\"")
   }
-  used <- usable_rows(x, y, use)
-  result <- checked(native_cor(used$x, used$y, method, pairwise, allows_single(useSingle, x, y)))
+  result <- checked(native_cor(with_usable_rows(request), with_tests))
   if (result$met_constant) {
     warn(gettext("the standard deviation is zero", domain = "stats"))
   }
-  result$met_constant <- NULL
-  if (is.null(result$ts)) {
-    result$ts <- NULL
-  }
-  names <- pair_names(x, y)
+  result[c("met_constant", names(result)[vapply(result, is.null, NA)])] <- NULL
+  names <- pair_names(request$x, request$y)
   for (part in if (!is.null(names)) names(result)) {
     dimnames(result[[part]]) <- names
   }
@@ -79,30 +84,55 @@ missing_value_rules <- c(
   "pairwise.complete.obs"
 )
 
-# `x` and `y` without the rows that `use` leaves out for every pair of columns.
-usable_rows <- function(x, y, use) {
-  takes_all <- use %in% c("everything", "pairwise.complete.obs")
-  if (takes_all || (is_finite_throughout(x) && (is.null(y) || is_finite_throughout(y)))) {
-    return(list(x = x, y = y))
+# What cor() and cov() are asked for, as pairs.rs takes it. A bare vector is not copied into a column.
+pair_request <- function(x, y, use, method, single) {
+  use <- match_choice(use, "use", missing_value_rules)
+  method <- match_choice(method, "method", pair_methods)
+  pairwise <- use == "pairwise.complete.obs"
+  as_columns <- function(x, name) {
+    # Only where R ranks a vector does it ask the class what is missing.
+    if (method != "pearson" && !pairwise && is.atomic(x)) {
+      x <- with_declared_na(x)
+    }
+    if (is.null(attr(x, "dim")) && !is.object(x)) as_numbers(x, name) else as_number_matrix(x, name)
   }
-  complete <- stats::complete.cases(on_host(x), on_host(y))
-  if (use == "all.obs" && !all(complete)) {
+  x <- as_columns(x, "x")
+  y <- second_columns(y, x, as_columns)
+  list(
+    x = x,
+    y = y,
+    rows = NULL,
+    use = use,
+    method = method,
+    pairwise = pairwise,
+    single = allows_single(single, x, y)
+  )
+}
+
+# The request with its `rows`, if its `use` leaves some out for every pair of columns.
+with_usable_rows <- function(request) {
+  sides <- Filter(Negate(is.null), request[c("x", "y")])
+  if (request$use == "everything" || request$pairwise || all(vapply(sides, is_finite_throughout, NA))) {
+    return(request)
+  }
+  complete <- stats::complete.cases(on_host(request$x), on_host(request$y))
+  if (request$use == "all.obs" && !all(complete)) {
     abort_input("there are missing values, and `use` is \"all.obs\"")
   }
-  if (use == "complete.obs" && !any(complete)) {
+  if (request$use == "complete.obs" && !any(complete)) {
     abort_input("there are no complete rows")
   }
-  list(x = x[complete, , drop = FALSE], y = y[complete, , drop = FALSE])
+  replace(request, "rows", list(which(complete)))
 }
 
 # The optional second set of columns of a function of pairs.
-second_columns <- function(y, x) {
+second_columns <- function(y, x, as_columns = as_number_matrix) {
   if (is.null(y)) {
     return(NULL)
   }
-  y <- as_number_matrix(y, "y")
-  if (nrow(y) != nrow(x)) {
-    abort_input("`x` has ", nrow(x), " rows but `y` has ", nrow(y))
+  y <- as_columns(y, "y")
+  if (NROW(y) != NROW(x)) {
+    abort_input("`x` has ", NROW(x), " rows but `y` has ", NROW(y))
   }
   y
 }

@@ -5,12 +5,19 @@ fit_each_alone <- function(model, fits) {
   on.exit(end_progress())
   began <- Sys.time()
   pending <- which(fits$pending)
+  # Equal columns, such as the constant ones of a table of genes, follow each other and are fitted once.
+  pending <- pending[order(fits$size[pending] %or% pending)]
+  column <- NULL
   inputs <- if (length(pending)) frame_inputs(model$frame)
   blank <- all_pending(length(model$names), 1L)
   for (k in seq_along(pending)) {
     fit <- pending[k]
-    found <- outcome_alone(model, inputs, column_of(model, fit))
-    found <- replace(blank, names(found), found)
+    before <- column
+    column <- column_of(model, fit)
+    if (!identical(column, before)) {
+      found <- outcome_alone(model, inputs, column)
+      found <- replace(blank, names(found), found)
+    }
     fits$coefficients[, fit] <- found$coefficients
     fits$se[, fit] <- found$se
     for (name in c(fit_numbers, "failure", "warning")) {
@@ -59,6 +66,7 @@ fit_alone <- function(model, inputs, column) {
     }
     x <- design_of_part(model, frame)
     inputs <- frame_inputs(frame)
+    inputs$y <- if (is.factor(inputs$y)) droplevels(inputs$y) else inputs$y
     column <- column[!is.na(column)]
   }
   places <- if (ncol(x) == ncol(model$x)) seq_len(ncol(x)) else match(colnames(x), model$names)
@@ -73,10 +81,27 @@ fit_alone <- function(model, inputs, column) {
   }
   data <- initialise_inputs(model$family, x, inputs, model$start[places])
   how <- list(control = model$control, singular_ok = TRUE, single = FALSE)
-  fit <- fit_by_irls(x, model$family, data, how, "triangle")
-  fit <- with_errors(fit, model$family, sum(data$weights != 0))
+  used <- sum(data$weights != 0)
+  own <- keeping_warnings(fit_by_irls(x, model$family, data, how, "triangle"))
+  fit <- with_errors(own$value, model$family, used)
+  if (is_perfect(model$family, fit$dispersion, max(abs(data$y)), mean(data$weights))) {
+    fit <- with_errors(fit_in_r(model, x, inputs, model$start[places]), model$family, used)
+  } else {
+    lapply(own$warnings, warning, call. = FALSE)
+  }
   in_place <- function(values) replace(rep(NA_real_, length(model$names)), places, values)
   c(lapply(fit[c("coefficients", "se")], in_place), fit[fit_numbers])
+}
+
+# glm.fit()'s own fit, with its triangular factor as `last`.
+fit_in_r <- function(model, x, inputs, start) {
+  if (!is.matrix(x)) {
+    x <- checked(native_scale(x, FALSE))
+  }
+  arguments <- c(list(x = x, start = start), inputs, model[c("family", "control")])
+  fit <- do.call(stats::glm.fit, arguments)
+  fit$last <- if (fit$rank) qr.R(fit$qr)[, order(fit$qr$pivot), drop = FALSE]
+  fit
 }
 
 # The design of some of a frame's rows. As in glm(), it has no columns for levels that they lack.

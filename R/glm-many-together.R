@@ -16,8 +16,23 @@ fit_together <- function(model) {
   fits <- c(found[c("coefficients", "se")], details[fit_numbers])
   fits$failure <- c(NA_character_, found$failures)[details$failure + 1]
   fits$warning <- warnings_by_fit(details, model$family, shared$warnings, is.matrix(inputs$y))
-  fits$pending <- details$doubtful == 1 | changes_coding(model, details)
+  size <- if (model$role == "responses") details$size else max(abs(shared$y))
+  weight <- mean(shared$prior) * if (model$role == "resamples") details$size else 1
+  fits$pending <- details$doubtful == 1 |
+    changes_coding(model, details) |
+    is_perfect(model$family, details$dispersion, size, weight)
+  fits$size <- details$size
   fits
+}
+
+# Whether the residuals of fits are no more than the rounding of responses of this `size`, in rows of
+# this `weight`.
+is_perfect <- function(family, dispersion, size, weight) {
+  if (has_fixed_dispersion(family)) {
+    return(FALSE)
+  }
+  variance <- pmax(family$variance(size), family$variance(size / 2))
+  (size > 0 & sqrt(dispersion * variance / weight) <= 1e-12 * size) %in% TRUE
 }
 
 fit_numbers <- c("deviance", "df.residual", "rank", "iter", "converged", "dispersion")
@@ -100,12 +115,13 @@ warnings_by_fit <- function(details, family, shared, are_counted) {
 }
 
 # Whether each fit's missing rows take away a level without which glm() codes a factor otherwise:
-# the first under treatment contrasts, and any under others.
+# the first of a response or under treatment contrasts, and any under others.
 changes_coding <- function(model, details) {
   is_changed <- logical(length(details$rank))
   codings <- attr(model$x, "contrasts")
-  suspects <- which(details$missing > 0 & details$rank < length(model$names))
-  needed <- list()
+  y <- if (model$role != "responses") model$frame[[1L]]
+  suspects <- which(details$missing > 0 & (is.factor(y) | details$rank < length(model$names)))
+  needed <- if (is.factor(y)) list(which(as.integer(y) == 1L))
   for (name in if (length(suspects)) names(codings)) {
     values <- model$frame[[name]]
     rows <- if (is.factor(values)) split(seq_along(values), values)

@@ -19,7 +19,9 @@
 #' in batches. Other families are fitted one at a time, at about the speed of
 #' [gpuGlm()]. So are models of over 1,024 coefficients, and a fit whose own rows or
 #' predictor make columns collinear or nearly so, as when it lacks a baseline level.
-#' A constant predictor, or the lack of another level, costs nothing.
+#' A constant predictor, or the lack of another level, costs nothing. A perfect fit, such
+#' as that of a constant response, is made by [glm.fit()] itself, since rounding decides
+#' its tests.
 #'
 #' @param formula A formula, which is one-sided if `responses` is given.
 #' @param family,data,subset,weights,offset,contrasts As for [glm()]. All the fits
@@ -29,7 +31,10 @@
 #'   that fit's response; or a numeric predictor, added as its last term; or its
 #'   weights, such as a bootstrap's counts or a fold's zeros and ones, which multiply
 #'   `weights`. The matrix may be double, integer or logical, a [gpuMatrix()], or a
-#'   sparse matrix of the Matrix package. It is read where it lies.
+#'   sparse matrix of the Matrix package. It is read where it lies. Row names that are
+#'   those of `data` in another order are refused. So are `resamples` that look like
+#'   row numbers, unless they are wrapped in [I()]: `apply(rows, 2, tabulate, nrow(data))`
+#'   turns row numbers into counts.
 #' @param ... Elements of `control`.
 #' @param start,etastart,mustart Starting values for every fit, as for [glm()].
 #' @param control A list for [glm.control()], whose `trace` is disregarded.
@@ -90,6 +95,8 @@ gpuGlmMany <- function(
   )
   model$start <- check_start(start, new_design(0L, model$names, NULL, model$names))
 
+  # Each fit has its estimates and errors, and some hundred numbers on their way to the result.
+  checked(native_require(ncol(model$values) * (16 * length(model$names) + 800), 0L))
   fits <- fit_together(model)
   fits <- (if (all(fits$pending)) identity else unrecorded)(fit_each_alone(model, fits))
   warn_of_problems(fits)
@@ -119,16 +126,45 @@ varying_matrix <- function(given, data) {
       if (NCOL(values) == nrow(data)) ". Transpose it with t()"
     )
   }
-  values <- if (is_sparse(values)) as_sparse(on_host(values)) else as_number_matrix(values, role)
+  is_meant <- inherits(values, "AsIs")
+  values <- if (is_sparse(values)) {
+    as_sparse(on_host(values))
+  } else {
+    as_number_matrix(with_declared_na(values), role)
+  }
   if (any(dim(values) == 0L)) {
     abort_argument(role, "must have rows and columns, but is ", describe_shape(values))
   }
-  ours <- if (is.data.frame(data)) attr(data, "row.names")
-  theirs <- rownames(values)
-  if (is.character(ours) && !identical(ours, theirs) && setequal(ours, theirs)) {
-    abort_argument(role, "has the row names of `data` in another order. Put its rows in theirs")
+  check_row_order(if (length(dim(data)) == 2L) data, rownames(values), role)
+  if (role == "resamples" && !is_meant && are_row_numbers(values)) {
+    abort_argument(
+      role,
+      "must have each row's weight or count, but looks like the numbers of rows. Count those with ",
+      "apply(resamples, 2, tabulate, nrow(data)), or wrap true weights in I()"
+    )
   }
   list(role = role, values = values)
+}
+
+# Names that are numbers may be places in some other table, so they count only if all are shared.
+check_row_order <- function(data, names, role) {
+  places <- if (!is.null(names)) match(names, rownames(data))
+  has_text <- is.character(attr(data, "row.names") %or% rownames(data))
+  is_moved <- names[!is.na(places)] != rownames(data)[!is.na(places)]
+  if (any(is_moved) && (setequal(names, rownames(data)) || (has_text && mean(is.na(places)) < 0.5))) {
+    abort_argument(role, "has the row names of `data` in another order. Put its rows in theirs")
+  }
+}
+
+# Whether all values are whole numbers from 1 to the number of rows, and spread over that range.
+are_row_numbers <- function(values) {
+  n <- nrow(values)
+  # Nearly every matrix of weights is told from them by its first column.
+  is_like <- function(x) {
+    x <- as_dense(x)
+    !anyNA(x) && min(x) >= 1 && max(x) <= n && all(x == round(x))
+  }
+  n >= 8L && is_like(values[, 1L, drop = FALSE]) && is_like(values) && mean(values) > max(n / 4, 3)
 }
 
 check_sides <- function(formula, role, caller) {

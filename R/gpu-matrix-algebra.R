@@ -24,6 +24,9 @@ solve.gpuMatrix <- function(a, b = NULL, tol = NULL, ...) {
     through_host("solve", Filter(Negate(is.null), list(a, b, tol = tol, ...)), FALSE)
   } else {
     chkDots(...)
+    if (NROW(a) != NCOL(a)) {
+      abort_argument("a", "must be square, but is ", NROW(a), " x ", NCOL(a))
+    }
     gpuSolve(a, b, tol)
   }
 }

@@ -9,7 +9,8 @@ margin_sums <- function(x, name, skip_na, dims = 1, ...) {
   check_number(dims, "dims", dims == 1, "1 for a matrix")
   of_rows <- startsWith(name, "row")
   skip_na <- check_flag(skip_na, "na.rm")
-  sums <- if (is_on_card(x)) checked(native_sums(x, of_rows, endsWith(name, "Means"), skip_na))
+  statistic <- if (endsWith(name, "Means")) "mean" else "sum"
+  sums <- if (is_on_card(x)) checked(native_sums(x, statistic, of_rows, skip_na))
   if (is.null(sums)) {
     return(through_host(name, list(x, na.rm = skip_na)))
   }
@@ -17,26 +18,27 @@ margin_sums <- function(x, name, skip_na, dims = 1, ...) {
   sums
 }
 
+# Up to so many values are downloaded for their total, which then has R's bits.
+most_summed_on_host <- 2^18
+
 # A few values of which the Summary function `name` gives what it gives of `x`.
 condensed <- function(x, name, skip_na) {
-  if (!is_on_card(x) || name == "prod") {
+  is_short_sum <- name == "sum" && is.double(x) && length(x) <= most_summed_on_host
+  if (!is_on_card(x) || name == "prod" || is_short_sum) {
+    return(on_host(x))
+  }
+  columns <- checked(native_column_summaries(x))
+  has_gaps <- sum(columns$count) < length(x)
+  total <- sum(columns$sum)
+  # Whether a gap is NA or NaN decides the result, and so does a sum that overflows on its way.
+  if ((has_gaps && is.double(x) && !skip_na) || (name == "sum" && !is.finite(total))) {
     return(on_host(x))
   }
   if (name == "sum") {
-    total <- sum(margin_sums(x, "colSums", skip_na))
-    # A NaN that opposite infinities made is not one to leave out.
-    if (skip_na && is.na(total)) {
-      return(c(Inf, -Inf))
-    }
-    return(if (is.logical(x) && !isTRUE(total > .Machine$integer.max)) as.integer(total) else total)
+    is_integer <- is.logical(x) && total <= .Machine$integer.max
+    return(c(if (is_integer) as.integer(total) else total, if (has_gaps) NA))
   }
-  moments <- column_moments(x, numeric(ncol(x)))
-  has_gaps <- sum(moments$count) < length(x)
-  # Whether a gap is NA or NaN decides the result.
-  if (has_gaps && is.double(x) && !skip_na) {
-    return(on_host(x))
-  }
-  known <- if (any(moments$count > 0)) c(min(moments$least), max(moments$greatest))
+  known <- if (any(columns$count > 0)) c(min(columns$least), max(columns$greatest))
   as.vector(c(known, if (has_gaps) NA), typeof(x))
 }
 
@@ -56,10 +58,12 @@ mean.gpuMatrix <- function(x, trim = 0, na.rm = FALSE, ...) {
   if (is_sparse(x) && missing(trim) && missing(na.rm) && !...length()) {
     return(sum(x) / length(x))
   }
-  if (!is_on_card(x) || !missing(trim) || ...length()) {
+  if (!is_on_card(x) || length(x) <= most_summed_on_host || !missing(trim) || ...length()) {
     return(mean(as_dense(x), trim, na.rm, ...))
   }
-  if (isTRUE(na.rm)) sum(x, na.rm = TRUE) / sum(!is.na(x)) else sum(x) / length(x)
+  found <- if (isTRUE(na.rm)) sum(x, na.rm = TRUE) / sum(!is.na(x)) else sum(x) / length(x)
+  # A mean may be finite where its sum is not.
+  if (is.infinite(found)) mean(on_host(x), na.rm = na.rm) else found
 }
 
 #' @rdname gpuMatrix-methods

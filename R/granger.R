@@ -14,8 +14,8 @@
 #' gpuGranger(diff(log(EuStockMarkets)), lag = 2)$pValues
 #' @export
 gpuGranger <- function(x, y = NULL, lag, useSingle = FALSE) {
-  x <- as_number_matrix(x, "x")
-  y <- second_columns(y, x)
+  x <- as_number_matrix(with_declared_na(x), "x")
+  y <- second_columns(with_declared_na(y), x)
   if (missing(lag)) {
     abort_argument("lag", "must be given")
   }

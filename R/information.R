@@ -14,8 +14,8 @@
 #' gpuMi(iris[1:4], bins = 10, splineOrder = 3)
 #' @export
 gpuMi <- function(x, y = NULL, bins = 2, splineOrder = 1, useSingle = FALSE) {
-  x <- as_number_matrix(x, "x")
-  y <- second_columns(y, x)
+  x <- as_number_matrix(with_declared_na(x), "x")
+  y <- second_columns(with_declared_na(y), x)
   order <- check_count(splineOrder, "splineOrder")
   bins <- check_count(bins, "bins", order)
   allows_single(useSingle)

@@ -1,4 +1,4 @@
-# From a formula to a design, without copying the data on the way.
+# From a formula to a design, with one copy of the data on the way: the fit's own.
 
 # The model frame of a call to a modelling function. `frame` is that function's own environment,
 # so that its `formula`, `data` and `na.action` are evaluated once. `extras` are further columns.
@@ -18,7 +18,7 @@ model_frame <- function(call, frame, caller, extras = NULL) {
   if (!length(expressions) && is.null(extras) && identical(action, "na.omit")) {
     plain <- as_input_error(simple_frame(values$formula, values$data))
     if (!is.null(plain)) {
-      return(plain)
+      return(checked(native_copy_columns(plain))$copy)
     }
   }
   values["na.action"] <- list(unless_complete(action))
@@ -67,7 +67,8 @@ default_na_action <- function(data) {
   if (is.null(action) || is.numeric(action)) getOption("na.action", stats::na.fail) else action
 }
 
-# na.omit and na.exclude copy a frame even if it has no NA. This spares them the call.
+# na.omit and na.exclude copy a frame even if it has no NA, and so keep a fit from changing when
+# data.table sorts or assigns in place. This makes that copy many times sooner.
 unless_complete <- function(action) {
   resolved <- if (is.character(action)) {
     get0(action[1], asNamespace("stats"), mode = "function")
@@ -79,10 +80,14 @@ unless_complete <- function(action) {
   }
   # Subsetting also strips a time series of its times, which fits rely on.
   is_complete <- function(column) {
-    is_long <- is.double(column) && length(column) > 1e4
-    !inherits(column, "ts") && ((is_long && is_finite_throughout(column)) || !anyNA(column))
+    is_classed <- is.object(column) && !is.factor(column)
+    !inherits(column, "ts") && !anyNA(column) && !(is_classed && any(is.na(column)))
   }
-  function(object) if (all(vapply(unclass(object), is_complete, NA))) object else resolved(object)
+  function(object) {
+    own <- checked(native_copy_columns(object))
+    unknown <- unclass(object)[!own$known | vapply(object, is.object, NA)]
+    if (all(vapply(unknown, is_complete, NA))) own$copy else resolved(object)
+  }
 }
 
 # The model matrix, or for a large frame a description of it that the native code assembles as it

@@ -17,7 +17,7 @@ correlations <- function(x, y = NULL, use = "everything", method = pair_methods)
   if (length(dim(x)) != 2L && is.null(y) || !length(x) || !NROW(x) || identical(ncol(y), 0L)) {
     decline("R gives an error or an empty result")
   }
-  found <- gpuCor(x, y, use, match.arg(method, pair_methods))$coefficients
+  found <- correlate(x, y, use, match.arg(method, pair_methods), FALSE, FALSE)[[1L]]
   if (length(dim(x)) == 2L || length(dim(y)) == 2L) found else as.vector(found)
 }
 

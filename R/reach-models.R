@@ -31,8 +31,8 @@ fit_locals <- function(own) {
   }
 }
 
-# The model frame that a fitting function asks for, without the copy that na.omit() makes of
-# complete data. If only `own` can take the data, this returns from that function with its fit.
+# The model frame that a fitting function asks for, with a faster copy of complete data than
+# na.omit() makes. If only `own` can take the data, this returns from that function with its fit.
 requested_frame <- function(request, caller, frame, own) {
   given <- intersect(c("formula", "data"), names(request))
   values <- lapply(as.list(request)[given], eval, caller)
@@ -203,12 +203,11 @@ influence_locals <- function(frame) {
   list(.Call = compiled)
 }
 
-# Each row's leverage, and the residual standard deviation of a fit without it. A leverage within
-# rounding of one is one, and the rounding grows with the rows.
+# Each row's leverage, and the residual standard deviation of a fit without it.
 deletion_statistics <- function(qr, residuals, tolerance) {
   hat <- leverages(qr)
   n <- length(hat)
-  is_exact <- hat >= 1 - max(tolerance, 4 * sqrt(n) * .Machine$double.eps)
+  is_exact <- hat >= 1 - tolerance
   hat[is_exact] <- 1
   squares <- matrix(residuals^2, n)
   shares <- squares / (1 - hat)

@@ -1,7 +1,7 @@
 #' Centre and scale columns
 #'
-#' Equals [scale()]. This is too little arithmetic to repay an upload, so an
-#' ordinary matrix is done by the CPU's threads, and a [gpuMatrix()] where it is.
+#' Equals [scale()], bit for bit. This is too little arithmetic to repay an upload,
+#' so an ordinary matrix is done by the CPU's threads, and a [gpuMatrix()] where it is.
 #'
 #' @param x A matrix, data frame or [gpuMatrix()]. Missing values are left out of
 #'   the means and scales.
@@ -44,26 +44,22 @@ check_per_column <- function(value, name, x) {
   value
 }
 
-# For the values of each column that are not missing: their `count`, `least` and `greatest`, and
-# their sum of `squares` about the `centre`, which is the mean unless `centres` are given.
-column_moments <- function(x, centres = NULL) {
-  checked(native_moments(x, if (!is.null(centres)) as.double(centres)))
-}
-
 # The `center` and the `scale` of the columns, of those two that apply. NULL if they are not finite,
-# where R's sums in extended precision may give something else.
+# where R's own function is to decide between NA and NaN.
 column_standard <- function(x, center, scale) {
-  if (isTRUE(center) || isTRUE(scale)) {
-    moments <- column_moments(x, if (!isTRUE(center)) rep_len(center, ncol(x)))
-    if (!all(is.finite(c(moments$centre, if (isTRUE(scale)) moments$squares)))) {
-      return(NULL)
-    }
-  }
+  found <- NULL
   if (isTRUE(center)) {
-    center <- stats::setNames(moments$centre, colnames(x))
+    found <- center <- checked(native_column_statistic(x, "mean"))$values
+    names(center) <- colnames(x)
   }
   if (isTRUE(scale)) {
-    scale <- stats::setNames(sqrt(moments$squares / pmax(1, moments$count - 1)), colnames(x))
+    centred <- if (is.numeric(center)) standardised(x, list(center = center)) else x
+    squares <- checked(native_column_statistic(centred, "squares"))
+    scale <- stats::setNames(sqrt(squares$values / pmax(1, squares$count - 1)), colnames(x))
+    found <- c(found, scale, if (is.numeric(center)) center)
+  }
+  if (!all(is.finite(found))) {
+    return(NULL)
   }
   Filter(is.numeric, list(center = center, scale = scale))
 }

@@ -54,7 +54,8 @@ validation loss, and keep the trees up to the best round.}
 \item{max_depth}{The most splits between a root and a leaf, or 0 for no limit.}
 
 \item{min_child_weight}{The least curvature in a leaf. For \code{gaussian} that is its
-number of rows, or the sum of their weights.}
+number of rows, or the sum of their weights. It is an error if all the rows together
+have too little for two leaves, as with weights that sum to one.}
 
 \item{lambda, alpha}{The penalties on the squares and the sizes of leaves' steps.}
 
@@ -111,12 +112,12 @@ weighted quantiles, which come from all the rows.
 \item Factors and text, of up to 65,535 levels, are split as categories. A split
 orders the levels by their own best step, and parts up to 63 at either end from
 the rest. To split an ordered factor in its order, use \code{as.integer()}.
-\item Only \code{NA} and \code{NaN} are missing, and each split learns where they go. If it has
-met none, they follow its heavier side, or the rest of a factor's levels.
+\item A value is missing if \code{\link[=is.na]{is.na()}} says so, and each split learns where those go. If it
+has met none, they follow its heavier side, or the rest of a factor's levels.
 }
 
-Rows that lack the response, a weight or an offset are dropped, and rows of zero
-weight play no part. The option \code{na.action} has no effect.
+Rows that lack the response, a weight or an offset are dropped. Rows of zero weight
+play no part, but have fitted values. The option \code{na.action} has no effect.
 }
 
 \section{Repeating a fit}{

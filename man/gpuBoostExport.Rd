@@ -25,10 +25,15 @@ xgboost then gives the fit's predictions, to float32 rounding, for a matrix or
 data frame like this:
 \itemize{
 \item It has a column for each of \code{fit$predictors$name}, in that order, with the
-values of the formula's terms.
-\item A factor is the place of its level in \code{fit$codings}, counted from zero. That is
-how xgboost codes an R factor with those levels. The model's attribute \code{codings}
-has them too, as JSON.
+values of the formula's terms. xgboost refuses some characters, so in the model's
+names \code{[}, \verb{]} and \code{<} are \code{(}, \verb{)} and \code{lt}.
+\item In a data frame of Python, a factor is a category of text. The model has the
+labels, and from version 3.1 on xgboost matches them in any order. Version 3.2
+refuses labels from pandas that are not ASCII.
+\item In a matrix, a factor is the place of its level in \code{fit$codings}, counted from
+zero. The model's attribute \code{codings} has them too, as JSON.
+\item R's xgboost never looks at labels, so it refuses a data frame with factors.
+Give it \code{xgb.DMatrix()} of one whose factors have the levels of \code{fit$codings}.
 \item Dates, times and durations are what \code{\link[=as.double]{as.double()}} gives, and logicals are 0 or 1.
 \item The sum of any offsets is its \code{base_margin}. The intercept is within the first
 tree, so that it counts either way.

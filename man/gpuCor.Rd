@@ -26,6 +26,16 @@ rows behind each.
 \description{
 The coefficients equal those of \code{\link[=cor]{cor()}}. Kendall's is tau-b.
 }
+\section{Last digits}{
+
+A last digit can break a tie between correlations, and so change a clustering
+or a ranking. Kendall's and Spearman's methods give R's bits at every size. So
+does Pearson's for whole numbers, for up to 32 columns, and whenever the rows
+times the pairs of columns come to at most 134 million. Larger sets of other
+numbers go through a matrix product, which is many times faster and agrees to
+rounding.
+}
+
 \examples{
 gpuCor(airquality[1:4], use = "pairwise.complete.obs")
 }

@@ -29,9 +29,18 @@ A matrix, or a \code{\link[=gpuMatrix]{gpuMatrix()}} if an argument is one. For 
 number.
 }
 \description{
-Equals \code{\link[=cov]{cov()}}. Pearson's covariances of infinite values are left to R's own
-function.
+Equals \code{\link[=cov]{cov()}}.
 }
+\section{Last digits}{
+
+A last digit can break a tie between correlations, and so change a clustering
+or a ranking. Kendall's and Spearman's methods give R's bits at every size. So
+does Pearson's for whole numbers, for up to 32 columns, and whenever the rows
+times the pairs of columns come to at most 134 million. Larger sets of other
+numbers go through a matrix product, which is many times faster and agrees to
+rounding.
+}
+
 \examples{
 gpuCov(trees)
 gpuCov(airquality[1:4], use = "pairwise.complete.obs")

@@ -33,7 +33,10 @@ each row of \code{data}, in the same order, and a column for each fit. The colum
 that fit's response; or a numeric predictor, added as its last term; or its
 weights, such as a bootstrap's counts or a fold's zeros and ones, which multiply
 \code{weights}. The matrix may be double, integer or logical, a \code{\link[=gpuMatrix]{gpuMatrix()}}, or a
-sparse matrix of the Matrix package. It is read where it lies.}
+sparse matrix of the Matrix package. It is read where it lies. Row names that are
+those of \code{data} in another order are refused. So are \code{resamples} that look like
+row numbers, unless they are wrapped in \code{\link[=I]{I()}}: \code{apply(rows, 2, tabulate, nrow(data))}
+turns row numbers into counts.}
 
 \item{...}{Elements of \code{control}.}
 
@@ -81,7 +84,9 @@ The families and links of \code{stats}, and \code{MASS::negative.binomial()}, ar
 in batches. Other families are fitted one at a time, at about the speed of
 \code{\link[=gpuGlm]{gpuGlm()}}. So are models of over 1,024 coefficients, and a fit whose own rows or
 predictor make columns collinear or nearly so, as when it lacks a baseline level.
-A constant predictor, or the lack of another level, costs nothing.
+A constant predictor, or the lack of another level, costs nothing. A perfect fit, such
+as that of a constant response, is made by \code{\link[=glm.fit]{glm.fit()}} itself, since rounding decides
+its tests.
 }
 \examples{
 outcomes <- as.matrix(mtcars[c("mpg", "qsec", "hp")])

@@ -22,8 +22,8 @@ A matrix, or a \code{\link[=gpuMatrix]{gpuMatrix()}} if \code{x} is one, with th
 \code{"scaled:center"} and \code{"scaled:scale"} where they apply.
 }
 \description{
-Equals \code{\link[=scale]{scale()}}. This is too little arithmetic to repay an upload, so an
-ordinary matrix is done by the CPU's threads, and a \code{\link[=gpuMatrix]{gpuMatrix()}} where it is.
+Equals \code{\link[=scale]{scale()}}, bit for bit. This is too little arithmetic to repay an upload,
+so an ordinary matrix is done by the CPU's threads, and a \code{\link[=gpuMatrix]{gpuMatrix()}} where it is.
 }
 \examples{
 head(gpuScale(trees))

@@ -1,6 +1,8 @@
 // What has to be written in C.
 #include <R_ext/Rdynload.h>
 #include <Rinternals.h>
+#include <Rversion.h>
+#include <R_ext/Altrep.h>
 #include <setjmp.h>
 
 void gpurs_initialise(DllInfo *library);
@@ -18,4 +20,13 @@ int gpurs_catch_jump(SEXP (*body)(void *), void *data, SEXP token) {
   if (setjmp(mark)) return 1;
   R_UnwindProtect(body, data, turn_back, &mark, token);
   return 0;
+}
+
+// What tells the class of an ALTREP vector from others that come with R.
+SEXP gpurs_altrep_kind(SEXP vector) {
+#if R_VERSION >= R_Version(4, 6, 0)
+  return R_altrep_class_package(vector) == R_BaseSymbol ? R_altrep_class_name(vector) : R_NilValue;
+#else
+  return ALTREP_CLASS(vector);
+#endif
 }

@@ -73,6 +73,15 @@ __device__ inline void release() {
 #endif
 }
 
+// Puts the posts that this thread has seen before all that its block reads later.
+__device__ inline void acquire() {
+#if __CUDA_ARCH__ >= 900 && 100 * __CUDACC_VER_MAJOR__ + __CUDACC_VER_MINOR__ >= 1208
+  asm volatile("fence.acquire.gpu;" ::: "memory");
+#else
+  release();
+#endif
+}
+
 __device__ inline void publish(int4 *to, Key high, Key low) {
   asm volatile("st.volatile.global.v2.u64 [%0], {%1, %2};" ::"l"(to), "l"(high), "l"(low) : "memory");
 }
@@ -82,7 +91,8 @@ __device__ inline void peek(const int4 *from, Key &high, Key &low) {
 }
 
 // One warp of each block posts a choice, waits for all others', and shares them among its threads,
-// which call `take` on each. After that, `fresh` reads what any block released before its post.
+// which call `take` on each. After that and `acquire`, `fresh` reads what any block released before
+// its post.
 //
 // Both words of a post end in the number of the round, so a post is its own signal. `board` starts as
 // zeros. It has two columns, so that a block that runs ahead leaves what others still read.

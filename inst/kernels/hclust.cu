@@ -317,6 +317,7 @@ KERNEL void __launch_bounds__(TEAM, 1)
       } else {
         if (warp == BEST && lane == 0) release();
         exchange(own, posts, round++, [&](Choice post) { second = min(second, share.keep(post)); });
+        if (warp == BEST) acquire();
         if (warp != BEST) own = warp_best(share);
       }
       if (lane == 0) of_all[warp] = own;

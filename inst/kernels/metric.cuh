@@ -1,18 +1,9 @@
 // The six metrics of stats::dist, and the tile of point pairs that the distance kernels share.
 // METRIC is the metric, and GAPS says whether coordinates may be missing or infinite.
 
-// A whole power is multiplied out in twice the precision, so that it rounds as the host's does.
-__device__ __noinline__ double raise(double x, double power) {
-  if (power == 0.5) return sqrt(x);
-  if (power != floor(power) || power > 16 || !(x < 1e18)) return pow(x, power);
-  double high = x, low = 0;
-  for (int k = 1; k < power; k++) {
-    double product = high * x;
-    low = fma(high, x, -product) + low * x;
-    high = product;
-  }
-  return high + low;
-}
+// The card's powers differ from the host's in the last digit, so in float64 only a power of one
+// comes here.
+__device__ inline double raise(double x, double) { return x; }
 __device__ __noinline__ float raise(float x, float power) { return powf(x, power); }
 
 // The running distance of one pair. Coordinates are added in order, as base R adds them.

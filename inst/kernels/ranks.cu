@@ -51,8 +51,12 @@ KERNEL void __launch_bounds__(THREADS)
   }
 }
 
-KERNEL void tau(Out<double> score, In<double> untied_x, In<double> untied_y) {
-  EACH_CELL(i, j, score) score(i, j) /= sqrt(untied_x(i, j) * untied_y(i, j));
+// R counts each pair of rows in both orders.
+KERNEL void tau(bool is_scaled, Out<double> score, In<double> untied_x, In<double> untied_y) {
+  EACH_CELL(i, j, score) {
+    double twice = 2 * score(i, j);
+    score(i, j) = is_scaled ? rank_correlation(twice, 2 * untied_x(i, j), 2 * untied_y(i, j), 1) : twice;
+  }
 }
 
 // Calls visit(row, twice its rank) on the rows that both columns have, ranked by the first.
@@ -85,6 +89,6 @@ KERNEL void spearman(In<unsigned> x_ranks, In<unsigned> x_order, In<unsigned> y_
       double a = scratch(thread, row) - centre, b = rank - centre;
       xx += a * a, yy += b * b, xy += a * b;
     });
-    out(i, j) = xy / sqrt(xx * yy);
+    out(i, j) = rank_correlation(xy / 4, xx / 4, yy / 4, centre - 2);
   }
 }

@@ -123,34 +123,6 @@ KERNEL void mathematics(Function function, In<double> a, Out<double> out, Out<in
   }
 }
 
-// Sums, and counts of the values summed, for each column: one pair per block along x, which owns
-// every gridDim.x-th run of rows. `parts` has a column for each sum and each count, alternating.
-KERNEL void column_sums(In<double> a, bool skip_nan, Out<double> parts) {
-  for (Index col = blockIdx.y; col < a.cols; col += gridDim.y) {
-    double sum = 0, count = 0;
-#pragma unroll 4
-    EACH(row, a.rows) {
-      double value = a(row, col);
-      if (!(skip_nan && isnan(value))) sum += value, count++;
-    }
-    sum = block_sum(sum), count = block_sum(count);
-    if (threadIdx.x == 0) parts(blockIdx.x, 2 * col) = sum, parts(blockIdx.x, 2 * col + 1) = count;
-  }
-}
-
-// The same for each row. A thread owns a row's values in every gridDim.y-th column.
-KERNEL void row_sums(In<double> a, bool skip_nan, Out<double> parts) {
-  EACH(row, a.rows) {
-    double sum = 0, count = 0;
-#pragma unroll 4
-    for (Index col = blockIdx.y; col < a.cols; col += gridDim.y) {
-      double value = a(row, col);
-      if (!(skip_nan && isnan(value))) sum += value, count++;
-    }
-    parts(blockIdx.y, 2 * row) = sum, parts(blockIdx.y, 2 * row + 1) = count;
-  }
-}
-
 // Sets the cells where the listed rows and columns cross to the values, recycled.
 KERNEL void put_block(In<double> values, In<unsigned> rows, In<unsigned> cols, Out<double> to) {
   for (Index col = blockIdx.y; col < cols.rows; col += gridDim.y) {

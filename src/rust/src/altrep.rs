@@ -19,6 +19,11 @@ use std::cell::{Cell, OnceCell};
 use std::ffi::c_void;
 use std::ptr::{null, null_mut};
 
+#[allow(improper_ctypes, reason = "SEXP is an opaque pointer")]
+unsafe extern "C" {
+    fn gpurs_altrep_kind(vector: SEXP) -> SEXP;
+}
+
 struct Kept {
     /// Logical values are 0, 1 and NA.
     values: Resident,
@@ -171,7 +176,7 @@ fn wrapper_classes() -> Vec<SEXP> {
     let samples = call_back("wrapped_vectors", &[]).and_then(|samples| samples.as_list());
     // SAFETY: each is checked to have a class, and R keeps its classes for good.
     let class = |sample: Robj| unsafe {
-        (ffi::ALTREP(sample.get()) != 0).then(|| ffi::ALTREP_CLASS(sample.get()))
+        (ffi::ALTREP(sample.get()) != 0).then(|| gpurs_altrep_kind(sample.get()))
     };
     samples.iter().flat_map(List::values).filter_map(class).collect()
 }
@@ -196,10 +201,11 @@ pub unsafe fn resident<'a>(mut vector: SEXP) -> Option<&'a Resident> {
     // SAFETY: the classes are checked, and a wrapper keeps what it wraps in its first datum.
     unsafe {
         while ffi::ALTREP(vector) != 0 {
-            let class = ffi::ALTREP_CLASS(vector);
-            if CLASSES.get().iter().any(|ours| ours.ptr == class) {
+            let is_of = |class| ffi::R_altrep_inherits(vector, class) != Rboolean::FALSE;
+            if CLASSES.get().into_iter().any(is_of) {
                 return kept(vector).map(|kept| &kept.values);
             }
+            let class = gpurs_altrep_kind(vector);
             if !WRAPPERS.with(|known| known.get().is_some_and(|known| known.contains(&class))) {
                 break;
             }

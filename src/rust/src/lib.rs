@@ -7,6 +7,7 @@ mod boost;
 mod boundary;
 mod calibration;
 mod clustering;
+mod columns;
 mod convert;
 mod course;
 mod csv;
@@ -37,6 +38,7 @@ extendr_module! {
     use boost;
     use calibration;
     use clustering;
+    use columns;
     use course;
     use csv;
     use decompositions;

@@ -78,7 +78,7 @@ fn native_is_binary(x: Robj) -> Robj {
 /// `rep(value, count)`, whose new pages cost R several times as much.
 #[extendr]
 fn native_repeated(value: f64, count: i32) -> Robj {
-    call(|job| vector(job, job.repeated(value, count as usize)?))
+    call(|job| vector(job, job.repeated(value, count as usize, 1)?))
 }
 
 /// The numbers that the bits of an `integer64` vector stand for.

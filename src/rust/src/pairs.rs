@@ -1,63 +1,89 @@
 //! Entry points for statistics of columns, and of pairs of them.
 
 use crate::boundary::call;
-use crate::convert::{Input, array, matrix, named, reals, record};
-use crate::vectors::copy_reals;
+use crate::convert::{Input, array, matrix, named, positions, record};
+use crate::vectors::{copy_integers, copy_reals};
 use extendr_api::prelude::*;
+use gpurs_core::Result;
+use gpurs_core::ops::cov::{self, Method, Request};
 use gpurs_core::ops::scale::{self, Moments};
-use gpurs_core::ops::{cor, cov, granger, information};
+use gpurs_core::ops::{cor, granger, information};
+use gpurs_core::runtime::Job;
 
-#[extendr]
-fn native_cor(x: Robj, y: Robj, method: Robj, pairwise: bool, single: bool) -> Robj {
+/// What `work` makes of a list of `x`, `y`, the `rows` to use or `NULL` for all, the `method`, and
+/// whether it is `pairwise` and `single`.
+fn with_request(request: &List, work: impl FnOnce(&Job, Request) -> Result<Robj>) -> Robj {
     call(|job| {
-        let (x, y) = (Input::new(&x), Input::optional(&y));
-        let method = named(&method);
-        let found =
-            cor::cor(job, x.source(), y.as_ref().map(Input::source), method, pairwise, single)?;
+        let [x, y, rows, method, pairwise, single] = ["x", "y", "rows", "method", "pairwise", "single"]
+            .map(|name| request.dollar(name).expect("a part of a request"));
+        let (x, y, rows) = (Input::new(&x), Input::optional(&y), positions(job, &rows)?);
+        let [x, y] = [Some(&x), y.as_ref()].map(|input| {
+            input.map(Input::source).map(|all| rows.as_ref().map_or(all, |rows| all.with_rows(rows)))
+        });
+        let [pairwise, single] = [pairwise, single].map(|flag| flag.as_bool().expect("a flag"));
+        work(job, Request { x: x.expect("x is given"), y, method: named(&method), pairwise, single })
+    })
+}
+
+/// With `tests`, also the `pairs` and any `ts`.
+#[extendr]
+fn native_cor(request: List, tests: bool) -> Robj {
+    with_request(&request, |job, request| {
+        let (rows, cols) = request.shape();
+        job.require::<[f64; 3]>(rows, if tests { cols } else { 0 })?;
+        let pairs = tests.then(|| cor::pair_counts(job, request)).transpose()?;
+        let found = cor::cor(job, request)?;
+        let tested = pairs.as_ref().filter(|_| request.method != Method::Kendall);
+        let ts = tested.map(|pairs| cor::t_statistics(job, &found.coefficients, pairs)).transpose()?;
+        let [ts, pairs] = [ts, pairs].map(|part| part.map_or(Ok(().into()), |part| matrix(job, part)));
         Ok(record([
             ("coefficients", matrix(job, found.coefficients)?),
-            ("ts", found.ts.map_or(Ok(().into()), |ts| matrix(job, ts))?),
-            ("pairs", matrix(job, found.pairs)?),
+            ("ts", ts?),
+            ("pairs", pairs?),
             ("met_constant", found.met_constant.into()),
         ]))
     })
 }
 
-/// Without `centres`, they are about the means.
 #[extendr]
-fn native_moments(x: Robj, centres: Robj) -> Robj {
+fn native_cov(request: List, resident: bool) -> Robj {
+    with_request(&request, |job, request| {
+        let found = cov::cov(job, request, resident)?;
+        let [x, y] =
+            found.gaps.map(|cols| copy_integers(job, cols.into_iter().map(|col| col as i32 + 1)));
+        Ok(record([("values", array(job, found.values)?), ("x_gaps", x?), ("y_gaps", y?)]))
+    })
+}
+
+/// Of the values of each column that are not missing.
+#[extendr]
+fn native_column_summaries(x: Robj) -> Robj {
     call(|job| {
-        let centres = (!centres.is_null()).then(|| reals(&centres));
-        let found = scale::moments(job, Input::new(&x).source(), centres)?;
+        let x = Input::new(&x);
+        let found = scale::moments(job, x.source(), Some(&job.filled(0.0, x.source().cols())?))?;
         let field = |get: fn(&Moments) -> f64| copy_reals(job, found.iter().map(get));
         Ok(record([
-            ("centre", field(|of| of.centre)?),
             ("count", field(|of| of.count)?),
-            ("squares", field(|of| of.squares)?),
+            ("sum", field(|of| of.sum)?),
             ("least", field(|of| of.least)?),
             ("greatest", field(|of| of.greatest)?),
         ]))
     })
 }
 
+/// The same, with the bits of R's own loops.
+#[extendr]
+fn native_column_statistic(x: Robj, statistic: Robj) -> Robj {
+    call(|job| {
+        let found = scale::sums(job, Input::new(&x).source(), named(&statistic))?;
+        let [values, count] = [0, 1].map(|k| copy_reals(job, found.iter().map(|sums| sums[k])));
+        Ok(record([("values", values?), ("count", count?)]))
+    })
+}
+
 #[extendr]
 fn native_scale(x: Robj, resident: bool) -> Robj {
     call(|job| array(job, scale::scale(job, Input::new(&x).source(), resident)?))
-}
-
-#[extendr]
-fn native_mean_ranks(x: Robj) -> Robj {
-    call(|job| matrix(job, cov::mean_ranks(job, Input::new(&x).source())?))
-}
-
-/// Kendall's covariances, or else Pearson's on the rows that each pair has.
-#[extendr]
-fn native_cov(x: Robj, y: Robj, is_kendall: bool) -> Robj {
-    call(|job| {
-        let (x, y) = (Input::new(&x), Input::optional(&y));
-        let statistic = if is_kendall { cov::kendall } else { cov::pairwise };
-        matrix(job, statistic(job, x.source(), y.as_ref().map(Input::source))?)
-    })
 }
 
 #[extendr]
@@ -80,9 +106,9 @@ fn native_mutual_information(x: Robj, y: Robj, bins: usize, order: usize) -> Rob
 extendr_module! {
     mod pairs;
     fn native_cor;
-    fn native_moments;
+    fn native_column_summaries;
+    fn native_column_statistic;
     fn native_scale;
-    fn native_mean_ranks;
     fn native_cov;
     fn native_granger;
     fn native_mutual_information;

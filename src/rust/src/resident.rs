@@ -3,7 +3,7 @@
 use crate::altrep;
 use crate::boundary::call;
 use crate::convert::{Input, named, on_card, positions, reals, resident, shaped};
-use crate::vectors::vector;
+use crate::vectors::copy_reals;
 use extendr_api::prelude::*;
 use gpurs_core::Named;
 use gpurs_core::data::{Resident, Source};
@@ -141,10 +141,10 @@ fn native_mathematics(name: Robj, x: Robj, is_logical: bool) -> Robj {
 }
 
 #[extendr]
-fn native_sums(x: Robj, of_rows: bool, mean: bool, skip_nan: bool) -> Robj {
+fn native_sums(x: Robj, statistic: Robj, of_rows: bool, skip_nan: bool) -> Robj {
     call(|job| {
-        resident::sums(job, Input::new(&x).source(), of_rows, mean, skip_nan)?
-            .map_or(Ok(().into()), |sums| vector(job, sums))
+        resident::sums(job, Input::new(&x).source(), named(&statistic), of_rows, skip_nan)?
+            .map_or(Ok(().into()), |sums| copy_reals(job, sums.iter().map(|sums| sums[0])))
     })
 }
 

@@ -85,7 +85,18 @@ impl Context<'_> {
         beta: f64,
         mut c: Out<T>,
     ) -> Result<()> {
-        let operations = product_operations(product_shape((a, ta), (b, tb), c.view()));
+        /// cuBLAS 13.6.0 adds wrongly to a longer vector, on compute capability 12.
+        const LONGEST: usize = 3_145_680;
+        let [rows, cols, depth] = product_shape((a, ta), (b, tb), c.view());
+        if rows.min(cols) == 1 && c.len() > LONGEST && beta != 0.0 {
+            return c.tiles((LONGEST, LONGEST)).try_for_each(|(row, col, c)| {
+                let (rows, cols) = (row..row + c.rows(), col..col + c.cols());
+                let a = if ta { a.col_range(rows) } else { a.row_range(rows) };
+                let b = if tb { b.row_range(cols) } else { b.col_range(cols) };
+                self.gemm(alpha, (a, ta), (b, tb), beta, c)
+            });
+        }
+        let operations = product_operations([rows, cols, depth]);
         let is_inner_product = c.len() == 1 && alpha == 1.0 && beta == 0.0;
         let (handle, alpha, beta) = (self.blas(operations)?, T::of(alpha), T::of(beta));
         let ([rows, cols, lda], [.., ldb]) = (a.dimensions(), b.dimensions());

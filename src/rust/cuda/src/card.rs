@@ -1,13 +1,13 @@
 //! Asks the driver which cards there are. This creates no context.
 
-use crate::loader::open;
+use crate::loader::load_driver;
 use crate::startup::starting;
+use crate::routine::driver;
 use crate::status::Status;
 use crate::toolkit::Platform;
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 use gpurs_array::{Kind, Result};
 use std::ffi::CStr;
-use std::path::Path;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
@@ -24,6 +24,8 @@ pub struct Card {
     pub single_to_double: f64,
     pub(crate) handle: sys::CUdevice,
     pub(crate) has_pool: bool,
+    /// Whether the blocks of a kernel can wait for each other.
+    pub(crate) can_cooperate: bool,
     /// The most bytes between the columns of one strided copy.
     pub(crate) most_pitch: usize,
 }
@@ -91,7 +93,7 @@ fn driver() -> Result<&'static Driver> {
 
 fn probe() -> Result<Driver> {
     let unavailable = |text: String| Err(Kind::Unavailable.error(text));
-    if open(Path::new("libcuda.so.1")).map(std::mem::forget).is_none() {
+    if !load_driver() {
         return unavailable(
             "no NVIDIA driver was found. A GPU needs an NVIDIA card with driver 525 or later"
                 .into(),
@@ -100,7 +102,7 @@ fn probe() -> Result<Driver> {
     let (mut version, mut count) = (0, 0);
     // SAFETY: the driver is loaded, and each call writes only the integer it is given.
     unsafe {
-        match sys::cuInit(0) {
+        match driver!(sys::cuInit(0)) {
             CUresult::CUDA_SUCCESS => {}
             CUresult::CUDA_ERROR_NO_DEVICE => {
                 return unavailable(
@@ -118,8 +120,8 @@ fn probe() -> Result<Driver> {
                 ));
             }
         }
-        sys::cuDriverGetVersion(&mut version).check("cuDriverGetVersion")?;
-        sys::cuDeviceGetCount(&mut count).check("cuDeviceGetCount")?;
+        driver!(sys::cuDriverGetVersion(&mut version)).check("cuDriverGetVersion")?;
+        driver!(sys::cuDeviceGetCount(&mut count)).check("cuDeviceGetCount")?;
     }
     let version = (version / 1000, version % 1000 / 10);
     if version.0 < 12 {
@@ -133,14 +135,14 @@ fn describe(ordinal: i32) -> Result<Card> {
     let (mut handle, mut bytes, mut name) = (0, 0, [0u8; 256]);
     // SAFETY: the driver is initialised, and the name's last byte stays zero.
     unsafe {
-        sys::cuDeviceGet(&mut handle, ordinal).check("cuDeviceGet")?;
-        sys::cuDeviceTotalMem_v2(&mut bytes, handle).check("cuDeviceTotalMem")?;
-        sys::cuDeviceGetName(name.as_mut_ptr().cast(), 255, handle).check("cuDeviceGetName")?;
+        driver!(sys::cuDeviceGet(&mut handle, ordinal)).check("cuDeviceGet")?;
+        driver!(sys::cuDeviceTotalMem_v2(&mut bytes, handle)).check("cuDeviceTotalMem")?;
+        driver!(sys::cuDeviceGetName(name.as_mut_ptr().cast(), 255, handle)).check("cuDeviceGetName")?;
     }
     let get = |attribute: Attribute| -> Result<i32> {
         let mut value = 0;
         // SAFETY: the call writes only `value`.
-        unsafe { sys::cuDeviceGetAttribute(&mut value, attribute, handle) }
+        unsafe { driver!(sys::cuDeviceGetAttribute(&mut value, attribute, handle)) }
             .check("cuDeviceGetAttribute")?;
         Ok(value)
     };
@@ -158,6 +160,7 @@ fn describe(ordinal: i32) -> Result<Card> {
         single_to_double: f64::from(ratio),
         handle,
         has_pool: get(Attribute::CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)? != 0,
+        can_cooperate: get(Attribute::CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH)? != 0,
         most_pitch: get(Attribute::CU_DEVICE_ATTRIBUTE_MAX_PITCH)? as usize,
     })
 }

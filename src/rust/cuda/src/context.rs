@@ -11,6 +11,7 @@ use crate::pinned::Pinned;
 use crate::pool::Pool;
 use crate::program::Key;
 use crate::startup::Lazy;
+use crate::routine::driver;
 use crate::status::Status;
 use crate::stream::{Mark, make_stream};
 use cudarc::driver::sys;
@@ -50,6 +51,8 @@ pub trait Caller {
     fn collect(&self, everything: bool);
     /// The most device memory to hold, in bytes.
     fn memory_cap(&self) -> usize;
+    /// Whether large products on this card will as a rule be emulated.
+    fn mostly_emulates(&self, card: &Card) -> bool;
     fn cache_folder(&self) -> Option<PathBuf>;
 }
 
@@ -111,8 +114,8 @@ impl Started {
         let mut context = null_mut();
         // SAFETY: the driver gave this card, and the context is never released.
         unsafe {
-            sys::cuDevicePrimaryCtxRetain(&mut context, card.handle).check("starting CUDA")?;
-            sys::cuCtxSetCurrent(context).check("cuCtxSetCurrent")?;
+            driver!(sys::cuDevicePrimaryCtxRetain(&mut context, card.handle)).check("starting CUDA")?;
+            driver!(sys::cuCtxSetCurrent(context)).check("cuCtxSetCurrent")?;
         }
         Ok(Self {
             card,
@@ -132,7 +135,7 @@ impl Started {
     /// Makes this card the calling thread's.
     pub(crate) fn bind(&self) -> Result<()> {
         // SAFETY: the context lives as long as the process.
-        unsafe { sys::cuCtxSetCurrent(self.context) }.check("cuCtxSetCurrent")
+        unsafe { driver!(sys::cuCtxSetCurrent(self.context)) }.check("cuCtxSetCurrent")
     }
 
     /// This card's handle of a library. At its first use the library is loaded, and `create` makes

@@ -12,7 +12,7 @@ use crate::context::{Context, Handle, Spent};
 use crate::library::Library;
 use crate::lock::lock;
 use crate::precision::Precision;
-use crate::routine::call;
+use crate::routine::{call, driver};
 use crate::status::Status;
 use cudarc::cublas::sys::{self, cublasHandle_t, cublasStatus_t};
 use cudarc::driver::sys as driver;
@@ -54,14 +54,15 @@ unsafe fn set<V>(name: &'static str, handle: cublasHandle_t, value: V) -> Result
     unsafe { std::mem::transmute::<*mut c_void, Setter<V>>(address)(handle, value) }.check(name)
 }
 
-/// NVIDIA's bound on the workspace of an emulated product: the slices of both operands, or before
-/// them the spans of the exponents.
+/// NVIDIA's bound on the workspace of an emulated product: the slices of both operands and their
+/// integer sums for every 8,192 terms, or before those the spans of the exponents.
 pub fn emulation_bytes([rows, cols, depth]: [usize; 3]) -> usize {
-    let sides = rows.next_multiple_of(1024) + cols.next_multiple_of(1024);
-    let slices =
-        (depth.next_multiple_of(128) * (MOST_BITS as usize + 1) / 8 + 4).saturating_mul(sides);
+    const SLICES: usize = (MOST_BITS as usize + 1) / 8;
+    let [height, width] = [rows, cols].map(|side| side.next_multiple_of(1024));
+    let slices = (depth.next_multiple_of(128) * SLICES + 4).saturating_mul(height + width);
+    let sums = (height * width).saturating_mul(4 * SLICES).min(1 << 32) * depth.div_ceil(8192);
     let spans = (rows * cols + (rows + cols) * depth.div_ceil(64)).saturating_mul(4);
-    (slices.max(spans) / 4).saturating_mul(5).saturating_add(128 << 20)
+    (slices.saturating_add(sums).max(spans) / 4).saturating_mul(5).saturating_add(128 << 20)
 }
 
 impl Card {
@@ -90,7 +91,7 @@ impl Context<'_> {
             unsafe {
                 set(SET_MATH, handle, FIXED_POINT_MATH)?;
                 set(SET_STRATEGY, handle, EAGER)?;
-                driver::cuMemAlloc_v2(&mut record, RECORD * size_of::<i32>())
+                driver!(driver::cuMemAlloc_v2(&mut record, RECORD * size_of::<i32>()))
                     .check("cuMemAlloc")?;
             }
             Ok((Handle(handle.cast()), record))
@@ -171,5 +172,17 @@ impl Context<'_> {
         let encoded = || Ok(measure()?.into_iter().flat_map(f64::to_le_bytes).collect());
         let bytes = cached(&folder.join(format!("{key:016x}.timings")), encoded)?;
         Ok(bytes.as_chunks().0.iter().copied().map(f64::from_le_bytes).collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_workspace_has_room_for_the_integer_sums() {
+        // In units of 2^20 bytes: 96 of slices and 768 of sums, a quarter more, and 128.
+        assert_eq!(emulation_bytes([4096, 4096, 1024]) >> 20, 1208);
+        assert_eq!(emulation_bytes([100, 100, 3 * 8192]) >> 20, 1028);
     }
 }

@@ -3,9 +3,10 @@
 use crate::context::{Context, Handle, Started};
 use crate::lock::lock;
 use crate::program::{Program, THREADS};
+use crate::routine::driver;
 use crate::status::Status;
 use cudarc::driver::sys;
-use gpurs_array::Result;
+use gpurs_array::{Kind, Result};
 use std::ffi::{CStr, c_void};
 use std::path::PathBuf;
 use std::ptr::null_mut;
@@ -65,7 +66,7 @@ impl Started {
             let (code, mut module) =
                 (program.machine_code(self.card.platform()?, folder)?, null_mut());
             // SAFETY: `code` is a whole cubin, which the driver copies.
-            unsafe { sys::cuModuleLoadData(&mut module, code.as_ptr().cast()) }
+            unsafe { driver!(sys::cuModuleLoadData(&mut module, code.as_ptr().cast())) }
                 .check("loading kernels")?;
             Ok(Handle(module.cast()))
         };
@@ -90,17 +91,20 @@ impl Context<'_> {
         if x == 0 || y == 0 {
             return Ok(());
         }
+        if grid.together && !self.card().can_cooperate {
+            return Err(Kind::Unavailable.error("this GPU cannot run cooperative kernels"));
+        }
         let module = self.started.module(program, || self.caller.cache_folder())?;
         let name = CStr::from_bytes_with_nul(name.as_bytes()).expect("a name ends in NUL");
         let (mut kernel, stream, at) = (null_mut(), self.started.stream, arguments.as_mut_ptr());
         // SAFETY: the handles are live, and the driver copies the arguments before it returns.
         let status = unsafe {
-            sys::cuModuleGetFunction(&mut kernel, module, name.as_ptr())
+            driver!(sys::cuModuleGetFunction(&mut kernel, module, name.as_ptr()))
                 .check("finding a kernel")?;
             if grid.together {
-                sys::cuLaunchCooperativeKernel(kernel, x, y, 1, grid.threads, 1, 1, 0, stream, at)
+                driver!(sys::cuLaunchCooperativeKernel(kernel, x, y, 1, grid.threads, 1, 1, 0, stream, at))
             } else {
-                sys::cuLaunchKernel(kernel, x, y, 1, grid.threads, 1, 1, 0, stream, at, null_mut())
+                driver!(sys::cuLaunchKernel(kernel, x, y, 1, grid.threads, 1, 1, 0, stream, at, null_mut()))
             }
         };
         status.check(name.to_str().unwrap_or("a kernel"))

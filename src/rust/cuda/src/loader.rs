@@ -63,20 +63,35 @@ impl Library {
 
     pub(crate) fn symbol(self, name: &str) -> Result<*mut c_void> {
         let library = LOADED[self as usize].get().and_then(|loaded| loaded.as_ref().ok());
-        // SAFETY: the symbol is taken as a bare address.
-        let found = library.and_then(|library| unsafe { library.get::<*mut c_void>(name) }.ok());
-        found.map(|address| *address).ok_or_else(|| {
+        address(library, name).ok_or_else(|| {
             Kind::Unavailable
                 .error(format!("this {} lacks {name}. Install CUDA again", self.name()))
         })
     }
 }
 
+fn address(library: Option<&libloading::Library>, name: &str) -> Option<*mut c_void> {
+    // SAFETY: the symbol is taken as a bare address.
+    unsafe { library?.get::<*mut c_void>(name) }.ok().map(|address| *address)
+}
+
+static DRIVER: OnceLock<Option<libloading::Library>> = OnceLock::new();
+
+/// Says whether there is a driver. A `libcuda.so` without the number may be a toolkit's stub.
+pub(crate) fn load_driver() -> bool {
+    DRIVER.get_or_init(|| open(Path::new("libcuda.so.1"))).is_some()
+}
+
+pub(crate) fn driver_symbol(name: &str) -> Result<*mut c_void> {
+    address(DRIVER.get().and_then(Option::as_ref), name)
+        .ok_or_else(|| Kind::Unavailable.error(format!("the NVIDIA driver lacks {name}")))
+}
+
 fn folders(toolkits: &[Toolkit]) -> impl Iterator<Item = &Path> {
     toolkits.iter().flat_map(|toolkit| &toolkit.folders).map(AsRef::as_ref)
 }
 
-pub(crate) fn open(path: &Path) -> Option<libloading::Library> {
+fn open(path: &Path) -> Option<libloading::Library> {
     // SAFETY: only NVIDIA's libraries are named, and their initialisers need nothing from us.
     unsafe { libloading::Library::new(path.as_os_str()) }.ok()
 }

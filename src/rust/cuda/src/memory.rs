@@ -4,6 +4,7 @@ use crate::argument::{In, Out};
 use crate::card::is_forked;
 use crate::context::{Caller, Context, Started};
 use crate::heap::Heap;
+use crate::routine::driver;
 use crate::status::Status;
 use crate::stream::block_until_idle;
 use cudarc::driver::sys;
@@ -81,14 +82,14 @@ impl<T> Drop for DeviceMatrix<T> {
         // SAFETY: this is the allocation's only owner, and either call waits for queued work. A
         // collector may drop it during a call on another card, whose context is then put back.
         unsafe {
-            sys::cuCtxGetCurrent(&mut current);
+            driver!(sys::cuCtxGetCurrent(&mut current));
             if self.started.bind().is_ok() {
                 match self.started.pool {
-                    Some(_) => sys::cuMemFreeAsync(self.address, self.started.stream),
-                    None => sys::cuMemFree_v2(self.address),
+                    Some(_) => driver!(sys::cuMemFreeAsync(self.address, self.started.stream)),
+                    None => driver!(sys::cuMemFree_v2(self.address)),
                 };
             }
-            sys::cuCtxSetCurrent(current);
+            driver!(sys::cuCtxSetCurrent(current));
         }
     }
 }
@@ -109,7 +110,7 @@ impl Context<'_> {
         assert!(to.is_contiguous(), "the values must lie together");
         let (address, stream) = (to.as_mut_ptr() as sys::CUdeviceptr, self.started.stream);
         // SAFETY: the view has that many values.
-        unsafe { sys::cuMemsetD32Async(address, value as u32, to.len(), stream) }.check("cuMemset")
+        unsafe { driver!(sys::cuMemsetD32Async(address, value as u32, to.len(), stream)) }.check("cuMemset")
     }
 
     fn matrix_within<T>(&self, cap: usize, rows: usize, cols: usize) -> Result<DeviceMatrix<T>> {
@@ -134,12 +135,16 @@ impl Context<'_> {
             return Ok(None);
         }
         self.started.bind()?;
+        // Under WSL2 the driver would not refuse, and would give slow memory of the host's.
+        if bytes > SMALL && bytes > self.idle_bytes()? && bytes > self.bytes_left()? {
+            return Ok(None);
+        }
         let mut address = 0;
         // SAFETY: each call writes only `address`.
         let status = unsafe {
             match self.started.pool {
-                Some(_) => sys::cuMemAllocAsync(&mut address, bytes, self.started.stream),
-                None => sys::cuMemAlloc_v2(&mut address, bytes),
+                Some(_) => driver!(sys::cuMemAllocAsync(&mut address, bytes, self.started.stream)),
+                None => driver!(sys::cuMemAlloc_v2(&mut address, bytes)),
             }
         };
         match status.check("cuMemAlloc") {
@@ -166,6 +171,14 @@ impl Context<'_> {
         cap.min(self.capacity()).saturating_sub(self.bytes_held())
     }
 
+    /// Bytes of the card's own memory that nothing holds, in this process or another.
+    fn bytes_left(&self) -> Result<usize> {
+        let (mut free, mut total) = (0, 0);
+        // SAFETY: the call writes only the two integers.
+        unsafe { driver!(sys::cuMemGetInfo_v2(&mut free, &mut total)) }.check("cuMemGetInfo")?;
+        Ok(free + self.idle_bytes()?)
+    }
+
     /// Bytes that the pool has taken from the driver and no matrix uses.
     fn idle_bytes(&self) -> Result<usize> {
         let Some(pool) = &self.started.pool else { return Ok(0) };
@@ -187,11 +200,9 @@ impl Heap for Context<'_> {
         if wanted <= SMALL || wanted <= self.idle_bytes()? {
             return Ok(allowed);
         }
-        let (mut free, mut total) = (0, 0);
-        // SAFETY: the call writes only the two integers.
-        unsafe { sys::cuMemGetInfo_v2(&mut free, &mut total) }.check("cuMemGetInfo")?;
-        let kept = HEADROOM + if self.card().gains_by_emulating() { EMULATION_BYTES } else { 0 };
-        Ok((free + self.idle_bytes()?).saturating_sub(kept).min(allowed))
+        let emulates = self.caller.mostly_emulates(self.card());
+        let kept = HEADROOM + if emulates { EMULATION_BYTES } else { 0 };
+        Ok(self.bytes_left()?.saturating_sub(kept).min(allowed))
     }
 
     fn collect(&self, everything: bool) {

@@ -1,6 +1,7 @@
 //! Host memory that the card can reach. It is kept until the process ends.
 
 use crate::argument::In;
+use crate::routine::driver;
 use crate::status::Status;
 use cudarc::driver::sys::{self, CUmemorytype};
 use gpurs_array::{Result, ViewMut};
@@ -20,7 +21,7 @@ impl Pinned {
     pub(crate) fn new(bytes: usize) -> Result<Self> {
         let mut start = std::ptr::null_mut();
         // SAFETY: the call writes only `start`. Flags 0: write-combined memory is slow to read.
-        unsafe { sys::cuMemHostAlloc(&mut start, bytes, 0) }.check("pinned buffers")?;
+        unsafe { driver!(sys::cuMemHostAlloc(&mut start, bytes, 0)) }.check("pinned buffers")?;
         Ok(Self { start, bytes })
     }
 
@@ -70,9 +71,9 @@ impl Pinned {
         // SAFETY: the part fits, and the caller answers for the rest.
         let status = unsafe {
             match (part.is_contiguous(), up) {
-                (true, true) => sys::cuMemcpyHtoDAsync_v2(address, self.start, bytes, stream),
-                (true, false) => sys::cuMemcpyDtoHAsync_v2(self.start, address, bytes, stream),
-                (false, _) => sys::cuMemcpy2DAsync_v2(&strided, stream),
+                (true, true) => driver!(sys::cuMemcpyHtoDAsync_v2(address, self.start, bytes, stream)),
+                (true, false) => driver!(sys::cuMemcpyDtoHAsync_v2(self.start, address, bytes, stream)),
+                (false, _) => driver!(sys::cuMemcpy2DAsync_v2(&strided, stream)),
             }
         };
         status.check("a transfer")

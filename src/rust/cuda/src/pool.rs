@@ -1,6 +1,7 @@
 //! A card's memory pool, from which memory is allocated and freed in the order of the stream.
 
 use crate::card::Card;
+use crate::routine::driver;
 use crate::status::Status;
 use cudarc::driver::sys::{self, CUmemPool_attribute as Attribute};
 use gpurs_array::Result;
@@ -21,9 +22,9 @@ impl Pool {
         let threshold = Attribute::CU_MEMPOOL_ATTR_RELEASE_THRESHOLD;
         // SAFETY: the threshold is a 64-bit integer, read during the call.
         unsafe {
-            sys::cuDeviceGetDefaultMemPool(&mut handle, card.handle)
+            driver!(sys::cuDeviceGetDefaultMemPool(&mut handle, card.handle))
                 .check("finding the memory pool")?;
-            sys::cuMemPoolSetAttribute(handle, threshold, (&raw mut keeps).cast())
+            driver!(sys::cuMemPoolSetAttribute(handle, threshold, (&raw mut keeps).cast()))
                 .check("cuMemPoolSetAttribute")?;
         }
         Ok(Some(Self { handle, keeps: keeps as usize }))
@@ -33,7 +34,7 @@ impl Pool {
     pub(crate) fn reserved(&self) -> Result<usize> {
         let (mut bytes, reserved) = (0u64, Attribute::CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT);
         // SAFETY: the attribute is a 64-bit integer.
-        unsafe { sys::cuMemPoolGetAttribute(self.handle, reserved, (&raw mut bytes).cast()) }
+        unsafe { driver!(sys::cuMemPoolGetAttribute(self.handle, reserved, (&raw mut bytes).cast())) }
             .check("cuMemPoolGetAttribute")?;
         Ok(bytes as usize)
     }
@@ -41,6 +42,6 @@ impl Pool {
     /// Returns its idle memory to the driver.
     pub(crate) fn trim(&self) -> Result<()> {
         // SAFETY: the pool lives as long as the process.
-        unsafe { sys::cuMemPoolTrimTo(self.handle, 0) }.check("cuMemPoolTrimTo")
+        unsafe { driver!(sys::cuMemPoolTrimTo(self.handle, 0)) }.check("cuMemPoolTrimTo")
     }
 }

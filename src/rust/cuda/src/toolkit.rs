@@ -36,6 +36,7 @@ impl Platform {
         match self.architecture {
             ..50 => ((0, 0), 11),
             50..75 => ((12, 0), 12),
+            104..110 => ((13, 4), 13),
             88 | 110 | 122.. => ((13, 0), 13),
             75..100 => ((12, 0), 13),
             103 | 121 => ((12, 9), 13),
@@ -202,7 +203,7 @@ mod tests {
     fn the_first_toolkit_that_the_card_and_driver_run_is_chosen() {
         type Versions = &'static [(i32, i32)];
         type Choice = std::result::Result<Versions, &'static str>;
-        let table: [(&str, i32, i32, Versions, Choice); 15] = [
+        let table: [(&str, i32, i32, Versions, Choice); 17] = [
             ("H100", 90, 13, &[(13, 0), (12, 6)], Ok(&[(13, 0)])),
             ("H100", 90, 13, &[(12, 4), (13, 0), (12, 6)], Ok(&[(12, 4), (12, 6)])),
             ("H100", 90, 12, &[(13, 0), (12, 6)], Ok(&[(12, 6)])),
@@ -223,6 +224,8 @@ mod tests {
             ("RTX 5090", 120, 13, &[(12, 6), (13, 0)], Ok(&[(13, 0)])),
             ("RTX 5090", 120, 13, &[(12, 6)], Err("CUDA 12.8 or later")),
             ("B300", 103, 12, &[(12, 8), (13, 0)], Err("CUDA 12.9 or a later 12.x")),
+            ("Rubin", 107, 13, &[(12, 8), (13, 3)], Err("CUDA 13.4 or a later 13.x")),
+            ("Rubin", 107, 13, &[(13, 0), (13, 4)], Ok(&[(13, 4)])),
             ("Thor", 110, 12, &[(12, 9)], Err("CUDA 13 and a driver")),
         ];
         for (card, architecture, driver, found, expected) in table {

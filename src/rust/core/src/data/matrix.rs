@@ -1,9 +1,10 @@
 //! Matrices in host memory.
 
-use crate::runtime::{Job, Worker, random};
+use crate::runtime::{Job, Worker, random, simd};
 use gpurs_array::{Host, Owner, Real, Result, View, ViewMut};
 use std::any::Any;
 use std::ops::{Index, IndexMut};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// A contiguous column-major matrix, in Rust's memory or the interpreter's.
 pub struct Matrix<T = f64> {
@@ -99,11 +100,11 @@ impl Job<'_> {
         Ok(Matrix { start: memory.values.cast(), rows, cols, owner: memory.owner })
     }
 
-    /// A column of one value, to be returned to the user.
-    pub fn repeated(&self, value: f64, rows: usize) -> Result<Matrix> {
-        let mut column = self.result(rows, 1)?;
+    /// A matrix of one value, to be returned to the user.
+    pub fn repeated(&self, value: f64, rows: usize, cols: usize) -> Result<Matrix> {
+        let mut matrix = self.result(rows, cols)?;
         self.prepare_pages();
-        self.each_run(column.view_mut(), |_, _, run| run.fill(value)).map(|()| column)
+        self.each_run(matrix.view_mut(), |_, _, run| run.fill(value)).map(|()| matrix)
     }
 
     /// A working matrix from one stream of [`random::centred`].
@@ -122,4 +123,31 @@ impl Job<'_> {
 pub fn copy(job: &Job, from: View, to: ViewMut) -> Result<()> {
     assert_eq!(from.shape(), to.shape());
     job.each_run(to, |col, first, run| run.copy_from_slice(&from.column(col)[first..][..run.len()]))
+}
+
+/// A copy of each column, to be returned to the user, and whether it is free of NaN.
+pub fn copy_columns(job: &Job, columns: &[&[f64]]) -> Result<Vec<(Matrix, bool)>> {
+    /// A huge page, which two threads would wait for each other over.
+    const RUN: usize = 1 << 18;
+    job.require::<f64>(columns.iter().map(|column| column.len()).sum(), 1)?;
+    let copies = columns.iter().map(|column| Ok((job.result(column.len(), 1)?, AtomicBool::new(true))));
+    let mut copies: Vec<(Matrix, AtomicBool)> = copies.collect::<Result<_>>()?;
+    let runs = copies.iter_mut().zip(columns).flat_map(|((copy, is_complete), column)| {
+        let is_complete = &*is_complete;
+        copy.values_mut().chunks_mut(RUN).zip(column.chunks(RUN)).map(move |run| (run, is_complete))
+    });
+    job.each(runs.collect::<Vec<_>>().into_iter(), |_, ((to, from), is_complete)| {
+        let has_nan = simd::vectorised(
+            #[inline(always)]
+            || {
+                to.iter_mut().zip(from).fold(false, |any, (to, &value)| {
+                    *to = value;
+                    any | value.is_nan()
+                })
+            },
+        );
+        is_complete.fetch_and(!has_nan, Relaxed);
+        Ok(())
+    })?;
+    Ok(copies.into_iter().map(|(copy, is_complete)| (copy, is_complete.into_inner())).collect())
 }

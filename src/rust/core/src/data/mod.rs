@@ -9,6 +9,7 @@ pub(crate) mod transfer;
 
 pub use matrix::Matrix;
 pub(crate) use matrix::copy;
+pub use matrix::copy_columns;
 #[cfg(test)]
 pub(crate) use resident::Remote;
 pub use resident::Resident;

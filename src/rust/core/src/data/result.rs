@@ -18,6 +18,14 @@ pub enum Target<'a> {
 }
 
 impl Array {
+    /// A result that was not asked to be resident.
+    pub(crate) fn into_host(self) -> Matrix {
+        match self {
+            Self::Host(matrix) => matrix,
+            Self::Resident(_) => unreachable!("a result on the host was asked for"),
+        }
+    }
+
     pub(crate) fn target(&mut self) -> Target<'_> {
         match self {
             Self::Host(matrix) => matrix.target(),

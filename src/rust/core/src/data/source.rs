@@ -36,6 +36,10 @@ pub enum Factor<'a> {
         codes: &'a [i32],
         code: i32,
     },
+    /// One where a number is not missing, and otherwise zero.
+    Known(Values<'a>),
+    /// A number less the first of the pair and over the second, or zero where it is missing.
+    Deviation(Values<'a>, [f64; 2]),
     /// Zero but in these rows, which rise.
     Sparse {
         indices: &'a [i32],
@@ -166,6 +170,16 @@ impl<'a> Values<'a> {
         }
     }
 
+    #[inline(always)]
+    fn multiply(self, rows: Pick, out: &mut [f64], read: impl Fn(f64) -> f64) {
+        match self {
+            Self::Real(values) => rows.multiply(values, out, read),
+            Self::Integer(values) => {
+                rows.multiply(values, out, |v| read(if v == i32::MIN { NA } else { v.into() }));
+            }
+        }
+    }
+
     pub fn column(self, rows: usize, col: usize) -> Self {
         match self {
             Self::Real(values) => Self::Real(&values[col * rows..][..rows]),
@@ -178,9 +192,10 @@ impl Factor<'_> {
     #[inline(always)]
     fn multiply(self, rows: Pick, out: &mut [f64]) {
         match self {
-            Self::Numeric(Values::Real(values)) => rows.multiply(values, out, |value| value),
-            Self::Numeric(Values::Integer(values)) => {
-                rows.multiply(values, out, |v| if v == i32::MIN { NA } else { v.into() });
+            Self::Numeric(values) => values.multiply(rows, out, |value| value),
+            Self::Known(values) => values.multiply(rows, out, |value| f64::from(!value.is_nan())),
+            Self::Deviation(values, [less, over]) => {
+                values.multiply(rows, out, |v| if v.is_nan() { 0.0 } else { (v - less) / over });
             }
             Self::Coded { codes, levels } => rows.multiply(codes, out, |code| {
                 levels.get((code as usize).wrapping_sub(1)).copied().unwrap_or(NA)
@@ -214,8 +229,12 @@ impl<'a> Source<'a> {
         Self::new(Data::Dense(Values::Real(values)), values.len(), 1)
     }
 
+    pub fn of_products(columns: &'a [Vec<Factor<'a>>], rows: usize) -> Self {
+        Self::new(Data::Products(columns), rows, columns.len())
+    }
+
     pub fn without_columns(rows: usize) -> Self {
-        Self::new(Data::Products(&[]), rows, 0)
+        Self::of_products(&[], rows)
     }
 
     pub fn rows(&self) -> usize {
@@ -321,6 +340,15 @@ impl<'a> Source<'a> {
         let Data::Dense(Values::Real(values)) = self.data else { return None };
         let (rows, cols) = self.rectangle()?;
         Some(View::new(values, self.whole.0, self.whole.1).part(rows, cols))
+    }
+
+    /// A whole column of dense data on the host, as it lies.
+    pub(crate) fn values(&self, col: usize) -> Values<'a> {
+        let is_whole = self.rectangle().is_some_and(|(rows, _)| rows.len() == self.whole.0);
+        match self.data {
+            Data::Dense(values) if is_whole => values.column(self.whole.0, self.col_pick.at(col)),
+            _ => unreachable!("not whole columns on the host"),
+        }
     }
 
     /// The integers where they lie, if this is whole columns of them.

@@ -50,6 +50,7 @@ pub static PROFILES: &[&Profile] = &[
     &hclust::HCLUST,
     &hclust::DIST_CLUST,
     &hclust::MATRIX_FREE,
+    &cov::COV,
     &ranks::RANKS,
     &pairs::PAIRS,
     &sparse::SPARSE,

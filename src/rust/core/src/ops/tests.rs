@@ -2,7 +2,7 @@
 
 use super::qr::{self, System};
 use super::testing::{Case, Plain, assert_close, case, last, plain, source};
-use super::{PROFILES, cor, determinant, product, resident, solve};
+use super::{PROFILES, determinant, product, ranks, resident, solve};
 use crate::data::Source;
 use crate::runtime::Preference;
 use gpurs_array::{Kind, Result};
@@ -149,7 +149,7 @@ fn every_thread_of_a_loop_hears_of_an_interrupt() {
 fn an_operation_with_kernels_finds_no_gpu_in_the_test_device() {
     case(Preference::Gpu, 1 << 16, 0, |case| {
         let x = case.matrix(5, 2);
-        let outcome = cor::cor(case.job, source(&x), None, cor::Method::Kendall, false, false);
+        let outcome = ranks::of_pairs(case.job, source(&x), None, ranks::Statistic::Kendall);
         assert_eq!(outcome.err().unwrap().kind, Kind::Unavailable);
     });
 }

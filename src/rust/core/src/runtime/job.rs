@@ -2,11 +2,11 @@
 
 use super::memory::{RESERVE, hold_reserve};
 use super::pages::{Pages, provide_small};
-use super::session::{Foreign, Session, Settings};
+use super::session::{Float64, Foreign, Session, Settings};
 use super::threads::{Wakeful, broadcast};
 use super::worker::Worker;
 use gpurs_array::{Error, Result};
-use gpurs_cuda::{Accuracy, Caller, Spent, lock};
+use gpurs_cuda::{Accuracy, Caller, Card, Library, Spent, lock};
 use std::cell::{Cell, RefCell};
 use std::ops::Deref;
 use std::path::PathBuf;
@@ -143,6 +143,13 @@ impl Caller for Job<'_> {
 
     fn memory_cap(&self) -> usize {
         self.settings.memory
+    }
+
+    /// A cuBLAS that has not been loaded is taken to be one that can emulate.
+    fn mostly_emulates(&self, card: &Card) -> bool {
+        self.settings.float64 != Float64::Native
+            && card.gains_by_emulating()
+            && (!Library::Blas.is_loaded() || card.check_emulation().is_ok())
     }
 
     fn cache_folder(&self) -> Option<PathBuf> {

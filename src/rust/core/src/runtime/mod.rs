@@ -3,6 +3,7 @@
 mod background;
 pub mod dispatch;
 pub(crate) mod elementary;
+mod extended;
 mod job;
 mod loops;
 mod memory;
@@ -15,6 +16,7 @@ pub mod system;
 mod threads;
 mod worker;
 
+pub use extended::Extended;
 pub use job::Job;
 pub(crate) use memory::MARGIN;
 pub use memory::{Allocator, hold_reserve, release_reserve};

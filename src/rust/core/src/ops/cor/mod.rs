@@ -1,150 +1,150 @@
-//! Correlations as R's `cor` gives them, with their t statistics and numbers of rows.
+//! Correlations as R's `cor` gives them, and their t statistics and numbers of rows.
 
-mod columns;
+mod deviations;
 #[cfg(test)]
 mod tests;
 
-use super::pairs::{Rule, features, on_shared_rows};
+use super::cov::{Columns, Method, Request, each_shared, length};
+use super::pairs::formula::CONSTANT;
+use super::pairs::update;
 use super::product::product;
-use super::ranks;
-use crate::backend::{Cpu, Staging};
-use crate::data::{Array, Matrix, Source};
-use crate::runtime::{Job, Worker, simd};
-use columns::{Column, directly, presence, standardise, standardised};
-use gpurs_array::{NA, Owner, Result, ViewMut, named};
+use super::ranks::{self, Statistic};
+use crate::data::{Factor, Matrix, Source};
+use crate::runtime::{Job, simd};
+use deviations::deviations;
+use gpurs_array::{NA, Owner, Result};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-
-named! {
-    pub enum Method {
-        Pearson = "pearson",
-        Kendall = "kendall",
-        Spearman = "spearman",
-    }
-}
 
 pub struct Correlations {
     pub coefficients: Matrix,
-    /// Absent for Kendall's method.
-    pub ts: Option<Matrix>,
-    pub pairs: Matrix,
     /// Some coefficient is NA because a column does not vary.
     pub met_constant: bool,
 }
 
-/// The products of each column of `left` with each of `right`, or of `left` itself.
-fn cross_product(job: &Job, left: Matrix, right: Option<Matrix>, single: bool) -> Result<Matrix> {
-    let right = right.as_ref().map(|right| (right.source(), false));
-    match product(job, (left.source(), true), right, single, false)? {
-        Array::Host(products) => Ok(products),
-        Array::Resident(_) => unreachable!("a result on the host was asked for"),
+pub fn cor(job: &Job, request: Request) -> Result<Correlations> {
+    let (Request { method, pairwise, single, .. }, (rows, cols)) = (request, request.shape());
+    if request.x.rows() < 2 || rows * cols == 0 {
+        return Ok(Correlations { coefficients: job.repeated(NA, rows, cols)?, met_constant: false });
     }
+    request.with_columns(job, |columns| {
+        let (by_pair, [x, y]) = (pairwise && columns.has_gaps(), columns.sides());
+        let has_loops = method == Method::Pearson && columns.needs_loops(single);
+        if by_pair || (pairwise && has_loops) {
+            let other = request.y.and(Some(y.source));
+            let found = match method {
+                Method::Kendall => ranks::of_pairs(job, x.source, other, Statistic::Kendall)?,
+                Method::Spearman => ranks::of_pairs(job, x.source, other, Statistic::Spearman)?,
+                Method::Pearson if has_loops => columns.pairwise_correlations(job)?,
+                Method::Pearson => columns.pairwise_by_products(job, true)?,
+            };
+            return from_pairs(job, columns, found);
+        }
+        // R has other formulas for one set of columns and for two, or for pairs taken one by one.
+        let is_one_set = columns.is_symmetric() && !pairwise;
+        let is_rounded = method == Method::Pearson && !has_loops;
+        let found = match method {
+            _ if is_rounded => {
+                columns.products(job, |of| [of.centre, length(of)], single, false)?.into_host()
+            }
+            Method::Pearson => columns.by_loops(job, false, false)?.into_host(),
+            _ => request.of_ranks(job, columns)?,
+        };
+        let (of_x, of_y) = columns.map(|side| match () {
+            () if is_rounded => job.listed(side.moments.iter().map(|of| f64::from(of.squares > 0.0))),
+            () if is_one_set => job.listed((0..rows).map(|col| found[(col, col)].sqrt())),
+            () => deviations(job, side, method),
+        })?;
+        let mut found = scaled(job, columns, found, [&of_x, of_y.as_ref().unwrap_or(&of_x)], is_one_set)?;
+        if is_one_set || (is_rounded && columns.is_symmetric()) {
+            for col in (0..rows).filter(|&col| is_one_set || of_x[col] > 0.0) {
+                found.coefficients[(col, col)] = 1.0;
+            }
+        }
+        Ok(found)
+    })
 }
 
-/// With `pairwise`, each pair uses the rows that both columns have. Otherwise a missing value makes
-/// a column's coefficients NA.
-pub fn cor(
+/// Covariances of all the rows, divided by their columns' `deviations`.
+fn scaled(
     job: &Job,
-    x: Source,
-    y: Option<Source>,
-    method: Method,
-    pairwise: bool,
-    single: bool,
+    columns: &Columns,
+    mut coefficients: Matrix,
+    deviations: [&[f64]; 2],
+    is_one_set: bool,
 ) -> Result<Correlations> {
-    let (n, rows, cols, cpu) = (x.rows(), x.cols(), y.unwrap_or(x).cols(), Cpu(job));
-    job.require::<[f64; 3]>(rows, cols)?;
-    let describe = |x: Source| {
-        let ranked = method != Method::Pearson;
-        features(job, x, (n, 0), |_, column, _| Ok(Column::new(column, ranked)))
-            .map(|found| found.1)
+    // For each side: the columns without missing values that vary, and those that do not.
+    let [x, y] = [0, 1].map(|k| {
+        let (side, deviations) = (columns.sides()[k], deviations[k].iter().enumerate());
+        job.listed(deviations.map(|(col, &by)| (!side.has_gaps(col)).then_some(by != 0.0)))
+    });
+    let (x, y) = (x?, y?);
+    let unusable = job.listed((0..x.len()).filter(|&row| x[row] != Some(true)))?;
+    job.each_run(coefficients.view_mut(), |col, first, run| {
+        if y[col] != Some(true) {
+            return run.fill(NA);
+        }
+        simd::vectorised(
+            #[inline(always)]
+            || {
+                for (r, by) in run.iter_mut().zip(&deviations[0][first..]) {
+                    *r = (*r / (by * deviations[1][col])).clamp(-1.0, 1.0);
+                }
+            },
+        );
+        let from = |row: usize| unusable.partition_point(|&other| other < row);
+        unusable[from(first)..from(first + run.len())].iter().for_each(|row| run[row - first] = NA);
+    })?;
+    let met_constant = match is_one_set {
+        // R looks at each column without missing values, beside every earlier one.
+        true => (1..x.len()).any(|i| x[i] == Some(false) || (x[i].is_some() && x[0] == Some(false))),
+        false => [(&x, &y), (&y, &x)]
+            .iter()
+            .any(|(own, other)| own.contains(&Some(false)) && other.iter().any(Option::is_some)),
     };
-    let (of_x, of_y) = (describe(x)?, y.map(describe).transpose()?);
-    let of_y = of_y.as_ref().unwrap_or(&of_x);
-    let by_pair = pairwise && of_x.iter().chain(of_y).any(|column| column.has_gaps);
-    let mut pairs = if by_pair {
-        let right = y.map(|y| presence(job, y)).transpose()?;
-        cross_product(job, presence(job, x)?, right, n < 1 << f32::MANTISSA_DIGITS)?
-    } else {
-        job.result(rows, cols)?
-    };
+    Ok(Correlations { coefficients, met_constant })
+}
 
-    let mut values = None;
-    let mut coefficients = if method == Method::Kendall || (by_pair && method == Method::Spearman) {
-        let mut coefficients = job.result(rows, cols)?;
-        ranks::correlate(job, x, y, method == Method::Kendall, &mut coefficients)?;
-        coefficients
-    } else if by_pair {
-        values = Some((cpu.hold(x)?, cpu.hold(y.unwrap_or(x))?));
-        on_shared_rows(job, Rule::Pearson, (x, y), standardise)?
-    } else {
-        let left = standardised(job, x, method == Method::Spearman)?;
-        let right = y.map(|y| standardised(job, y, method == Method::Spearman)).transpose()?;
-        cross_product(job, left, right, single)?
-    };
-
-    let met_constant = AtomicBool::new(false);
-    let mut ts = (method != Method::Kendall).then(|| job.result(rows, cols)).transpose()?;
-    let values = values.as_ref().map(|(x, y)| (x.view(), y.view()));
-    let settle = |worker: &Worker, i: usize, j: usize, r: f64, count: usize| -> Result<f64> {
-        let (a, b): (&Column, &Column) = (&of_x[i], &of_y[j]);
-        let unusable = !pairwise && (a.has_gaps || b.has_gaps);
-        let own = !pairwise && y.is_none() && i == j;
-        let r = match values {
-            _ if count < 2 || (unusable && !own) => return Ok(NA),
-            _ if a.constant || b.constant => None,
-            Some((x, y)) if r.is_nan() => directly(worker, x.column(i), y.column(j))?,
-            _ => Some(r).filter(|r| !r.is_nan() || method == Method::Pearson),
-        };
-        if r.is_none() && !unusable {
+/// Correlations on the rows that each pair shares, among which some are [`CONSTANT`].
+fn from_pairs(job: &Job, columns: &Columns, mut coefficients: Matrix) -> Result<Correlations> {
+    let [x, y] = columns.sides().map(|side| side.source.on_host(job));
+    let (x, y, met_constant) = (x?, y?, AtomicBool::new(false));
+    update(job, &mut coefficients, |worker, i, j, r| {
+        if r != CONSTANT {
+            return Ok(r.clamp(-1.0, 1.0));
+        }
+        if !met_constant.load(Relaxed) && each_shared(worker, [(x, i), (y, j)], |_| ()) > 1 {
             met_constant.store(true, Relaxed);
         }
-        let is_one = own || (y.is_none() && i == j && r.is_some_and(f64::is_finite));
-        Ok(if is_one { 1.0 } else { r.map_or(NA, |r| r.clamp(-1.0, 1.0)) })
-    };
-    let is_usable = |column: &Column| !column.constant && (pairwise || !column.has_gaps);
-    let all_usable = of_x.iter().all(is_usable);
-    let most = job.tile_for((rows, cols));
-    let mut t_tiles = ts.as_mut().map(|ts| ts.view_mut().tiles(most));
-    let tiles = coefficients.view_mut().tiles(most).zip(pairs.view_mut().tiles(most));
-    let tiles = tiles.map(move |((row, col, rs), (.., counts))| {
-        (row, col, rs, counts, t_tiles.as_mut().and_then(Iterator::next).map(|(.., ts)| ts))
-    });
-    let finish_run =
-        |worker: &Worker, (top, j), rs: &mut [f64], counts: &mut [f64], ts: &mut [f64]| {
-            simd::vectorised(
-                #[inline(always)]
-                || {
-                    if !by_pair {
-                        counts.fill(n as f64);
-                    }
-                    let is_final = |r: f64, count: f64| (count > 1.0) & (r.abs() <= 1.0);
-                    // Nearly every coefficient is final already, which vector code can confirm.
-                    let runs = rs.chunks_mut(64).zip(counts.chunks(64));
-                    for ((rs, counts), first) in runs.zip((top..).step_by(64)) {
-                        let rows = first..first + rs.len();
-                        let plain = all_usable && is_usable(&of_y[j]) && !rows.contains(&j);
-                        if rs.iter().zip(counts).fold(plain, |all, (&r, &n)| all & is_final(r, n)) {
-                            continue;
-                        }
-                        for ((r, &count), i) in rs.iter_mut().zip(counts).zip(rows) {
-                            let usable = is_usable(&of_x[i]) && is_usable(&of_y[j]);
-                            if !(usable && i != j && is_final(*r, count)) {
-                                *r = settle(worker, i, j, *r, count as usize)?;
-                            }
-                        }
-                    }
-                    for ((t, &r), &count) in ts.iter_mut().zip(&*rs).zip(&*counts) {
-                        *t =
-                            if r.is_nan() { r } else { r * ((count - 2.0) / (1.0 - r * r)).sqrt() };
-                    }
-                    Ok(())
-                },
-            )
-        };
-    job.each(tiles, |worker, (row, col, rs, counts, ts)| {
-        let mut ts = ts.into_iter().flat_map(ViewMut::columns_mut);
-        rs.columns_mut().zip(counts.columns_mut()).zip(col..).try_for_each(|((rs, counts), j)| {
-            finish_run(worker, (row, j), rs, counts, ts.next().unwrap_or_default())
-        })
+        Ok(NA)
     })?;
-    Ok(Correlations { coefficients, ts, pairs, met_constant: met_constant.into_inner() })
+    Ok(Correlations { coefficients, met_constant: met_constant.into_inner() })
+}
+
+/// The number of rows behind each correlation.
+pub fn pair_counts(job: &Job, request: Request) -> Result<Matrix> {
+    let (n, (rows, cols)) = (request.x.rows(), request.shape());
+    let columns = request.pairwise.then(|| Columns::new(job, request.x, request.y)).transpose()?;
+    let Some(columns) = columns.filter(Columns::has_gaps) else {
+        return job.repeated(n as f64, rows, cols);
+    };
+    let (left, right) = columns.map(|side| side.features(job, |values, _| [vec![Factor::Known(values)]]))?;
+    let right = right.as_ref().map(|right| (Source::of_products(right, n), false));
+    let left = (Source::of_products(&left, n), true);
+    Ok(product(job, left, right, n < 1 << f32::MANTISSA_DIGITS, false)?.into_host())
+}
+
+pub fn t_statistics(job: &Job, coefficients: &Matrix, counts: &Matrix) -> Result<Matrix> {
+    let mut ts = job.result(counts.rows(), counts.cols())?;
+    job.each_run(ts.view_mut(), |col, first, run| {
+        let [rs, counts] = [coefficients, counts].map(|all| &all.column(col)[first..]);
+        simd::vectorised(
+            #[inline(always)]
+            || {
+                for ((t, &r), &count) in run.iter_mut().zip(rs).zip(counts) {
+                    *t = if r.is_nan() { r } else { r * ((count - 2.0) / (1.0 - r * r)).sqrt() };
+                }
+            },
+        );
+    })?;
+    Ok(ts)
 }

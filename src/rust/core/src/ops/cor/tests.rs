@@ -1,4 +1,5 @@
-use super::{Method, cor};
+use super::{cor, pair_counts};
+use crate::ops::cov::{Method, Request};
 use crate::ops::testing::{Case, Plain, assert_close, everywhere, on_cpu, plain, source};
 use gpurs_array::NA;
 
@@ -23,7 +24,10 @@ fn check(case: &Case, method: Method) {
     let with_gaps =
         |cols| case.integers(n, cols).map(|value| if case.uniform() < share { NA } else { value });
     let (x, y) = (with_gaps(case.size(1..=6)), case.flag().then(|| with_gaps(case.size(1..=25))));
-    let found = cor(case.job, source(&x), y.as_ref().map(source), method, true, false).unwrap();
+    // Leave to use float32 takes Pearson's method through products, which here stay in float64.
+    let single = share > 0.0 && case.flag();
+    let request = Request { x: source(&x), y: y.as_ref().map(source), method, pairwise: true, single };
+    let (found, pairs) = (cor(case.job, request).unwrap(), pair_counts(case.job, request).unwrap());
     let y = y.as_ref().unwrap_or(&x);
     let each = |of: &dyn Fn(&[f64], &[f64]) -> f64| {
         Plain::from_fn(x.ncols(), y.ncols(), |i, j| {
@@ -32,13 +36,13 @@ fn check(case: &Case, method: Method) {
     };
     assert_close(&plain(&found.coefficients), &each(&|a, b| naive(a, b, method)), 1e-11);
     assert_eq!(
-        plain(&found.pairs),
+        plain(&pairs),
         each(&|a, b| a.iter().zip(b).filter(|(a, b)| !(*a + *b).is_nan()).count() as f64)
     );
 }
 
 #[test]
-fn strips_give_pearsons_correlation_of_the_shared_rows() {
+fn loops_and_strips_give_pearsons_correlation_of_the_shared_rows() {
     everywhere(50, 5000, |case| check(case, Method::Pearson));
 }
 

@@ -1,63 +1,103 @@
-//! The covariances that are more than a product of centred columns.
+//! Covariances as R's `cov` gives them.
 
+mod loops;
+mod pearson;
 #[cfg(test)]
 mod tests;
 
-use super::pairs::{Rule, features, on_shared_rows, shared_rows, subtract_mean, update};
-use super::ranks::{self, each_rank};
-use crate::backend::{Cpu, Staging};
-use crate::data::{Matrix, Source};
-use crate::runtime::{Job, simd};
-use gpurs_array::{NA, Result};
+pub(super) use loops::each_shared;
+pub(super) use pearson::{COV, Columns, Side, length};
 
-/// Each pair uses the rows that both columns have. No value may be infinite.
-pub fn pairwise(job: &Job, x: Source, y: Option<Source>) -> Result<Matrix> {
-    let (mut found, cpu) =
-        (on_shared_rows(job, Rule::Covariance, (x, y), subtract_mean)?, Cpu(job));
-    let (left, right) = (cpu.hold(x)?, cpu.hold(y.unwrap_or(x))?);
-    let (left, right) = (left.view(), right.view());
-    update(job, &mut found, |worker, i, j, value| {
-        if value.is_finite() {
-            return Ok(value);
+use super::pairs::update;
+use super::ranks::{self, MOST_EXACT_ROWS, Statistic, mean_ranks};
+use crate::data::{Array, Matrix, Source};
+use crate::runtime::{Extended, Job};
+use gpurs_array::{Result, named};
+
+named! {
+    pub enum Method {
+        Pearson = "pearson",
+        Kendall = "kendall",
+        Spearman = "spearman",
+    }
+}
+
+/// What `cov` or `cor` is asked for.
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    pub x: Source<'a>,
+    /// Without it, `x` is paired with itself.
+    pub y: Option<Source<'a>>,
+    pub method: Method,
+    /// Whether each pair uses the rows that both its columns have.
+    pub pairwise: bool,
+    pub single: bool,
+}
+
+impl Request<'_> {
+    pub fn shape(&self) -> (usize, usize) {
+        (self.x.cols(), self.y.unwrap_or(self.x).cols())
+    }
+
+    /// What `work` makes of the columns, or of their ranks if the method goes by those. A result
+    /// that cannot fit is refused first.
+    pub(super) fn with_columns<R>(
+        &self,
+        job: &Job,
+        work: impl FnOnce(&Columns) -> Result<R>,
+    ) -> Result<R> {
+        job.require::<f64>(self.shape().0, self.shape().1)?;
+        if self.method == Method::Pearson {
+            return work(&Columns::new(job, self.x, self.y)?);
         }
-        worker.check()?;
-        let [mut x, mut y] = shared_rows(worker, left.column(i), right.column(j))?;
-        subtract_mean(&mut x);
-        subtract_mean(&mut y);
-        let sum = simd::vector(&x).dot(&simd::vector(&y));
-        Ok(if x.len() < 2 { NA } else { sum / (x.len() - 1) as f64 })
-    })?;
-    Ok(found)
+        let (x, y) = (mean_ranks(job, self.x)?, self.y.map(|y| mean_ranks(job, y)).transpose()?);
+        work(&Columns::new(job, x.source(), y.as_ref().map(Matrix::source))?)
+    }
+
+    /// The covariances of ranks, on all the rows. Their sums are exact in any order.
+    pub(super) fn of_ranks(&self, job: &Job, ranks: &Columns) -> Result<Matrix> {
+        let n = ranks.rows();
+        if self.method == Method::Kendall {
+            let [x, y] = ranks.sides().map(|side| side.source);
+            return ranks::of_pairs(job, x, self.y.and(Some(y)), Statistic::Concordance);
+        }
+        if n > MOST_EXACT_ROWS {
+            return Ok(ranks.by_loops(job, false, false)?.into_host());
+        }
+        let (centre, divisor) = ((n + 1) as f64 / 2.0, (n - 1) as f64);
+        let mut sums = ranks.products(job, |_| [centre, 1.0], self.single, false)?.into_host();
+        // A quotient by a number of ten bits is never so near a tie that rounding it twice matters.
+        let wide = Extended::of(divisor);
+        update(job, &mut sums, |_, _, _, sum| {
+            Ok(if n <= 1 << 10 { sum / divisor } else { (Extended::of(sum) / wide).narrowed() } + 0.0)
+        })?;
+        Ok(sums)
+    }
 }
 
-/// The ranks within each column. Ties share their mean, and missing values stay missing.
-pub fn mean_ranks(job: &Job, x: Source) -> Result<Matrix> {
-    let ranked = features(job, x, (x.rows(), 1), |worker, column, out| {
-        out.fill(NA);
-        each_rank(worker, column, |row, smaller, tied| {
-            out[row as usize] = smaller as f64 + (tied + 1) as f64 / 2.0;
-        })
-    })?;
-    Ok(ranked.0)
+pub struct Covariances {
+    pub values: Array,
+    /// For each side, the columns whose values are yet to be set to NA.
+    pub gaps: [Vec<usize>; 2],
 }
 
-/// Concordant less discordant pairs of rows, each counted in both orders, for complete columns.
-/// This is the numerator of tau-b, a whole number, so rounding recovers it exactly.
-pub fn kendall(job: &Job, x: Source, y: Option<Source>) -> Result<Matrix> {
-    let untied_pairs = |x: Source| {
-        let counted = features(job, x, (x.rows(), 0), |worker, column, _| {
-            let mut count = 0;
-            each_rank(worker, column, |_, smaller, _| count += 2 * smaller)?;
-            Ok(count as f64)
+/// There must be two rows or more, and columns. Only Pearson's method can be `pairwise`.
+pub fn cov(job: &Job, request: Request, resident: bool) -> Result<Covariances> {
+    let Request { method, pairwise, single, .. } = request;
+    request.with_columns(job, |columns| {
+        let values = if method != Method::Pearson {
+            Array::Host(request.of_ranks(job, columns)?)
+        } else if columns.needs_loops(single) {
+            columns.by_loops(job, pairwise, resident)?
+        } else if pairwise && columns.has_gaps() {
+            Array::Host(columns.pairwise_by_products(job, false)?)
+        } else {
+            let root = (columns.rows() as f64 - 1.0).sqrt();
+            columns.products(job, |of| [of.centre, root], single, resident)?
+        };
+        let [x, y] = columns.sides().map(|side| {
+            job.listed((0..side.source.cols()).filter(|&col| !pairwise && side.has_gaps(col)))
         });
-        counted.map(|(_, counts)| counts)
-    };
-    let (of_x, of_y) = (untied_pairs(x)?, y.map(untied_pairs).transpose()?);
-    let of_y = of_y.as_ref().unwrap_or(&of_x);
-    let mut found = job.result(of_x.len(), of_y.len())?;
-    ranks::correlate(job, x, y, true, &mut found)?;
-    update(job, &mut found, |_, i, j, tau| {
-        Ok(if tau.is_nan() { 0.0 } else { (tau * (of_x[i] * of_y[j]).sqrt()).round() + 0.0 })
-    })?;
-    Ok(found)
+        Ok(Covariances { values, gaps: [x?, y?] })
+    })
 }

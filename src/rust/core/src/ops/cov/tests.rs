@@ -1,4 +1,5 @@
-use super::{kendall, mean_ranks, pairwise};
+use super::{Columns, Method, Request, cov};
+use crate::ops::ranks::mean_ranks;
 use crate::ops::testing::{Plain, assert_close, everywhere, on_cpu, plain, source};
 use gpurs_array::NA;
 
@@ -17,8 +18,10 @@ fn each_pair_uses_the_rows_that_it_has() {
             let count = shared.len() as f64;
             if count < 2.0 { NA } else { (a.dot(&b) - a.sum() * b.sum() / count) / (count - 1.0) }
         });
-        let found = pairwise(case.job, source(&x), y.as_ref().map(source)).unwrap();
+        let columns = Columns::new(case.job, source(&x), y.as_ref().map(source)).unwrap();
+        let found = columns.pairwise_by_products(case.job, false).unwrap();
         assert_close(&plain(&found), &expected, 1e-12);
+        assert_close(&case.values(&columns.by_loops(case.job, true, false).unwrap()), &expected, 1e-14);
     });
 }
 
@@ -36,6 +39,21 @@ fn ranks_and_concordant_pairs_are_counted_exactly() {
         let expected = Plain::from_fn(4, 4, |i, j| {
             Plain::from_fn(rows, rows, |k, l| order(k, l, i) * order(k, l, j)).sum()
         });
-        assert_eq!(plain(&kendall(case.job, source(&x), None).unwrap()), expected);
+        let request = Request { x: source(&x), y: None, method: Method::Kendall, pairwise: false, single: false };
+        assert_eq!(case.values(&cov(case.job, request, false).unwrap().values), expected);
+    });
+}
+
+#[test]
+fn loops_and_products_agree_across_tiles_and_runs() {
+    everywhere(12, 1 << 15, |case| {
+        let rows = case.size(2..=600);
+        let x = case.matrix(rows, case.size(1..=19)).add_scalar(1e3);
+        let y = case.flag().then(|| case.matrix(rows, case.size(1..=19)));
+        let columns = Columns::new(case.job, source(&x), y.as_ref().map(source)).unwrap();
+        let root = (rows as f64 - 1.0).sqrt();
+        let rounded = columns.products(case.job, |of| [of.centre, root], false, false).unwrap();
+        let exact = columns.by_loops(case.job, case.flag(), false).unwrap();
+        assert_close(&case.values(&exact), &case.values(&rounded), 1e-14);
     });
 }

@@ -38,6 +38,12 @@ impl Measure {
         self.metric == Metric::Euclidean && !self.gaps
     }
 
+    /// Why the card cannot give R's bits, if it cannot.
+    pub(crate) fn needs_cpu(self, single: bool) -> Option<&'static str> {
+        let has_powers = self.metric == Metric::Minkowski && self.power != 1.0 && !single;
+        has_powers.then_some("the GPU's powers differ from R's in the last digit")
+    }
+
     /// Every measure for which kernels are compiled apart.
     pub(crate) fn variants() -> impl Iterator<Item = Self> {
         Metric::ALL

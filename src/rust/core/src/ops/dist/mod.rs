@@ -60,6 +60,7 @@ impl Operation for Dist<'_> {
             .reading([&self.points])
             .writing(8.0 * pairs, false)
             .single(self.single)
+            .needing_cpu(self.measure.needs_cpu(self.single))
     }
 
     fn programs<T: Precision>(&self) -> Vec<Program> {

@@ -6,7 +6,7 @@ use super::problem::{Problem, Seen};
 use crate::data::Matrix;
 use crate::ops::glm::{Event, Failure};
 use crate::runtime::Job;
-use gpurs_array::{NA, Named, Owner, Result, named};
+use gpurs_array::{NA, Named, Result, named};
 use std::collections::BTreeMap;
 
 named! {
@@ -18,6 +18,8 @@ named! {
         Doubtful = "doubtful",
         /// The rows that it leaves out.
         Missing = "missing",
+        /// The greatest value of its column in size.
+        Size = "size",
         Deviance = "deviance",
         Dispersion = "dispersion",
         Rank = "rank",
@@ -47,10 +49,7 @@ pub struct Fits {
 impl Fits {
     /// Every fit is doubtful until it is set.
     pub(super) fn new(job: &Job, problem: &Problem) -> Result<Self> {
-        let unknown = |rows, cols| -> Result<Matrix> {
-            let mut matrix = job.result(rows, cols)?;
-            job.each_run(matrix.view_mut(), |_, _, run| run.fill(NA)).map(|()| matrix)
-        };
+        let unknown = |rows, cols| job.repeated(NA, rows, cols);
         let (width, count) = (problem.width(), problem.values.cols());
         let (coefficients, errors) = (unknown(width, count)?, unknown(width, count)?);
         let mut details = unknown(count, Detail::ALL.len())?;
@@ -75,6 +74,8 @@ impl Fits {
         let estimated = if df > 0.0 { fit.sums[Sum::Pearson as usize] / df } else { f64::NAN };
         let dispersion = problem.dispersion.unwrap_or(estimated);
         let had = |event| f64::from(course.events.iter().any(|found| found.0 == event));
+        let [.., least, greatest] = fit.survey;
+        set(Detail::Size, greatest.max(-least));
         set(Detail::Deviance, course.deviance);
         set(Detail::Dispersion, dispersion);
         set(Detail::Rank, rank);

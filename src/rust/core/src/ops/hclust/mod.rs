@@ -115,7 +115,7 @@ impl Operation for MatrixFree<'_> {
         let (cpu, mut gpu) = self.measure.work(searches * n * n, self.points.cols());
         gpu.loops /= if filtered { 3.0 } else { 1.0 };
         let merging = Work { steps: n, ..Work::default() };
-        Cost::new(cpu + merging).on_gpu(gpu + merging).reading([&self.points]).single(filtered)
+        Cost::new(cpu + merging).on_gpu(gpu + merging).reading([&self.points]).single(filtered).needing_cpu(self.measure.needs_cpu(false))
     }
 
     /// Its programs depend on the points, and have nothing else to be compiled beside.
@@ -170,11 +170,13 @@ impl Operation for WithMatrix<'_> {
         // The CPU merges on one thread, so each cell it visits is a short step.
         let cpu = Work { steps: 0.02 * pairs, ..Work::default() };
         let gpu = Work { steps: n, bytes: 200.0 * pairs, ..Work::default() };
-        let (input, measuring) = match distances {
-            Distances::Given(given) => (given, Default::default()),
-            Distances::Between(points, measure) => (points, measure.work(pairs, points.cols())),
+        let (input, measuring, needs_cpu) = match distances {
+            Distances::Given(given) => (given, Default::default(), None),
+            Distances::Between(points, measure) => {
+                (points, measure.work(pairs, points.cols()), measure.needs_cpu(single))
+            }
         };
-        Cost::new(cpu + measuring.0).on_gpu(gpu + measuring.1).reading([&input]).single(single)
+        Cost::new(cpu + measuring.0).on_gpu(gpu + measuring.1).reading([&input]).single(single).needing_cpu(needs_cpu)
     }
 
     fn programs<T: Precision>(&self) -> Vec<Program> {

@@ -33,43 +33,17 @@ pub fn safe_scale(size: f64) -> f64 {
     }
 }
 
-/// Subtracts the mean twice over, which leaves none even if it was huge beside the spread.
-pub fn subtract_mean(values: &mut [f64]) {
-    for _ in 0..2 {
-        let mean = simd::sum_of(values, |value| value) / values.len() as f64;
-        values.iter_mut().for_each(|value| *value -= mean);
-    }
-}
-
-/// The same for a statistic that does not depend on scale. Very large or small values are scaled
-/// first.
+/// Subtracts the mean twice over, which leaves none even if it was huge beside the spread. Very large
+/// or small values are scaled first, so this is for a statistic that does not depend on scale.
 pub fn centre(values: &mut [f64]) {
     let scale = safe_scale(simd::sum_of(values, f64::abs));
     if scale != 1.0 {
         values.iter_mut().for_each(|value| *value *= scale);
     }
-    subtract_mean(values);
-}
-
-/// The features of `Rule::Pearson`. `prepare` centres the values of a column that are not missing.
-pub fn moments(job: &Job, x: Source, prepare: fn(&mut [f64])) -> Result<Matrix> {
-    let make = |worker: &Worker, column: &[f64], out: &mut [f64]| {
-        let rows = (0..column.len()).filter(|&row| !column[row].is_nan());
-        let mut known = worker.listed(rows.clone().map(|row| column[row]))?;
-        prepare(&mut known);
-        for (row, value) in worker.paced(rows.zip(known)) {
-            [out[row], out[row + column.len()], out[row + 2 * column.len()]] =
-                [1.0, value, value * value];
-        }
-        Ok(())
-    };
-    Ok(features(job, x, (x.rows(), 3), make)?.0)
-}
-
-/// The values of two columns in the rows that both have.
-pub fn shared_rows(worker: &Worker, x: &[f64], y: &[f64]) -> Result<[Vec<f64>; 2]> {
-    let shared = x.iter().zip(y).filter(|(a, b)| !a.is_nan() && !b.is_nan());
-    Ok([worker.listed(shared.clone().map(|(a, _)| *a))?, worker.listed(shared.map(|(_, b)| *b))?])
+    for _ in 0..2 {
+        let mean = simd::sum_of(values, |value| value) / values.len() as f64;
+        values.iter_mut().for_each(|value| *value -= mean);
+    }
 }
 
 /// Scales to unit length, and returns the former length.
@@ -85,10 +59,12 @@ pub fn update(
     matrix: &mut Matrix,
     update: impl Fn(&Worker, usize, usize, f64) -> Result<f64> + Sync,
 ) -> Result<()> {
-    let rows = matrix.rows();
-    job.try_each_chunk(matrix.values_mut(), 1 << 13, |worker, start, values| {
-        for (value, cell) in values.iter_mut().zip(start..) {
-            *value = update(worker, cell % rows, cell / rows, *value)?;
+    let most = (1 << 13, (1 << 13) / matrix.rows().max(1));
+    job.each(matrix.view_mut().tiles(most), |worker, (top, left, tile)| {
+        for (column, col) in tile.columns_mut().zip(left..) {
+            for (value, row) in column.iter_mut().zip(top..) {
+                *value = update(worker, row, col, *value)?;
+            }
         }
         Ok(())
     })

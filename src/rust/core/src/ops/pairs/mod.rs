@@ -4,17 +4,19 @@
 //! their cross-products, and a [`Rule`] turns each pair's small block into its statistic.
 
 mod features;
+pub mod formula;
 mod rule;
 mod strips;
 
-pub use features::{centre, features, normalise, safe_scale, shared_rows, subtract_mean, update};
+pub use features::{centre, features, normalise, safe_scale, update};
 pub use rule::{Rule, entropy};
 
 use super::operation::Operation;
+use super::product::multiply;
 #[cfg(test)]
 use crate::backend::test_device::{TestDevice, exposed};
 use crate::backend::{Backend, Cpu, Gpu};
-use crate::data::{Matrix, Source};
+use crate::data::{Matrix, Source, Target};
 use crate::runtime::Job;
 use crate::runtime::dispatch::{Cost, Profile, Work, Workload};
 use gpurs_array::{Owner, Result};
@@ -75,9 +77,21 @@ impl Operation for AllPairs<'_> {
     }
 
     fn on_cpu(&mut self, cpu: &Cpu) -> Result<()> {
-        in_strips(cpu, self.x, self.y, self.out, |products, out| {
-            self.rule.finish_all(cpu.job(), products, out)
-        })
+        /// The features on a side of a tile, whose products are all that is held.
+        const SIDE: usize = 1024;
+        let (job, (rows, cols)) = (cpu.job(), self.out.shape());
+        let (down, across) = (self.x.cols() / rows.max(1), self.y.cols() / cols.max(1));
+        let most = [(down, rows), (across, cols)].map(|(each, all)| (SIDE / each.max(1)).max(1).min(all));
+        let mut buffer = cpu.matrix(most[0] * down, most[1] * across)?;
+        for (row, col, tile) in self.out.view_mut().tiles(most.into()) {
+            job.progress(col, cols);
+            let x = self.x.col_range(row * down..(row + tile.rows()) * down);
+            let y = self.y.col_range(col * across..(col + tile.cols()) * across);
+            let mut products = buffer.view_mut().reshape(x.cols(), y.cols());
+            multiply(cpu, (x, true), Some((y, false)), Target::Host(products.view_mut()))?;
+            self.rule.finish_all(job, products, tile)?;
+        }
+        Ok(())
     }
 
     fn on_gpu<T: Precision>(&mut self, gpu: &Gpu<T>) -> Result<()> {
@@ -103,22 +117,4 @@ impl Operation for AllPairs<'_> {
 /// Applies `rule` to the features of every column of `x` and of `y`.
 pub fn all_pairs(job: &Job, rule: Rule, x: Source, y: Source, out: &mut Matrix) -> Result<()> {
     AllPairs { rule, x, y, out }.run(job)
-}
-
-/// Applies `Rule::Pearson` or `Rule::Covariance` to the columns of `x` and of `y`, or of `x` itself,
-/// on the rows that each pair has. `prepare` centres the values of a column.
-pub fn on_shared_rows(
-    job: &Job,
-    rule: Rule,
-    (x, y): (Source, Option<Source>),
-    prepare: fn(&mut [f64]),
-) -> Result<Matrix> {
-    let mut out = job.result(x.cols(), y.unwrap_or(x).cols())?;
-    let left = features::moments(job, x, prepare)?;
-    let right = y.map(|y| features::moments(job, y, prepare)).transpose()?;
-    all_pairs(job, rule, left.source(), right.as_ref().unwrap_or(&left).source(), &mut out)?;
-    if y.is_none() {
-        Cpu(job).mirror(out.view_mut())?;
-    }
-    Ok(out)
 }

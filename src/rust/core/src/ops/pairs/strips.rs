@@ -1,4 +1,4 @@
-//! The cross-products of features, a strip of the result at a time.
+//! The cross-products of features on a device, a strip of the result at a time.
 
 use crate::backend::{Algebra, Backend, Mut, Staging};
 use crate::data::{Matrix, Source};

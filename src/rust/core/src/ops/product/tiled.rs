@@ -2,7 +2,7 @@
 //!
 //! A tile of the result stays put while panels of the inner dimension stream through two buffers
 //! per operand. The last panel is multiplied strip by strip, so that finished strips download
-//! while later ones compute. On the CPU the operands are used where they lie, as a single panel.
+//! while later ones compute. The CPU uses plain operands where they lie, as a single panel.
 
 use crate::backend::{Algebra, Backend, Cpu, IN_TILES, Operand, Staging};
 use crate::data::{Source, Target};
@@ -61,6 +61,8 @@ impl Plan {
             Some(panel) if travelling > 0 => {
                 (panel / 2 / travelling).max(good_depth) / alignment * alignment
             }
+            // The host copies little beside the result.
+            None if travelling > 0 => ((1 << 20) / travelling).max((m.min(n) / 8).min(good_depth)).max(1),
             _ => k,
         };
         let mut plan = Self { rows: m, cols: n, depth: depth.min(k) };

@@ -6,9 +6,10 @@
 use super::normal::gram;
 use super::system::System;
 use crate::backend::{Algebra, Backend, Cpu, Staging, Triangle};
-use crate::data::{Matrix, Source};
-use crate::ops::product::write_row_squares;
-use gpurs_array::{Owner, Result, named};
+use crate::data::{Matrix, Source, Target};
+use crate::ops::product::{Side, multiply, write_row_squares};
+use crate::runtime::simd;
+use gpurs_array::{Owner, Result, ViewMut, named, ranges};
 
 #[derive(Clone, Copy)]
 pub struct Stored<'a> {
@@ -104,9 +105,58 @@ impl<'a> Stored<'a> {
         let (ones, mut top) = (job.filled(1.0, rank)?, s);
         cpu.fill(1.0, top.view_mut())?;
         cpu.multiply(1.0, (head.view(), false), (m.view(), false), 1.0, top.view_mut())?;
-        cpu.square_cells(top.view_mut())?;
+        let mut squares = cpu.copy(top.source())?;
+        cpu.square_cells(squares.view_mut())?;
         result.values_mut()[..rank].fill(0.0);
-        top.source().add_product(job, &ones, &mut result.values_mut()[..rank])?;
-        write_row_squares(backend, [tail, m.source()], &ones, result.target().part(rank..n, 0..1))
+        squares.source().add_product(job, &ones, &mut result.values_mut()[..rank])?;
+        drop(squares);
+        write_row_squares(backend, [tail, m.source()], &ones, result.target().part(rank..n, 0..1))?;
+        self.refine(backend, [top.source(), tail, m.source()], result.values_mut())
+    }
+
+    /// Finds how far the leverages near one are from it, which their sums have lost to rounding.
+    ///
+    /// The hat matrix is a projection, so `h (1 - h)` is the sum of the squares of the other values
+    /// in a leverage's column. Q's leading columns are `top` above `tail * m`.
+    fn refine<B: Backend>(
+        &self,
+        backend: &B,
+        [top, tail, m]: [Source; 3],
+        leverages: &mut [f64],
+    ) -> Result<()> {
+        /// The values of the hat matrix that are held at a time.
+        const TILE: usize = 1 << 21;
+        let (job, cpu, (n, rank)) = (backend.job(), Cpu(backend.job()), self.qr.shape());
+        let near = job.listed((0..n as u32).filter(|&row| leverages[row as usize] > 1.0 - 1e-7))?;
+        if near.is_empty() {
+            return Ok(());
+        }
+        let (above, below) = near.split_at(near.partition_point(|&row| (row as usize) < rank));
+        let product = |a: Side, b: Side, out: ViewMut| multiply(&cpu, a, Some(b), Target::Host(out));
+        // Those rows of Q, and what the stored vectors are multiplied by to give their columns.
+        let (mut own, mut along) = (job.zeros(near.len(), rank)?, job.zeros(rank, near.len())?);
+        let (upper, lower) = own.view_mut().split_rows(above.len());
+        top.with_rows(above).write_to(job, upper)?;
+        product((self.qr.with_rows(below), false), (m, false), lower)?;
+        product((m, false), (own.source(), true), along.view_mut())?;
+
+        let height = (TILE / near.len()).max(1).min(n);
+        let (mut tile, mut others) = (job.zeros(height, near.len())?, job.filled(0.0, near.len())?);
+        for (first, left, right) in [(0, top, (own.source(), true)), (rank, tail, (along.source(), false))] {
+            for rows in ranges(left.rows(), height) {
+                let mut part = tile.view_mut().reshape(rows.len(), near.len());
+                let left = (left.row_range(rows.clone()), false);
+                multiply(backend, left, Some(right), Target::Host(part.view_mut()))?;
+                for ((column, &row), sum) in part.columns_mut().zip(&near).zip(&mut others) {
+                    let place = (row as usize).checked_sub(first + rows.start);
+                    place.and_then(|at| column.get_mut(at)).into_iter().for_each(|own| *own = 0.0);
+                    *sum += simd::dot(column, column);
+                }
+            }
+        }
+        for (&row, sum) in near.iter().zip(others) {
+            leverages[row as usize] = 1.0 - sum / leverages[row as usize];
+        }
+        Ok(())
     }
 }

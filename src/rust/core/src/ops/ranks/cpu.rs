@@ -1,21 +1,34 @@
 //! The two statistics of one pair of columns.
 
-use super::table::{MISSING, Ranks};
-use crate::runtime::Worker;
+use super::table::{MISSING, MOST_EXACT_ROWS, Ranks};
+use crate::ops::pairs::formula::rank_correlation;
+use crate::runtime::{Extended, Worker, simd};
 use gpurs_array::Result;
 
-pub fn spearman(worker: &Worker, x: &Ranks, i: usize, y: &Ranks, j: usize) -> Result<f64> {
-    let (mut of_x, mut sums) = (worker.filled(0.0, x.ranks.rows())?, [0.0; 3]);
-    let centre = 1.0 + x.rank_shared(worker, i, y.ranks.column(j), |row, rank| of_x[row] = rank);
-    y.rank_shared(worker, j, x.ranks.column(i), |row, rank| {
-        let (a, b) = (of_x[row] - centre, rank - centre);
-        sums = [sums[0] + a * a, sums[1] + b * b, sums[2] + a * b];
-    });
-    Ok(sums[2] / (sums[0] * sums[1]).sqrt())
+/// Some ranks, and the number of one of their columns.
+pub type Column<'a> = (&'a Ranks, usize);
+
+pub fn spearman(worker: &Worker, (x, i): Column, (y, j): Column) -> Result<f64> {
+    let n = x.ranks.rows();
+    let (mut of_x, mut of_y) = (worker.filled(0.0, n)?, worker.filled(0.0, n)?);
+    let count = x.rank_shared(worker, i, y.ranks.column(j), |row, twice| of_x[row] = twice);
+    y.rank_shared(worker, j, x.ranks.column(i), |row, twice| of_y[row] = twice);
+    for rank in of_x.iter_mut().chain(&mut of_y) {
+        *rank = if *rank > 0.0 { (*rank - count - 1.0) / 2.0 } else { 0.0 };
+    }
+    let (pairs, zero) = ([(&of_x, &of_y), (&of_x, &of_x), (&of_y, &of_y)], Extended::default());
+    let mut sums = [zero; 3];
+    if n <= MOST_EXACT_ROWS {
+        sums = pairs.map(|(a, b)| Extended::of(simd::dot(a, b)));
+    } else {
+        Extended::add_moments(&mut sums, [&of_x, &of_y], [zero; 2]);
+    }
+    Ok(rank_correlation(sums, count - 1.0))
 }
 
-/// Tau-b in `n log n` steps: rows enter in the order of x, and a Fenwick tree counts their y.
-pub fn kendall(worker: &Worker, x: &Ranks, i: usize, y: &Ranks, j: usize) -> Result<f64> {
+/// Concordant less discordant pairs of rows, and the pairs that each column does not tie, all counted
+/// in both orders. Rows enter in the order of x, and a Fenwick tree counts their y.
+pub fn concordance(worker: &Worker, (x, i): Column, (y, j): Column) -> Result<[f64; 3]> {
     let of_y = y.ranks.column(j);
     let (mut tree, mut equal) =
         (worker.filled(0u32, of_y.len() + 1)?, worker.filled(0u32, of_y.len())?);
@@ -47,5 +60,5 @@ pub fn kendall(worker: &Worker, x: &Ranks, i: usize, y: &Ranks, j: usize) -> Res
             }
         }
     }
-    Ok(score as f64 / (untied_x as f64 * untied_y as f64).sqrt())
+    Ok([score, untied_x, untied_y].map(|count| 2.0 * count as f64))
 }

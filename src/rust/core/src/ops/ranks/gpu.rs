@@ -8,10 +8,10 @@ use gpurs_array::{Owner, Result, ranges};
 use gpurs_cuda::{DeviceMatrix, Grid, In, Out, kernels};
 
 kernels! {
-    pub struct Kernels<T> in ["metric.cuh", "ranks.cu"];
+    pub struct Kernels<T> in ["metric.cuh", "extended.cuh", "correlation.cuh", "ranks.cu"];
     fn orderings(ranks: In<u32>, first_word: usize, words: Out<u64>);
     fn concordances(x: In<u64>, y: In<u64>, score: Out, untied_x: Out, untied_y: Out);
-    fn tau(score: Out, untied_x: In, untied_y: In);
+    fn tau(is_scaled: bool, score: Out, untied_x: In, untied_y: In);
     fn spearman(
         x_ranks: In<u32>, x_order: In<u32>, y_ranks: In<u32>, y_order: In<u32>, scratch: Out<u32>,
         out: Out,
@@ -30,7 +30,7 @@ fn send(gpu: &Gpu, matrix: &Matrix<u32>) -> Result<DeviceMatrix<u32>> {
 }
 
 /// The card compares all pairs of rows instead, 32 to an instruction.
-pub fn kendall(gpu: &Gpu, x: &Ranks, y: &Ranks, out: &mut Matrix) -> Result<()> {
+pub fn kendall(gpu: &Gpu, x: &Ranks, y: &Ranks, is_scaled: bool, out: &mut Matrix) -> Result<()> {
     let (context, kernels) = (&gpu.context, Kernels::new());
     let (ranks, (rows, cols)) = ([send(gpu, &x.ranks)?, send(gpu, &y.ranks)?], out.shape());
     let mut sums = gpu.matrix(rows, 3 * cols)?;
@@ -60,6 +60,7 @@ pub fn kendall(gpu: &Gpu, x: &Ranks, y: &Ranks, out: &mut Matrix) -> Result<()> 
     kernels.tau(
         context,
         Grid::cells((rows, cols)),
+        is_scaled,
         score.view_mut(),
         untied_x.view(),
         untied_y.view(),

@@ -4,12 +4,13 @@ mod cpu;
 mod gpu;
 mod table;
 
-pub use table::each_rank;
+pub use table::{MOST_EXACT_ROWS, mean_ranks, untied_pairs};
 
 use super::operation::Operation;
+use super::pairs::formula::rank_correlation;
 use crate::backend::{Backend, Cpu, Gpu};
 use crate::data::{Matrix, Source};
-use crate::runtime::Job;
+use crate::runtime::{Extended, Job};
 use crate::runtime::dispatch::{Cost, Profile, Work, Workload};
 use gpurs_array::{Owner, Result};
 use gpurs_cuda::Precision;
@@ -26,16 +27,24 @@ pub(super) static RANKS: Profile = Profile {
         columns: |n| [n / 4, n / 32],
         make: |job, n, p| {
             let x = job.generated(1, n, p)?;
-            Ok(Box::new(move |job| correlate(job, x.source(), None, true, &mut job.result(p, p)?)))
+            Ok(Box::new(move |job| of_pairs(job, x.source(), None, Statistic::Kendall).map(drop)))
         },
     }],
     programs: || vec![gpu::Kernels::new().program],
 };
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Statistic {
+    /// Kendall's covariance.
+    Concordance,
+    Kendall,
+    Spearman,
+}
+
 struct Correlate<'a> {
     x: Ranks,
     y: Option<Ranks>,
-    is_kendall: bool,
+    statistic: Statistic,
     out: &'a mut Matrix,
 }
 
@@ -48,7 +57,9 @@ impl Operation for Correlate<'_> {
 
     fn cost(&self) -> Cost {
         let (n, pairs) = (self.x.ranks.rows() as f64, self.out.values().len() as f64);
-        let (cpu, gpu) = if self.is_kendall {
+        let is_kendall = self.statistic != Statistic::Spearman;
+        let is_long = !is_kendall && self.x.ranks.rows() > MOST_EXACT_ROWS;
+        let (cpu, gpu) = if is_kendall {
             (30.0 * n * n.log2(), n * n / 4.0)
         } else {
             (80.0 * n, 400.0 * n)
@@ -56,19 +67,26 @@ impl Operation for Correlate<'_> {
         let [cpu, gpu] =
             [cpu * pairs / if self.y.is_none() { 2.0 } else { 1.0 }, gpu * pairs.max(5e5)]
                 .map(|loops| Work { loops, ..Work::default() });
-        Cost::new(cpu).on_gpu(gpu).writing(8.0 * pairs, false)
+        Cost::new(cpu).on_gpu(gpu).writing(8.0 * pairs, false).needing_cpu(is_long.then_some("the order of so long a sum decides its last digit"))
     }
 
     fn on_cpu(&mut self, cpu: &Cpu) -> Result<()> {
         let (x, y, symmetric) = (&self.x, self.y.as_ref().unwrap_or(&self.x), self.y.is_none());
         let ((rows, cols), chunk) = (self.out.shape(), (1 << 14) / x.ranks.rows().max(1));
-        let statistic = if self.is_kendall { cpu::kendall } else { cpu::spearman };
+        let statistic = self.statistic;
         cpu.job().try_each_chunk(self.out.values_mut(), chunk, |worker, start, values| {
             worker.progress(start, rows * cols);
             let cells = values.iter_mut().zip(start..);
             for (value, cell) in cells.filter(|(_, cell)| !symmetric || cell % rows <= cell / rows)
             {
-                *value = statistic(worker, x, cell % rows, y, cell / rows)?;
+                let (x, y) = ((x, cell % rows), (y, cell / rows));
+                *value = match statistic {
+                    Statistic::Concordance => cpu::concordance(worker, x, y)?[0],
+                    Statistic::Kendall => {
+                        rank_correlation(cpu::concordance(worker, x, y)?.map(Extended::of), 1.0)
+                    }
+                    Statistic::Spearman => cpu::spearman(worker, x, y)?,
+                };
             }
             Ok(())
         })?;
@@ -76,22 +94,17 @@ impl Operation for Correlate<'_> {
     }
 
     fn on_gpu<T: Precision>(&mut self, gpu: &Gpu<T>) -> Result<()> {
-        if self.out.values().is_empty() {
-            return Ok(());
+        let (gpu, x, y) = (&gpu.double(), &self.x, self.y.as_ref().unwrap_or(&self.x));
+        match self.statistic {
+            Statistic::Spearman => gpu::spearman(gpu, x, y, self.out),
+            other => gpu::kendall(gpu, x, y, other == Statistic::Kendall, self.out),
         }
-        let statistic = if self.is_kendall { gpu::kendall } else { gpu::spearman };
-        statistic(&gpu.double(), &self.x, self.y.as_ref().unwrap_or(&self.x), self.out)
     }
 }
 
-/// Writes Kendall's or Spearman's correlations. NaN marks a pair in which a column does not vary.
-pub fn correlate(
-    job: &Job,
-    x: Source,
-    y: Option<Source>,
-    is_kendall: bool,
-    out: &mut Matrix,
-) -> Result<()> {
+/// The statistic of each column of `x` with each of `y`, or of `x` itself. Neither lacks columns.
+pub fn of_pairs(job: &Job, x: Source, y: Option<Source>, statistic: Statistic) -> Result<Matrix> {
+    let mut out = job.result(x.cols(), y.unwrap_or(x).cols())?;
     let (x, y) = (Ranks::new(job, x)?, y.map(|y| Ranks::new(job, y)).transpose()?);
-    Correlate { x, y, is_kendall, out }.run(job)
+    Correlate { x, y, statistic, out: &mut out }.run(job).map(|()| out)
 }

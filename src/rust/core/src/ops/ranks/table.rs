@@ -1,11 +1,15 @@
 //! The ranks of every column.
 
 use crate::data::{Matrix, Source};
+use crate::ops::pairs::features;
 use crate::runtime::sort::{ordinal, sort};
 use crate::runtime::{Job, Worker};
-use gpurs_array::{Owner, Result};
+use gpurs_array::{NA, Owner, Result};
 
 pub const MISSING: u32 = u32::MAX;
+
+/// Up to so many rows, every sum of products of centred ranks is exact in float64.
+pub const MOST_EXACT_ROWS: usize = 300_000;
 
 pub struct Ranks {
     /// The number of smaller values in the column, or `MISSING`.
@@ -16,7 +20,7 @@ pub struct Ranks {
 
 /// Calls `visit(row, the number of smaller values, the number of equal ones)` on the rows that
 /// have a value, in its order.
-pub fn each_rank(
+fn each_rank(
     worker: &Worker,
     column: &[f64],
     mut visit: impl FnMut(u32, usize, usize),
@@ -30,6 +34,27 @@ pub fn each_rank(
         smaller += tied.len();
     }
     worker.check()
+}
+
+/// The ranks within each column. Ties share their mean, and missing values stay missing.
+pub fn mean_ranks(job: &Job, x: Source) -> Result<Matrix> {
+    let ranked = features(job, x, (x.rows(), 1), |worker, column, out| {
+        out.fill(NA);
+        each_rank(worker, column, |row, smaller, tied| {
+            out[row as usize] = smaller as f64 + (tied + 1) as f64 / 2.0;
+        })
+    })?;
+    Ok(ranked.0)
+}
+
+/// For each column, the pairs of rows whose values differ, each counted in both orders.
+pub fn untied_pairs(job: &Job, x: Source) -> Result<Vec<f64>> {
+    let counted = features(job, x, (x.rows(), 0), |worker, column, _| {
+        let mut count = 0;
+        each_rank(worker, column, |_, smaller, _| count += 2 * smaller)?;
+        Ok(count as f64)
+    })?;
+    Ok(counted.1)
 }
 
 impl Ranks {

@@ -88,8 +88,6 @@ kernels! {
         out: Out, is_delicate: Out<i32>,
     );
     fn mathematics(function: Choice<Function>, a: In, out: Out, made_nan: Out<i32>);
-    fn column_sums(a: In, skip_nan: bool, parts: Out);
-    fn row_sums(a: In, skip_nan: bool, parts: Out);
     fn put_block(values: In, rows: In<u32>, cols: In<u32>, to: Out);
     fn put_where(value: f64, mask: In, to: Out);
 }

@@ -6,7 +6,6 @@
 mod assignment;
 mod cellwise;
 mod kernels;
-mod sums;
 #[cfg(test)]
 mod tests;
 
@@ -14,8 +13,9 @@ pub use assignment::Change;
 pub use kernels::{Function, Layout, Operator};
 
 use super::operation::{DenseOperation, Operation};
+use super::scale::sums::{self as line_sums, Statistic, Sums};
 use crate::backend::{Backend, Cpu, Gpu, Staging};
-use crate::data::{Matrix, Resident, Source, Target};
+use crate::data::{Resident, Source, Target};
 use crate::runtime::Job;
 use crate::runtime::dispatch::{Cost, Profile, Work};
 use gpurs_array::{Owner, Result};
@@ -187,14 +187,18 @@ pub fn mathematics(job: &Job, function: Function, x: Source) -> Result<Option<(R
     ByKernel { operands: &[x], work }.run(job)
 }
 
-/// The sums or means of the rows or columns.
+/// The sums or means of the rows or columns. Also gives `None` for a few long ones.
 pub fn sums(
     job: &Job,
     x: Source,
+    statistic: Statistic,
     of_rows: bool,
-    mean: bool,
     skip_nan: bool,
-) -> Result<Option<Matrix>> {
-    let work = &|gpu: &Gpu| sums::sums(gpu, x, of_rows, mean, skip_nan).map(Some);
+) -> Result<Option<Sums>> {
+    let (lines, len) = if of_rows { x.shape() } else { (x.cols(), x.rows()) };
+    if !line_sums::suits_card(lines, len) {
+        return Ok(None);
+    }
+    let work = &|gpu: &Gpu| line_sums::on_gpu(gpu, x, statistic, of_rows, skip_nan).map(Some);
     ByKernel { operands: &[x], work }.run(job)
 }

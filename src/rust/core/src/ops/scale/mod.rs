@@ -1,10 +1,13 @@
-//! Columns' moments, and the columns standardised.
+//! Columns' moments and sums, and the columns standardised.
 
 mod moments;
+pub(super) mod sums;
 #[cfg(test)]
 mod tests;
 
 pub use moments::Moments;
+pub use sums::{Statistic, Sums};
+pub(super) use sums::without_gaps;
 
 use super::operation::{DenseOperation, Operation};
 use crate::backend::{Backend, Cpu, Gpu, Staging};
@@ -22,7 +25,7 @@ pub(super) static SCALE: Profile = Profile {
     gpu_step: 6e-6,
     is_factorisation: false,
     workloads: &[],
-    programs: || vec![moments::Kernels::new().program],
+    programs: || vec![moments::Kernels::new().program, sums::Kernels::new().program],
 };
 
 struct Describe<'a> {
@@ -56,6 +59,37 @@ impl Operation for Describe<'_> {
 pub fn moments(job: &Job, x: Source, centres: Option<&[f64]>) -> Result<Vec<Moments>> {
     let mut describe = Describe { x, centres };
     if x.is_resident() { describe.run(job) } else { describe.on_cpu(&Cpu(job)) }
+}
+
+struct Add<'a> {
+    x: Source<'a>,
+    statistic: Statistic,
+}
+
+impl Operation for Add<'_> {
+    type Output = Sums;
+
+    fn profile(&self) -> &'static Profile {
+        &SCALE
+    }
+
+    fn cost(&self) -> Cost {
+        Cost::new(Work { bytes: self.x.bytes(), ..Work::default() }).reading([&self.x])
+    }
+
+    fn on_cpu(&mut self, cpu: &Cpu) -> Result<Sums> {
+        sums::on_cpu(cpu.job(), self.x.on_host(cpu.job())?, self.statistic)
+    }
+
+    fn on_gpu<T: Precision>(&mut self, gpu: &Gpu<T>) -> Result<Sums> {
+        sums::on_gpu(&gpu.double(), self.x, self.statistic, false, true)
+    }
+}
+
+/// R's statistic of the values of each column that are not missing, found where they lie.
+pub fn sums(job: &Job, x: Source, statistic: Statistic) -> Result<Sums> {
+    let (mut add, suits_card) = (Add { x, statistic }, sums::suits_card(x.cols(), x.rows()));
+    if x.is_resident() && suits_card { add.run(job) } else { add.on_cpu(&Cpu(job)) }
 }
 
 /// Whether every value is finite. A resident matrix is not downloaded for this.

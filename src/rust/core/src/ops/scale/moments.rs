@@ -1,4 +1,4 @@
-//! Sums over the values of each column that are not missing. `moments.cu` has the same.
+//! Sums over the values of each column that are not missing, in the fastest order. `moments.cu` has the same.
 
 use crate::backend::{Backend, Gpu, Staging};
 use crate::data::Source;
@@ -15,12 +15,14 @@ pub struct Moments {
     pub squares: f64,
     pub least: f64,
     pub greatest: f64,
+    /// How many are not whole numbers.
+    pub fractions: f64,
 }
 
 impl Default for Moments {
     fn default() -> Self {
         let (least, greatest) = (f64::INFINITY, -f64::INFINITY);
-        Self { centre: 0.0, count: 0.0, sum: 0.0, squares: 0.0, least, greatest }
+        Self { centre: 0.0, count: 0.0, sum: 0.0, squares: 0.0, least, greatest, fractions: 0.0 }
     }
 }
 
@@ -47,14 +49,15 @@ impl Moments {
             squares: self.squares + other.squares,
             least: self.least.min(other.least),
             greatest: self.greatest.max(other.greatest),
+            fractions: self.fractions + other.fractions,
         }
     }
 
     /// In eight interleaved parts, so that it vectorises.
     #[inline(always)]
     fn of(values: &[f64], centre: f64) -> Self {
-        let ([mut count, mut sum, mut squares], mut least, mut greatest) =
-            ([[0.0; 8]; 3], [f64::INFINITY; 8], [-f64::INFINITY; 8]);
+        let ([mut count, mut sum, mut squares, mut fractions], mut least, mut greatest) =
+            ([[0.0; 8]; 4], [f64::INFINITY; 8], [-f64::INFINITY; 8]);
         let ((chunks, rest), mut last) = (values.as_chunks::<8>(), [f64::NAN; 8]);
         last[..rest.len()].copy_from_slice(rest);
         for chunks in [chunks, &[last]] {
@@ -64,21 +67,21 @@ impl Moments {
                     count[k] += if value.is_nan() { 0.0 } else { 1.0 };
                     sum[k] += deviation;
                     squares[k] += deviation * deviation;
+                    fractions[k] += if value.floor() < value { 1.0 } else { 0.0 };
                     least[k] = if value < least[k] { value } else { least[k] };
                     greatest[k] = if value > greatest[k] { value } else { greatest[k] };
                 }
             }
         }
-        let [count, sum, squares] = [count, sum, squares].map(|parts| parts.iter().sum());
+        let [count, sum, squares, fractions] = [count, sum, squares, fractions].map(|parts| parts.iter().sum());
         let least = least.into_iter().fold(f64::INFINITY, f64::min);
         let greatest = greatest.into_iter().fold(-f64::INFINITY, f64::max);
-        Self { centre, count, sum, squares, least, greatest }
+        Self { centre, count, sum, squares, least, greatest, fractions }
     }
 }
 
 /// What `pass` gives for the means, where `means_of` finds those in what it gave before. They are
-/// corrected once, which makes them as exact as R's extended sums do, and that of a constant column
-/// its value.
+/// corrected once, which makes that of a constant column its value.
 fn about_means<Centres, Found>(
     zeros: Centres,
     pass: impl Fn(&Centres) -> Result<Found>,
@@ -154,13 +157,13 @@ pub fn on_gpu(gpu: &Gpu, x: In, centres: Option<&[f64]>) -> Result<Vec<Moments>>
 
 fn pass_on_gpu(gpu: &Gpu, x: In, centres: &[f64]) -> Result<Vec<Moments>> {
     let (down, grid) = Grid::down_columns(x.shape());
-    let (sent, mut parts) = (gpu.send(centres)?, gpu.matrix(5 * down, x.cols())?);
+    let (sent, mut parts) = (gpu.send(centres)?, gpu.matrix(6 * down, x.cols())?);
     Kernels::new().column_moments(&gpu.context, grid, x, sent.view(), parts.view_mut())?;
     let parts = gpu.fetch(parts.view())?;
     gpu.job().listed(centres.iter().enumerate().map(|(col, &centre)| {
         let own = parts.column(col).as_chunks().0.iter();
-        own.fold(Moments::default(), |all, &[count, sum, squares, least, greatest]| {
-            all.join(Moments { centre, count, sum, squares, least, greatest })
+        own.fold(Moments::default(), |all, &[count, sum, squares, least, greatest, fractions]| {
+            all.join(Moments { centre, count, sum, squares, least, greatest, fractions })
         })
     }))
 }

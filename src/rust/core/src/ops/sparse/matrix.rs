@@ -22,6 +22,7 @@ impl<'a> Sparse<'a> {
 
     /// Its columns as those of a design, from which a source gives any part of it in full.
     pub fn columns(&self, job: &Job) -> Result<Vec<Vec<Factor<'a>>>> {
+        job.require::<Factor>(self.cols, 2)?;
         job.listed((0..self.cols).map(|col| self.entries(col)).map(|entries| {
             vec![Factor::Sparse {
                 indices: &self.indices[entries.clone()],

@@ -6,9 +6,9 @@ use super::profile::Profile;
 use super::record::Run;
 use super::start;
 use crate::runtime::job::Job;
-use crate::runtime::session::{Float64, Preference};
+use crate::runtime::session::Preference;
 use crate::runtime::system::{available_threads, has_tuned_blas};
-use gpurs_cuda::{Card, Library, Program, cards, is_probed};
+use gpurs_cuda::{Caller, Card, Program, cards, is_probed};
 use std::borrow::Cow;
 use std::cell::RefCell;
 
@@ -35,12 +35,8 @@ pub fn give_up_gpu(reason: &str) {
     HISTORY.with_borrow_mut(|history| history.broken = Some(reason.into()));
 }
 
-/// A cuBLAS that has not been loaded is taken to be one that can emulate.
 fn rates(job: &Job, card: &Card) -> GpuRates {
-    let emulates = job.settings.float64 != Float64::Native
-        && card.gains_by_emulating()
-        && (!Library::Blas.is_loaded() || card.check_emulation().is_ok());
-    if emulates { GpuRates::of(card).emulating() } else { GpuRates::of(card) }
+    if job.mostly_emulates(card) { GpuRates::of(card).emulating() } else { GpuRates::of(card) }
 }
 
 /// Fills in the predictions for the card, or for a fast one if none has been looked for yet.
@@ -108,6 +104,9 @@ pub fn choose(
         start::begin(job, profile, programs);
         (true, reason.into())
     };
+    if let Some(reason) = cost.needs_cpu {
+        return (false, reason.into());
+    }
     match job.settings.device {
         Preference::Cpu => return (false, "gpurs.device is \"cpu\"".into()),
         Preference::Gpu => return on_gpu("gpurs.device is \"gpu\""),

@@ -35,11 +35,13 @@ pub struct Cost {
     pub(crate) single: bool,
     /// The data is on the card or was asked to be, which settles the choice.
     pub(super) resident: bool,
+    /// Why only the CPU can give R's result, whatever the settings.
+    pub(super) needs_cpu: Option<&'static str>,
 }
 
 impl Cost {
     pub(crate) fn new(work: Work) -> Self {
-        Self { cpu: work, gpu: work, read: 0.0, written: 0.0, single: false, resident: false }
+        Self { cpu: work, gpu: work, read: 0.0, written: 0.0, single: false, resident: false, needs_cpu: None }
     }
 
     /// For an operation whose GPU path does other work than its CPU path.
@@ -61,6 +63,10 @@ impl Cost {
 
     pub(crate) fn single(self, single: bool) -> Self {
         Self { single, ..self }
+    }
+
+    pub(crate) fn needing_cpu(self, needs_cpu: Option<&'static str>) -> Self {
+        Self { needs_cpu, ..self }
     }
 
     pub(crate) fn resident(self, resident: bool) -> Self {
