@@ -35,10 +35,11 @@ kernels: setup
 	test -d build/nvrtc || python3 -m pip install --quiet --target build/nvrtc 'nvidia-cuda-nvrtc==13.0.*'
 	CUDA_HOME=$(CURDIR)/build/nvrtc/nvidia/cu13 cargo test $(CARGO_FLAGS) --exclude gpurs --lib -- --ignored
 
-# An R with xgboost, which gpuBoost is compared with. Without it, those tests are skipped.
+# An R and a Python with xgboost, which gpuBoost is compared with. Without it, those tests are skipped.
 xgboost:
-	-test -x $(GPURS_XGBOOST_RSCRIPT) || ! command -v micromamba || \
-	  micromamba create -y -q -p $(CURDIR)/build/xgboost -c conda-forge 'r-xgboost=3.*=cpu*'
+	-test -x $(dir $(GPURS_XGBOOST_RSCRIPT))python || ! command -v micromamba || \
+	  micromamba create -y -q -p $(CURDIR)/build/xgboost -c conda-forge \
+	    'r-xgboost=3.*=cpu*' 'py-xgboost=3.*=cpu*' pandas
 
 generate: install
 	Rscript tools/generate.R

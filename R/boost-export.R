@@ -98,7 +98,12 @@ xgboost_model <- function(fit, trees) {
   list(
     learner = list(
       attributes = list(codings = as_json(lapply(fit$codings, I))),
-      feature_names = I(make.unique(gsub("<", "lt", chartr("[]", "()", fit$predictors$name), fixed = TRUE))),
+      feature_names = I(make.unique(gsub(
+        "<",
+        "lt",
+        chartr("[]", "()", fit$predictors$name),
+        fixed = TRUE
+      ))),
       feature_types = I(ifelse(fit$predictors$kind == "factor", "c", "float")),
       gradient_booster = list(
         name = "gbtree",

@@ -51,8 +51,8 @@
 #' @param eta The share of each tree's step that is taken, up to 1.
 #' @param max_depth The most splits between a root and a leaf, or 0 for no limit.
 #' @param min_child_weight The least curvature in a leaf. For `gaussian` that is its
-#'   number of rows, or the sum of their weights. It is an error if all the rows together
-#'   have too little for two leaves, as with weights that sum to one.
+#'   number of rows, or the sum of their weights. Weights so small that no split
+#'   is possible, such as those that sum to one, are an error.
 #' @param lambda,alpha The penalties on the squares and the sizes of leaves' steps.
 #' @param gamma The least gain of a split.
 #' @param max_delta_step The largest step of a leaf before `eta`, or 0 for no limit.
@@ -140,7 +140,7 @@ gpuBoost <- function(
   fit$nrounds <- length(found$nodes$sizes)
   fit$intercept <- found$intercept
   fit$trees <- stored_trees(found$nodes, training$sample$bins)
-  check_splittable(fit, length(training$sample$weights) > 0L)
+  check_splittable(fit, training$sample$weights)
   if (!is.null(found$eta)) {
     eta <- with_idle(found$eta, idle_predictions(fit, training$idle), training$idle$places)
     fit$linear.predictors <- stats::setNames(eta, training$names)
@@ -155,17 +155,18 @@ idle_predictions <- function(fit, idle) {
   tree_sums(fit, native, table, idle$given$offset)
 }
 
-# A split needs room for two leaves.
-check_splittable <- function(fit, is_weighted) {
+# A split needs room for two leaves, which weights that sum to one never leave.
+check_splittable <- function(fit, weights) {
   least <- fit$parameters$min_child_weight
-  if (max(fit$trees$cover) < 2 * least) {
-    abort_input(
-      "no tree can split: all the rows together have a curvature of ",
-      signif(max(fit$trees$cover), 3L),
+  whole <- max(fit$trees$cover)
+  if (length(weights) && whole < 2 * least && whole / mean(weights) >= 2 * least) {
+    abort_argument(
+      "weights",
+      "are so small that no tree can split: all the rows together have a curvature of ",
+      signif(whole, 3L),
       ", and each leaf needs a `min_child_weight` of ",
       least,
-      if (is_weighted) ". Scale the `weights` to a mean of one, or lower it" else ". Lower it",
-      fields = list(argument = if (is_weighted) "weights" else "min_child_weight")
+      ". Scale them to a mean of one, or lower that"
     )
   }
 }

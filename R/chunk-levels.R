@@ -32,7 +32,7 @@ join_level_orders <- function(a, b) {
   order <- list(seen = seen, before = before[is_new], after = after[is_new])
   # A file's column that is declared a factor has its levels sorted bytewise, by fread().
   if (isTRUE(a$is_bytewise)) {
-    return(c(new_level_order(sort(seen, method = "radix")), is_bytewise = TRUE))
+    return(c(new_level_order(sort(enc2utf8(seen), method = "radix")), is_bytewise = TRUE))
   }
   fits <- function(levels) agrees_with(levels, order)
   chains <- lapply(Filter(is_chain, list(a, b)), `[[`, "levels")

@@ -39,7 +39,11 @@ fitted_types <- function(fit, model) {
   }
   # Earlier fits name a class of numbers as a kind of its own.
   renew <- function(type) {
-    if (is.numeric(type$example)) replace(type, c("kind", "form"), new_type(type$example)[1:2]) else type
+    if (is.numeric(type$example)) {
+      replace(type, c("kind", "form"), new_type(type$example)[1:2])
+    } else {
+      type
+    }
   }
   types[c("data", "terms")] <- lapply(types[c("data", "terms")], lapply, renew)
   for (term in intersect(names(fit$xlevels), names(model$expressions))) {

@@ -52,7 +52,14 @@ each_function_chunk <- function(source, schema, visit) {
 # What tells whether the files of a source have changed.
 source_stamps <- function(source) {
   if (!is.function(source)) {
-    sizes <- vapply(file.size(source$files), format, "", digits = 15, scientific = 0L, decimal.mark = ".")
+    sizes <- vapply(
+      file.size(source$files),
+      format,
+      "",
+      digits = 15,
+      scientific = 0L,
+      decimal.mark = "."
+    )
     paste(sizes, sprintf("%.6f", file.mtime(source$files)))
   }
 }

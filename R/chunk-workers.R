@@ -173,7 +173,10 @@ worker_options <- function() {
   ours <- c(ours, device = checked(native_settings())$device, progress = FALSE)
   others <- c("OutDec", "scipen", "digits", "digits.secs", "contrasts", "na.action")
   others <- c(others, grep("^datatable[.]", names(options()), value = TRUE))
-  c(stats::setNames(ours, paste0("gpurs.", names(ours))), sapply(others, getOption, simplify = FALSE))
+  c(
+    stats::setNames(ours, paste0("gpurs.", names(ours))),
+    sapply(others, getOption, simplify = FALSE)
+  )
 }
 
 # The shares that this process holds as a worker, all of one fit.

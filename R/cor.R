@@ -28,7 +28,8 @@ gpuCor <- function(x, y = NULL, use = "everything", method = "pearson", useSingl
 
 correlate <- function(x, y, use, method, single, with_tests) {
   request <- pair_request(x, y, use, method, single)
-  needs_rows <- request$use %in% c("all.obs", "complete.obs") ||
+  needs_rows <- request$use %in%
+    c("all.obs", "complete.obs") ||
     (request$pairwise && request$method == "pearson")
   if (needs_rows && NROW(request$x) == 0L) {
     abort_input("`x` has no rows, and `use` is \"", request$use, "\"")
@@ -37,7 +38,10 @@ correlate <- function(x, y, use, method, single, with_tests) {
   if (result$met_constant) {
     warn(gettext("the standard deviation is zero", domain = "stats"))
   }
-  result[c("met_constant", names(result)[vapply(result, is.null, NA)])] <- NULL
+  result$met_constant <- NULL
+  if (is.null(result$ts)) {
+    result$ts <- NULL
+  }
   names <- pair_names(request$x, request$y)
   for (part in if (!is.null(names)) names(result)) {
     dimnames(result[[part]]) <- names
@@ -112,17 +116,19 @@ pair_request <- function(x, y, use, method, single) {
 # The request with its `rows`, if its `use` leaves some out for every pair of columns.
 with_usable_rows <- function(request) {
   sides <- Filter(Negate(is.null), request[c("x", "y")])
-  if (request$use == "everything" || request$pairwise || all(vapply(sides, is_finite_throughout, NA))) {
+  if (
+    request$use == "everything" || request$pairwise || all(vapply(sides, is_finite_throughout, NA))
+  ) {
     return(request)
   }
-  complete <- stats::complete.cases(on_host(request$x), on_host(request$y))
-  if (request$use == "all.obs" && !all(complete)) {
+  rows <- checked(native_complete_rows(request$x, request$y))
+  if (request$use == "all.obs" && length(rows) < NROW(request$x)) {
     abort_input("there are missing values, and `use` is \"all.obs\"")
   }
-  if (request$use == "complete.obs" && !any(complete)) {
+  if (request$use == "complete.obs" && !length(rows)) {
     abort_input("there are no complete rows")
   }
-  replace(request, "rows", list(which(complete)))
+  replace(request, "rows", list(rows))
 }
 
 # The optional second set of columns of a function of pairs.

@@ -151,7 +151,9 @@ check_row_order <- function(data, names, role) {
   places <- if (!is.null(names)) match(names, rownames(data))
   has_text <- is.character(attr(data, "row.names") %or% rownames(data))
   is_moved <- names[!is.na(places)] != rownames(data)[!is.na(places)]
-  if (any(is_moved) && (setequal(names, rownames(data)) || (has_text && mean(is.na(places)) < 0.5))) {
+  if (
+    any(is_moved) && (setequal(names, rownames(data)) || (has_text && mean(is.na(places)) < 0.5))
+  ) {
     abort_argument(role, "has the row names of `data` in another order. Put its rows in theirs")
   }
 }

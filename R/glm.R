@@ -171,7 +171,7 @@ gpuGlm.fit <- function(
   family <- as_family(family, parent.frame())
   fit_glm(
     x,
-    y,
+    checked(native_copy_columns(list(y)))$copy[[1L]],
     weights,
     start,
     etastart,

@@ -87,17 +87,30 @@ multivariate_rules <- function() {
   # R cannot take a deferred matrix, nor the linkages that only gpuHclust() has.
   own <- c("flexible", "flexible group", "wpgma")
   of_tree <- bquote(if (is.list(d) || any(as.list(method) %in% .(own))) Inf else 40 * length(d))
-  of_pairs <- quote(
+  right <- quote(as.double(NCOL(if (is.null(y)) x else y)))
+  # With few columns on a side, Pearson's method is R's own loop either way, and what gpurs keeps of
+  # each column may outweigh the result.
+  gains <- bquote(NCOL(x) * .(right) >= max(64, 50 * (NCOL(x) + .(right)) - 1e7))
+  of_pairs <- bquote(
     NROW(x) *
       (20 + NCOL(x)) *
-      NCOL(if (is.null(y)) x else y) *
-      if (is.character(method) && isTRUE(startsWith(method[1L], "k"))) NROW(x) / 20 else 1
+      .(right) *
+      switch(
+        if (is.character(method)) substr(method[1L], 1L, 1L) else "",
+        k = NROW(x) / 20,
+        s = 1,
+        .(gains)
+      )
   )
   c(
     list(
       cor = new_rule(of_pairs, correlations, table_classes),
       cov = new_rule(of_pairs, \(...) gpuCov(...), table_classes),
-      dist = new_rule(quote(NROW(x)^2 * (2 + NCOL(x))), distances_as_asked, table_classes),
+      dist = new_rule(
+        quote((NROW(x) > 8L) * NROW(x)^2 * (2 + NCOL(x))),
+        distances_as_asked,
+        table_classes
+      ),
       hclust = new_rule(of_tree, tree_as_asked, c("dist", "gpurs_deferred")),
       princomp = new_rule(),
       princomp.default = new_rule(compared = princomp_parts),

@@ -19,7 +19,7 @@ gpuScale <- function(x, center = TRUE, scale = TRUE, useSingle = FALSE) {
   allows_single(useSingle)
   center <- check_per_column(center, "center", x)
   scale <- check_per_column(scale, "scale", x)
-  may_stay_whole <- !is.double(x) && isFALSE(scale) && !isTRUE(center)
+  may_stay_whole <- isFALSE(scale) && (isFALSE(center) || (!is.double(x) && !isTRUE(center)))
   standard <- if (suits_kernels(x) && !may_stay_whole) column_standard(x, center, scale)
   if (is.null(standard)) {
     return(through_host("scale", list(x, center, scale)))

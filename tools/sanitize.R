@@ -34,13 +34,17 @@ results <- list(
   gpuGlmMany(x[, 1] ~ x[, -1], resamples = rmultinom(3, 134, rep(1, 134)), subset = -1),
   gpuGlmMany(~x, binomial, responses = matrix(rbinom(134 * 3, 1, 0.5), 134)),
   gpuCor(replace(x, 3, NA), use = "pairwise", method = "spearman"),
+  gpuCor(cbind(x, 1), tied[, 1:3]),
+  gpuCov(x, method = "kendall"),
   rowSums(t(kept)[c(2, 1), ]),
+  colMeans(gpuMatrix(gaussian_matrix(13, 700))),
   chol(crossprod(kept)),
   sweep(kept, 2, 1:4) %% 2 + diag(1, 134, 4),
   range(rbind(kept, 1) > 0),
   `[<-`(kept, kept < 0, 0),
   `[<-`(kept, 5:1, 2:3, 1:2),
   gpuSvd(gaussian_matrix(515, 513), 3, 2),
+  gpuSvd(gaussian_matrix(513, 1100), 2, 2),
   gpuEigen(gpuMatrix(gaussian_matrix(513, 513)), TRUE)
 )
 trips <- boost_data(9001, "binomial", levels = 4000)

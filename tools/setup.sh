@@ -6,7 +6,7 @@ packages="r-base-dev r-recommended libopenblas0-pthread curl ca-certificates xz-
   python3-pip r-cran-bit64 r-cran-broom r-cran-callr r-cran-car r-cran-cli r-cran-data.table r-cran-dbi
   r-cran-emmeans r-cran-fastcluster r-cran-future r-cran-ggplot2 r-cran-knitr r-cran-lintr
   r-cran-lmtest r-cran-rmarkdown r-cran-roxygen2 r-cran-rsqlite r-cran-sandwich r-cran-testthat
-  r-cran-withr r-cran-jsonlite r-cran-pheatmap"
+  r-cran-withr r-cran-jsonlite r-cran-pheatmap r-cran-haven"
 
 missing=""
 for package in $packages; do

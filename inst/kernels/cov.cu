@@ -25,6 +25,13 @@ __device__ inline void each_row(In<double> x, In<double> y, Prepare prepare, Vis
   }
 }
 
+template <class Visit>
+__device__ inline void each_shared_row(In<double> x, In<double> y, Visit visit) {
+  each_row(x, y, [](double value, int, Index) { return value; }, [&](double a, double b) {
+    if (!isnan(a) && !isnan(b)) visit(Extended::of(a), Extended::of(b));
+  });
+}
+
 __device__ inline bool is_left_out(bool is_symmetric, Index first) {
   return is_symmetric && blockIdx.x * (Index)SIDE >= first + (blockIdx.y + 1) * (Index)SIDE;
 }
@@ -49,16 +56,11 @@ KERNEL void __launch_bounds__(THREADS)
     of_shared_rows(In<double> x, In<double> y, bool is_scaled, bool is_symmetric, Index first,
                    Out<double> out) {
   if (is_left_out(is_symmetric, first)) return;
-  auto each_shared = [=](auto visit) {
-    each_row(x, y, [](double value, int, Index) { return value; }, [&](double a, double b) {
-      if (!isnan(a) && !isnan(b)) visit(Extended::of(a), Extended::of(b));
-    });
-  };
   Extended x_mean = Extended::zero(), y_mean = x_mean, xx = x_mean, yy = x_mean, xy = x_mean;
   int count = 0;
-  each_shared([&](Extended a, Extended b) { x_mean = x_mean + a, y_mean = y_mean + b, count++; });
+  each_shared_row(x, y, [&](Extended a, Extended b) { x_mean = x_mean + a, y_mean = y_mean + b, count++; });
   x_mean = x_mean / Extended::of(max(count, 1)), y_mean = y_mean / Extended::of(max(count, 1));
-  each_shared([&](Extended a, Extended b) {
+  each_shared_row(x, y, [&](Extended a, Extended b) {
     a = a - x_mean, b = b - y_mean, xy = xy + a * b;
     if (is_scaled) xx = xx + a * a, yy = yy + b * b;
   });

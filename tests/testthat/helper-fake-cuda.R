@@ -58,7 +58,8 @@ fake_cuda <- function(capability, home, on_path = home, starting = "", env = par
       )
     )
   )
-  file.symlink("libcuda.so.1", file.path(driver, "libcuda.so"))
+  # A toolkit has such a stub, for linking against.
+  build_library(file.path(driver, "libcuda.so"), "int cuInit() { return 34; }")
   path <- paste(driver, file.path(on_path, "lib64"), Sys.getenv("LD_LIBRARY_PATH"), sep = ":")
   c(CUDA_HOME = home, LD_LIBRARY_PATH = path, GPURS_DEVICE = "auto")
 }

@@ -21,9 +21,6 @@ with_singular_values <- function(rows, cols, values) {
   basis(rows) %*% (values * t(basis(cols)))
 }
 
-# The signs that make the leading value of each column positive: the rule for large orders.
-leading_signs <- function(x) apply(x, 2, function(v) sign(v[abs(v) >= 0.999 * max(abs(v))][1]))
-
 # `ours` must give what `theirs` gives, warnings included, when each list in `...` is the arguments.
 # It is tried again with the matrices among those wrapped.
 expect_like <- function(ours, theirs, ..., tolerance = 1e-9) {

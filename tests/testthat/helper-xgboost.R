@@ -1,5 +1,6 @@
 # xgboost as an oracle. It runs in another R, which GPURS_XGBOOST_RSCRIPT names and which may be of
-# another version. `make test` takes one from conda-forge if it finds micromamba.
+# another version, or in the Python beside that. `make test` takes both from conda-forge if it finds
+# micromamba.
 
 has_xgboost <- function() file.exists(Sys.getenv("GPURS_XGBOOST_RSCRIPT"))
 
@@ -17,6 +18,31 @@ with_xgboost <- function(work, ...) {
   # This R's variables would lead the other to its libraries.
   stopifnot(system2("env", c("-i", "PATH=/usr/bin:/bin", "LANG=C.UTF-8", shQuote(command))) == 0L)
   readRDS(files[2])
+}
+
+# What xgboost in Python predicts of an exported model for a data frame, whose factors pandas is
+# given with their levels in order.
+python_predictions <- function(model, rows) {
+  file <- withr::local_tempfile()
+  coded <- function(x) {
+    list(values = if (is.factor(x)) as.character(x) else x, levels = as.list(levels(x)))
+  }
+  jsonlite::write_json(
+    lapply(unname(rows), coded),
+    file,
+    digits = NA,
+    na = "null",
+    auto_unbox = TRUE
+  )
+  code <- "
+import json, sys, pandas, xgboost
+model = xgboost.Booster(model_file=sys.argv[1])
+def column(values, levels):
+    return pandas.Categorical(values, levels) if levels else pandas.Series(values, dtype=float)
+columns = [column(**coded) for coded in json.load(open(sys.argv[2]))]
+print(*model.inplace_predict(pandas.DataFrame(dict(zip(model.feature_names, columns)))), sep='\\n')"
+  python <- file.path(dirname(Sys.getenv("GPURS_XGBOOST_RSCRIPT")), "python")
+  as.double(system2("env", c("-i", shQuote(c(python, "-c", code, model, file))), stdout = TRUE))
 }
 
 # A fit's rows as xgboost takes them: `x`, and any `y` and `offset`.

@@ -54,6 +54,33 @@ test_that("xgboost predicts exported models as we do", {
   }
 })
 
+test_that("xgboost takes any term's name, and never codes a factor by the order of its levels", {
+  skip_if_not(has_xgboost(), "no R with xgboost")
+  skip_on_cran()
+  withr::local_seed(1)
+  withr::local_options(OutDec = ",", scipen = -5)
+  data <- boost_data(2000, "binomial", levels = 12)
+  data$m <- cbind(data$w)
+  fit <- gpuBoost(y ~ f + I(a < 0) + m[, 1] + text, binomial, data, 10)
+  file <- gpuBoostExport(fit, withr::local_tempfile(fileext = ".json"))
+  rows <- xgboost_rows(fit, data)$x
+  expected <- unname(predict(fit, data, "response"))
+  expect_lt(max(abs(python_predictions(file, rows) - expected)), 1e-5)
+  for (levels in list(rev(levels(rows$f)), sample(levels(rows$f), 5))) {
+    rows$f <- factor(rows$f, levels)
+    rows$text <- factor(rows$text, c("z", "x", "y"))
+    kept <- data$f %in% c(levels, NA)
+    expect_lt(max(abs(python_predictions(file, rows[kept, ]) - expected[kept])), 1e-5)
+    scored <- function(xgb, file, rows) {
+      model <- xgb$xgb.load(file)
+      names(rows) <- xgb$getinfo(model, "feature_name")
+      tryCatch(predict(model, rows), error = function(error) NULL)
+    }
+    in_r <- with_xgboost(scored, file, rows[kept, ])
+    expect_true(is.null(in_r) || max(abs(in_r - expected[kept])) < 1e-5)
+  }
+})
+
 test_that("on public data, the held-out loss is within 2% of xgboost's", {
   skip_if_not(has_xgboost(), "no R with xgboost")
   skip_on_cran()

@@ -116,7 +116,10 @@ test_devices("weights count as repeated rows, and rows without a part are left o
   repeated <- boost(data = data[rep(1:600, data$k), ], max_bin = 16)
   expect_equal(predict(weighted, data), predict(repeated, data))
   expect_equal(weighted$loss, repeated$loss)
-  expect_named(predict(weighted), row.names(data)[data$k > 0])
+  expect_identical(predict(weighted), predict(weighted, data))
+  expect_input_error(update(weighted, weights = k / sum(k) / 10), "`weights`.*`min_child_weight`")
+  expect_gt(nrow(update(weighted, weights = k / sum(k), min_child_weight = 0.01)$trees), 4)
+  expect_identical(nrow(update(weighted, min_child_weight = 1e9)$trees), 4L)
 
   data$y[1:3] <- data$o[3:5] <- NA
   fit <- boost(data = data)
@@ -142,7 +145,7 @@ test_devices("every form of a binomial response gives one fit", {
   counts <- gpuBoost(cbind(k, n - k) ~ a + f, binomial, data, 3)
   expect_identical(counts$trees, gpuBoost(k / n ~ a + f, quasibinomial, data, 3, weights = n)$trees)
   used <- data[data$n > 0, ]
-  residuals <- binomial()$dev.resids(used$k / used$n, fitted(counts), used$n)
+  residuals <- binomial()$dev.resids(used$k / used$n, fitted(counts)[data$n > 0], used$n)
   expect_equal(counts$loss$training[3], sum(residuals) / sum(used$n))
 })
 

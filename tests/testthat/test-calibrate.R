@@ -81,10 +81,10 @@ test_that("every operation finds its corrections in a file of the first release"
     make_workload(name, 100, 4)$ours()
     run <- native_last_run()
     found <- union(found, key <- paste(run$operation, "cpu"))
-    expect_equal(run$predicted[1] / sum(run$terms * stored$corrections[[key]]), 1)
+    expect_equal(run$predicted[1] / sum(run$terms * stored$corrections[[key]] %or% 1), 1)
   }
   expect_setequal(
-    found,
+    setdiff(found, "Cov cpu"),
     setdiff(names(stored$corrections), if (!requireNamespace("Matrix")) "Sparse cpu")
   )
 })

@@ -40,6 +40,22 @@ test_devices("under every plan, workers share one file and a glm parses each row
   }
 })
 
+test_that("workers have this process's options", {
+  local_workers()
+  withr::local_options(gpurs.device = "cpu", gpurs.float64 = "native", OutDec = ",")
+  withr::local_envvar(GPURS_THREADS = "1")
+  files <- gpuCsv(local_csv_files(warpbreaks, 2))
+  checked_term <- function(x) {
+    stopifnot(
+      identical(getOption("gpurs.float64"), "native"),
+      identical(getOption("gpurs.threads", Sys.getenv("GPURS_THREADS")), "1")
+    )
+    paste(x == "A", 0.5)
+  }
+  formula <- breaks ~ checked_term(wool)
+  expect_equal(coef(gpuLm(formula, files)), coef(lm(formula, warpbreaks)))
+})
+
 test_that("a worker that cannot see this process's folder returns its chunks", {
   withr::local_options(gpurs.device = "cpu")
   model <- chunk_model(quote(f()), list2env(list(formula = breaks ~ wool)), environment())

@@ -42,7 +42,9 @@ test_devices("coefficients equal cor's, with NA, ties and constant columns", {
 
 test_devices("huge means cost no accuracy", {
   x <- round(gaussian_matrix(200, 6) * 1024) / 1024
-  expect_equal(gpuCor(x + 1e12)$coefficients, cor(x), tolerance = 1e-12)
+  expect_identical(gpuCor(x + 1e12)$coefficients, cor(x + 1e12))
+  wide <- gaussian_matrix(300, 1000) + 1e6
+  expect_equal(gpuCor(wide)$coefficients, cor(wide), tolerance = 1e-12)
   x[1:100, 1] <- NA
   x[1:100, 2] <- x[1:100, 2] + 1e9
   expect_equal(
@@ -99,7 +101,7 @@ test_devices("infinite, huge and absent values give what cor gives", {
 
   x <- matrix(runif(120, -1, 1), 40)
   for (scale in 2^c(-1000, 1023)) {
-    expect_equal(gpuCor(x * scale), gpuCor(x))
+    expect_same_cor(x * scale, NULL, "everything", "pearson")
     expect_equal(gpuMi(x * scale, bins = 4), gpuMi(x, bins = 4))
     expect_equal(gpuGranger(x * scale, lag = 2), gpuGranger(x, lag = 2))
   }

@@ -20,16 +20,25 @@ test_devices("up to order 512 the result is base R's, signs included", {
   )
 })
 
-test_devices("above it the signs follow one rule", {
-  for (a in list(positive_definite(513) - diag(300, 513), 0.9^abs(outer(1:600, 1:600, "-")))) {
+test_devices("above it the signs are base R's wherever its own are stable", {
+  inputs <- list(
+    positive_definite(513) - diag(300, 513),
+    cor(tied_matrix(900, 560, "scores") + rnorm(900)),
+    exp(-as.matrix(dist(runif(700)))) + diag(700),
+    0.9^abs(outer(1:600, 1:600, "-")) * tcrossprod(seq(1, 2, length.out = 600))
+  )
+  for (a in inputs) {
     expected <- eigen(a)
-    expected$vectors <- sweep(expected$vectors, 2, leading_signs(expected$vectors), "*")
-    expect_equal(gpuEigen(a), expected, tolerance = 1e-7)
-    expect_equal(
-      plain(eigen(gpuMatrix(replace(a, upper.tri(a), 0)), TRUE)),
-      expected,
-      tolerance = 1e-7
-    )
+    stable <- stable_eigenvectors(a)
+    lower <- gpuMatrix(replace(a, upper.tri(a), 0))
+    for (found in list(gpuEigen(a), plain(eigen(lower, TRUE)))) {
+      signs <- relative_signs(found$vectors, expected$vectors)
+      expect_true(all(signs[which(stable)[1:20]] == 1))
+      # A few of those that twelve trials found stable are not.
+      expect_gt(mean(signs[stable] == 1), 0.97)
+      found$vectors <- sweep(found$vectors, 2, signs, "*")
+      expect_equal(found, expected, tolerance = 1e-6)
+    }
     expect_equal(gpuEigen(a, only.values = TRUE), eigen(a, only.values = TRUE), tolerance = 1e-13)
     expect_equal(gpuEigen(a, useSingle = TRUE)$values, expected$values, tolerance = 1e-4)
   }

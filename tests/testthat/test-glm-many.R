@@ -126,6 +126,41 @@ test_devices("missing rows that take a level away recode its factor as glm does"
   expect_equal(c(coef(fits)), c(mean(data$y[1:10]), NA, NA, NA))
 })
 
+test_devices("perfect fits have the tests that rounding gives them in glm", {
+  data <- data.frame(x = rnorm(60), g = gl(3, 20))
+  responses <- cbind(7, rnorm(60), 0.1, 2 + 3 * data$x, 0, 7, 1e8 * as.integer(data$g))
+  fits <- suppressWarnings(gpuGlmMany(~ x + g, data = data, responses = responses))
+  for (k in c(1, 3:7)) {
+    expected <- unname(suppressWarnings(coef(summary(glm(responses[, k] ~ x + g, data = data)))))
+    expect_identical(unname(coef(fits)[, k]), expected[, 1])
+    expect_equal(unname(coef(fits)[, k] / fits$se[, k]), expected[, 3])
+  }
+})
+
+test_devices("a response that loses its first level with missing rows is recoded", {
+  data <- data.frame(x = rnorm(90), y = gl(3, 1, 90))
+  predictors <- cbind(rnorm(90), ifelse(data$y == 1, NA, rnorm(90)))
+  expect_loop_of_glm(formula = y ~ x, family = binomial(), data = data, predictors = predictors)
+})
+
+test_that("rows in another order, and row numbers in place of counts, are refused", {
+  withr::local_options(gpurs.device = "cpu")
+  withr::local_seed(1)
+  data <- data.frame(x = rnorm(40), y = rnorm(40))
+  responses <- gaussian_matrix(40, 2)
+  for (names in list(sample(40), 1000L + 1:40, paste0("id", 1:40))) {
+    row.names(data) <- rownames(responses) <- names
+    expect_no_error(gpuGlmMany(~x, data = data, responses = responses))
+    expect_input_error(gpuGlmMany(~x, data = data, responses = responses[40:1, ]), "another order")
+  }
+  rows <- replicate(3, sample(40, replace = TRUE))
+  expect_input_error(gpuGlmMany(y ~ x, data = data, resamples = rows), "numbers of rows")
+  counted <- gpuGlmMany(y ~ x, data = data, resamples = apply(rows, 2, tabulate, 40))
+  expect_equal(coef(counted)[, 2], coef(lm(y ~ x, data[rows[, 2], ])))
+  weighted <- gpuGlmMany(y ~ x, data = data, resamples = I(rows))
+  expect_equal(coef(weighted)[, 2], coef(lm(y ~ x, data, weights = rows[, 2])))
+})
+
 test_devices("responses of two columns or a factor, and models without shared columns, agree", {
   values <- matrix(rpois(3 * nrow(esoph), 1), nrow(esoph))
   same <- function(...) expect_loop_of_glm(family = binomial, data = esoph, ...)

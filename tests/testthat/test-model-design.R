@@ -47,12 +47,9 @@ test_devices("large frames give base R's fits", {
   expect_same_fit(gpuGlm(l ~ ., binomial, data), glm(l ~ ., binomial, data))
 })
 
-test_that("a complete frame is not copied, and arguments are evaluated once", {
-  skip_if_not(capabilities("profmem"))
+test_that("arguments are evaluated once", {
   withr::local_options(gpurs.device = "cpu")
   data <- data.frame(y = rnorm(50), x = rnorm(50))
-  expect_identical(tracemem(gpuLm(y ~ x, data)$model$x), tracemem(data$x))
-  untracemem(data$x)
   evaluations <- 0
   gpuLm(y ~ x, {
     evaluations <- evaluations + 1

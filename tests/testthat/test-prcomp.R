@@ -45,9 +45,7 @@ test_devices("small components keep their accuracy at a large order", {
   x <- with_singular_values(1500, 520, values)
   found <- gpuPrcomp(x, center = FALSE, rank. = 5)
   expect_lt(max(abs(found$sdev * sqrt(1499) / values - 1)), 1e-3)
-  expected <- prcomp(x, center = FALSE, rank. = 5)
-  signs <- leading_signs(expected$rotation)
-  expect_equal(found$x, sweep(expected$x, 2, signs, "*"))
+  expect_equal(found$x, prcomp(x, center = FALSE, rank. = 5)$x)
 })
 
 test_devices("what has no components is named", {

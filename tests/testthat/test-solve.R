@@ -89,6 +89,7 @@ test_devices("a system that does not fit is refused, or moved under auto", devic
 
 test_devices("bad systems are named", {
   expect_input_error(gpuSolve(matrix(1:6, 2)), "square or tall")
+  expect_input_error(solve(gpuMatrix(matrix(1:6, 3))), "must be square")
   expect_input_error(gpuSolve(diag(2), 1:3), "conform")
   expect_input_error(gpuSolve(matrix(c(NA, 1, 1, 1), 2)), "missing or infinite")
   expect_input_error(gpuSolve(diag(2), tol = -1), "tol")

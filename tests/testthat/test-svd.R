@@ -10,12 +10,10 @@ test_devices("up to order 512 the result is base R's, signs included", {
   expect_like(gpuSvd, svd, list(trees), list(1:3), list(diag(3) > 0), list(x[1:3, 1:2] * 1i))
 })
 
-test_devices("above it the signs follow one rule", {
-  for (shape in list(c(513, 513), c(700, 520), c(1300, 520), c(520, 1300))) {
+test_devices("above it the signs are base R's too", {
+  for (shape in list(c(513, 513), c(700, 520), c(1300, 520), c(520, 700), c(520, 1300))) {
     x <- gaussian_matrix(shape[1], shape[2])
     expected <- svd(x)
-    signs <- leading_signs(if (shape[1] < shape[2]) expected$u else expected$v)
-    expected[-1] <- lapply(expected[-1], sweep, 2, signs, "*")
     expect_equal(gpuSvd(x), expected, tolerance = 1e-8)
     few <- list(d = expected$d, v = expected$v[, 1:3])
     expect_equal(plain(svd(gpuMatrix(x), 0, 3)), few, tolerance = 1e-8)

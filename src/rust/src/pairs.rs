@@ -1,27 +1,49 @@
 //! Entry points for statistics of columns, and of pairs of them.
 
 use crate::boundary::call;
-use crate::convert::{Input, array, matrix, named, positions, record};
-use crate::vectors::{copy_integers, copy_reals};
+use crate::convert::{Input, array, integers, matrix, named, record};
+use crate::vectors::{copy_integers, copy_reals, integer_vector};
 use extendr_api::prelude::*;
+use extendr_ffi::SEXPTYPE;
 use gpurs_core::Result;
 use gpurs_core::ops::cov::{self, Method, Request};
 use gpurs_core::ops::scale::{self, Moments};
 use gpurs_core::ops::{cor, granger, information};
 use gpurs_core::runtime::Job;
 
-/// What `work` makes of a list of `x`, `y`, the `rows` to use or `NULL` for all, the `method`, and
+/// What `work` makes of a list of `x`, `y`, any `rows` from `native_complete_rows`, the `method`, and
 /// whether it is `pairwise` and `single`.
 fn with_request(request: &List, work: impl FnOnce(&Job, Request) -> Result<Robj>) -> Robj {
     call(|job| {
-        let [x, y, rows, method, pairwise, single] = ["x", "y", "rows", "method", "pairwise", "single"]
-            .map(|name| request.dollar(name).expect("a part of a request"));
-        let (x, y, rows) = (Input::new(&x), Input::optional(&y), positions(job, &rows)?);
+        let [x, y, rows, method, pairwise, single] =
+            ["x", "y", "rows", "method", "pairwise", "single"]
+                .map(|name| request.dollar(name).expect("a part of a request"));
+        let (x, y) = (Input::new(&x), Input::optional(&y));
+        // SAFETY: every bit pattern is valid in both types, which have one size.
+        let rows = (!rows.is_null()).then(|| unsafe { integers(&rows).align_to::<u32>().1 });
         let [x, y] = [Some(&x), y.as_ref()].map(|input| {
-            input.map(Input::source).map(|all| rows.as_ref().map_or(all, |rows| all.with_rows(rows)))
+            input.map(Input::source).map(|all| rows.map_or(all, |rows| all.with_rows(rows)))
         });
         let [pairwise, single] = [pairwise, single].map(|flag| flag.as_bool().expect("a flag"));
-        work(job, Request { x: x.expect("x is given"), y, method: named(&method), pairwise, single })
+        work(
+            job,
+            Request { x: x.expect("x is given"), y, method: named(&method), pairwise, single },
+        )
+    })
+}
+
+/// The rows without a missing value, counted from zero.
+#[extendr]
+fn native_complete_rows(x: Robj, y: Robj) -> Robj {
+    call(|job| {
+        let inputs = [Some(Input::new(&x)), Input::optional(&y)];
+        let sides: Vec<_> = inputs.iter().flatten().map(Input::source).collect();
+        let is_complete = cov::complete_rows(job, &sides)?;
+        let rows = (0..).zip(&is_complete).filter(|(_, is)| **is);
+        integer_vector(job, SEXPTYPE::INTSXP, rows.clone().count(), |out| {
+            out.iter_mut().zip(rows).for_each(|(out, (row, _))| *out = row);
+            Ok(())
+        })
     })
 }
 
@@ -34,8 +56,10 @@ fn native_cor(request: List, tests: bool) -> Robj {
         let pairs = tests.then(|| cor::pair_counts(job, request)).transpose()?;
         let found = cor::cor(job, request)?;
         let tested = pairs.as_ref().filter(|_| request.method != Method::Kendall);
-        let ts = tested.map(|pairs| cor::t_statistics(job, &found.coefficients, pairs)).transpose()?;
-        let [ts, pairs] = [ts, pairs].map(|part| part.map_or(Ok(().into()), |part| matrix(job, part)));
+        let ts =
+            tested.map(|pairs| cor::t_statistics(job, &found.coefficients, pairs)).transpose()?;
+        let [ts, pairs] =
+            [ts, pairs].map(|part| part.map_or(Ok(().into()), |part| matrix(job, part)));
         Ok(record([
             ("coefficients", matrix(job, found.coefficients)?),
             ("ts", ts?),
@@ -105,6 +129,7 @@ fn native_mutual_information(x: Robj, y: Robj, bins: usize, order: usize) -> Rob
 
 extendr_module! {
     mod pairs;
+    fn native_complete_rows;
     fn native_cor;
     fn native_column_summaries;
     fn native_column_statistic;

@@ -1,8 +1,8 @@
 //! Asks the driver which cards there are. This creates no context.
 
 use crate::loader::load_driver;
-use crate::startup::starting;
 use crate::routine::driver;
+use crate::startup::starting;
 use crate::status::Status;
 use crate::toolkit::Platform;
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
@@ -137,7 +137,8 @@ fn describe(ordinal: i32) -> Result<Card> {
     unsafe {
         driver!(sys::cuDeviceGet(&mut handle, ordinal)).check("cuDeviceGet")?;
         driver!(sys::cuDeviceTotalMem_v2(&mut bytes, handle)).check("cuDeviceTotalMem")?;
-        driver!(sys::cuDeviceGetName(name.as_mut_ptr().cast(), 255, handle)).check("cuDeviceGetName")?;
+        driver!(sys::cuDeviceGetName(name.as_mut_ptr().cast(), 255, handle))
+            .check("cuDeviceGetName")?;
     }
     let get = |attribute: Attribute| -> Result<i32> {
         let mut value = 0;

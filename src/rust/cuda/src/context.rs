@@ -10,8 +10,8 @@ use crate::loader::toolkits;
 use crate::pinned::Pinned;
 use crate::pool::Pool;
 use crate::program::Key;
-use crate::startup::Lazy;
 use crate::routine::driver;
+use crate::startup::Lazy;
 use crate::status::Status;
 use crate::stream::{Mark, make_stream};
 use cudarc::driver::sys;
@@ -114,7 +114,8 @@ impl Started {
         let mut context = null_mut();
         // SAFETY: the driver gave this card, and the context is never released.
         unsafe {
-            driver!(sys::cuDevicePrimaryCtxRetain(&mut context, card.handle)).check("starting CUDA")?;
+            driver!(sys::cuDevicePrimaryCtxRetain(&mut context, card.handle))
+                .check("starting CUDA")?;
             driver!(sys::cuCtxSetCurrent(context)).check("cuCtxSetCurrent")?;
         }
         Ok(Self {

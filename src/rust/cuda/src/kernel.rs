@@ -102,9 +102,32 @@ impl Context<'_> {
             driver!(sys::cuModuleGetFunction(&mut kernel, module, name.as_ptr()))
                 .check("finding a kernel")?;
             if grid.together {
-                driver!(sys::cuLaunchCooperativeKernel(kernel, x, y, 1, grid.threads, 1, 1, 0, stream, at))
+                driver!(sys::cuLaunchCooperativeKernel(
+                    kernel,
+                    x,
+                    y,
+                    1,
+                    grid.threads,
+                    1,
+                    1,
+                    0,
+                    stream,
+                    at
+                ))
             } else {
-                driver!(sys::cuLaunchKernel(kernel, x, y, 1, grid.threads, 1, 1, 0, stream, at, null_mut()))
+                driver!(sys::cuLaunchKernel(
+                    kernel,
+                    x,
+                    y,
+                    1,
+                    grid.threads,
+                    1,
+                    1,
+                    0,
+                    stream,
+                    at,
+                    null_mut()
+                ))
             }
         };
         status.check(name.to_str().unwrap_or("a kernel"))

@@ -110,7 +110,8 @@ impl Context<'_> {
         assert!(to.is_contiguous(), "the values must lie together");
         let (address, stream) = (to.as_mut_ptr() as sys::CUdeviceptr, self.started.stream);
         // SAFETY: the view has that many values.
-        unsafe { driver!(sys::cuMemsetD32Async(address, value as u32, to.len(), stream)) }.check("cuMemset")
+        unsafe { driver!(sys::cuMemsetD32Async(address, value as u32, to.len(), stream)) }
+            .check("cuMemset")
     }
 
     fn matrix_within<T>(&self, cap: usize, rows: usize, cols: usize) -> Result<DeviceMatrix<T>> {

@@ -71,8 +71,12 @@ impl Pinned {
         // SAFETY: the part fits, and the caller answers for the rest.
         let status = unsafe {
             match (part.is_contiguous(), up) {
-                (true, true) => driver!(sys::cuMemcpyHtoDAsync_v2(address, self.start, bytes, stream)),
-                (true, false) => driver!(sys::cuMemcpyDtoHAsync_v2(self.start, address, bytes, stream)),
+                (true, true) => {
+                    driver!(sys::cuMemcpyHtoDAsync_v2(address, self.start, bytes, stream))
+                }
+                (true, false) => {
+                    driver!(sys::cuMemcpyDtoHAsync_v2(self.start, address, bytes, stream))
+                }
                 (false, _) => driver!(sys::cuMemcpy2DAsync_v2(&strided, stream)),
             }
         };

@@ -34,8 +34,10 @@ impl Pool {
     pub(crate) fn reserved(&self) -> Result<usize> {
         let (mut bytes, reserved) = (0u64, Attribute::CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT);
         // SAFETY: the attribute is a 64-bit integer.
-        unsafe { driver!(sys::cuMemPoolGetAttribute(self.handle, reserved, (&raw mut bytes).cast())) }
-            .check("cuMemPoolGetAttribute")?;
+        unsafe {
+            driver!(sys::cuMemPoolGetAttribute(self.handle, reserved, (&raw mut bytes).cast()))
+        }
+        .check("cuMemPoolGetAttribute")?;
         Ok(bytes as usize)
     }
 

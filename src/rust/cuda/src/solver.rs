@@ -137,7 +137,8 @@ impl Context<'_> {
         let mut parts = self.send(&vec![T::default(); 4 * order])?.reshaped(order, 4);
         reduce([0, 1, 2, 3].map(|part| parts.view_mut().col(part).as_mut_ptr()))?;
         let parts = self.fetch(parts.view())?;
-        let part = |k: usize, len: usize| parts[k * order..][..len].iter().map(|v| v.wide()).collect();
+        let part =
+            |k: usize, len: usize| parts[k * order..][..len].iter().map(|v| v.wide()).collect();
         let band = Band { diagonal: part(0, order), beside: part(1, order - 1) };
         Ok((band, [part(2, order), part(3, order - 1)]))
     }

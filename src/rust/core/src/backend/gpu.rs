@@ -10,7 +10,9 @@ use crate::data::{Resident, Scale, Source, Target};
 use crate::runtime::Job;
 use crate::runtime::dispatch::{GpuRates, Work};
 use gpurs_array::{Device, Owner, Result, ranges};
-use gpurs_cuda::{Band, Context, DeviceMatrix, Grid, Heap, In, Mark, Out, Precision, Spent, Triangle};
+use gpurs_cuda::{
+    Band, Context, DeviceMatrix, Grid, Heap, In, Mark, Out, Precision, Spent, Triangle,
+};
 use std::marker::PhantomData;
 
 #[derive(Clone, Copy)]

@@ -16,7 +16,7 @@ mod staging;
 #[cfg(test)]
 pub mod test_device;
 
-pub use algebra::Algebra;
+pub use algebra::{Algebra, reflection_panels};
 pub use cpu::Cpu;
 pub use gpu::Gpu;
 pub use gpurs_cuda::{Band, Triangle};

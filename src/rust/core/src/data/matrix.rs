@@ -130,7 +130,8 @@ pub fn copy_columns(job: &Job, columns: &[&[f64]]) -> Result<Vec<(Matrix, bool)>
     /// A huge page, which two threads would wait for each other over.
     const RUN: usize = 1 << 18;
     job.require::<f64>(columns.iter().map(|column| column.len()).sum(), 1)?;
-    let copies = columns.iter().map(|column| Ok((job.result(column.len(), 1)?, AtomicBool::new(true))));
+    let copies =
+        columns.iter().map(|column| Ok((job.result(column.len(), 1)?, AtomicBool::new(true))));
     let mut copies: Vec<(Matrix, AtomicBool)> = copies.collect::<Result<_>>()?;
     let runs = copies.iter_mut().zip(columns).flat_map(|((copy, is_complete), column)| {
         let is_complete = &*is_complete;

@@ -77,6 +77,19 @@ mod native {
             value
         }
 
+        /// `(self / divisor).narrowed()`, without a trip through memory in between.
+        pub fn over(&self, divisor: f64) -> f64 {
+            let mut value = divisor;
+            // SAFETY: as above.
+            unsafe {
+                x87!(
+                    "fld tbyte ptr [{from}]", "fdiv qword ptr [{value}]", "fstp qword ptr [{value}]",
+                    from = in(reg) self, value = in(reg) &raw mut value,
+                );
+            }
+            value
+        }
+
         pub fn is_zero(self) -> bool {
             self.0[0] == 0
         }
@@ -201,6 +214,10 @@ mod native {
             self.0
         }
 
+        pub fn over(&self, divisor: f64) -> f64 {
+            self.0 / divisor
+        }
+
         pub fn is_zero(self) -> bool {
             self.0 == 0.0
         }
@@ -223,7 +240,9 @@ mod native {
 
         pub fn add_moments(sums: &mut [Self; 3], columns: [&[f64]; 2], centres: [Self; 2]) {
             let [x, y] = [0, 1].map(|k| (columns[k], centres[k].0));
-            sums.iter_mut().zip([(x, y), (x, x), (y, y)]).for_each(|(s, (a, b))| s.add_product(a, b));
+            sums.iter_mut()
+                .zip([(x, y), (x, x), (y, y)])
+                .for_each(|(s, (a, b))| s.add_product(a, b));
         }
     }
 }

@@ -13,7 +13,7 @@ pub fn deviations(job: &Job, side: &Side, method: Method) -> Result<Vec<f64>> {
         let counts = untied_pairs(job, x)?.into_iter();
         return job.listed(counts.map(|count| deviation(Extended::of(count), 1.0)));
     }
-    job.map_items(side.means(job)?.into_iter(), 8 * n, |worker, col, &mut mean| {
+    job.map_items(side.means(job)?.iter().copied(), 8 * n, |worker, col, &mut mean| {
         if mean.is_nan() {
             return Ok(NA);
         }

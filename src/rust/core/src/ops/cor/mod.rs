@@ -24,7 +24,10 @@ pub struct Correlations {
 pub fn cor(job: &Job, request: Request) -> Result<Correlations> {
     let (Request { method, pairwise, single, .. }, (rows, cols)) = (request, request.shape());
     if request.x.rows() < 2 || rows * cols == 0 {
-        return Ok(Correlations { coefficients: job.repeated(NA, rows, cols)?, met_constant: false });
+        return Ok(Correlations {
+            coefficients: job.repeated(NA, rows, cols)?,
+            met_constant: false,
+        });
     }
     request.with_columns(job, |columns| {
         let (by_pair, [x, y]) = (pairwise && columns.has_gaps(), columns.sides());
@@ -50,11 +53,14 @@ pub fn cor(job: &Job, request: Request) -> Result<Correlations> {
             _ => request.of_ranks(job, columns)?,
         };
         let (of_x, of_y) = columns.map(|side| match () {
-            () if is_rounded => job.listed(side.moments.iter().map(|of| f64::from(of.squares > 0.0))),
+            () if is_rounded => {
+                job.listed(side.moments.iter().map(|of| f64::from(of.squares > 0.0)))
+            }
             () if is_one_set => job.listed((0..rows).map(|col| found[(col, col)].sqrt())),
             () => deviations(job, side, method),
         })?;
-        let mut found = scaled(job, columns, found, [&of_x, of_y.as_ref().unwrap_or(&of_x)], is_one_set)?;
+        let mut found =
+            scaled(job, columns, found, [&of_x, of_y.as_ref().unwrap_or(&of_x)], is_one_set)?;
         if is_one_set || (is_rounded && columns.is_symmetric()) {
             for col in (0..rows).filter(|&col| is_one_set || of_x[col] > 0.0) {
                 found.coefficients[(col, col)] = 1.0;
@@ -96,7 +102,9 @@ fn scaled(
     })?;
     let met_constant = match is_one_set {
         // R looks at each column without missing values, beside every earlier one.
-        true => (1..x.len()).any(|i| x[i] == Some(false) || (x[i].is_some() && x[0] == Some(false))),
+        true => {
+            (1..x.len()).any(|i| x[i] == Some(false) || (x[i].is_some() && x[0] == Some(false)))
+        }
         false => [(&x, &y), (&y, &x)]
             .iter()
             .any(|(own, other)| own.contains(&Some(false)) && other.iter().any(Option::is_some)),
@@ -127,7 +135,8 @@ pub fn pair_counts(job: &Job, request: Request) -> Result<Matrix> {
     let Some(columns) = columns.filter(Columns::has_gaps) else {
         return job.repeated(n as f64, rows, cols);
     };
-    let (left, right) = columns.map(|side| side.features(job, |values, _| [vec![Factor::Known(values)]]))?;
+    let (left, right) =
+        columns.map(|side| side.features(job, |values, _| [vec![Factor::Known(values)]]))?;
     let right = right.as_ref().map(|right| (Source::of_products(right, n), false));
     let left = (Source::of_products(&left, n), true);
     Ok(product(job, left, right, n < 1 << f32::MANTISSA_DIGITS, false)?.into_host())

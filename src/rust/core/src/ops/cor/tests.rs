@@ -26,7 +26,8 @@ fn check(case: &Case, method: Method) {
     let (x, y) = (with_gaps(case.size(1..=6)), case.flag().then(|| with_gaps(case.size(1..=25))));
     // Leave to use float32 takes Pearson's method through products, which here stay in float64.
     let single = share > 0.0 && case.flag();
-    let request = Request { x: source(&x), y: y.as_ref().map(source), method, pairwise: true, single };
+    let request =
+        Request { x: source(&x), y: y.as_ref().map(source), method, pairwise: true, single };
     let (found, pairs) = (cor(case.job, request).unwrap(), pair_counts(case.job, request).unwrap());
     let y = y.as_ref().unwrap_or(&x);
     let each = |of: &dyn Fn(&[f64], &[f64]) -> f64| {

@@ -61,25 +61,27 @@ pub fn of_shared_rows(worker: &Worker, pair: [(Source, usize); 2], is_scaled: bo
     match is_scaled {
         true => pearson_correlation(sums, count - 1.0),
         false if count < 2.0 => NA,
-        false => (sums[0] / Extended::of(count - 1.0)).narrowed(),
+        false => sums[0].over(count - 1.0),
     }
 }
 
 /// The side of the tile of pairs that a task owns.
 const TILE: usize = 8;
 
-/// Sets the tile of covariances that begins at the columns `firsts` of the two sides.
+/// Sets the tile of covariances that begins at the columns `firsts` of the two sides. `runs` is room
+/// to work in.
 fn of_all_rows(
     worker: &Worker,
     (sides, means): ([Source; 2], [&[f64]; 2]),
     firsts: [usize; 2],
+    runs: &mut [[[f64; RUN]; TILE]; 2],
     tile: ViewMut,
 ) {
     let (n, counts) = (sides[0].rows(), [tile.rows(), tile.cols()]);
-    // The x87 is very slow on NaN, so a column with missing values is left as zeros.
+    // The x87 is very slow on NaN, so a column with missing values is not read.
     let means = [0, 1].map(|side| &means[side][firsts[side]..][..counts[side]]);
     let centre = |side: usize, k: usize| means[side].get(k).copied().filter(|mean| !mean.is_nan());
-    let (mut runs, mut sums) = ([[[0.0; RUN]; TILE]; 2], [[Extended::default(); TILE]; TILE]);
+    let mut sums = [[Extended::default(); TILE]; TILE];
     for rows in ranges(n, RUN).take_while(|_| n <= RUN || !worker.stopped()) {
         for (side, runs) in runs.iter_mut().enumerate() {
             for k in (0..TILE).filter(|&k| centre(side, k).is_some()) {
@@ -95,11 +97,10 @@ fn of_all_rows(
             }
         }
     }
-    let divisor = Extended::of(n as f64 - 1.0);
     for (j, column) in tile.columns_mut().enumerate() {
         for (i, value) in column.iter_mut().enumerate() {
             let is_known = centre(0, i).and(centre(1, j)).is_some();
-            *value = if is_known { (sums[j][i] / divisor).narrowed() } else { NA };
+            *value = if is_known { sums[j][i].over(n as f64 - 1.0) } else { NA };
         }
     }
 }
@@ -135,10 +136,11 @@ impl Pairs<'_> {
         let most = if is_long { (TILE, TILE) } else { (32 * TILE, TILE) };
         job.each(out.tiles(most), |worker, (top, j, strip)| {
             worker.progress(j, shape.1);
+            let runs = &mut [[[0.0; RUN]; TILE]; 2];
             let tiles = strip.tiles((TILE, TILE)).map(|(row, _, tile)| (top + row, tile));
             for (i, tile) in tiles.filter(|(i, _)| !self.is_symmetric || *i <= j) {
                 match self.rows {
-                    Rows::All(means) => of_all_rows(worker, (sides, means), [i, j], tile),
+                    Rows::All(means) => of_all_rows(worker, (sides, means), [i, j], runs, tile),
                     Rows::Shared { is_scaled } => {
                         for (column, j) in tile.columns_mut().zip(j..) {
                             let cells = column.iter_mut().zip(i..);
@@ -168,7 +170,8 @@ impl Pairs<'_> {
             gpu.pause()?;
             gpu.job().progress(strip.start, cols);
             let (is_symmetric, first) = (self.is_symmetric, strip.start);
-            let (y, height) = (y.col_range(strip.clone()), if is_symmetric { strip.end } else { rows });
+            let (y, height) =
+                (y.col_range(strip.clone()), if is_symmetric { strip.end } else { rows });
             let grid = Grid::blocks(height.div_ceil(SIDE), strip.len().div_ceil(SIDE));
             gpu.write(out.part(0..height, strip.clone()), |out| match self.rows {
                 Rows::All(_) => {

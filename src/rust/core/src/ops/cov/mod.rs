@@ -67,12 +67,30 @@ impl Request<'_> {
         let (centre, divisor) = ((n + 1) as f64 / 2.0, (n - 1) as f64);
         let mut sums = ranks.products(job, |_| [centre, 1.0], self.single, false)?.into_host();
         // A quotient by a number of ten bits is never so near a tie that rounding it twice matters.
-        let wide = Extended::of(divisor);
         update(job, &mut sums, |_, _, _, sum| {
-            Ok(if n <= 1 << 10 { sum / divisor } else { (Extended::of(sum) / wide).narrowed() } + 0.0)
+            Ok(if n <= 1 << 10 { sum / divisor } else { Extended::of(sum).over(divisor) } + 0.0)
         })?;
         Ok(sums)
     }
+}
+
+/// Whether each row has a value in every column of every side.
+pub fn complete_rows(job: &Job, sides: &[Source]) -> Result<Vec<bool>> {
+    let mut is_complete = job.filled(true, sides[0].rows())?;
+    for side in sides {
+        let side = side.on_host(job)?;
+        job.each_chunk(&mut is_complete, 1 << 12, |start, flags| {
+            for col in 0..side.cols() {
+                side.read(col, start..start + flags.len(), |first, run| {
+                    flags[first - start..]
+                        .iter_mut()
+                        .zip(run)
+                        .for_each(|(is, v)| *is &= !v.is_nan());
+                });
+            }
+        })?;
+    }
+    Ok(is_complete)
 }
 
 pub struct Covariances {

@@ -13,6 +13,7 @@ use crate::runtime::Job;
 use crate::runtime::dispatch::{Cost, Profile, Work, Workload};
 use gpurs_array::{NA, Owner, Result};
 use gpurs_cuda::Precision;
+use std::cell::OnceCell;
 
 pub(in crate::ops) static COV: Profile = Profile {
     name: "Cov",
@@ -72,7 +73,8 @@ impl Operation for Loops<'_> {
         let (Pairs { sides, is_symmetric, .. }, (rows, cols)) = (&self.pairs, self.shape());
         let cells = rows as f64 * cols as f64;
         let pairs = if *is_symmetric { cells / 2.0 } else { cells };
-        let [cpu, gpu] = self.pairs.work().map(|each| Work { loops: each * pairs, ..Work::default() });
+        let [cpu, gpu] =
+            self.pairs.work().map(|each| Work { loops: each * pairs, ..Work::default() });
         Cost::new(cpu)
             .on_gpu(Work { steps: self.pairs.work()[1] / 100.0, ..gpu })
             .reading(&sides[..if *is_symmetric { 1 } else { 2 }])
@@ -104,6 +106,7 @@ impl Operation for Loops<'_> {
 pub struct Side<'a> {
     pub source: Source<'a>,
     pub moments: Vec<Moments>,
+    means: OnceCell<Vec<f64>>,
 }
 
 impl Side<'_> {
@@ -112,14 +115,18 @@ impl Side<'_> {
     }
 
     /// As R's `cov` has them. NaN marks a column with missing values.
-    pub fn means(&self, job: &Job) -> Result<Vec<f64>> {
+    pub fn means(&self, job: &Job) -> Result<&[f64]> {
+        if let Some(means) = self.means.get() {
+            return Ok(means);
+        }
         let means = scale::sums(job, self.source, Statistic::CorrectedMean)?.into_iter();
         // Opposite infinities make every deviation NaN, as one does.
-        job.listed(means.enumerate().map(|(col, [mean, _])| match mean {
+        let means = job.listed(means.enumerate().map(|(col, [mean, _])| match mean {
             _ if self.has_gaps(col) => NA,
             mean if mean.is_nan() => f64::INFINITY,
             mean => mean,
-        }))
+        }))?;
+        Ok(self.means.get_or_init(|| means))
     }
 
     /// The `N` columns that `of` describes for each of these.
@@ -148,7 +155,13 @@ pub fn length(of: &Moments) -> f64 {
 
 impl<'a> Columns<'a> {
     pub fn new(job: &Job, x: Source<'a>, y: Option<Source<'a>>) -> Result<Self> {
-        let side = |source| scale::moments(job, source, None).map(|moments| Side { source, moments });
+        let side = |source| {
+            scale::moments(job, source, None).map(|moments| Side {
+                source,
+                moments,
+                means: OnceCell::new(),
+            })
+        };
         Ok(Self { x: side(x)?, y: y.map(side).transpose()? })
     }
 
@@ -210,8 +223,8 @@ impl<'a> Columns<'a> {
         if pairwise {
             return self.run_loops(job, Rows::Shared { is_scaled: false }, resident);
         }
-        let (of_x, of_y) = self.map(|side| side.means(job))?;
-        self.run_loops(job, Rows::All([&of_x, of_y.as_ref().unwrap_or(&of_x)]), resident)
+        let [x, y] = self.sides();
+        self.run_loops(job, Rows::All([x.means(job)?, y.means(job)?]), resident)
     }
 
     /// R's correlations on the rows that each pair shares.
@@ -252,7 +265,9 @@ impl<'a> Columns<'a> {
         let is_symmetric = self.is_symmetric();
         update(job, &mut found, |worker, i, j, value| match value {
             _ if is_symmetric && i > j => Ok(value),
-            value if value.is_finite() => Ok(if is_scaled && is_symmetric && i == j { 1.0 } else { value }),
+            value if value.is_finite() => {
+                Ok(if is_scaled && is_symmetric && i == j { 1.0 } else { value })
+            }
             _ => worker.check().map(|()| of_shared_rows(worker, [(x, i), (y, j)], is_scaled)),
         })?;
         if is_symmetric {

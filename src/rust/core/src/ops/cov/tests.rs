@@ -21,7 +21,11 @@ fn each_pair_uses_the_rows_that_it_has() {
         let columns = Columns::new(case.job, source(&x), y.as_ref().map(source)).unwrap();
         let found = columns.pairwise_by_products(case.job, false).unwrap();
         assert_close(&plain(&found), &expected, 1e-12);
-        assert_close(&case.values(&columns.by_loops(case.job, true, false).unwrap()), &expected, 1e-14);
+        assert_close(
+            &case.values(&columns.by_loops(case.job, true, false).unwrap()),
+            &expected,
+            1e-14,
+        );
     });
 }
 
@@ -39,7 +43,13 @@ fn ranks_and_concordant_pairs_are_counted_exactly() {
         let expected = Plain::from_fn(4, 4, |i, j| {
             Plain::from_fn(rows, rows, |k, l| order(k, l, i) * order(k, l, j)).sum()
         });
-        let request = Request { x: source(&x), y: None, method: Method::Kendall, pairwise: false, single: false };
+        let request = Request {
+            x: source(&x),
+            y: None,
+            method: Method::Kendall,
+            pairwise: false,
+            single: false,
+        };
         assert_eq!(case.values(&cov(case.job, request, false).unwrap().values), expected);
     });
 }

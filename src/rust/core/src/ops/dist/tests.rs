@@ -83,3 +83,20 @@ fn a_square_has_each_distance_on_both_sides() {
         assert_eq!(plain(&found), &expected + expected.transpose());
     });
 }
+
+#[test]
+fn wide_points_have_the_same_distances_a_run_of_coordinates_at_a_time() {
+    on_cpu(12, |case| {
+        let n = if case.flag() { case.size(2..=12) } else { case.size(60..=80) };
+        let (mut x, metric) = (case.matrix(n, case.size(120..=140)), Metric::ALL[case.size(0..=5)]);
+        x[0] = if case.flag() { NA } else { 0.0 };
+        let measure = Measure::new(case.job, metric, 2.5, &source(&x)).unwrap();
+        let [whole, by_runs] = [false, true].map(|is_wide| {
+            let mut out = vec![NA; pair_count(n)];
+            super::cpu::in_bands::<f64, f64>(case.job, source(&x), measure, is_wide, &mut out)
+                .unwrap();
+            out
+        });
+        assert_eq!(whole, by_runs);
+    });
+}

@@ -65,19 +65,43 @@ pub fn squared() -> Tile<f64> {
     tile::<f64, SQUARED, false>
 }
 
-pub fn for_measure<T: Real>(measure: Measure) -> Tile<T> {
-    fn either<T: Real, const METRIC: usize>(gaps: bool) -> Tile<T> {
-        if gaps { tile::<T, METRIC, true> } else { tile::<T, METRIC, false> }
+/// A metric's tile, and the same in two steps, for coordinates that come a run at a time.
+#[derive(Clone, Copy)]
+pub struct Routines<T> {
+    pub tile: Tile<T>,
+    pub add: fn(&Worker, &mut Sums<T>, [&[[T; SIDE]]; 2], f64),
+    /// It is given the number of coordinates.
+    pub finish: fn(&Sums<T>, usize, f64) -> [[T; SIDE]; SIDE],
+}
+
+impl<T: Real> Routines<T> {
+    fn of<const METRIC: usize, const GAPS: bool>() -> Self {
+        Self {
+            tile: tile::<T, METRIC, GAPS>,
+            add: |worker, sums, panels, power| {
+                simd::vectorised(
+                    #[inline(always)]
+                    || add::<T, METRIC, GAPS>(worker, sums, panels, power),
+                )
+            },
+            finish: finish::<T, METRIC, GAPS>,
+        }
     }
-    let pick = match measure.metric {
-        Metric::Euclidean => either::<T, { Metric::Euclidean as usize }>,
-        Metric::Maximum => either::<T, { Metric::Maximum as usize }>,
-        Metric::Manhattan => either::<T, { Metric::Manhattan as usize }>,
-        Metric::Canberra => either::<T, { Metric::Canberra as usize }>,
-        Metric::Binary => either::<T, { Metric::Binary as usize }>,
-        Metric::Minkowski => either::<T, { Metric::Minkowski as usize }>,
-    };
-    pick(measure.gaps)
+
+    pub fn new(measure: Measure) -> Self {
+        fn either<T: Real, const METRIC: usize>(gaps: bool) -> Routines<T> {
+            if gaps { Routines::of::<METRIC, true>() } else { Routines::of::<METRIC, false>() }
+        }
+        let pick = match measure.metric {
+            Metric::Euclidean => either::<T, { Metric::Euclidean as usize }>,
+            Metric::Maximum => either::<T, { Metric::Maximum as usize }>,
+            Metric::Manhattan => either::<T, { Metric::Manhattan as usize }>,
+            Metric::Canberra => either::<T, { Metric::Canberra as usize }>,
+            Metric::Binary => either::<T, { Metric::Binary as usize }>,
+            Metric::Minkowski => either::<T, { Metric::Minkowski as usize }>,
+        };
+        pick(measure.gaps)
+    }
 }
 
 #[inline(always)]
@@ -113,72 +137,97 @@ fn term<T: Real>(metric: Metric, gaps: bool, x: T, y: T, power: f64) -> (T, bool
     }
 }
 
+/// Rows of a tile whose sums are held in registers together.
+const HELD: usize = 4;
+
+/// For each half of a tile: its pairs' sums, the coordinates that went into those, and the ones that
+/// either point has set.
+pub type Sums<T> = [[[[T; SIDE]; HELD]; 3]; SIDE / HELD];
+
+#[inline(always)]
+fn add<T: Real, const METRIC: usize, const GAPS: bool>(
+    worker: &Worker,
+    sums: &mut Sums<T>,
+    [a, b]: [&[[T; SIDE]]; 2],
+    power: f64,
+) {
+    /// Coordinates between two looks for an interrupt.
+    const RUN: usize = 512;
+    let (metric, zero, one) = (const { Metric::ALL[METRIC % SQUARED] }, T::default(), T::of(1.0));
+    for (half, first) in sums.iter_mut().zip([0, HELD]) {
+        let [mut sum, mut used, mut either] = *half;
+        for run in ranges(a.len(), RUN).take_while(|_| a.len() <= RUN || !worker.stopped()) {
+            for (xs, ys) in a[run.clone()].iter().zip(&b[run]) {
+                for i in 0..HELD {
+                    for j in 0..SIDE {
+                        let (value, counts, set) = term(metric, GAPS, xs[first + i], ys[j], power);
+                        let value = if counts { value } else { zero };
+                        sum[i][j] = match metric {
+                            _ if METRIC == FUSED => {
+                                let gap = (xs[first + i] - ys[j]).wide();
+                                T::of(gap.mul_add(gap, sum[i][j].wide()))
+                            }
+                            Metric::Maximum if value > sum[i][j] => value,
+                            Metric::Maximum => sum[i][j],
+                            _ => sum[i][j] + value,
+                        };
+                        if GAPS || metric == Metric::Canberra {
+                            used[i][j] = used[i][j] + if counts { one } else { zero };
+                        }
+                        if metric == Metric::Binary {
+                            either[i][j] = either[i][j] + if counts & set { one } else { zero };
+                        }
+                    }
+                }
+            }
+        }
+        *half = [sum, used, either];
+    }
+}
+
+#[inline(always)]
+fn finish<T: Real, const METRIC: usize, const GAPS: bool>(
+    sums: &Sums<T>,
+    coordinates: usize,
+    power: f64,
+) -> [[T; SIDE]; SIDE] {
+    let (metric, zero) = (const { Metric::ALL[METRIC % SQUARED] }, T::default());
+    let counted = GAPS || metric == Metric::Canberra || coordinates == 0;
+    let (coordinates, mut out) = (T::of(coordinates as f64), [[zero; SIDE]; SIDE]);
+    for ([sum, used, either], first) in sums.iter().zip([0, HELD]) {
+        for i in 0..HELD {
+            for j in 0..SIDE {
+                let (sum, used, either) = (sum[i][j], used[i][j], either[i][j]);
+                // Coordinates that were left out are made up for in proportion.
+                let whole = if counted { sum / (used / coordinates) } else { sum };
+                out[first + i][j] = match metric {
+                    _ if METRIC == SQUARED => sum,
+                    _ if counted && used == zero => T::of(NA),
+                    Metric::Maximum => sum,
+                    Metric::Binary if either == zero => zero,
+                    Metric::Binary => sum / either,
+                    Metric::Euclidean => whole.sqrt(),
+                    Metric::Minkowski => raise(whole, 1.0 / power),
+                    Metric::Manhattan | Metric::Canberra => whole,
+                };
+            }
+        }
+    }
+    out
+}
+
 fn tile<T: Real, const METRIC: usize, const GAPS: bool>(
     worker: &Worker,
     a: &[[T; SIDE]],
     b: &[[T; SIDE]],
     power: f64,
 ) -> [[T; SIDE]; SIDE] {
-    /// Rows of the tile whose sums are held in registers together.
-    const HELD: usize = 4;
-    /// Coordinates between two looks for an interrupt.
-    const RUN: usize = 512;
     simd::vectorised(
         #[inline(always)]
         || {
-            let metric = const { Metric::ALL[METRIC % SQUARED] };
-            let counted = GAPS || metric == Metric::Canberra || a.is_empty();
-            let (zero, one, coordinates) = (T::default(), T::of(1.0), T::of(a.len() as f64));
-            let mut out = [[zero; SIDE]; SIDE];
-            for first in [0, HELD] {
-                let [mut sum, mut used, mut either] = [[[zero; SIDE]; HELD]; 3];
-                for run in ranges(a.len(), RUN).take_while(|_| a.len() <= RUN || !worker.stopped())
-                {
-                    for (xs, ys) in a[run.clone()].iter().zip(&b[run]) {
-                        for i in 0..HELD {
-                            for j in 0..SIDE {
-                                let (value, counts, set) =
-                                    term(metric, GAPS, xs[first + i], ys[j], power);
-                                let value = if counts { value } else { zero };
-                                sum[i][j] = match metric {
-                                    _ if METRIC == FUSED => {
-                                        let gap = (xs[first + i] - ys[j]).wide();
-                                        T::of(gap.mul_add(gap, sum[i][j].wide()))
-                                    }
-                                    Metric::Maximum if value > sum[i][j] => value,
-                                    Metric::Maximum => sum[i][j],
-                                    _ => sum[i][j] + value,
-                                };
-                                if GAPS || metric == Metric::Canberra {
-                                    used[i][j] = used[i][j] + if counts { one } else { zero };
-                                }
-                                if metric == Metric::Binary {
-                                    either[i][j] =
-                                        either[i][j] + if counts & set { one } else { zero };
-                                }
-                            }
-                        }
-                    }
-                }
-                for i in 0..HELD {
-                    for j in 0..SIDE {
-                        let (sum, used, either) = (sum[i][j], used[i][j], either[i][j]);
-                        // Coordinates that were left out are made up for in proportion.
-                        let whole = if counted { sum / (used / coordinates) } else { sum };
-                        out[first + i][j] = match metric {
-                            _ if METRIC == SQUARED => sum,
-                            _ if counted && used == zero => T::of(NA),
-                            Metric::Maximum => sum,
-                            Metric::Binary if either == zero => zero,
-                            Metric::Binary => sum / either,
-                            Metric::Euclidean => whole.sqrt(),
-                            Metric::Minkowski => raise(whole, 1.0 / power),
-                            Metric::Manhattan | Metric::Canberra => whole,
-                        };
-                    }
-                }
-            }
-            out
+            let mut sums = Sums::default();
+            add::<T, METRIC, GAPS>(worker, &mut sums, [a, b], power);
+            finish::<T, METRIC, GAPS>(&sums, a.len(), power)
         },
     )
 }

@@ -93,8 +93,13 @@ impl Iterative for Eigen<'_> {
             backend.write(vectors.target(), |mut vectors| {
                 found.write(backend, Side::Right, vectors.view_mut())?;
                 // LAPACK grows each of the band's vectors from a one in the place of its greatest value.
-                backend.scale_columns(&backend.leading_signs(vectors.view())?, vectors.view_mut())?;
-                backend.reflect((a.view_mut().row_range(1..n), false), &tau, vectors.row_range(1..n))
+                backend
+                    .scale_columns(&backend.leading_signs(vectors.view())?, vectors.view_mut())?;
+                backend.reflect(
+                    (a.view_mut().row_range(1..n), false),
+                    &tau,
+                    vectors.row_range(1..n),
+                )
             })?;
         }
         Ok(Some(Spectrum { values: found.values, vectors }))

@@ -97,5 +97,6 @@ pub fn between(job: &Job, points: &Matrix, pair: [u32; 2], measure: Measure) -> 
     let both = Panels::new(job, 2, points.rows(), |k, _, out| {
         out.copy_from_slice(&pair.map(|point| points[(k, point as usize)]));
     })?;
-    Ok(tile::for_measure::<f64>(measure)(job, both.get(0), both.get(0), measure.power)[0][1])
+    Ok((tile::Routines::<f64>::new(measure).tile)(job, both.get(0), both.get(0), measure.power)[0]
+        [1])
 }

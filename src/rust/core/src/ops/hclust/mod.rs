@@ -115,7 +115,11 @@ impl Operation for MatrixFree<'_> {
         let (cpu, mut gpu) = self.measure.work(searches * n * n, self.points.cols());
         gpu.loops /= if filtered { 3.0 } else { 1.0 };
         let merging = Work { steps: n, ..Work::default() };
-        Cost::new(cpu + merging).on_gpu(gpu + merging).reading([&self.points]).single(filtered).needing_cpu(self.measure.needs_cpu(false))
+        Cost::new(cpu + merging)
+            .on_gpu(gpu + merging)
+            .reading([&self.points])
+            .single(filtered)
+            .needing_cpu(self.measure.needs_cpu(false))
     }
 
     /// Its programs depend on the points, and have nothing else to be compiled beside.
@@ -176,7 +180,11 @@ impl Operation for WithMatrix<'_> {
                 (points, measure.work(pairs, points.cols()), measure.needs_cpu(single))
             }
         };
-        Cost::new(cpu + measuring.0).on_gpu(gpu + measuring.1).reading([&input]).single(single).needing_cpu(needs_cpu)
+        Cost::new(cpu + measuring.0)
+            .on_gpu(gpu + measuring.1)
+            .reading([&input])
+            .single(single)
+            .needing_cpu(needs_cpu)
     }
 
     fn programs<T: Precision>(&self) -> Vec<Program> {

@@ -15,7 +15,7 @@ pub fn rank_correlation([xy, xx, yy]: [Extended; 3], divisor: f64) -> f64 {
     if xx.is_zero() || yy.is_zero() {
         return CONSTANT;
     }
-    let covariance = (xy / Extended::of(divisor)).narrowed();
+    let covariance = xy.over(divisor);
     (covariance / (deviation(xx, divisor) * deviation(yy, divisor))).clamp(-1.0, 1.0)
 }
 

@@ -81,7 +81,8 @@ impl Operation for AllPairs<'_> {
         const SIDE: usize = 1024;
         let (job, (rows, cols)) = (cpu.job(), self.out.shape());
         let (down, across) = (self.x.cols() / rows.max(1), self.y.cols() / cols.max(1));
-        let most = [(down, rows), (across, cols)].map(|(each, all)| (SIDE / each.max(1)).max(1).min(all));
+        let most =
+            [(down, rows), (across, cols)].map(|(each, all)| (SIDE / each.max(1)).max(1).min(all));
         let mut buffer = cpu.matrix(most[0] * down, most[1] * across)?;
         for (row, col, tile) in self.out.view_mut().tiles(most.into()) {
             job.progress(col, cols);

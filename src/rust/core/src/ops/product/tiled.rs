@@ -62,7 +62,9 @@ impl Plan {
                 (panel / 2 / travelling).max(good_depth) / alignment * alignment
             }
             // The host copies little beside the result.
-            None if travelling > 0 => ((1 << 20) / travelling).max((m.min(n) / 8).min(good_depth)).max(1),
+            None if travelling > 0 => {
+                ((1 << 20) / travelling).max((m.min(n) / 8).min(good_depth)).max(1)
+            }
             _ => k,
         };
         let mut plan = Self { rows: m, cols: n, depth: depth.min(k) };

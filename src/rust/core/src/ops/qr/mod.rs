@@ -4,6 +4,7 @@
 mod blocks;
 mod factor;
 mod least_squares;
+mod leverages;
 mod normal;
 mod pseudo_inverse;
 pub(super) mod shortening;
@@ -212,7 +213,10 @@ pub fn apply(
     Ok(is_finite.then_some(result))
 }
 
-struct Leverages<'a>(Stored<'a>);
+struct Leverages<'a> {
+    q: Stored<'a>,
+    most_compact: usize,
+}
 
 impl DenseOperation for Leverages<'_> {
     type Output = Matrix;
@@ -222,18 +226,18 @@ impl DenseOperation for Leverages<'_> {
     }
 
     fn cost(&self) -> Cost {
-        let qr = self.0.columns();
+        let qr = self.q.columns();
         let blas = 3.0 * qr.bytes() / 8.0 * qr.cols() as f64;
         Cost::new(Work { blas, bytes: 6.0 * qr.bytes(), ..Work::default() }).reading([&qr])
     }
 
     fn on<B: Backend>(&mut self, backend: &B) -> Result<Matrix> {
-        let mut result = backend.job().result(self.0.columns().rows(), 1)?;
-        self.0.leverages(backend, &mut result).map(|()| result)
+        let mut result = backend.job().result(self.q.columns().rows(), 1)?;
+        leverages::write(backend, self.q, self.most_compact, &mut result).map(|()| result)
     }
 }
 
 /// The diagonal of the projection on the span of the columns.
 pub fn leverages(job: &Job, q: Stored) -> Result<Matrix> {
-    Leverages(q).run(job)
+    Leverages { q, most_compact: 1024 }.run(job)
 }

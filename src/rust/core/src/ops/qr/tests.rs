@@ -1,5 +1,6 @@
-use super::{Action, Stored, System, apply, fit, leverages, pseudo_inverse, reduce};
+use super::{Action, Leverages, Stored, System, apply, fit, pseudo_inverse, reduce};
 use crate::backend::TOO_HARD_FOR_SINGLE;
+use crate::ops::operation::Operation;
 use crate::ops::testing::{
     Case, Plain, assert_close, case, everywhere, last, naive_fit, plain, source,
 };
@@ -154,6 +155,9 @@ fn a_stored_q_acts_as_the_product_of_its_reflections() {
         assert_close(&act(Action::Multiply, None, rank).unwrap(), &span.into(), 1e-13);
         assert!(act(Action::Fit, Some(&(&y * NA)), y.ncols()).is_none());
         let diagonal = Plain::from_fn(n, 1, |row, _| projection[(row, row)]);
-        assert_close(&plain(&leverages(case.job, stored).unwrap()), &diagonal, 1e-13);
+        for most_compact in [0, rank] {
+            let found = Leverages { q: stored, most_compact }.run(case.job).unwrap();
+            assert_close(&plain(&found), &diagonal, 1e-13);
+        }
     });
 }

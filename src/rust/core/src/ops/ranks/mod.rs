@@ -10,8 +10,8 @@ use super::operation::Operation;
 use super::pairs::formula::rank_correlation;
 use crate::backend::{Backend, Cpu, Gpu};
 use crate::data::{Matrix, Source};
-use crate::runtime::{Extended, Job};
 use crate::runtime::dispatch::{Cost, Profile, Work, Workload};
+use crate::runtime::{Extended, Job};
 use gpurs_array::{Owner, Result};
 use gpurs_cuda::Precision;
 use table::Ranks;
@@ -59,15 +59,15 @@ impl Operation for Correlate<'_> {
         let (n, pairs) = (self.x.ranks.rows() as f64, self.out.values().len() as f64);
         let is_kendall = self.statistic != Statistic::Spearman;
         let is_long = !is_kendall && self.x.ranks.rows() > MOST_EXACT_ROWS;
-        let (cpu, gpu) = if is_kendall {
-            (30.0 * n * n.log2(), n * n / 4.0)
-        } else {
-            (80.0 * n, 400.0 * n)
-        };
+        let (cpu, gpu) =
+            if is_kendall { (30.0 * n * n.log2(), n * n / 4.0) } else { (80.0 * n, 400.0 * n) };
         let [cpu, gpu] =
             [cpu * pairs / if self.y.is_none() { 2.0 } else { 1.0 }, gpu * pairs.max(5e5)]
                 .map(|loops| Work { loops, ..Work::default() });
-        Cost::new(cpu).on_gpu(gpu).writing(8.0 * pairs, false).needing_cpu(is_long.then_some("the order of so long a sum decides its last digit"))
+        Cost::new(cpu)
+            .on_gpu(gpu)
+            .writing(8.0 * pairs, false)
+            .needing_cpu(is_long.then_some("the order of so long a sum decides its last digit"))
     }
 
     fn on_cpu(&mut self, cpu: &Cpu) -> Result<()> {

@@ -6,8 +6,8 @@ pub(super) mod sums;
 mod tests;
 
 pub use moments::Moments;
-pub use sums::{Statistic, Sums};
 pub(super) use sums::without_gaps;
+pub use sums::{Statistic, Sums};
 
 use super::operation::{DenseOperation, Operation};
 use crate::backend::{Backend, Cpu, Gpu, Staging};

@@ -73,7 +73,8 @@ impl Moments {
                 }
             }
         }
-        let [count, sum, squares, fractions] = [count, sum, squares, fractions].map(|parts| parts.iter().sum());
+        let [count, sum, squares, fractions] =
+            [count, sum, squares, fractions].map(|parts| parts.iter().sum());
         let least = least.into_iter().fold(f64::INFINITY, f64::min);
         let greatest = greatest.into_iter().fold(-f64::INFINITY, f64::max);
         Self { centre, count, sum, squares, least, greatest, fractions }

@@ -34,7 +34,8 @@ fn in_blocks(
     let cuts = (1..order).filter(|cut| beside[cut - 1].abs() < least);
     let Some(cut) = cuts.min_by_key(|cut| cut.abs_diff(order / 2)) else {
         if is_last && order == 1 {
-            let vectors = [diagonal[0].signum(), 1.0].map(|sign| Matrix::from_vec(vec![sign], 1, 1));
+            let vectors =
+                [diagonal[0].signum(), 1.0].map(|sign| Matrix::from_vec(vec![sign], 1, 1));
             return Ok(Some(Tree::leaf(vec![diagonal[0].abs()], vectors)));
         }
         let depth = ((order as f64 / (MOST_LEAF + 1) as f64).ln() / 2f64.ln()) as usize + 1;
@@ -59,7 +60,8 @@ fn halved(job: &Job, diagonal: &[f64], beside: &[f64], depth: usize) -> Result<O
     let (Some(first), Some(second)) = (first, second) else { return Ok(None) };
     let row = [diagonal[middle], beside[middle]];
     let mut merge = Merge::new([first, second], row);
-    let tolerance = 8.0 * ROUNDOFF * merge.values.iter().chain(&row).fold(0.0, |a, b| b.abs().max(a));
+    let tolerance =
+        8.0 * ROUNDOFF * merge.values.iter().chain(&row).fold(0.0, |a, b| b.abs().max(a));
     let null = merge.z.get(order).copied();
     if merge.z[middle].hypot(null.unwrap_or(0.0)) <= tolerance {
         merge.z[middle] = tolerance;

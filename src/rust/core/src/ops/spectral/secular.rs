@@ -149,7 +149,11 @@ impl Secular {
 
     pub fn value(&self, k: usize) -> f64 {
         let (origin, offset) = (self.origins[k], self.offsets[k]);
-        if self.kind == Poles::Squared { (origin * origin + offset).sqrt() } else { origin + offset }
+        if self.kind == Poles::Squared {
+            (origin * origin + offset).sqrt()
+        } else {
+            origin + offset
+        }
     }
 
     /// An eigenvector. For squared poles it is a right singular vector of the matrix that has `z` as

@@ -169,7 +169,8 @@ pub fn generated<B: Backend>(
 impl Tree {
     pub fn leaf(values: Vec<f64>, vectors: [Matrix; 2]) -> Self {
         let order = values.len();
-        let edges = [0, order - 1].map(|row| (0..order).map(|col| vectors[1][(row, col)]).collect());
+        let edges =
+            [0, order - 1].map(|row| (0..order).map(|col| vectors[1][(row, col)]).collect());
         Self { values, edges, factors: Factors::Leaf(vectors) }
     }
 
@@ -207,7 +208,13 @@ impl Tree {
         })?;
         for (vectors, rows) in halves.iter().zip([0..cut, cut..out.rows()]) {
             let (own, out) = (combinations.view().row_range(rows.clone()), out.view_mut());
-            backend.multiply(1.0, (vectors.view(), false), (own, false), 0.0, out.row_range(rows))?;
+            backend.multiply(
+                1.0,
+                (vectors.view(), false),
+                (own, false),
+                0.0,
+                out.row_range(rows),
+            )?;
         }
         Ok(())
     }

@@ -55,7 +55,11 @@ pub fn by_bidiagonal<B: Backend>(
 }
 
 /// Undoes rotations of neighbouring rows, as one product.
-fn rotated_back<B: Backend>(backend: &B, rotations: &[[f64; 2]], x: B::Matrix) -> Result<B::Matrix> {
+fn rotated_back<B: Backend>(
+    backend: &B,
+    rotations: &[[f64; 2]],
+    x: B::Matrix,
+) -> Result<B::Matrix> {
     let (n, count) = x.view().shape();
     let undoing = generated(backend, (n, n), |col, column| {
         column[col] = 1.0;

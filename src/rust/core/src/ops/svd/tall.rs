@@ -130,7 +130,8 @@ impl Tall {
             let Some((values, vectors)) = by_lapack(&Cpu(backend.job()), factor, counts)? else {
                 return Ok(None);
             };
-            let copy = |side: usize| backend.copy(vectors[side].source().col_range(0..counts[side]));
+            let copy =
+                |side: usize| backend.copy(vectors[side].source().col_range(0..counts[side]));
             (values, [copy(0)?, copy(1)?])
         } else {
             let (tau, found) = by_bidiagonal(backend, (r.view_mut(), false), counts)?;

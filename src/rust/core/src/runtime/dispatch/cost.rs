@@ -41,7 +41,15 @@ pub struct Cost {
 
 impl Cost {
     pub(crate) fn new(work: Work) -> Self {
-        Self { cpu: work, gpu: work, read: 0.0, written: 0.0, single: false, resident: false, needs_cpu: None }
+        Self {
+            cpu: work,
+            gpu: work,
+            read: 0.0,
+            written: 0.0,
+            single: false,
+            resident: false,
+            needs_cpu: None,
+        }
     }
 
     /// For an operation whose GPU path does other work than its CPU path.

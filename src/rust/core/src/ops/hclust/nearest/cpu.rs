@@ -45,7 +45,7 @@ pub fn search(job: &Job, points: &Points, queries: &[u32]) -> Result<Vec<Neighbo
     let (tile, power) = match points.key {
         Key::Squared => (tile::squared(), 0.0),
         Key::SquaredOfSplit => (squared_of_split as Tile<f64>, 0.0),
-        Key::Distance(measure) => (tile::for_measure(measure), measure.power),
+        Key::Distance(measure) => (tile::Routines::new(measure).tile, measure.power),
     };
     let group = |point: usize| points.groups.get(point).map_or(point, |&group| group as usize);
 

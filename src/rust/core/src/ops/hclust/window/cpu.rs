@@ -139,8 +139,11 @@ fn place(a: usize, b: usize, slots: usize) -> usize {
 impl Window for OnCpu<'_> {
     fn search(&self, own: &Groups, others: &Groups) -> Result<Vec<Nearest>> {
         let measure = self.ruler.measure;
-        let tile =
-            if measure.is_plain_euclidean() { tile::fused() } else { tile::for_measure(measure) };
+        let tile = if measure.is_plain_euclidean() {
+            tile::fused()
+        } else {
+            tile::Routines::new(measure).tile
+        };
         self.ruler.each_pair((own, others, usize::MAX), tile, NOBODY, |best, _, other, distance| {
             let found = (if distance.is_finite() { distance } else { -1.0 }, other.name);
             if found < *best {
@@ -158,7 +161,7 @@ impl Window for OnCpu<'_> {
                 .store(distance.to_bits(), Relaxed);
         };
         self.ruler
-            .each_pair((own, all, known), tile::for_measure(self.ruler.measure), (), write)
+            .each_pair((own, all, known), tile::Routines::new(self.ruler.measure).tile, (), write)
             .map(drop)
     }
 
