@@ -5,7 +5,7 @@ export R_LIBS := $(CURDIR)/build/library$(if $(R_LIBS),:$(R_LIBS))
 export GPURS_XGBOOST_RSCRIPT ?= $(CURDIR)/build/xgboost/bin/Rscript
 CARGO_FLAGS = --manifest-path src/rust/Cargo.toml --workspace --locked
 
-.PHONY: demo test setup install bench lint kernels xgboost generate tarball check
+.PHONY: demo test test-current setup install bench lint kernels xgboost generate tarball check
 
 demo: install
 	Rscript tools/demo.R build/dendrogram.png
@@ -13,6 +13,13 @@ demo: install
 test: install xgboost
 	cargo test $(CARGO_FLAGS) --exclude gpurs
 	Rscript tools/test.R
+
+# The R tests on the newest R, or those whose files match ARGS. They need micromamba.
+test-current: CURRENT = $(CURDIR)/build/current
+test-current: setup
+	test -e $(CURRENT)/ready || sh tools/current-r.sh $(CURRENT)
+	export PATH=$(CURRENT)/r/bin:$$PATH R_LIBS=$(CURRENT)/library CARGO_TARGET_DIR=$(CURRENT)/target; \
+	  R CMD INSTALL --preclean --clean . && Rscript tools/test.R $(ARGS)
 
 setup:
 	sh tools/setup.sh

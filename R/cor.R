@@ -38,10 +38,7 @@ correlate <- function(x, y, use, method, single, with_tests) {
   if (result$met_constant) {
     warn(gettext("the standard deviation is zero", domain = "stats"))
   }
-  result$met_constant <- NULL
-  if (is.null(result$ts)) {
-    result$ts <- NULL
-  }
+  result[c("met_constant", if (is.null(result$ts)) "ts", if (!with_tests) "pairs")] <- NULL
   names <- pair_names(request$x, request$y)
   for (part in if (!is.null(names)) names(result)) {
     dimnames(result[[part]]) <- names

@@ -119,10 +119,12 @@ test_devices("an interrupt stops long work, and the next call works", {
       vapply(
         work,
         function(operation) {
-          system(sprintf("(sleep 0.4; kill -INT %d) &", Sys.getpid()))
           tryCatch(
-            repeat {
-              operation()
+            {
+              system(sprintf("(sleep 0.4; kill -INT %d) &", Sys.getpid()))
+              repeat {
+                operation()
+              }
             },
             interrupt = function(condition) gpuCrossprod(1:3)[1]
           )
@@ -177,6 +179,7 @@ test_devices("errors carry their facts as fields", {
     list(aliased = "I(-speed)")
   )
   expect_identical(facts(gpuDist(numeric(2e6)), "bytes"), list(bytes = 8 * choose(2e6, 2)))
+  skip_if_not_installed("data.table")
   file <- withr::local_tempfile(lines = c("y,x", "1,2", "2,?", "3,5", "4,4"))
   expect_identical(
     facts(gpuLm(y ~ x, gpuCsv(file)), "column", "line", "text"),

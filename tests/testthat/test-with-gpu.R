@@ -52,8 +52,9 @@ test_that("useGpu() lasts until it is switched off, and changes no namespace", {
   seen <- at_top_level({
     bindings <- function() {
       homes <- lapply(c("base", "stats", "MASS"), asNamespace)
-      functions <- lapply(homes, function(home) Filter(is.function, as.list(home, sorted = TRUE)))
-      c(functions, lapply(homes, function(home) as.list(home$.__S3MethodsTable__., sorted = TRUE)))
+      # Reading a method may load its package, which adds others to the table.
+      functions <- function(home) Filter(is.function, mget(ls(home, all.names = TRUE), home))
+      lapply(c(homes, lapply(homes, `[[`, ".__S3MethodsTable__.")), functions)
     }
     own <- compiler::cmpfun(function() stats::cor(solve(diag(2))))
     invisible(gpuCor(cars))

@@ -28,6 +28,7 @@ mod text;
 mod vectors;
 
 use extendr_api::prelude::*;
+use gpurs_core::ops::dist::POWER;
 use gpurs_core::runtime::{Allocator, hold_reserve};
 
 #[global_allocator]
@@ -55,12 +56,18 @@ extendr_module! {
     use text;
 }
 
+unsafe extern "C" {
+    /// It touches none of R's state, so any thread may call it.
+    safe fn R_pow(base: f64, power: f64) -> f64;
+}
+
 /// Called when R loads the library. It starts neither threads nor CUDA.
 #[unsafe(no_mangle)]
 extern "C" fn gpurs_initialise(library: *mut extendr_api::DllInfo) {
     // The boundary reports panics as R conditions, so they need not be printed too.
     std::panic::set_hook(Box::new(|_| {}));
     hold_reserve();
+    POWER.get_or_init(|| R_pow);
     jump::initialise();
     R_init_gpurs_extendr(library);
     altrep::register(library);

@@ -12,6 +12,7 @@ pub(super) mod tile;
 pub use measure::{Measure, Metric};
 pub(super) use measure::{pair_count, row_start};
 pub use square::square;
+pub use tile::POWER;
 
 use super::operation::Operation;
 use crate::backend::{Cpu, Gpu};

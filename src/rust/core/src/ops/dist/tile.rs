@@ -7,6 +7,7 @@ use super::measure::{Measure, Metric};
 use crate::data::Matrix;
 use crate::runtime::{GRAIN, Job, Worker, simd};
 use gpurs_array::{NA, Named, Real, Result, ranges};
+use std::sync::OnceLock;
 
 pub const SIDE: usize = 8;
 
@@ -104,9 +105,16 @@ impl<T: Real> Routines<T> {
     }
 }
 
+/// The host's own power function, if it has one. How R rounds a whole power varies with its version.
+pub static POWER: OnceLock<extern "C" fn(f64, f64) -> f64> = OnceLock::new();
+
 #[inline(always)]
 fn raise<T: Real>(base: T, power: f64) -> T {
-    if power == 2.0 { base * base } else { T::of(base.wide().powf(power)) }
+    match POWER.get() {
+        _ if power == 2.0 => base * base,
+        Some(host) => T::of(host(base.wide(), power)),
+        None => T::of(base.wide().powf(power)),
+    }
 }
 
 /// What one coordinate adds to the sum, whether it counts, and whether either point has it set.
