@@ -66,8 +66,9 @@
 #' @section Workers:
 #' Under a [future::plan()], each worker parses an equal share of the files, which
 #' must be visible to it, and takes its turn among the GPUs of its machine. Workers
-#' that share a file each read all its bytes. A worker has the option
-#' `gpurs.threads`, or else the cores that the plan gives it.
+#' that share a file each read all its bytes. A worker has this session's options for
+#' gpurs and data.table, and those that format numbers and code factors. Without
+#' `gpurs.threads`, it uses the cores that the plan gives it.
 #'
 #' In [gpuGlm()], the workers of `multisession` and `cluster` keep their chunks and
 #' share the iterations. Those of other plans hand their chunks to the main process,

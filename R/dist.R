@@ -2,9 +2,10 @@ metrics <- c("euclidean", "maximum", "manhattan", "canberra", "binary", "minkows
 
 #' Distances between rows
 #'
-#' Equals [dist()], with its rules for missing and infinite values. Euclidean,
-#' Manhattan and maximum distances have the same bits as `dist()` gives on
-#' x86-64. The result need only fit in the computer's memory, not the GPU's.
+#' Equals [dist()], with its rules for missing and infinite values, and on x86-64
+#' bit for bit. The result need only fit in the computer's memory, not the GPU's.
+#' The GPU's powers are not R's, so Minkowski distances run on the CPU unless `p`
+#' is 1 or float32 is allowed.
 #'
 #' @param points A numeric matrix, data frame or [gpuMatrix()], with one point
 #'   per row.

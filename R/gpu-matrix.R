@@ -62,6 +62,9 @@ set_pair_methods <- function(generic, method, rivals = character()) {
 #' `svd`, `cov`, `norm`, `sweep`, the cross-products and the row and column sums
 #' when they are called from inside another package.
 #'
+#' Row and column sums and means have R's bits, and a few long ones are added up on
+#' the host. The [sum()] and [mean()] of over 262,144 values agree to rounding.
+#'
 #' @section Copies and saving:
 #' A `gpuMatrix` is a value like any other: changing a copy leaves the original
 #' alone, and its memory is freed when it is no longer reachable. Each assignment
