@@ -11,6 +11,10 @@ margin_sums <- function(x, name, skip_na, dims = 1, ...) {
   skip_na <- check_flag(skip_na, "na.rm")
   statistic <- if (endsWith(name, "Means")) "mean" else "sum"
   sums <- if (is_on_card(x)) checked(native_sums(x, statistic, of_rows, skip_na))
+  if (is.null(sums) && is_on_card(x) && !of_rows) {
+    known <- checked(native_column_statistic(x, statistic))
+    sums <- if (skip_na || all(known$count == nrow(x))) known$values
+  }
   if (is.null(sums)) {
     return(through_host(name, list(x, na.rm = skip_na)))
   }

@@ -21,14 +21,14 @@ model_frame <- function(call, frame, caller, extras = NULL) {
       return(checked(native_copy_columns(plain))$copy)
     }
   }
-  values["na.action"] <- list(unless_complete(action))
+  values["na.action"] <- list(action)
   arguments <- c(lapply(`names<-`(names(values), names(values)), as.name), expressions, extras)
   request <- as.call(c(quote(stats::model.frame), arguments, drop.unused.levels = TRUE))
   data <- decoded_data(c(values$formula, expressions), values$data, values$formula)
   if (!is.null(data)) {
     values$data <- data
   }
-  check_decoded(as_input_error(eval(request, values, caller)))
+  check_decoded(as_input_error(owned_frame(request, values, caller)))
 }
 
 # The levels of the categorical predictors, or NULL if there are no predictors of any kind.
@@ -67,27 +67,45 @@ default_na_action <- function(data) {
   if (is.null(action) || is.numeric(action)) getOption("na.action", stats::na.fail) else action
 }
 
+# Evaluates a `request` for a model frame among `values`, which hold its `na.action`.
+#
 # na.omit and na.exclude copy a frame even if it has no NA, and so keep a fit from changing when
-# data.table sorts or assigns in place. This makes that copy many times sooner.
-unless_complete <- function(action) {
-  resolved <- if (is.character(action)) {
-    get0(action[1], asNamespace("stats"), mode = "function")
-  } else {
-    action
+# data.table sorts or assigns in place. This makes that copy many times sooner. It goes into the frame
+# afterwards, since model.frame() would copy again whatever an action has changed.
+owned_frame <- function(request, values, caller) {
+  action <- values$na.action
+  if (is.character(action)) {
+    action <- get0(action[1], asNamespace("stats"), mode = "function")
   }
-  if (!identical(resolved, stats::na.omit) && !identical(resolved, stats::na.exclude)) {
-    return(action)
+  if (!identical(action, stats::na.omit) && !identical(action, stats::na.exclude)) {
+    return(eval(request, values, caller))
   }
-  # Subsetting also strips a time series of its times, which fits rely on.
-  is_complete <- function(column) {
-    is_classed <- is.object(column) && !is.factor(column)
-    !inherits(column, "ts") && !anyNA(column) && !(is_classed && any(is.na(column)))
-  }
-  function(object) {
+  shared <- copies <- NULL
+  values$na.action <- function(object) {
     own <- checked(native_copy_columns(object))
     unknown <- unclass(object)[!own$known | vapply(object, is.object, NA)]
-    if (all(vapply(unknown, is_complete, NA))) own$copy else resolved(object)
+    if (!all(vapply(unknown, is_complete_column, NA))) {
+      return(action(object))
+    }
+    copies <<- unclass(own$copy)
+    shared <<- object
   }
+  frame <- eval(request, values, caller)
+  columns <- unclass(frame)
+  # A factor that has lost levels is a copy already.
+  for (k in seq_len(min(length(copies), length(columns)))) {
+    if (identical(columns[[k]], .subset2(shared, k))) {
+      columns[[k]] <- copies[[k]]
+    }
+  }
+  `oldClass<-`(columns, oldClass(frame))
+}
+
+# Whether na.omit() would leave a column as it is. It strips a time series of its times, which fits
+# rely on.
+is_complete_column <- function(column) {
+  is_classed <- is.object(column) && !is.factor(column)
+  !inherits(column, "ts") && !anyNA(column) && !(is_classed && any(is.na(column)))
 }
 
 # The model matrix, or for a large frame a description of it that the native code assembles as it

@@ -30,7 +30,7 @@ simple_frame <- function(formula, data) {
 }
 
 # NA for a column that model.frame() might change. Long ones are left to it too, since
-# unless_complete() searches them faster.
+# owned_frame() searches them faster.
 class_if_complete <- function(x) {
   if (length(x) > 1e4) {
     NA_character_

@@ -54,8 +54,9 @@ requested_frame <- function(request, caller, frame, own) {
   values <- values[given[vapply(given, \(name) identical(request[[name]], as.name(name)), NA)]]
   # A formula that model.frame() makes from text would keep our function, in its environment.
   if (!"na.action" %in% names(request) && is_formula && !is_small_frame(data)) {
-    values["na.action"] <- list(unless_complete(default_na_action(data)))
+    values["na.action"] <- list(default_na_action(data))
     request$na.action <- quote(na.action)
+    return(owned_frame(request, values, caller))
   }
   eval(request, values, caller)
 }

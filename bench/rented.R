@@ -36,7 +36,7 @@ predicted <- function(work, is_narrow = FALSE) {
   withr::local_options(gpurs.float64 = "native")
   before <- gpurs:::native_bytes_moved()
   seconds <- median(replicate(3, system.time(work())[["elapsed"]]))
-  bytes <- (gpurs:::native_bytes_moved() - before) / 3
+  bytes <- sum(gpurs:::native_bytes_moved() - before) / 3
   all <- gpurs:::native_last_run()$operations[1]
   stages <- gpuLastRun()$seconds
   arithmetic <- all / native_rate

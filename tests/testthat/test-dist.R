@@ -3,7 +3,7 @@ metric_names <- c("euclidean", "maximum", "manhattan", "canberra", "binary", "mi
 expect_same_dist <- function(x, method, p = 3) {
   ours <- outcome(without_call(gpuDist(x, method, p)))
   theirs <- outcome(without_call(dist(x, method, p = p)))
-  exact <- method != "minkowski" && R.version$arch == "x86_64"
+  exact <- R.version$arch == "x86_64"
   testthat::expect_equal(ours, theirs, tolerance = if (!exact) 1e-14, label = method)
   testthat::expect_false(any(is.nan(ours$value)))
 }
@@ -28,6 +28,8 @@ test_devices("every metric equals dist's at every edge of a tile", {
       expect_same_dist(x, method)
     }
   }
+  expect_identical(gpuLastRun()$device, "cpu")
+  expect_same_dist(x, "minkowski", 1)
   expect_identical(gpuLastRun()$device, device)
   for (p in c(0.5, 1, 2, 2.5)) {
     expect_same_dist(USArrests, "minkowski", p)
@@ -90,13 +92,13 @@ test_that("bad input is named, and a huge result is refused", {
 })
 
 test_devices("wide data takes several launches", devices = "gpu", {
-  x <- matrix(runif(1500 * 40000), 1500)
-  distances <- gpuDist(x, "minkowski", 2.5)
-  rows <- c(1:3, sample(4:1497, 20), 1498:1500)
+  x <- matrix(runif(4000 * 24000), 4000)
+  distances <- gpuDist(x, "canberra")
+  rows <- c(1:3, sample(4:3997, 20), 3998:4000)
   expect_equal(
     unname(as.matrix(distances)[rows, rows]),
-    unname(as.matrix(dist(x[rows, ], "minkowski", p = 2.5)))
+    unname(as.matrix(dist(x[rows, ], "canberra")))
   )
-  tree <- dist_clust(x, "minkowski", "single", 2.5, most_matrix_rows = 0L)
+  tree <- dist_clust(x, "canberra", "single", most_matrix_rows = 0L)
   expect_equal(tree[1:3], hclust(distances, "single")[1:3])
 })

@@ -1,8 +1,8 @@
-# The bytes that cross the bus while `code` runs.
-bytes_moved <- function(code) {
+# The bytes that cross the bus while `code` runs, or only those that leave the card.
+bytes_moved <- function(code, only_down = FALSE) {
   before <- native_bytes_moved()
   force(code)
-  native_bytes_moved() - before
+  sum((native_bytes_moved() - before)[c(!only_down, TRUE)])
 }
 
 test_devices("a Gaussian-process likelihood in plain R moves no large matrix", {
@@ -71,7 +71,13 @@ test_devices("what is worth keeping on the card stays there", devices = "gpu", {
   )
   for (code in c(kept, summaries)) {
     run <- function(variables) eval(code, list2env(variables, parent = globalenv()))
-    expect_lt(bytes_moved(found <- run(wrapped)), 8 * length(a) / 20, label = deparse1(code))
+    # The host makes the weights by which a band's vectors are mixed, and sends them up.
+    has_vectors <- any(c("eigen", "svd", "prcomp") %in% all.names(code))
+    expect_lt(
+      bytes_moved(found <- run(wrapped), has_vectors),
+      8 * length(a) / 20,
+      label = deparse1(code)
+    )
     expect_identical(
       is_on_card(found),
       any(vapply(kept, identical, NA, code)),
@@ -80,6 +86,13 @@ test_devices("what is worth keeping on the card stays there", devices = "gpu", {
     expect_equal(plain(found), run(variables), tolerance = 1e-7, label = deparse1(code))
   }
   expect_true(is_on_card(wrapped$a))
+})
+
+test_devices("long columns of whole numbers are added up on the card", devices = "gpu", {
+  counts <- matrix(rpois(2e5 * 3, 1e9), ncol = 3)
+  wrapped <- gpuMatrix(counts)
+  expect_lt(bytes_moved(found <- c(colMeans(wrapped), colSums(wrapped > 1e9))), 1e5)
+  expect_identical(found, c(colMeans(counts), colSums(counts > 1e9)))
 })
 
 test_devices("a copy that R changes in place leaves the card, and the original stays", {

@@ -118,7 +118,7 @@ test_devices("a glm's design goes to the card once for all its sub-models", devi
   fit <- gpuGlm(rpois(20000, 2) ~ ., poisson, parts)
   before <- native_bytes_moved()
   expect_equal(withGpu(drop1(fit)), drop1(fit))
-  expect_lt(native_bytes_moved() - before, 1.5 * 8 * length(x))
+  expect_lt(sum(native_bytes_moved() - before), 1.5 * 8 * length(x))
 })
 
 test_that("a spline basis of repeated values is base R's", {

@@ -35,8 +35,8 @@ fn native_is_resident(x: Robj) -> bool {
 
 /// For tests: see [`gpurs_core::bytes_moved`].
 #[extendr]
-fn native_bytes_moved() -> f64 {
-    gpurs_core::bytes_moved() as f64
+fn native_bytes_moved() -> Vec<f64> {
+    gpurs_core::bytes_moved().map(|bytes| bytes as f64).to_vec()
 }
 
 /// For the benchmark: see [`gpurs_core::take_most_held`].

@@ -10,23 +10,23 @@ use std::cell::RefCell;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Instant;
 
-static MOVED: AtomicUsize = AtomicUsize::new(0);
+static UPLOADED: AtomicUsize = AtomicUsize::new(0);
+static DOWNLOADED: AtomicUsize = AtomicUsize::new(0);
 
-/// The bytes that this process has moved across the bus, in either direction.
-pub fn bytes_moved() -> usize {
-    MOVED.load(Relaxed)
+/// The bytes that this process has moved across the bus: to the card, and from it.
+pub fn bytes_moved() -> [usize; 2] {
+    [UPLOADED.load(Relaxed), DOWNLOADED.load(Relaxed)]
 }
 
-/// Runs a transfer of so many bytes. It holds its buffers while it looks for interrupts, so a
+/// Runs a transfer. It holds its buffers while it looks for interrupts, so a
 /// handler's own transfer is refused rather than left to wait for them.
-fn alone(bytes: usize, transfer: impl FnOnce() -> Result<()>) -> Result<()> {
+fn alone(transfer: impl FnOnce() -> Result<()>) -> Result<()> {
     thread_local! {
         static TURN: RefCell<()> = const { RefCell::new(()) };
     }
     TURN.with(|turn| {
         let busy = |_| Kind::Unavailable.error("the GPU is busy with the interrupted call's data");
         let _turn = turn.try_borrow_mut().map_err(busy)?;
-        MOVED.fetch_add(bytes, Relaxed);
         transfer()
     })
 }
@@ -59,7 +59,8 @@ impl Context<'_> {
         let fill = |row: usize, col: usize, values: ViewMut<T>| {
             values.columns_mut().zip(col..).for_each(|(run, col)| fill(col, row, run));
         };
-        alone(to.len() * size_of::<T>(), || {
+        alone(|| {
+            UPLOADED.fetch_add(to.len() * size_of::<T>(), Relaxed);
             if self.fits_mailbox(to.view()) {
                 return self.post(to, fill);
             }
@@ -84,7 +85,8 @@ impl Context<'_> {
         let drain = |values: View<T>, to: ViewMut<U>| {
             to.columns_mut().enumerate().for_each(|(col, run)| convert(values.column(col), run));
         };
-        alone(from.len() * size_of::<T>(), || {
+        alone(|| {
+            DOWNLOADED.fetch_add(from.len() * size_of::<T>(), Relaxed);
             if self.fits_mailbox(from) {
                 return self.receive(from, to, drain);
             }
@@ -129,8 +131,8 @@ mod tests {
 
     #[test]
     fn a_transfer_within_another_is_refused_and_a_later_one_is_not() {
-        let nested = alone(0, || alone(0, || Ok(())));
+        let nested = alone(|| alone(|| Ok(())));
         assert_eq!(nested.unwrap_err().kind, Kind::Unavailable);
-        assert!(alone(0, || Ok(())).is_ok());
+        assert!(alone(|| Ok(())).is_ok());
     }
 }

@@ -3,7 +3,7 @@
 
 use super::lapack;
 use crate::data::Matrix;
-use crate::runtime::Job;
+use crate::runtime::{Job, Worker};
 use gpurs_array::{Kind, Owner, Result, ViewMut};
 use gpurs_cuda::Band;
 
@@ -120,39 +120,39 @@ pub fn bidiagonalise(job: &Job, mut a: ViewMut) -> Result<(Band, [Vec<f64>; 2])>
 pub const MOST_LEAF: usize = 25;
 
 /// The values of a small band, with its left and right vectors as columns.
-type Leaf = Option<(Vec<f64>, [Matrix; 2])>;
+type Leaf = Option<(Vec<f64>, [Vec<f64>; 2])>;
 
 /// It has no left vectors.
-pub fn small_tridiagonal(job: &Job, diagonal: &[f64], beside: &[f64]) -> Result<Leaf> {
+pub fn small_tridiagonal(worker: &Worker, diagonal: &[f64], beside: &[f64]) -> Result<Leaf> {
     let (order, n, mut info) = (diagonal.len(), &(diagonal.len() as i32), 0);
     assert_eq!(beside.len() + 1, order);
     let mut parts = [diagonal.to_vec(), beside.to_vec(), vec![0.0; 2 * order]];
     let ([d, e, work], mut z) =
-        (parts.each_mut().map(|part| part.as_mut_ptr()), job.zeros(order, order)?);
+        (parts.each_mut().map(|part| part.as_mut_ptr()), worker.zeroed(order, order)?);
     // SAFETY: every array has the size that dsteqr documents.
-    unsafe { lapack::dsteqr_(&b'I', n, d, e, z.values_mut().as_mut_ptr(), n, work, &mut info, 1) };
-    let ([values, ..], vectors) = (parts, [job.zeros(0, 0)?, z]);
+    unsafe { lapack::dsteqr_(&b'I', n, d, e, z.as_mut_ptr(), n, work, &mut info, 1) };
+    let ([values, ..], vectors) = (parts, [Vec::new(), z]);
     Ok((info == 0).then_some((values, vectors)))
 }
 
 /// An upper one. A last value `beside` the diagonal's end gives it another column, and with that a
 /// value of zero whose left vector is one of the identity's.
-pub fn small_bidiagonal(job: &Job, diagonal: &[f64], beside: &[f64]) -> Result<Leaf> {
+pub fn small_bidiagonal(worker: &Worker, diagonal: &[f64], beside: &[f64]) -> Result<Leaf> {
     let (order, mut info) = (beside.len() + 1, 0);
     assert!((order - 1..=order).contains(&diagonal.len()));
     let (n, m) = (&(diagonal.len() as i32), &(order as i32));
     let mut parts = [[diagonal, &[0.0]].concat(), [beside, &[0.0]].concat(), vec![0.0; 4 * order]];
-    let mut vectors = [job.zeros(order, order)?, job.zeros(order, order)?];
+    let mut vectors = [worker.zeroed(order, order)?, worker.zeroed(order, order)?];
     let [d, e, work] = parts.each_mut().map(|part| part.as_mut_ptr());
     let [u, vt] = vectors.each_mut().map(|side| {
-        side.view_mut().matrix_mut().fill_diagonal(1.0);
-        side.values_mut().as_mut_ptr()
+        side.iter_mut().step_by(order + 1).for_each(|value| *value = 1.0);
+        side.as_mut_ptr()
     });
     // SAFETY: every array has at least the size that dlasdq documents.
     unsafe {
         lapack::dlasdq_(&b'U', &(m - n), n, m, n, &0, d, e, vt, m, u, m, u, m, work, &mut info, 1)
     };
-    vectors[1].view_mut().matrix_mut().transpose_mut();
+    ViewMut::new(&mut vectors[1], order, order).matrix_mut().transpose_mut();
     let [mut values, ..] = parts;
     values.truncate(order);
     Ok((info == 0).then_some((values, vectors)))

@@ -1,6 +1,6 @@
 //! Matrices in host memory.
 
-use crate::runtime::{Job, Worker, random, simd};
+use crate::runtime::{Job, Worker, pages, random, simd};
 use gpurs_array::{Host, Owner, Real, Result, View, ViewMut};
 use std::any::Any;
 use std::ops::{Index, IndexMut};
@@ -95,6 +95,11 @@ impl Worker<'_> {
 impl Job<'_> {
     /// A matrix that will be returned to the user. Its values are not set.
     pub fn result(&self, rows: usize, cols: usize) -> Result<Matrix> {
+        self.pageless_result(rows, cols).inspect(|matrix| self.expect_writes(matrix.values()))
+    }
+
+    /// The same, for a writer that asks for its pages itself.
+    fn pageless_result(&self, rows: usize, cols: usize) -> Result<Matrix> {
         let memory = self.foreign(rows, cols)?;
         assert_eq!(memory.values.len(), rows * cols, "the interpreter gave another length");
         Ok(Matrix { start: memory.values.cast(), rows, cols, owner: memory.owner })
@@ -127,17 +132,19 @@ pub fn copy(job: &Job, from: View, to: ViewMut) -> Result<()> {
 
 /// A copy of each column, to be returned to the user, and whether it is free of NaN.
 pub fn copy_columns(job: &Job, columns: &[&[f64]]) -> Result<Vec<(Matrix, bool)>> {
-    /// A huge page, which two threads would wait for each other over.
-    const RUN: usize = 1 << 18;
     job.require::<f64>(columns.iter().map(|column| column.len()).sum(), 1)?;
-    let copies =
-        columns.iter().map(|column| Ok((job.result(column.len(), 1)?, AtomicBool::new(true))));
+    // No page is asked for until all are allocated, since the system does not do both at once.
+    let copies = columns
+        .iter()
+        .map(|column| Ok((job.pageless_result(column.len(), 1)?, AtomicBool::new(true))));
     let mut copies: Vec<(Matrix, AtomicBool)> = copies.collect::<Result<_>>()?;
-    let runs = copies.iter_mut().zip(columns).flat_map(|((copy, is_complete), column)| {
+    let runs = copies.iter_mut().zip(columns).flat_map(|((copy, is_complete), &column)| {
         let is_complete = &*is_complete;
-        copy.values_mut().chunks_mut(RUN).zip(column.chunks(RUN)).map(move |run| (run, is_complete))
+        let runs = pages::runs(copy.values_mut());
+        runs.map(move |(start, to)| (&column[start..], to, is_complete))
     });
-    job.each(runs.collect::<Vec<_>>().into_iter(), |_, ((to, from), is_complete)| {
+    job.each(runs.collect::<Vec<_>>().into_iter(), |_, (from, to, is_complete)| {
+        pages::provide(to);
         let has_nan = simd::vectorised(
             #[inline(always)]
             || {

@@ -73,7 +73,6 @@ impl<'a> Job<'a> {
         let memory =
             self.session.allocate(rows * cols).ok_or_else(|| Error::host_shortage(bytes))?;
         lock(&self.shared.ledger).results += bytes;
-        self.expect_writes(memory.values);
         Ok(memory)
     }
 

@@ -7,7 +7,7 @@ mod extended;
 mod job;
 mod loops;
 mod memory;
-mod pages;
+pub(crate) mod pages;
 pub(crate) mod random;
 mod session;
 pub(crate) mod simd;

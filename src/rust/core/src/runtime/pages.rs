@@ -29,6 +29,25 @@ fn shares(whole: Range<usize>, size: usize) -> impl ExactSizeIterator<Item = Ran
         .map(move |part| whole.start.max(first + part.start)..first + part.end)
 }
 
+fn addresses(values: &[f64]) -> Range<usize> {
+    values.as_ptr().addr()..values.as_ptr().addr() + size_of_val(values)
+}
+
+/// New memory in runs that share no huge page, each with the place where it starts.
+pub(crate) fn runs(mut values: &mut [f64]) -> impl Iterator<Item = (usize, &mut [f64])> {
+    let whole = addresses(values);
+    advise(whole.clone(), Advice::HugePages);
+    shares(whole.clone(), HUGE_PAGE).map(move |share| {
+        let run = values.split_off_mut(..share.len() / size_of::<f64>());
+        ((share.start - whole.start) / size_of::<f64>(), run.expect("a share of the values"))
+    })
+}
+
+/// Asks for the pages of values that this thread is about to write.
+pub(crate) fn provide(values: &[f64]) {
+    advise(addresses(values), Advice::Populate);
+}
+
 impl Pages {
     /// Takes note of memory that is soon to be written in full.
     pub(super) fn add(&self, threads: usize, addresses: Range<usize>) {

@@ -19,7 +19,7 @@ pub(in crate::ops) static COV: Profile = Profile {
     name: "Cov",
     libraries: &[],
     gpu_call: 2e-4,
-    gpu_step: 2e-7,
+    gpu_step: 4.4e-7,
     is_factorisation: false,
     workloads: &[Workload {
         sizes: &[1 << 6, 1 << 7, 1 << 8, 1 << 9, 1 << 10, 1 << 11],

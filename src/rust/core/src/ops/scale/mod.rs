@@ -12,8 +12,8 @@ pub use sums::{Statistic, Sums};
 use super::operation::{DenseOperation, Operation};
 use crate::backend::{Backend, Cpu, Gpu, Staging};
 use crate::data::{Array, Source};
-use crate::runtime::Job;
 use crate::runtime::dispatch::{Cost, Profile, Work};
+use crate::runtime::{Extended, Job};
 use gpurs_array::Result;
 use gpurs_cuda::Precision;
 
@@ -89,7 +89,18 @@ impl Operation for Add<'_> {
 /// R's statistic of the values of each column that are not missing, found where they lie.
 pub fn sums(job: &Job, x: Source, statistic: Statistic) -> Result<Sums> {
     let (mut add, suits_card) = (Add { x, statistic }, sums::suits_card(x.cols(), x.rows()));
-    if x.is_resident() && suits_card { add.run(job) } else { add.on_cpu(&Cpu(job)) }
+    if x.is_resident() && suits_card {
+        return add.run(job);
+    }
+    if x.is_resident() && matches!(statistic, Statistic::Sum | Statistic::Mean) {
+        let columns = moments(job, x, Some(&job.filled(0.0, x.cols())?))?;
+        if columns.iter().all(Moments::is_exact) {
+            let divisor = |of: &Moments| if statistic == Statistic::Mean { of.count } else { 1.0 };
+            let exact = |of: &Moments| [Extended::of(of.sum).over(divisor(of)), of.count];
+            return job.listed(columns.iter().map(exact));
+        }
+    }
+    add.on_cpu(&Cpu(job))
 }
 
 /// Whether every value is finite. A resident matrix is not downloaded for this.

@@ -31,6 +31,11 @@ impl Moments {
         self.centre + self.sum / self.count
     }
 
+    /// Whether the sum about zero is of whole numbers, and too small to be rounded in any order.
+    pub(super) fn is_exact(&self) -> bool {
+        self.fractions == 0.0 && self.greatest.max(-self.least) * self.count < 2f64.powi(53)
+    }
+
     /// The same values' moments about another centre.
     fn moved_to(self, centre: f64) -> Self {
         if centre == self.centre {

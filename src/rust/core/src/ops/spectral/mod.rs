@@ -5,6 +5,7 @@
 //! band's vectors here.
 
 mod bidiagonal;
+mod conquer;
 mod secular;
 mod tree;
 mod tridiagonal;

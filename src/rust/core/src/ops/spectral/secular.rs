@@ -46,6 +46,19 @@ fn fold_pairs<const N: usize>(
 
 const SUM: (f64, fn(f64, f64) -> f64) = (0.0, std::ops::Add::add);
 
+/// The results of `task(0..count)`, on the threads of a job or else on this one.
+pub fn map<R: Send + Default>(
+    job: Option<&Job>,
+    count: usize,
+    steps: usize,
+    task: impl Fn(usize) -> R + Sync,
+) -> Result<Vec<R>> {
+    match job {
+        Some(job) => job.map(count, steps, task),
+        None => Ok((0..count).map(task).collect()),
+    }
+}
+
 pub struct Secular {
     kind: Poles,
     /// They rise strictly.
@@ -58,17 +71,17 @@ pub struct Secular {
 
 impl Secular {
     /// No value of `z` may be zero.
-    pub fn solve(job: &Job, kind: Poles, poles: Vec<f64>, z: Vec<f64>) -> Result<Self> {
+    pub fn solve(job: Option<&Job>, kind: Poles, poles: Vec<f64>, z: Vec<f64>) -> Result<Self> {
         let count = poles.len();
         let mut all = Self { kind, poles, z, origins: Vec::new(), offsets: Vec::new() };
-        let roots = job.map(count, 16 * count, |k| {
+        let roots = map(job, count, 16 * count, |k| {
             simd::vectorised(
                 #[inline(always)]
                 || all.root(k),
             )
         })?;
         (all.origins, all.offsets) = roots.into_iter().unzip();
-        all.z = job.map(count, 4 * count, |j| {
+        all.z = map(job, count, 4 * count, |j| {
             simd::vectorised(
                 #[inline(always)]
                 || all.consistent_z(j),

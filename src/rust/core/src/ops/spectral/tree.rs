@@ -3,9 +3,9 @@
 //! The host finds the values, and with them all that describes each merge, in steps of the square
 //! of the order. The vectors are then products on a backend.
 
-use super::secular::{Poles, Secular};
+use super::secular::{Poles, Secular, map};
 use crate::backend::{Algebra, Backend, Mut, Staging};
-use crate::data::Matrix;
+use crate::data::{Data, Source, Values};
 use crate::runtime::{Job, simd};
 use gpurs_array::{Owner, Result, ranges};
 
@@ -45,8 +45,8 @@ struct Merged {
 }
 
 enum Factors {
-    /// The vectors of each side.
-    Leaf([Matrix; 2]),
+    /// The vectors of each side, one after another. A tridiagonal band has no left ones.
+    Leaf([Vec<f64>; 2]),
     Merged(Box<Merged>),
 }
 
@@ -104,7 +104,8 @@ impl Merge {
         mixed
     }
 
-    pub fn finish(self, job: &Job, kind: Poles, mixed: Vec<usize>) -> Result<Tree> {
+    /// With a `job`, its threads share the work.
+    pub fn finish(self, job: Option<&Job>, kind: Poles, mixed: Vec<usize>) -> Result<Tree> {
         let Self { halves, mut values, z, rotations } = self;
         let picked = |all: &[f64]| mixed.iter().map(|&at| all[at]).collect::<Vec<f64>>();
         let secular = Secular::solve(job, kind, picked(&values), picked(&z))?;
@@ -115,7 +116,7 @@ impl Merge {
             rotations.iter().for_each(|rotation| rotation.apply(edge, 1.0));
         }
         let before = edges.each_ref().map(|edge| picked(edge));
-        let after = job.map(mixed.len(), 4 * mixed.len(), |k| {
+        let after = map(job, mixed.len(), 4 * mixed.len(), |k| {
             let vector = secular.vector(k, false);
             before.each_ref().map(|edge| simd::dot(edge, &vector))
         })?;
@@ -144,6 +145,18 @@ impl Merged {
     }
 }
 
+/// Adds each column of a square matrix, times its weight.
+fn add_columns(matrix: &[f64], weights: &[f64], sum: &mut [f64]) {
+    simd::vectorised(
+        #[inline(always)]
+        || {
+            for (column, weight) in matrix.chunks(weights.len()).zip(weights) {
+                sum.iter_mut().zip(column).for_each(|(sum, value)| *sum += weight * value);
+            }
+        },
+    );
+}
+
 /// A matrix on a backend, of which `write(column, zeros)` gives each column.
 pub fn generated<B: Backend>(
     backend: &B,
@@ -167,11 +180,35 @@ pub fn generated<B: Backend>(
 }
 
 impl Tree {
-    pub fn leaf(values: Vec<f64>, vectors: [Matrix; 2]) -> Self {
+    pub fn leaf(values: Vec<f64>, vectors: [Vec<f64>; 2]) -> Self {
         let order = values.len();
         let edges =
-            [0, order - 1].map(|row| (0..order).map(|col| vectors[1][(row, col)]).collect());
+            [0, order - 1].map(|row| (0..order).map(|col| vectors[1][col * order + row]).collect());
         Self { values, edges, factors: Factors::Leaf(vectors) }
+    }
+
+    /// A merge of two leaves as one leaf. Any other tree stays as it is.
+    pub fn multiplied_out(self) -> Self {
+        let Factors::Merged(merged) = &self.factors else { return self };
+        let [Factors::Leaf(first), Factors::Leaf(second)] =
+            merged.halves.each_ref().map(|half| &half.factors)
+        else {
+            return self;
+        };
+        let (order, cut) = (self.values.len(), merged.halves[0].values.len());
+        let vectors = [Side::Left, Side::Right].map(|side| {
+            let halves = [(&first[side as usize], 0..cut), (&second[side as usize], cut..order)];
+            let mut all = vec![0.0; if halves[0].0.is_empty() { 0 } else { order * order }];
+            for (place, vector) in all.chunks_mut(order).enumerate() {
+                let mut weights = vec![0.0; order];
+                merged.combination(side, place, &mut weights);
+                for (half, rows) in halves.clone() {
+                    add_columns(half, &weights[rows.clone()], &mut vector[rows]);
+                }
+            }
+            all
+        });
+        Self { factors: Factors::Leaf(vectors), ..self }
     }
 
     /// The places of the values in falling order, and of equal ones in their own.
@@ -194,7 +231,9 @@ impl Tree {
             Factors::Merged(merged) => merged,
             Factors::Leaf(vectors) => {
                 let places: Vec<u32> = places.iter().map(|&place| place as u32).collect();
-                return backend.load(vectors[side as usize].source().with_cols(&places), out);
+                let vectors = Data::Dense(Values::Real(&vectors[side as usize]));
+                return backend
+                    .load(Source::new(vectors, out.rows(), out.rows()).with_cols(&places), out);
             }
         };
         let [first, second] = merged.halves.each_ref().map(|half| {
