@@ -54,8 +54,8 @@ validation loss, and keep the trees up to the best round.}
 \item{max_depth}{The most splits between a root and a leaf, or 0 for no limit.}
 
 \item{min_child_weight}{The least curvature in a leaf. For \code{gaussian} that is its
-number of rows, or the sum of their weights. It is an error if all the rows together
-have too little for two leaves, as with weights that sum to one.}
+number of rows, or the sum of their weights. Weights so small that no split
+is possible, such as those that sum to one, are an error.}
 
 \item{lambda, alpha}{The penalties on the squares and the sizes of leaves' steps.}
 

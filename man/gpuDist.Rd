@@ -31,9 +31,10 @@ about seven significant digits.}
 An object of class \code{dist}.
 }
 \description{
-Equals \code{\link[=dist]{dist()}}, with its rules for missing and infinite values. Euclidean,
-Manhattan and maximum distances have the same bits as \code{dist()} gives on
-x86-64. The result need only fit in the computer's memory, not the GPU's.
+Equals \code{\link[=dist]{dist()}}, with its rules for missing and infinite values, and on x86-64
+bit for bit. The result need only fit in the computer's memory, not the GPU's.
+The GPU's powers are not R's, so Minkowski distances run on the CPU unless \code{p}
+is 1 or float32 is allowed.
 }
 \examples{
 gpuDist(USArrests[1:4, ], "manhattan")

@@ -49,6 +49,9 @@ Vectors, such as column sums, come back as ordinary R vectors. Other functions
 download the values. So do \code{chol2inv}, \code{backsolve}, \code{forwardsolve}, \code{eigen},
 \code{svd}, \code{cov}, \code{norm}, \code{sweep}, the cross-products and the row and column sums
 when they are called from inside another package.
+
+Row and column sums and means have R's bits, and a few long ones are added up on
+the host. The \code{\link[=sum]{sum()}} and \code{\link[=mean]{mean()}} of over 262,144 values agree to rounding.
 }
 
 \section{Copies and saving}{

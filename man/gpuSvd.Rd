@@ -27,15 +27,10 @@ fit on the GPU. A complex one is left to R's own LAPACK.
 }
 \section{Signs}{
 
-Up to an order of 512, R's own LAPACK takes the last step on either device, so
-vectors have base R's signs. The order of a singular value decomposition is
-the lesser of the rows and the columns.
-
-Above 512, each eigenvector's greatest value in size is positive, on both
-devices. Among values within 0.1\% of the greatest, the first decides. The same
-holds for the right singular vectors, or for the left ones of a matrix with
-fewer rows than columns. Vectors of equal values are determined only as a
-space, here as in R.
+Vectors have base R's signs, at every order and on both devices, except where
+R's own sign turns on the last digit of the input. That happens mostly to
+vectors whose values lie close together. Vectors of equal values are determined
+only as a space, here as in R.
 }
 
 \examples{

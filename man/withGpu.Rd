@@ -30,11 +30,10 @@ the results are base R's: the same tables, paths and warnings, in plain
 objects that need no gpurs.
 }
 \details{
-The exceptions are signs that are arbitrary in R too. Those of eigenvectors
-and singular vectors may differ, with what is made from them: see
-\code{\link[=gpuEigen]{gpuEigen()}}. In a balanced design so may those of a fit's \code{effects}. Then
-\code{\link[=aov]{aov()}} with an \code{Error()} term gives a stratum's residuals and fitted values
-in another basis, though its tables and projections are the same.
+The exceptions are signs that in R too turn on the last digit of the input: those
+of some eigenvectors (see \code{\link[=gpuEigen]{gpuEigen()}}), and in a balanced design those of a fit's
+\code{effects}. Then \code{\link[=aov]{aov()}} with an \code{Error()} term gives a stratum's residuals and
+fitted values in another basis, though its tables and projections are the same.
 
 \code{useGpu()} also starts the card in the background, so that it is ready by the
 time that the script has read its data. Forked workers then use the CPU.

@@ -102,7 +102,7 @@ test_devices("an interrupt stops long work, and the next call works", {
       work <- list(
         function() gpuDistClust(x, "manhattan", "single"),
         function() gpuDistClust(x, "euclidean", "ward.D2"),
-        function() gpuDist(square, "minkowski", 2.5),
+        function() gpuDist(square, "canberra"),
         function() gpuDistClust(x[1:9000, ]),
         function() gpurs:::dist_clust(x, "euclidean", "average", most_matrix_rows = 0L),
         function() gpuCrossprod(square),
@@ -146,7 +146,7 @@ test_devices("an interrupt ends one call that would take far longer than the dea
       # Only the native code shows progress here, so the signal comes while that is running.
       send <- function() tools::pskill(Sys.getpid(), tools::SIGINT)
       trace("show_progress", as.call(list(send)), where = asNamespace("gpurs"), print = FALSE)
-      tryCatch(gpuDistClust(x, "minkowski", "single", p = 2.5), interrupt = class)
+      tryCatch(gpuDistClust(x, "canberra", "single"), interrupt = class)
     },
     list(device),
     seconds = 90
@@ -310,7 +310,7 @@ test_devices("R's own errors pass through native work, and reach try", {
         x
       }
       work <- list(
-        function() gpuDist(x, "minkowski", 3.5),
+        function() gpuDist(x, "canberra"),
         function() withGpu(dist(x, "minkowski", p = 3.5)),
         function() gpuGlm.fit(x[, 1:500], x[, 501]),
         function() gpuLm(dist ~ slow(speed), function(reset) datasets::cars)

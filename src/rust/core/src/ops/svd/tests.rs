@@ -59,10 +59,16 @@ fn a_divided_band_gives_lapacks_signs_whatever_is_deflated() {
         assert_decomposes(&x, &found, 2e-13);
         assert_close(&found[0], &d, 1e-14);
         let sound = d.iter().filter(|&&value| value > 1e-7).count();
-        for (found, expected) in [(&found[1], u), (&found[2], v)] {
-            let cosines = found.tr_mul(&expected).diagonal();
-            let wrong = cosines.iter().take(sound).filter(|&&cosine| cosine < 0.999).count();
-            assert_eq!(wrong, 0, "kind {kind}, {:?}", x.shape());
+        let agrees = |k: usize, [_, left, right]: &[Plain; 3]| {
+            left.column(k).dot(&u.column(k)).min(right.column(k).dot(&v.column(k))) > 0.999
+        };
+        // A sign may differ only if LAPACK's own turns on the last digits.
+        let nudged = || {
+            let noise = case.matrix(x.nrows(), x.ncols());
+            by_lapack(case, &x.zip_map(&noise, |x, by| x * (1.0 + by.signum() * f64::EPSILON)))
+        };
+        for k in (0..sound).filter(|&k| !agrees(k, &found)) {
+            assert!((0..100).any(|_| !agrees(k, &nudged())), "kind {kind}, {:?}, {k}", x.shape());
         }
     });
 }
