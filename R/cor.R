@@ -38,12 +38,12 @@ correlate <- function(x, y, use, method, single, with_tests) {
   if (result$met_constant) {
     warn(gettext("the standard deviation is zero", domain = "stats"))
   }
-  result[c("met_constant", if (is.null(result$ts)) "ts", if (!with_tests) "pairs")] <- NULL
+  parts <- c("coefficients", if (!is.null(result$ts)) "ts", if (with_tests) "pairs")
   names <- pair_names(request$x, request$y)
-  for (part in if (!is.null(names)) names(result)) {
+  for (part in if (!is.null(names)) parts) {
     dimnames(result[[part]]) <- names
   }
-  result
+  result[parts]
 }
 
 #' t statistics of correlations
