@@ -175,7 +175,13 @@ gpuLm.fit <- function(
     abort_aliased(x, fit$coefficients[, 1])
   }
   attributes(fit$qr) <- pivoted_attributes(x, fit$pivot, rows)
-  new_lm_fit(fit, x, y, w, rows, offset, tol)
+  # Here the long parts have one owner, so they take their attributes without a copy.
+  if (!is.null(w)) {
+    fit$residuals <- unweighted_residuals(fit, x, y, w, rows)
+  }
+  attributes(fit$residuals) <- attributes(y)
+  attributes(fit$effects) <- effect_attributes(fit, x, y, rows)
+  new_lm_fit(fit, x, y, w, offset, tol)
 }
 
 # `keeps_times` lets dates and times through with their class, as lm.fit() does.
@@ -233,26 +239,26 @@ effect_names <- function(pivoted_names, rank, n) {
   names
 }
 
-new_lm_fit <- function(fit, x, y, w, rows, offset, tol) {
-  n <- nrow(fit$qr)
-  names <- dimnames(x)[[2]]
-  if (is.null(names)) {
-    names <- sprintf("x%d", seq_along(fit$pivot))
+coefficient_names <- function(x) dimnames(x)[[2]] %or% sprintf("x%d", seq_len(ncol(x)))
+
+effect_attributes <- function(fit, x, y, rows) {
+  names <- effect_names(coefficient_names(x)[fit$pivot], fit$rank, nrow(fit$qr))
+  own <- if (is.matrix(y)) {
+    list(dim = c(length(names), ncol(y)), dimnames = list(names, colnames(y)))
+  } else {
+    list(names = names)
   }
+  replace(as.list(if (is.null(rows)) attributes(y)), names(own), own)
+}
+
+new_lm_fit <- function(fit, x, y, w, offset, tol) {
   coefficients <- fit$coefficients
   effects <- fit$effects
-  residuals <- if (is.null(w)) fit$residuals else unweighted_residuals(fit, x, y, w, rows)
-  attributes(residuals) <- attributes(y)
-  if (is.null(rows)) {
-    attributes(effects) <- attributes(y)
-  }
+  residuals <- fit$residuals
   if (is.matrix(y)) {
-    dim(effects) <- c(n, ncol(y))
-    dimnames(coefficients) <- list(names, colnames(y))
-    dimnames(effects) <- list(effect_names(names[fit$pivot], fit$rank, n), colnames(y))
+    dimnames(coefficients) <- list(coefficient_names(x), colnames(y))
   } else {
-    attributes(coefficients) <- list(names = names)
-    names(effects) <- effect_names(names[fit$pivot], fit$rank, n)
+    attributes(coefficients) <- list(names = coefficient_names(x))
   }
   fitted <- y - residuals
   if (!is.null(offset)) {
@@ -276,7 +282,7 @@ new_lm_fit <- function(fit, x, y, w, rows, offset, tol) {
     list(
       assign = attr(x, "assign"),
       qr = decomposition,
-      df.residual = n - fit$rank
+      df.residual = nrow(fit$qr) - fit$rank
     )
   )
 }

@@ -40,6 +40,24 @@ test_devices("tiny and zero values have LAPACK's accuracy", {
   }
 })
 
+test_devices("a matrix of whole blocks or of one value keeps orthonormal vectors", {
+  blocks <- kronecker(diag(13), matrix(1, 45, 40))
+  for (x in list(matrix(1, 530, 520), blocks, t(blocks) * 1e-90, diag(520:1, 520, 530))) {
+    found <- gpuSvd(x)
+    expect_lt(max(abs(found$u %*% (found$d * t(found$v)) - x)) / found$d[1], 1e-13)
+    expect_lt(max(abs(crossprod(found$u) - diag(520)), abs(crossprod(found$v) - diag(520))), 1e-12)
+  }
+})
+
+test_devices("a large order takes several launches, and many columns a block", devices = "gpu", {
+  reflected <- function(x, v = rnorm(nrow(x))) x - outer(v, 2 * colSums(v * x) / sum(v^2))
+  values <- seq(2, 1, length.out = 4500)
+  x <- reflected(t(reflected(diag(values, 4500, 4700))))
+  found <- gpuSvd(x, 5, 5)
+  expect_equal(found$d, values, tolerance = 1e-13)
+  expect_lt(max(abs(x %*% found$v - found$u %*% diag(values[1:5]))), 1e-12)
+})
+
 test_devices("a long matrix need not fit on the card", devices = "gpu", {
   x <- gaussian_matrix(20000, 30)
   large <- gaussian_matrix(12000, 520)

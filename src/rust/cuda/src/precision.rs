@@ -34,8 +34,6 @@ pub struct Routines<T> {
     pub(crate) potrf: Routine<unsafe fn(Solver, SolverFill, i32, *mut T, i32, *mut T, i32, *mut i32) -> Solved>,
     pub(crate) sytrd_size: Routine<unsafe fn(Solver, SolverFill, i32, *const T, i32, *const T, *const T, *const T, *mut i32) -> Solved>,
     pub(crate) sytrd: Routine<unsafe fn(Solver, SolverFill, i32, *mut T, i32, *mut T, *mut T, *mut T, *mut T, i32, *mut i32) -> Solved>,
-    pub(crate) gebrd_size: Routine<unsafe fn(Solver, i32, i32, *mut i32) -> Solved>,
-    pub(crate) gebrd: Routine<unsafe fn(Solver, i32, i32, *mut T, i32, *mut T, *mut T, *mut T, *mut T, *mut T, i32, *mut i32) -> Solved>,
 }
 
 /// A precision that CUDA's libraries and our kernels have.
@@ -59,8 +57,6 @@ impl Precision for f64 {
         potrf: routine!(Solver, solver::cusolverDnDpotrf as _),
         sytrd_size: routine!(Solver, solver::cusolverDnDsytrd_bufferSize as _),
         sytrd: routine!(Solver, solver::cusolverDnDsytrd as _),
-        gebrd_size: routine!(Solver, solver::cusolverDnDgebrd_bufferSize as _),
-        gebrd: routine!(Solver, solver::cusolverDnDgebrd as _),
     };
 }
 
@@ -80,7 +76,5 @@ impl Precision for f32 {
         potrf: routine!(Solver, solver::cusolverDnSpotrf as _),
         sytrd_size: routine!(Solver, solver::cusolverDnSsytrd_bufferSize as _),
         sytrd: routine!(Solver, solver::cusolverDnSsytrd as _),
-        gebrd_size: routine!(Solver, solver::cusolverDnSgebrd_bufferSize as _),
-        gebrd: routine!(Solver, solver::cusolverDnSgebrd as _),
     };
 }

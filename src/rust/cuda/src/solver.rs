@@ -122,64 +122,34 @@ impl Context<'_> {
         Ok(info.checked_sub(1))
     }
 
-    /// The band that `reduce` makes of `a`, and the scalars of its reflections. `reduce` is given room
-    /// for the diagonal, the values beside it, and two lists of scalars.
-    fn reduced<T: Precision>(
-        &self,
-        a: &Out<T>,
-        reduce: impl FnOnce([*mut T; 4]) -> Result<(usize, Vec<i32>)>,
-    ) -> Result<(Band, [Vec<f64>; 2])> {
+    /// Reduces the symmetric matrix in the lower triangle to three diagonals, in LAPACK's layout.
+    /// Also gives the scalars of its reflections.
+    pub fn sytrd<T: Precision>(&self, mut a: Out<T>) -> Result<(Band, Vec<f64>)> {
         let order = a.cols();
-        // The routines' offsets have 32 bits.
+        assert!(a.rows() == order, "sytrd: not square");
+        // The routine's offsets have 32 bits.
         if a.stride() * order > i32::MAX as usize {
             return Err(Error::device_shortage("a decomposition of so many values"));
         }
-        let mut parts = self.send(&vec![T::default(); 4 * order])?.reshaped(order, 4);
-        reduce([0, 1, 2, 3].map(|part| parts.view_mut().col(part).as_mut_ptr()))?;
+        let fill = sys::cublasFillMode_t::CUBLAS_FILL_MODE_LOWER;
+        let ([n, _, lda], at) = (a.dimensions(), a.as_mut_ptr());
+        let mut parts = self.send(&vec![T::default(); 3 * order])?.reshaped(order, 3);
+        let [d, e, tau] = [0, 1, 2].map(|part| parts.view_mut().col(part).as_mut_ptr());
+        // SAFETY: the matrix, the results and the workspace have the sizes that are passed.
+        self.factor(
+            ("an eigendecomposition", 2.0 * lu_operations(a.shape())),
+            0,
+            |handle, len| unsafe {
+                Ok(T::ROUTINES.sytrd_size.get()?(handle, fill, n, at, lda, d, e, tau, len))
+            },
+            |handle, work, len, info| unsafe {
+                let sytrd = T::ROUTINES.sytrd.get()?;
+                Ok(sytrd(handle, fill, n, at, lda, d, e, tau, work, len, info))
+            },
+        )?;
         let parts = self.fetch(parts.view())?;
         let part =
             |k: usize, len: usize| parts[k * order..][..len].iter().map(|v| v.wide()).collect();
-        let band = Band { diagonal: part(0, order), beside: part(1, order - 1) };
-        Ok((band, [part(2, order), part(3, order - 1)]))
-    }
-
-    /// Reduces the symmetric matrix in the lower triangle to three diagonals, in LAPACK's layout.
-    pub fn sytrd<T: Precision>(&self, mut a: Out<T>) -> Result<(Band, Vec<f64>)> {
-        assert!(a.rows() == a.cols(), "sytrd: not square");
-        let fill = sys::cublasFillMode_t::CUBLAS_FILL_MODE_LOWER;
-        let ([n, _, lda], at) = (a.dimensions(), a.as_mut_ptr());
-        // SAFETY: the matrix, the results and the workspace have the sizes that are passed.
-        let (band, [_, tau]) = self.reduced(&a, |[d, e, _, tau]| {
-            self.factor(
-                ("an eigendecomposition", 2.0 * lu_operations(a.shape())),
-                0,
-                |handle, len| unsafe {
-                    Ok(T::ROUTINES.sytrd_size.get()?(handle, fill, n, at, lda, d, e, tau, len))
-                },
-                |handle, work, len, info| unsafe {
-                    let sytrd = T::ROUTINES.sytrd.get()?;
-                    Ok(sytrd(handle, fill, n, at, lda, d, e, tau, work, len, info))
-                },
-            )
-        })?;
-        Ok((band, tau))
-    }
-
-    /// Reduces a matrix that is not wide to an upper bidiagonal one, in LAPACK's layout.
-    pub fn gebrd<T: Precision>(&self, mut a: Out<T>) -> Result<(Band, [Vec<f64>; 2])> {
-        assert!(a.rows() >= a.cols(), "gebrd: wide");
-        let ([m, n, lda], at) = (a.dimensions(), a.as_mut_ptr());
-        // SAFETY: the matrix, the results and the workspace have the sizes that are passed.
-        self.reduced(&a, |[d, e, left, right]| {
-            self.factor(
-                ("a singular value decomposition", 4.0 * lu_operations(a.shape())),
-                0,
-                |handle, len| unsafe { Ok(T::ROUTINES.gebrd_size.get()?(handle, m, n, len)) },
-                |handle, work, len, info| unsafe {
-                    let gebrd = T::ROUTINES.gebrd.get()?;
-                    Ok(gebrd(handle, m, n, at, lda, d, e, left, right, work, len, info))
-                },
-            )
-        })
+        Ok((Band { diagonal: part(0, order), beside: part(1, order - 1) }, part(2, order - 1)))
     }
 }

@@ -1,10 +1,10 @@
 //! The GPU backend: cuBLAS, cuSOLVER and the kernels of `matrix.cu`, in either precision.
 
 use super::algebra::{Algebra, reflection_panels};
-use super::emulation;
 use super::interface::{Backend, LEADING, Later, Limits, Operand, greatest};
 use super::kernels::Kernels;
 use super::staging::Staging;
+use super::{bidiagonal, emulation};
 use crate::data::transfer::download;
 use crate::data::{Resident, Scale, Source, Target};
 use crate::runtime::Job;
@@ -295,6 +295,6 @@ impl<'a, T: Precision> Backend for Gpu<'a, T> {
     }
 
     fn gebrd(&self, a: Out<T>) -> Result<(Band, [Vec<f64>; 2])> {
-        self.context.gebrd(a)
+        bidiagonal::reduce(self, a)
     }
 }

@@ -4,6 +4,7 @@
 //! so that no call runs long enough to delay an interrupt.
 
 mod algebra;
+pub mod bidiagonal;
 mod cpu;
 mod emulation;
 mod gpu;

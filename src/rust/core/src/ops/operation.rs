@@ -71,6 +71,12 @@ pub trait DenseOperation {
 
     fn profile(&self) -> &'static Profile;
     fn cost(&self) -> Cost;
+
+    /// See [`Operation::programs`].
+    fn programs<T: Precision>(&self) -> Vec<Program> {
+        (self.profile().programs)()
+    }
+
     fn on<B: Backend>(&mut self, backend: &B) -> Result<Self::Output>;
 }
 
@@ -83,6 +89,10 @@ impl<D: DenseOperation> Operation for D {
 
     fn cost(&self) -> Cost {
         DenseOperation::cost(self)
+    }
+
+    fn programs<T: Precision>(&self) -> Vec<Program> {
+        DenseOperation::programs::<T>(self)
     }
 
     fn on_cpu(&mut self, cpu: &Cpu) -> Result<D::Output> {

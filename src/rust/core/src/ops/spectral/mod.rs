@@ -10,7 +10,7 @@ mod secular;
 mod tree;
 mod tridiagonal;
 
-pub use tree::{Side, generated};
+pub use tree::{Panel, Side};
 
 use crate::backend::{Backend, Band, Cpu, Mut, Ref, TOO_HARD_FOR_SINGLE};
 use crate::runtime::Job;
@@ -59,7 +59,8 @@ impl BandSpectrum {
 
     /// Sets `out` to as many of the leading vectors as it has columns.
     pub fn write<B: Backend>(&self, backend: &B, side: Side, out: Mut<B>) -> Result<()> {
-        self.tree.write(backend, side, &self.places[..out.cols()], out)
+        let panel = &mut Panel::new(backend.job(), self.values.len())?;
+        self.tree.write((backend, panel), side, &self.places[..out.cols()], out)
     }
 }
 

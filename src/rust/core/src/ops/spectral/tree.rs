@@ -5,7 +5,7 @@
 
 use super::secular::{Poles, Secular, map};
 use crate::backend::{Algebra, Backend, Mut, Staging};
-use crate::data::{Data, Source, Values};
+use crate::data::{Data, Matrix, Source, Values};
 use crate::runtime::{Job, simd};
 use gpurs_array::{Owner, Result, ranges};
 
@@ -157,26 +157,36 @@ fn add_columns(matrix: &[f64], weights: &[f64], sum: &mut [f64]) {
     );
 }
 
-/// A matrix on a backend, of which `write(column, zeros)` gives each column.
-pub fn generated<B: Backend>(
-    backend: &B,
-    (rows, cols): (usize, usize),
-    write: impl Fn(usize, &mut [f64]) + Sync,
-) -> Result<B::Matrix> {
-    /// The values that the host holds at a time.
-    const PANEL: usize = 1 << 21;
-    let (job, width) = (backend.job(), (PANEL / rows).min(cols).max(1));
-    let (mut matrix, mut panel) = (backend.matrix(rows, cols)?, job.zeros(rows, width)?);
-    for cols in ranges(cols, width) {
-        let columns = panel.view_mut().col_range(0..cols.len()).columns_mut();
-        job.map_items(columns, 4 * rows, |_, col, column| {
-            column.fill(0.0);
-            write(cols.start + col, column);
-            Ok(())
-        })?;
-        backend.load(panel.source().col_range(0..cols.len()), matrix.view_mut().col_range(cols))?;
+/// Room on the host for some columns of a matrix, in which they are made on their way to a backend.
+pub struct Panel(Matrix);
+
+impl Panel {
+    /// For matrices of up to so many rows and columns.
+    pub fn new(job: &Job, order: usize) -> Result<Self> {
+        const MOST_VALUES: usize = 1 << 21;
+        job.zeros(order, (MOST_VALUES / order).clamp(1, order)).map(Self)
     }
-    Ok(matrix)
+
+    /// A matrix of which `write(column, zeros)` gives each column.
+    pub fn generate<B: Backend>(
+        &mut self,
+        backend: &B,
+        (rows, cols): (usize, usize),
+        write: impl Fn(usize, &mut [f64]) + Sync,
+    ) -> Result<B::Matrix> {
+        let (mut matrix, room) = (backend.matrix(rows, cols)?, self.0.values_mut());
+        for cols in ranges(cols, room.len() / rows) {
+            let values = &mut room[..rows * cols.len()];
+            backend.job().map_items(values.chunks_mut(rows), 4 * rows, |_, col, column| {
+                column.fill(0.0);
+                write(cols.start + col, column);
+                Ok(())
+            })?;
+            let made = Source::new(Data::Dense(Values::Real(values)), rows, cols.len());
+            backend.load(made, matrix.view_mut().col_range(cols))?;
+        }
+        Ok(matrix)
+    }
 }
 
 impl Tree {
@@ -221,7 +231,7 @@ impl Tree {
     /// Sets the columns of `out` to the vectors at some places.
     pub fn write<B: Backend>(
         &self,
-        backend: &B,
+        (backend, panel): (&B, &mut Panel),
         side: Side,
         places: &[usize],
         mut out: Mut<B>,
@@ -239,10 +249,10 @@ impl Tree {
         let [first, second] = merged.halves.each_ref().map(|half| {
             let all: Vec<usize> = (0..half.values.len()).collect();
             let mut vectors = backend.matrix(all.len(), all.len())?;
-            half.write(backend, side, &all, vectors.view_mut()).map(|()| vectors)
+            half.write((backend, panel), side, &all, vectors.view_mut()).map(|()| vectors)
         });
         let (halves, cut) = ([first?, second?], merged.halves[0].values.len());
-        let combinations = generated(backend, out.shape(), |col, column| {
+        let combinations = panel.generate(backend, out.shape(), |col, column| {
             merged.combination(side, places[col], column);
         })?;
         for (vectors, rows) in halves.iter().zip([0..cut, cut..out.rows()]) {

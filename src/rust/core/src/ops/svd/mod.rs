@@ -8,12 +8,12 @@ mod tests;
 use super::eigen;
 use super::operation::{DenseOperation, Operation};
 use super::spectral::{BY_LAPACK, Iterative, MOST_SMALL_ORDER};
-use crate::backend::{Backend, Cpu, Staging};
+use crate::backend::{Backend, Cpu, Staging, bidiagonal};
 use crate::data::{Array, Source};
 use crate::runtime::Job;
 use crate::runtime::dispatch::{Cost, Profile, Work, Workload};
 use gpurs_array::Result;
-use gpurs_cuda::Library;
+use gpurs_cuda::{Library, Precision, Program};
 use tall::Tall;
 
 pub(super) static SVD: Profile = Profile {
@@ -30,7 +30,7 @@ pub(super) static SVD: Profile = Profile {
             Ok(Box::new(move |job| svd(job, x.source(), [0, p], false, false).map(drop)))
         },
     }],
-    programs: Vec::new,
+    programs: || vec![bidiagonal::program::<f64>(), bidiagonal::program::<f32>()],
 };
 
 pub struct Decomposition {
@@ -127,6 +127,10 @@ impl DenseOperation for Svd<'_> {
             .reading([&self.x])
             .writing(8.0 * (n * long as f64 + p * short as f64), self.resident)
             .single(self.single)
+    }
+
+    fn programs<T: Precision>(&self) -> Vec<Program> {
+        (!self.is_small).then(bidiagonal::program::<T>).into_iter().collect()
     }
 
     fn on<B: Backend>(&mut self, backend: &B) -> Result<Decomposition> {

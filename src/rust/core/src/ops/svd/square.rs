@@ -3,7 +3,7 @@
 use crate::backend::spectra::{Singular, rotate_to_upper, singular};
 use crate::backend::{Algebra, Backend, Cpu, Mut};
 use crate::data::Matrix;
-use crate::ops::spectral::{BandSpectrum, Side, generated};
+use crate::ops::spectral::{BandSpectrum, Panel, Side};
 use gpurs_array::{Owner, Result};
 
 /// Singular values, with left and right vectors as columns. `None` if they do not converge.
@@ -61,7 +61,7 @@ fn rotated_back<B: Backend>(
     x: B::Matrix,
 ) -> Result<B::Matrix> {
     let (n, count) = x.view().shape();
-    let undoing = generated(backend, (n, n), |col, column| {
+    let undoing = Panel::new(backend.job(), n)?.generate(backend, (n, n), |col, column| {
         column[col] = 1.0;
         for (k, &[cosine, sine]) in rotations.iter().enumerate().take(col + 1).rev() {
             let (upper, lower) = (column[k], column[k + 1]);
