@@ -85,7 +85,7 @@ missing_value_rules <- c(
   "pairwise.complete.obs"
 )
 
-# What cor() and cov() are asked for, as pairs.rs takes it. A bare vector is not copied into a column.
+# What cor() and cov() are asked for, as pairs.rs takes it. A bare vector is not copied.
 pair_request <- function(x, y, use, method, single) {
   use <- match_choice(use, "use", missing_value_rules)
   method <- match_choice(method, "method", pair_methods)

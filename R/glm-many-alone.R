@@ -5,7 +5,7 @@ fit_each_alone <- function(model, fits) {
   on.exit(end_progress())
   began <- Sys.time()
   pending <- which(fits$pending)
-  # Equal columns, such as the constant ones of a table of genes, follow each other and are fitted once.
+  # Equal columns, such as those of constant genes, follow each other and are fitted once.
   pending <- pending[order(fits$size[pending] %or% pending)]
   column <- NULL
   inputs <- if (length(pending)) frame_inputs(model$frame)

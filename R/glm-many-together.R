@@ -25,8 +25,8 @@ fit_together <- function(model) {
   fits
 }
 
-# Whether the residuals of fits are no more than the rounding of responses of this `size`, in rows of
-# this `weight`.
+# Whether the residuals of fits are no more than the rounding of responses of this `size`, in rows
+# of this `weight`.
 is_perfect <- function(family, dispersion, size, weight) {
   if (has_fixed_dispersion(family)) {
     return(FALSE)

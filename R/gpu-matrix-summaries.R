@@ -28,15 +28,17 @@ most_summed_on_host <- 2^18
 # A few values of which the Summary function `name` gives what it gives of `x`.
 condensed <- function(x, name, skip_na) {
   is_short_sum <- name == "sum" && is.double(x) && length(x) <= most_summed_on_host
-  if (!is_on_card(x) || name == "prod" || is_short_sum) {
-    return(on_host(x))
-  }
+  found <- if (is_on_card(x) && name != "prod" && !is_short_sum) condensed_on_card(x, name, skip_na)
+  found %or% on_host(x)
+}
+
+# NULL where the result depends on whether a gap is NA or NaN, or a sum overflows on its way.
+condensed_on_card <- function(x, name, skip_na) {
   columns <- checked(native_column_summaries(x))
   has_gaps <- sum(columns$count) < length(x)
   total <- sum(columns$sum)
-  # Whether a gap is NA or NaN decides the result, and so does a sum that overflows on its way.
   if ((has_gaps && is.double(x) && !skip_na) || (name == "sum" && !is.finite(total))) {
-    return(on_host(x))
+    return(NULL)
   }
   if (name == "sum") {
     is_integer <- is.logical(x) && total <= .Machine$integer.max

@@ -70,8 +70,8 @@ default_na_action <- function(data) {
 # Evaluates a `request` for a model frame among `values`, which hold its `na.action`.
 #
 # na.omit and na.exclude copy a frame even if it has no NA, and so keep a fit from changing when
-# data.table sorts or assigns in place. This makes that copy many times sooner. It goes into the frame
-# afterwards, since model.frame() would copy again whatever an action has changed.
+# data.table sorts or assigns in place. This makes that copy many times sooner. It goes into the
+# frame afterwards, since model.frame() would copy again whatever an action has changed.
 owned_frame <- function(request, values, caller) {
   action <- values$na.action
   if (is.character(action)) {

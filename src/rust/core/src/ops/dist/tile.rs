@@ -66,11 +66,14 @@ pub fn squared() -> Tile<f64> {
     tile::<f64, SQUARED, false>
 }
 
+/// Adds a run of the coordinates of two sets of points, given the power.
+type Add<T> = fn(&Worker, &mut Sums<T>, [&[[T; SIDE]]; 2], f64);
+
 /// A metric's tile, and the same in two steps, for coordinates that come a run at a time.
 #[derive(Clone, Copy)]
 pub struct Routines<T> {
     pub tile: Tile<T>,
-    pub add: fn(&Worker, &mut Sums<T>, [&[[T; SIDE]]; 2], f64),
+    pub add: Add<T>,
     /// It is given the number of coordinates.
     pub finish: fn(&Sums<T>, usize, f64) -> [[T; SIDE]; SIDE],
 }
