@@ -28,10 +28,12 @@ gpuCor <- function(x, y = NULL, use = "everything", method = "pearson", useSingl
 
 correlate <- function(x, y, use, method, single, with_tests) {
   request <- pair_request(x, y, use, method, single)
-  needs_rows <- request$use %in%
-    c("all.obs", "complete.obs") ||
-    (request$pairwise && request$method == "pearson")
-  if (needs_rows && NROW(request$x) == 0L) {
+  needs_rows <- c(
+    "all.obs",
+    "complete.obs",
+    if (request$method == "pearson") "pairwise.complete.obs"
+  )
+  if (NROW(request$x) == 0L && request$use %in% needs_rows) {
     abort_input("`x` has no rows, and `use` is \"", request$use, "\"")
   }
   result <- checked(native_cor(with_usable_rows(request), with_tests))
@@ -112,9 +114,9 @@ pair_request <- function(x, y, use, method, single) {
 
 # The request with its `rows`, if its `use` leaves some out for every pair of columns.
 with_usable_rows <- function(request) {
-  sides <- Filter(Negate(is.null), request[c("x", "y")])
+  is_whole <- function(side) is.null(side) || is_finite_throughout(side)
   if (
-    request$use == "everything" || request$pairwise || all(vapply(sides, is_finite_throughout, NA))
+    request$use == "everything" || request$pairwise || (is_whole(request$x) && is_whole(request$y))
   ) {
     return(request)
   }

@@ -17,7 +17,7 @@ fn with_request(request: &List, work: impl FnOnce(&Job, Request) -> Result<Robj>
     call(|job| {
         let [x, y, rows, method, pairwise, single] =
             ["x", "y", "rows", "method", "pairwise", "single"]
-                .map(|name| request.dollar(name).expect("a part of a request"));
+                .map(|name| request.iter().find(|part| part.0 == name).expect("a part").1);
         let (x, y) = (Input::new(&x), Input::optional(&y));
         // SAFETY: every bit pattern is valid in both types, which have one size.
         let rows = (!rows.is_null()).then(|| unsafe { integers(&rows).align_to::<u32>().1 });

@@ -5,7 +5,7 @@ use crate::data::{Source, Target};
 use crate::ops::pairs::formula::pearson_correlation;
 use crate::ops::scale::without_gaps;
 use crate::runtime::dispatch::Work;
-use crate::runtime::{Extended, Job, Worker};
+use crate::runtime::{Extended, GRAIN, Job, Worker};
 use gpurs_array::{NA, Owner, Result, ViewMut, ranges};
 use gpurs_cuda::{Grid, In, Out, Prelude, kernels};
 
@@ -132,13 +132,17 @@ impl Pairs<'_> {
     pub fn on_cpu(&self, job: &Job, out: ViewMut) -> Result<()> {
         let sides = [self.sides[0].on_host(job)?, self.sides[1].on_host(job)?];
         let (shape, is_long) = (out.shape(), sides[0].rows() > RUN);
-        // A task is one tile if the columns are long, and otherwise many.
-        let most = if is_long { (TILE, TILE) } else { (32 * TILE, TILE) };
-        job.each(out.tiles(most), |worker, (top, j, strip)| {
-            worker.progress(j, shape.1);
+        // A task is one tile if the columns are long, and otherwise many. Little work is one task.
+        let most = match is_long {
+            _ if self.work()[0] * (out.len() as f64) < 4.0 * GRAIN as f64 => shape,
+            true => (TILE, TILE),
+            false => (32 * TILE, TILE),
+        };
+        job.each(out.tiles(most), |worker, (top, left, strip)| {
+            worker.progress(left, shape.1);
             let runs = &mut [[[0.0; RUN]; TILE]; 2];
-            let tiles = strip.tiles((TILE, TILE)).map(|(row, _, tile)| (top + row, tile));
-            for (i, tile) in tiles.filter(|(i, _)| !self.is_symmetric || *i <= j) {
+            let tiles = strip.tiles((TILE, TILE)).map(|(i, j, tile)| (top + i, left + j, tile));
+            for (i, j, tile) in tiles.filter(|(i, j, _)| !self.is_symmetric || i <= j) {
                 match self.rows {
                     Rows::All(means) => of_all_rows(worker, (sides, means), [i, j], runs, tile),
                     Rows::Shared { is_scaled } => {
