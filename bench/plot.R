@@ -27,7 +27,7 @@ places <- barplot(
   border = NA,
   xlim = c(0, 1.1 * max(seconds, na.rm = TRUE)),
   xlab = "seconds, float64, transfers included",
-  main = "On one H100"
+  main = "On one H200"
 )
 text(seconds, places, sprintf("%.3f", seconds), pos = 4, cex = 0.7)
 legend("topright", rev(names(colours)), fill = rev(colours), border = NA, bty = "n")
