@@ -1,10 +1,8 @@
 //! The card's reduction to a bidiagonal matrix. It is one kernel for many steps, where cuSOLVER's
 //! spends most of its time between the launches of each step.
 
-use super::gpu::Gpu;
-use super::interface::Backend;
 use gpurs_array::{Owner, Result, ranges};
-use gpurs_cuda::{Band, Grid, Out, Precision, Prelude, Program, kernels};
+use gpurs_cuda::{Band, Context, Grid, Out, Precision, Prelude, Program, kernels};
 
 /// The threads of a block.
 const TEAM: usize = 1024;
@@ -29,15 +27,15 @@ pub fn program<T: Precision>() -> Program {
     Kernels::<T>::new().program
 }
 
-/// See [`Backend::gebrd`].
-pub fn reduce<T: Precision>(gpu: &Gpu<T>, mut a: Out<T>) -> Result<(Band, [Vec<f64>; 2])> {
-    let (context, (rows, order)) = (&gpu.context, a.shape());
+/// See [`super::Backend::gebrd`].
+pub fn reduce<T: Precision>(context: &Context, mut a: Out<T>) -> Result<(Band, [Vec<f64>; 2])> {
+    let (rows, order) = a.shape();
     assert!(rows >= order, "gebrd: wide");
     let blocks = context.card().processors;
     let (mut steps, mut squares) = (context.matrix(order, 6)?, context.matrix(blocks, 2)?);
     let (mut sums, mut image) = (context.workspace(rows, blocks)?, context.matrix(rows, 1)?);
     for part in ranges(order + 1, (CELLS_PER_LAUNCH / a.len()).max(1)) {
-        gpu.pause()?;
+        context.finish()?;
         Kernels::new().reduce(
             context,
             Grid::blocks(blocks, 1).of(TEAM).together(),

@@ -295,6 +295,6 @@ impl<'a, T: Precision> Backend for Gpu<'a, T> {
     }
 
     fn gebrd(&self, a: Out<T>) -> Result<(Band, [Vec<f64>; 2])> {
-        bidiagonal::reduce(self, a)
+        bidiagonal::reduce(&self.context, a)
     }
 }
