@@ -15,7 +15,7 @@ use gpurs_array::{NA, Owner, Result};
 use gpurs_cuda::Precision;
 use std::cell::OnceCell;
 
-pub(in crate::ops) static COV: Profile = Profile {
+pub static COV: Profile = Profile {
     name: "Cov",
     libraries: &[],
     gpu_call: 2e-4,
