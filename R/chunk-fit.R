@@ -66,8 +66,8 @@
 #' @section Workers:
 #' Under a [future::plan()], each worker parses an equal share of the files, which
 #' must be visible to it, and takes its turn among the GPUs of its machine. Workers
-#' that share a file each read all its bytes. A worker has this session's options for
-#' gpurs and data.table, and those that format numbers and code factors. Without
+#' that share a file each read all its bytes. A worker has the main process's options
+#' for gpurs and data.table, and those that format numbers and code factors. Without
 #' `gpurs.threads`, it uses the cores that the plan gives it.
 #'
 #' In [gpuGlm()], the workers of `multisession` and `cluster` keep their chunks and

@@ -170,8 +170,8 @@ others ask for it to be fitted again.
 
 Under a \code{\link[future:plan]{future::plan()}}, each worker parses an equal share of the files, which
 must be visible to it, and takes its turn among the GPUs of its machine. Workers
-that share a file each read all its bytes. A worker has this session's options for
-gpurs and data.table, and those that format numbers and code factors. Without
+that share a file each read all its bytes. A worker has the main process's options
+for gpurs and data.table, and those that format numbers and code factors. Without
 \code{gpurs.threads}, it uses the cores that the plan gives it.
 
 In \code{\link[=gpuGlm]{gpuGlm()}}, the workers of \code{multisession} and \code{cluster} keep their chunks and
