@@ -1,7 +1,7 @@
 //! One call from the user: its settings, its results, and what is to be reported of it.
 
 use super::memory::{RESERVE, hold_reserve};
-use super::pages::{Pages, provide_small};
+use super::pages::{self, Pages, provide_small};
 use super::session::{Float64, Foreign, Session, Settings};
 use super::threads::{Wakeful, broadcast};
 use super::worker::Worker;
@@ -77,11 +77,8 @@ impl<'a> Job<'a> {
     }
 
     /// Has the system provide the pages of values that are soon to be set.
-    pub(crate) fn expect_writes(&self, values: *const [f64]) {
-        self.pages.add(
-            self.settings.threads,
-            values.addr()..values.addr() + size_of::<f64>() * values.len(),
-        );
+    pub(crate) fn expect_writes(&self, values: &[f64]) {
+        self.pages.add(self.settings.threads, pages::addresses(values));
     }
 
     /// Comes before a result is written.
