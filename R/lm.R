@@ -202,7 +202,7 @@ check_response <- function(y, x, keeps_times = FALSE) {
 }
 
 abort_aliased <- function(x, coefficients) {
-  names <- colnames(x, do.NULL = FALSE, prefix = "x")[is.na(coefficients)]
+  names <- coefficient_names(x)[is.na(coefficients)]
   abort(
     "singular",
     "`singular.ok` is FALSE, but other columns already span ",
@@ -239,7 +239,7 @@ effect_names <- function(pivoted_names, rank, n) {
   names
 }
 
-coefficient_names <- function(x) dimnames(x)[[2]] %or% sprintf("x%d", seq_len(ncol(x)))
+coefficient_names <- function(x) colnames(x, do.NULL = FALSE, prefix = "x")
 
 effect_attributes <- function(fit, x, y, rows) {
   names <- effect_names(coefficient_names(x)[fit$pivot], fit$rank, nrow(fit$qr))
