@@ -127,6 +127,7 @@ store_calibration <- function(card, corrections) {
   unlink(draft)
   unsaved_calibration[[file]] <- if (!saved) calibration
   native_forget_calibration()
+  switch_replacements()
   if (!saved) {
     warn("cannot write ", file, ", so the calibration lasts for this session only")
   }
@@ -146,4 +147,18 @@ stored_calibration <- function(card) {
   ) {
     calibration$corrections
   }
+}
+
+# The same for each card that has any, for code that cannot ask.
+stored_calibrations <- function() {
+  files <- list.files(
+    tools::R_user_dir("gpurs", "config"),
+    "^calibration-.*rds$",
+    full.names = TRUE
+  )
+  read <- function(file) tryCatch(suppressWarnings(readRDS(file))$machine, error = \(error) NULL)
+  machines <- c(lapply(files, read), eapply(unsaved_calibration, `[[`, "machine"))
+  cards <- unique(unlist(lapply(Filter(is.character, machines), `[`, 1L), use.names = FALSE))
+  stored <- function(card) tryCatch(stored_calibration(card), error = function(error) NULL)
+  stats::setNames(lapply(cards, stored), cards)
 }

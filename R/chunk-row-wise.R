@@ -33,12 +33,11 @@ standard_function <- function(name) {
   get0(name, asNamespace(if (name %in% c("ns", "bs")) "splines" else "stats"), "function")
 }
 
-# The name of the function that a call calls, if that is R's own or its replacement, or else "".
+# The name of the function that a call calls, if that is R's own, or else "".
 standard_name <- function(call, env) {
   name <- called_name(call)
   found <- if (is.symbol(call[[1]])) get0(name, env, "function") else eval(call[[1]], env)
-  is_copy <- is_replacement(found)
-  if (nzchar(name) && (is_copy || identical(found, standard_function(name)))) name else ""
+  if (nzchar(name) && identical(found, standard_function(name))) name else ""
 }
 
 # In a list, the values of expressions that use no column and no random numbers. Otherwise NULL.

@@ -11,8 +11,22 @@
   }
 }
 
+# Our generics stand for R's functions. They must not hide another package's function of that name.
+.onAttach <- function(libname, pkgname) {
+  ours <- as.environment("package:gpurs")
+  for (name in names(ours)[!startsWith(names(ours), ".")]) {
+    hidden <- if (inherits(ours[[name]], "standardGeneric")) {
+      get0(name, parent.env(ours), mode = "function")
+    }
+    is_same <- identical(attr(hidden, "generic"), attr(ours[[name]], "generic"))
+    if (!is.null(hidden) && !is_same && !identical(hidden, get0(name, asNamespace("stats")))) {
+      rm(list = name, envir = ours)
+    }
+  }
+}
+
 .onUnload <- function(libpath) {
-  lift_replacements()
+  switch_replacements(is_on = FALSE, scopes = 0L)
   event <- packageEvent("Matrix", "onLoad")
   setHook(event, Filter(function(f) !identical(f, introduce_to_matrix), getHook(event)), "replace")
 }

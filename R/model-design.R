@@ -68,20 +68,28 @@ default_na_action <- function(data) {
 }
 
 # Evaluates a `request` for a model frame among `values`, which hold its `na.action`.
-#
-# na.omit and na.exclude copy a frame even if it has no NA, and so keep a fit from changing when
-# data.table sorts or assigns in place. This makes that copy many times sooner. It goes into the
-# frame afterwards, since model.frame() would copy again whatever an action has changed.
 owned_frame <- function(request, values, caller) {
-  action <- values$na.action
+  copier <- frame_copier(values$na.action)
+  if (is.null(copier)) {
+    return(eval(request, values, caller))
+  }
+  values$na.action <- copier$action
+  copier$finish(eval(request, values, caller))
+}
+
+# na.omit and na.exclude copy a frame even if it has no NA, and so keep a fit from changing when
+# data.table sorts or assigns in place. For those two, this gives an `action` that makes the copy
+# many times sooner. It goes into the frame at the `finish`, since model.frame() would copy again
+# whatever an action has changed.
+frame_copier <- function(action) {
   if (is.character(action)) {
     action <- get0(action[1], asNamespace("stats"), mode = "function")
   }
   if (!identical(action, stats::na.omit) && !identical(action, stats::na.exclude)) {
-    return(eval(request, values, caller))
+    return(NULL)
   }
   shared <- copies <- NULL
-  values$na.action <- function(object) {
+  copying <- function(object) {
     own <- checked(native_copy_columns(object))
     unknown <- unclass(object)[!own$known | vapply(object, is.object, NA)]
     if (!all(vapply(unknown, is_complete_column, NA))) {
@@ -90,15 +98,17 @@ owned_frame <- function(request, values, caller) {
     copies <<- unclass(own$copy)
     shared <<- object
   }
-  frame <- eval(request, values, caller)
-  columns <- unclass(frame)
-  # A factor that has lost levels is a copy already.
-  for (k in seq_len(min(length(copies), length(columns)))) {
-    if (identical(columns[[k]], .subset2(shared, k))) {
-      columns[[k]] <- copies[[k]]
+  finish <- function(frame) {
+    columns <- unclass(frame)
+    # A factor that has lost levels is a copy already.
+    for (k in seq_len(min(length(copies), length(columns)))) {
+      if (identical(columns[[k]], .subset2(shared, k))) {
+        columns[[k]] <- copies[[k]]
+      }
     }
+    `oldClass<-`(columns, oldClass(frame))
   }
-  `oldClass<-`(columns, oldClass(frame))
+  list(action = copying, finish = finish)
 }
 
 # Whether na.omit() would leave a column as it is. It strips a time series of its times, which fits

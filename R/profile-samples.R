@@ -12,16 +12,13 @@ profiled_code <- function(expr) expr
 
 # Functions that only run other code.
 is_passage <- function(names) {
-  stems <- "try.*|doTryCatch|eval.*|with[A-Z].*|within_reach|suppress.*|.?apply|mc.*apply|source"
+  stems <- "try.*|doTryCatch|eval.*|with[A-Z].*|accelerated|suppress.*|.?apply|mc.*apply|source"
   others <- "sys.source|system.time|replicate|do.call|Map|FUN|<Anonymous>|local|invisible|force|"
   grepl(paste0("^(", stems, "|", others, ")$"), names)
 }
 
 # Whose function a name in a stack is. One that `caller` cannot see is an argument's or a local one.
 owner_of <- function(name, bare, caller) {
-  if (bare %in% c(names(rules), ".gpurs")) {
-    return("replaced")
-  }
   f <- get0(bare, caller, mode = "function")
   if (name != bare || is.primitive(f)) {
     return("package")
@@ -40,12 +37,17 @@ owner_of <- function(name, bare, caller) {
 sampled_place <- function(line, caller) {
   stack <- strsplit(gsub("^\"|\" $", "", line), "\" \"", fixed = TRUE)[[1L]]
   stack <- rev(stack[seq_len(match("profiled_code", stack, 1L) - 1L)])
+  is_taken <- "take_over" %in% stack
   stack <- stack[!is_passage(sub("^.*::", "", stack))]
   owners <- vapply(stack, function(name) owner_of(name, sub("^.*::", "", name), caller), "")
   stack <- stack[owners != "unknown"]
   owners <- owners[owners != "unknown"]
   first <- match(FALSE, owners == "user", length(stack))
-  is_outside <- first && owners[first] != "replaced"
+  # The first may be a generic, whose method follows it.
+  bare <- sub("^.*::", "", c(stack, "")[first + 0:1])
+  own <- bare[c(TRUE, startsWith(bare[2L], paste0(bare[1L], ".")))]
+  is_recorded <- function(name) isTRUE(replacements[[name]]$role != "step")
+  is_outside <- first && !is_taken && !any(vapply(own[nzchar(own)], is_recorded, NA))
   if (is_outside) c(stack[first], c(NA, stack)[first]) else c(NA_character_, NA)
 }
 

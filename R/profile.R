@@ -12,13 +12,14 @@
 #'   For `plot()`, graphical parameters.
 #' @param x A profile.
 #' @return A list of class `gpuProfile`, with the `value` of `expr`, its
-#'   `seconds`, and two data frames.
+#'   `seconds`, three data frames, and the `errors` of gpurs for which R's own code made up.
 #'
 #'   `calls` has a row for each replaced call, in order:
 #'   * `call` is the function, and `depth` counts the replaced calls around it.
+#'   * `package` is the one that made the call, or `NA` for your own code.
 #'   * `size` has the rows and columns of its matrix or its fit.
 #'   * `device` is `"gpu"` or `"cpu"`, or `"R"` if R's own function did the work,
-#'     and `reason` says why. Small steps within another call have no row.
+#'     and `reason` says why. Small steps within another call or a package have no row.
 #'   * `start` is when it began and `total` is how long it took. `seconds` is
 #'     that less the rows within it, so this column can be summed.
 #'   * With `compare`, `base` has base R's seconds, and `difference` the largest
@@ -26,6 +27,11 @@
 #'
 #'   `outside` has the `seconds` of each other `call`, and the function of your
 #'   own that it was `within`. What the samples do not explain is `"(other)"`.
+#'
+#'   `blas` counts the `times` and `seconds` of each `routine` of the BLAS and LAPACK
+#'   that [useGpu()] covers, by `package`, `device` and `reason`. These seconds are a
+#'   part of those above. R's own calls, as for `%*%`, count for the package whose
+#'   code made them, or for `"base"` if they are tiny or yours.
 #' @examples
 #' profile <- gpuProfile({
 #'   fit <- lm(mag ~ ., quakes)
@@ -42,25 +48,35 @@ gpuProfile <- function(expr, ...) {
   }
   options <- as_input_error(settings(...))
   caller <- parent.frame()
-  watch <- new_call_record(check_flag(options$compare, "compare"))
+  record <- new_call_record(check_flag(options$compare, "compare"))
   samples <- tempfile("profile")
   on.exit({
     utils::Rprof(NULL)
     unlink(samples)
   })
   start_sampling(samples)
-  watch$began <- clock()
-  value <- within_reach(profiled_code(expr), caller, options$packages, watch)
-  seconds <- clock() - watch$began
+  value <- accelerated(packages = options$packages, record = record, expr = {
+    record$began <- clock()
+    profiled_code(expr)
+    seconds <- clock() - record$began
+    expr
+  })
   utils::Rprof(NULL)
-  calls <- watched_calls(watch)
-  rest <- max(0, seconds - sum(calls$seconds) - watch$comparing)
+  calls <- recorded_calls(record)
+  rest <- max(0, seconds - sum(calls$seconds) - record$comparing)
   outside <- sampled_calls(samples, caller, rest)
-  if (watch$comparing > 0) {
-    outside[nrow(outside) + 1L, ] <- list("(comparing)", NA, watch$comparing)
+  if (record$comparing > 0) {
+    outside[nrow(outside) + 1L, ] <- list("(comparing)", NA, record$comparing)
   }
   structure(
-    list(value = value, seconds = seconds, calls = calls, outside = outside),
+    list(
+      value = value,
+      seconds = seconds,
+      calls = calls,
+      outside = outside,
+      blas = recorded_routines(record),
+      errors = record$errors
+    ),
     class = "gpuProfile"
   )
 }
@@ -73,20 +89,44 @@ print.gpuProfile <- function(x, ...) {
   cat(sprintf("%.3f s in all. Replaced calls took %.3f s", x$seconds, sum(calls$total)))
   cat(if (nrow(calls)) ":\n" else ".\n")
   if (nrow(calls)) {
-    key <- do.call(paste, calls[c("call", "size", "device", "reason")])
+    key <- do.call(paste, calls[c("call", "package", "size", "device", "reason")])
     calls$times <- c(table(key)[key])
     calls$seconds <- c(tapply(calls$total, key, sum)[key])
-    calls <- calls[!duplicated(key), c("call", "size", "times", "seconds", "device", "reason")]
-    longest <- sort(utils::head(order(-calls$seconds), 30L))
-    writeLines(table_lines(calls[longest, ]))
-    if (nrow(calls) > length(longest)) {
-      cat("and", nrow(calls) - length(longest), "shorter kinds of call, which are in $calls\n")
-    }
+    columns <- c("call", "package", "size", "times", "seconds", "device", "reason")
+    print_longest(
+      calls[!duplicated(key), setdiff(columns, if (all(is.na(calls$package))) "package")],
+      "calls"
+    )
   }
   cat(sprintf("\nOther R code took %.3f s:\n", sum(x$outside$seconds)))
   outside <- x$outside[c(TRUE, any(!is.na(x$outside$within)), TRUE)]
   writeLines(table_lines(utils::head(outside[order(-outside$seconds), ], 10L)))
+  if (NROW(x$blas)) {
+    cat(sprintf("\nOf all that, the BLAS and LAPACK took %.3f s:\n", sum(x$blas$seconds)))
+    routines <- x$blas[c("routine", "package", "times", "seconds", "device", "reason")]
+    routines$times <- format(routines$times, scientific = FALSE)
+    print_longest(routines, "blas")
+  }
+  if (length(x$errors)) {
+    writeLines(c("", "Errors of gpurs:", x$errors))
+  }
   invisible(x)
+}
+
+# Prints the longest rows of a table that is a profile's `part`.
+print_longest <- function(calls, part) {
+  longest <- sort(utils::head(order(-calls$seconds), 30L))
+  writeLines(table_lines(calls[longest, ]))
+  if (nrow(calls) > length(longest)) {
+    cat(
+      "and ",
+      nrow(calls) - length(longest),
+      " shorter kinds of call, which are in $",
+      part,
+      "\n",
+      sep = ""
+    )
+  }
 }
 
 #' @rdname gpuProfile

@@ -1,51 +1,61 @@
-#' Run base R code on gpurs
+#' Run unchanged code on gpurs
 #'
 #' `useGpu()` sends the heavy steps of the rest of a script to gpurs, and
-#' `withGpu()` does so for one piece of code. Nothing in the code changes, and
-#' the results are base R's: the same tables, paths and warnings, in plain
-#' objects that need no gpurs.
+#' `withGpu()` does so for one piece of code. That includes the steps inside
+#' other packages, in R and in compiled code. Nothing in the code changes, and
+#' the results are R's: the same tables, paths and warnings, in plain objects
+#' that need no gpurs.
 #'
 #' The exceptions are signs that in R too turn on the last digit of the input: those
 #' of some eigenvectors (see [gpuEigen()]), and in a balanced design those of a fit's
 #' `effects`. Then [aov()] with an `Error()` term gives a stratum's residuals and
 #' fitted values in another basis, though its tables and projections are the same.
 #'
+#' @section What changes in R:
+#' While either is on, gpurs changes the R process in these ways.
+#'
+#' * The functions of the first table get other code, in place. Every caller has
+#'   it: packages loaded before or after, S3 and S4 dispatch, and `::`. They still
+#'   print and compare as R's own, and your own function of such a name is left alone.
+#' * R and the libraries of packages call gpurs for the routines of the second table.
+#'   This needs Linux.
+#' * The variable `.useGpu` is in `Autoloads`, on the search path.
+#' * Workers of parallel and future run each task within `withGpu()`, with your
+#'   `gpurs.*` options where they have none. A new process first loads gpurs.
+#'
+#' `useGpu(FALSE)`, the end of `withGpu()` and unloading gpurs undo all of that.
+#'
 #' `useGpu()` also starts the card in the background, so that it is ready by the
 #' time that the script has read its data. Forked workers then use the CPU.
 #'
-#' @section What is replaced:
-#' * Fits: [lm()], [glm()], [aov()], [manova()], [update()], [lm.fit()],
-#'   [lm.wfit()], [glm.fit()], MASS's `glm.nb()`, and splines' `ns()` and `bs()`.
-#' * Sub-models: [anova()], [drop1()], [add1()], [step()], [confint()],
-#'   [profile()], and MASS's `dropterm()`, `addterm()` and `stepAIC()`.
-#' * After a fit: [predict()], [lm.influence()] and the [influence.measures()],
-#'   such as `hatvalues()` and `cooks.distance()`.
-#' * Algebra: `%*%`, [crossprod()], [tcrossprod()], [solve()], [chol()],
-#'   [chol2inv()], [backsolve()], [forwardsolve()], [determinant()], [det()],
-#'   [eigen()], [svd()], [qr()], [qr.Q()], [qr.qy()] and their kin.
-#' * Multivariate: [scale()], [cor()], [cov()], [cov.wt()], [prcomp()],
-#'   [princomp()], [cancor()], [mahalanobis()], [dist()] and its [as.matrix()],
-#'   [hclust()], [cmdscale()] and [heatmap()]. Written as `hclust(dist(x))`, a
-#'   clustering keeps its distances on the card, as [gpuDistClust()] does.
+#' @section R's functions:
+#' R's own code runs for a small call, for complex numbers, for an argument of
+#' another class, for input that gives an error, and in the cases listed.
+#' Functions that call these gain too, such as [lm()], [glm()], [aov()], [step()],
+#' [hatvalues()] and [cmdscale()].
 #'
-#' R's own function runs whatever gpurs does not cover, such as complex numbers,
-#' other classes' methods or `qr(LAPACK = TRUE)`, and gives its own errors. It
-#' also runs small calls, unless `gpurs.device` is `"gpu"`.
+#' `r paste(markdown_table(replacement_table(), "Function"), collapse = "\n")`
 #'
-#' @section Reach:
-#' The replacements stand on the search path. They reach your code, your
-#' functions, scripts run by [source()], knitr's chunks, forked workers, and
-#' calls written as `stats::lm()`. Your own function of such a name is left
-#' alone, and no namespace is changed.
+#' If `gpurs.device` is `"gpu"` when `useGpu()` or `withGpu()` is called, your own
+#' small calls of these functions go to the card too. Those of packages never do.
 #'
-#' They do not reach the code inside other packages, unless `packages` names
-#' them. A package attached by [library()] or [require()] does not hide them.
-#' After attaching one in another way, call `useGpu()` again. R's compiler fixes
-#' the meaning of `%*%`, so that operator is not reached in a function that R
-#' has compiled beforehand, as it does with one that is called repeatedly.
+#' @section The BLAS and LAPACK:
+#' These serve `%*%`, [crossprod()], [tcrossprod()] and compiled code. A call goes
+#' to the card if that is predicted to be faster, and cannot be interrupted. The
+#' original routine runs for a call of under 30 million operations, for one from
+#' another thread than R's, for values that are not finite, if the card fails or has
+#' no room, and in the cases listed.
+#'
+#' `r paste(markdown_table(routine_table(), "Routine"), collapse = "\n")`
+#'
+#' @section Failures:
+#' If gpurs fails where R's own code succeeds, you get R's result and a warning of
+#' class `gpurs_warning_internal`, and [gpuProfile()] lists the error. A routine can
+#' raise nothing, even if `gpurs.device` is `"gpu"` and there is no card. Its failure
+#' is a warning at the end of `withGpu()`, or a printed line under `useGpu()`.
 #'
 #' @section Comparing with base R:
-#' With `compare = TRUE`, base R repeats each outermost replaced call, and a
+#' With `compare = TRUE`, base R repeats each outermost replaced call and each routine, and a
 #' message gives the largest relative difference and both times. A difference
 #' above `1e-6` gives a warning of class `gpurs_warning_difference`. Signs of
 #' vectors are ignored. Small calls then run on gpurs too, so a sample of the
@@ -58,10 +68,9 @@
 #' methods of `prcomp()` and `princomp()`.
 #'
 #' @param expr Code, evaluated where `withGpu()` was called.
-#' @param packages Names of packages whose functions should use the
-#'   replacements too, such as `"pheatmap"`.
+#' @param packages Names of packages to load first. Every package is reached, named or not.
 #' @param compare Whether to check the results against base R.
-#' @param on `TRUE` to begin, and `FALSE` to restore the search path.
+#' @param on `TRUE` to begin, and `FALSE` to end.
 #' @return `withGpu()` gives the value of `expr`. `useGpu()` gives the earlier
 #'   setting, invisibly.
 #' @seealso [gpuProfile()], to see where the time went.
@@ -74,55 +83,46 @@
 #' tree <- withGpu(hclust(dist(scale(USArrests))), compare = TRUE)
 #' @export
 withGpu <- function(expr, packages = NULL, compare = FALSE) {
-  watch <- if (check_flag(compare, "compare")) new_call_record(compare = TRUE)
-  within_reach(expr, parent.frame(), packages, watch)
+  record <- if (check_flag(compare, "compare")) new_call_record(compare = TRUE)
+  accelerated(expr, packages, record)
 }
 
 #' @rdname withGpu
 #' @export
 useGpu <- function(on = TRUE) {
-  was_on <- reach$is_on
+  was_on <- acceleration$is_on
   if (check_flag(on, "on")) {
     checked(native_start())
   }
-  reach$is_on <- as.logical(on)
-  lay_replacements()
+  switch_replacements(is_on = as.logical(on))
   invisible(was_on)
 }
 
-# The value of `expr`, which is code in the environment `caller`. `watch` records its calls.
-within_reach <- function(expr, caller, packages, watch) {
+# The value of `expr`, with the replacements on. `record` takes note of its calls.
+accelerated <- function(expr, packages, record) {
   checked(native_settings())
-  packages <- union(reach$packages, check_packages(packages))
-  before <- mget(c("scopes", "packages", "watch", "least"), reach)
-  on.exit({
-    list2env(before, reach)
-    lay_replacements()
-  })
-  reach$scopes <- reach$scopes + 1L
-  reach$packages <- packages
-  lay_replacements()
-  anchor <- outermost_of_own(caller)
-  if (!is.null(anchor)) {
-    behind <- parent.env(anchor)
-    on.exit(parent.env(anchor) <- behind, add = TRUE)
-    parent.env(anchor) <- list2env(replacements_before(behind), parent = behind)
-  }
-  if (is.null(watch)) {
+  load_packages(packages)
+  before <- mget(c("scopes", "record", "takes_all"), acceleration)
+  on.exit(do.call(switch_replacements, before))
+  switch_replacements(
+    scopes = before$scopes + 1L,
+    record = record %or% before$record,
+    takes_all = before$takes_all || isTRUE(record$compare)
+  )
+  on.exit(raise_blas_failures(), add = TRUE)
+  if (is.null(record)) {
     return(expr)
   }
-  reach$watch <- watch
-  if (watch$compare) {
-    reach$least <- 0
-  }
   result <- withVisible(expr)
-  if (watch$compare) {
-    report_comparison(watched_calls(watch))
+  raise_blas_failures()
+  collect_blas_counts()
+  if (record$compare) {
+    report_comparison(record)
   }
   if (result$visible) result$value else invisible(result$value)
 }
 
-check_packages <- function(packages) {
+load_packages <- function(packages) {
   if (!is.null(packages) && (!is.character(packages) || anyNA(packages))) {
     abort_argument("packages", "must be the names of packages")
   }
@@ -131,6 +131,4 @@ check_packages <- function(packages) {
       abort_argument("packages", "names \"", name, "\", which is not installed or does not load")
     }
   }
-  # These are what the replacements themselves are made of.
-  setdiff(packages, c("base", "methods", "gpurs"))
 }

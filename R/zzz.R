@@ -28,3 +28,6 @@ methods::setLoadAction(function(package) {
     }
   }
 })
+
+# Compiled at installation, since useGpu() would take several times as long.
+compiled_stubs <- compile_stubs()

@@ -22,14 +22,15 @@ For \code{plot()}, graphical parameters.}
 }
 \value{
 A list of class \code{gpuProfile}, with the \code{value} of \code{expr}, its
-\code{seconds}, and two data frames.
+\code{seconds}, three data frames, and the \code{errors} of gpurs for which R's own code made up.
 
 \code{calls} has a row for each replaced call, in order:
 \itemize{
 \item \code{call} is the function, and \code{depth} counts the replaced calls around it.
+\item \code{package} is the one that made the call, or \code{NA} for your own code.
 \item \code{size} has the rows and columns of its matrix or its fit.
 \item \code{device} is \code{"gpu"} or \code{"cpu"}, or \code{"R"} if R's own function did the work,
-and \code{reason} says why. Small steps within another call have no row.
+and \code{reason} says why. Small steps within another call or a package have no row.
 \item \code{start} is when it began and \code{total} is how long it took. \code{seconds} is
 that less the rows within it, so this column can be summed.
 \item With \code{compare}, \code{base} has base R's seconds, and \code{difference} the largest
@@ -38,6 +39,11 @@ relative difference.
 
 \code{outside} has the \code{seconds} of each other \code{call}, and the function of your
 own that it was \code{within}. What the samples do not explain is \code{"(other)"}.
+
+\code{blas} counts the \code{times} and \code{seconds} of each \code{routine} of the BLAS and LAPACK
+that \code{\link[=useGpu]{useGpu()}} covers, by \code{package}, \code{device} and \code{reason}. These seconds are a
+part of those above. R's own calls, as for \code{\%*\%}, count for the package whose
+code made them, or for \code{"base"} if they are tiny or yours.
 }
 \description{
 Runs code as \code{\link[=withGpu]{withGpu()}} does, and records each replaced call and what else

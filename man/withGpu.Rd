@@ -3,7 +3,7 @@
 \name{withGpu}
 \alias{withGpu}
 \alias{useGpu}
-\title{Run base R code on gpurs}
+\title{Run unchanged code on gpurs}
 \usage{
 withGpu(expr, packages = NULL, compare = FALSE)
 
@@ -12,12 +12,11 @@ useGpu(on = TRUE)
 \arguments{
 \item{expr}{Code, evaluated where \code{withGpu()} was called.}
 
-\item{packages}{Names of packages whose functions should use the
-replacements too, such as \code{"pheatmap"}.}
+\item{packages}{Names of packages to load first. Every package is reached, named or not.}
 
 \item{compare}{Whether to check the results against base R.}
 
-\item{on}{\code{TRUE} to begin, and \code{FALSE} to restore the search path.}
+\item{on}{\code{TRUE} to begin, and \code{FALSE} to end.}
 }
 \value{
 \code{withGpu()} gives the value of \code{expr}. \code{useGpu()} gives the earlier
@@ -25,59 +24,112 @@ setting, invisibly.
 }
 \description{
 \code{useGpu()} sends the heavy steps of the rest of a script to gpurs, and
-\code{withGpu()} does so for one piece of code. Nothing in the code changes, and
-the results are base R's: the same tables, paths and warnings, in plain
-objects that need no gpurs.
+\code{withGpu()} does so for one piece of code. That includes the steps inside
+other packages, in R and in compiled code. Nothing in the code changes, and
+the results are R's: the same tables, paths and warnings, in plain objects
+that need no gpurs.
 }
 \details{
 The exceptions are signs that in R too turn on the last digit of the input: those
 of some eigenvectors (see \code{\link[=gpuEigen]{gpuEigen()}}), and in a balanced design those of a fit's
 \code{effects}. Then \code{\link[=aov]{aov()}} with an \code{Error()} term gives a stratum's residuals and
 fitted values in another basis, though its tables and projections are the same.
+}
+\section{What changes in R}{
+
+While either is on, gpurs changes the R process in these ways.
+\itemize{
+\item The functions of the first table get other code, in place. Every caller has
+it: packages loaded before or after, S3 and S4 dispatch, and \code{::}. They still
+print and compare as R's own, and your own function of such a name is left alone.
+\item R and the libraries of packages call gpurs for the routines of the second table.
+This needs Linux.
+\item The variable \code{.useGpu} is in \code{Autoloads}, on the search path.
+\item Workers of parallel and future run each task within \code{withGpu()}, with your
+\verb{gpurs.*} options where they have none. A new process first loads gpurs.
+}
+
+\code{useGpu(FALSE)}, the end of \code{withGpu()} and unloading gpurs undo all of that.
 
 \code{useGpu()} also starts the card in the background, so that it is ready by the
 time that the script has read its data. Forked workers then use the CPU.
 }
-\section{What is replaced}{
 
-\itemize{
-\item Fits: \code{\link[=lm]{lm()}}, \code{\link[=glm]{glm()}}, \code{\link[=aov]{aov()}}, \code{\link[=manova]{manova()}}, \code{\link[=update]{update()}}, \code{\link[=lm.fit]{lm.fit()}},
-\code{\link[=lm.wfit]{lm.wfit()}}, \code{\link[=glm.fit]{glm.fit()}}, MASS's \code{glm.nb()}, and splines' \code{ns()} and \code{bs()}.
-\item Sub-models: \code{\link[=anova]{anova()}}, \code{\link[=drop1]{drop1()}}, \code{\link[=add1]{add1()}}, \code{\link[=step]{step()}}, \code{\link[=confint]{confint()}},
-\code{\link[=profile]{profile()}}, and MASS's \code{dropterm()}, \code{addterm()} and \code{stepAIC()}.
-\item After a fit: \code{\link[=predict]{predict()}}, \code{\link[=lm.influence]{lm.influence()}} and the \code{\link[=influence.measures]{influence.measures()}},
-such as \code{hatvalues()} and \code{cooks.distance()}.
-\item Algebra: \code{\%*\%}, \code{\link[=crossprod]{crossprod()}}, \code{\link[=tcrossprod]{tcrossprod()}}, \code{\link[=solve]{solve()}}, \code{\link[=chol]{chol()}},
-\code{\link[=chol2inv]{chol2inv()}}, \code{\link[=backsolve]{backsolve()}}, \code{\link[=forwardsolve]{forwardsolve()}}, \code{\link[=determinant]{determinant()}}, \code{\link[=det]{det()}},
-\code{\link[=eigen]{eigen()}}, \code{\link[=svd]{svd()}}, \code{\link[=qr]{qr()}}, \code{\link[=qr.Q]{qr.Q()}}, \code{\link[=qr.qy]{qr.qy()}} and their kin.
-\item Multivariate: \code{\link[=scale]{scale()}}, \code{\link[=cor]{cor()}}, \code{\link[=cov]{cov()}}, \code{\link[=cov.wt]{cov.wt()}}, \code{\link[=prcomp]{prcomp()}},
-\code{\link[=princomp]{princomp()}}, \code{\link[=cancor]{cancor()}}, \code{\link[=mahalanobis]{mahalanobis()}}, \code{\link[=dist]{dist()}} and its \code{\link[=as.matrix]{as.matrix()}},
-\code{\link[=hclust]{hclust()}}, \code{\link[=cmdscale]{cmdscale()}} and \code{\link[=heatmap]{heatmap()}}. Written as \code{hclust(dist(x))}, a
-clustering keeps its distances on the card, as \code{\link[=gpuDistClust]{gpuDistClust()}} does.
+\section{R's functions}{
+
+R's own code runs for a small call, for complex numbers, for an argument of
+another class, for input that gives an error, and in the cases listed.
+Functions that call these gain too, such as \code{\link[=lm]{lm()}}, \code{\link[=glm]{glm()}}, \code{\link[=aov]{aov()}}, \code{\link[=step]{step()}},
+\code{\link[=hatvalues]{hatvalues()}} and \code{\link[=cmdscale]{cmdscale()}}.\tabular{lll}{
+   Function \tab In its place \tab Falls back for \cr
+   \code{solve.default} \tab \code{\link[=gpuSolve]{gpuSolve()}} \tab Values that are not finite \cr
+   \code{chol.default} \tab \code{\link[=gpuChol]{gpuChol()}} \tab \code{pivot = TRUE}; values that are not finite \cr
+   \code{chol2inv} \tab \code{\link[=gpuChol2inv]{gpuChol2inv()}} \tab Values that are not finite \cr
+   \code{backsolve} \tab \code{\link[=gpuBacksolve]{gpuBacksolve()}} \tab Values that are not finite \cr
+   \code{forwardsolve} \tab \code{\link[=gpuForwardsolve]{gpuForwardsolve()}} \tab Values that are not finite \cr
+   \code{determinant.matrix} \tab \code{\link[=gpuDeterminant]{gpuDeterminant()}} \tab Values that are not finite \cr
+   \code{eigen} \tab \code{\link[=gpuEigen]{gpuEigen()}} \tab An unsymmetric matrix \cr
+   \code{svd} \tab \code{\link[=gpuSvd]{gpuSvd()}} \tab Values that are not finite \cr
+   \code{qr.default} \tab \code{\link[=gpuQr]{gpuQr()}} \tab \code{LAPACK = TRUE} \cr
+   \code{qr.Q}, \code{qr.qy}, \code{qr.qty}, \code{qr.fitted}, \code{qr.resid}, \code{qr.coef} \tab Blocked reflections \tab LAPACK's decomposition; values that are not finite \cr
+   \code{cor} \tab \code{\link[=gpuCor]{gpuCor()}} \tab Pearson's method with few columns \cr
+   \code{cov} \tab \code{\link[=gpuCov]{gpuCov()}} \tab Pearson's method with few columns \cr
+   \code{dist} \tab \code{\link[=gpuDist]{gpuDist()}}, or within \code{hclust()} \code{\link[=gpuDistClust]{gpuDistClust()}} \tab Infinite values in binary distances \cr
+   \code{hclust} \tab \code{\link[=gpuHclust]{gpuHclust()}} \tab Distances that are not finite \cr
+   \code{as.matrix.dist} \tab Threads \tab Distances that are integers \cr
+   \code{scale.default} \tab \code{\link[=gpuScale]{gpuScale()}} \tab A centre or scale that is not finite \cr
+   \code{prcomp.default} \tab \code{\link[=gpuPrcomp]{gpuPrcomp()}} \tab Values that are not finite \cr
+   \code{model.frame.default} \tab A threaded copy of complete data \tab Missing values \cr
+   \code{model.matrix.default} \tab No matrix, for \code{lm()}, \code{glm()} and \code{glm.nb()} \tab Other callers; \code{x = TRUE} \cr
+   \code{lm.fit}, \code{lm.wfit} \tab \code{\link[=gpuLm.fit]{gpuLm.fit()}} \tab Values that are not finite \cr
+   \code{glm.fit} \tab \code{\link[=gpuGlm.fit]{gpuGlm.fit()}} \tab Values that are not finite \cr
+   \code{ns}, \code{bs} \tab A row for each distinct value \tab Few values repeat \cr
+   \code{poly} \tab R's own QR, so that a basis has the same bits without gpurs \tab Never \cr
+   \code{predict.lm} \tab Products without the design matrix \tab A fit that keeps its \code{x} \cr
+   \code{drop1.lm}, \code{add1.lm} \tab Fits on the triangular factor \tab A fit that keeps its \code{x} \cr
+   \code{anova.glm}, \code{drop1.glm}, \code{add1.glm}, \code{dropterm.glm}, \code{addterm.glm}, \code{profile.glm} \tab Fits on one copy of the design \tab A fit that keeps its \code{x} \cr
+   \code{lm.influence} \tab Leverages from blocked reflections \tab A rank up to 12 \cr
+   \code{dyn.load}, \code{namespaceExport} \tab The same, and then reaches what has loaded \tab Never \cr
+   \code{sendData.SOCKnode}, \code{sendData.SOCK0node} \tab Sends a worker its task within \code{withGpu()} \tab The worker has no gpurs \cr
 }
 
-R's own function runs whatever gpurs does not cover, such as complex numbers,
-other classes' methods or \code{qr(LAPACK = TRUE)}, and gives its own errors. It
-also runs small calls, unless \code{gpurs.device} is \code{"gpu"}.
+
+If \code{gpurs.device} is \code{"gpu"} when \code{useGpu()} or \code{withGpu()} is called, your own
+small calls of these functions go to the card too. Those of packages never do.
 }
 
-\section{Reach}{
+\section{The BLAS and LAPACK}{
 
-The replacements stand on the search path. They reach your code, your
-functions, scripts run by \code{\link[=source]{source()}}, knitr's chunks, forked workers, and
-calls written as \code{stats::lm()}. Your own function of such a name is left
-alone, and no namespace is changed.
+These serve \code{\%*\%}, \code{\link[=crossprod]{crossprod()}}, \code{\link[=tcrossprod]{tcrossprod()}} and compiled code. A call goes
+to the card if that is predicted to be faster, and cannot be interrupted. The
+original routine runs for a call of under 30 million operations, for one from
+another thread than R's, for values that are not finite, if the card fails or has
+no room, and in the cases listed.\tabular{lll}{
+   Routine \tab In its place \tab Falls back for \cr
+   \code{dgemm}, \code{dsyrk}, \code{dsymm}, \code{dtrmm} \tab Products \tab A result with \code{NaN} \cr
+   \code{dtrsm}, \code{dtrtrs}, \code{dtrtri} \tab Triangular solves \tab A zero on the diagonal \cr
+   \code{dpotrf}, \code{dpotrs}, \code{dposv}, \code{dpotri} \tab Cholesky's method \tab A matrix that is singular or nearly so \cr
+   \code{dgetrf}, \code{dgesv}, \code{dgetri} \tab LU \tab A matrix that is singular or nearly so \cr
+   \code{dgetrs} \tab LU \tab A transposed system \cr
+   \code{dgeqrf}, \code{dormqr}, \code{dorgqr} \tab Householder's QR \tab Extreme values \cr
+   \code{dsyevr} \tab Eigenvalues \tab An order up to 512; only some of the values \cr
+   \code{dsyevd} \tab Eigenvalues \tab An order up to 512 \cr
+   \code{dsyev} \tab Eigenvalues \tab An order up to 512; vectors \cr
+   \code{dgesdd} \tab Singular values \tab An order up to 512 \cr
+}
+}
 
-They do not reach the code inside other packages, unless \code{packages} names
-them. A package attached by \code{\link[=library]{library()}} or \code{\link[=require]{require()}} does not hide them.
-After attaching one in another way, call \code{useGpu()} again. R's compiler fixes
-the meaning of \code{\%*\%}, so that operator is not reached in a function that R
-has compiled beforehand, as it does with one that is called repeatedly.
+\section{Failures}{
+
+If gpurs fails where R's own code succeeds, you get R's result and a warning of
+class \code{gpurs_warning_internal}, and \code{\link[=gpuProfile]{gpuProfile()}} lists the error. A routine can
+raise nothing, even if \code{gpurs.device} is \code{"gpu"} and there is no card. Its failure
+is a warning at the end of \code{withGpu()}, or a printed line under \code{useGpu()}.
 }
 
 \section{Comparing with base R}{
 
-With \code{compare = TRUE}, base R repeats each outermost replaced call, and a
+With \code{compare = TRUE}, base R repeats each outermost replaced call and each routine, and a
 message gives the largest relative difference and both times. A difference
 above \code{1e-6} gives a warning of class \code{gpurs_warning_difference}. Signs of
 vectors are ignored. Small calls then run on gpurs too, so a sample of the

@@ -41,9 +41,8 @@ operations <- function(x = gaussian_matrix(40, 4), y = rpois(40, 3), gaps = repl
 
 # Evaluates `code` with no replaced call left to R for being small.
 at_any_size <- function(code) {
-  state <- gpurs:::reach
-  least <- state$least
-  on.exit(state$least <- least)
-  state$least <- 0
+  before <- gpurs:::acceleration$takes_all
+  on.exit(gpurs:::switch_replacements(takes_all = before))
+  gpurs:::switch_replacements(takes_all = TRUE)
   code
 }

@@ -5,10 +5,9 @@
 use crate::session::Interpreter;
 use crate::{jump, options};
 use extendr_api::prelude::*;
-use gpurs_core::runtime::Job;
+use gpurs_core::runtime::{Job, catch_panic};
 use gpurs_core::{Error, Kind, Result};
 use std::ffi::c_char;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
 unsafe extern "C" {
     fn Rf_error(format: *const c_char, ...) -> !;
@@ -22,13 +21,7 @@ fn attempt<T>(work: impl FnOnce(&Job) -> Result<T>) -> Result<(T, Option<String>
         let job = Job::new(options::settings()?, &session)?;
         Ok((work(&job)?, job.take_warning()))
     };
-    jump::with_interrupts(false, || catch_unwind(AssertUnwindSafe(run))).unwrap_or_else(|panic| {
-        Err(*panic.downcast::<Error>().unwrap_or_else(|panic| {
-            let text = panic.downcast_ref::<String>().map(String::as_str);
-            let text = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("unknown");
-            Box::new(Kind::Internal.error(format!("an internal error occurred in gpurs: {text}")))
-        }))
-    })
+    jump::with_interrupts(false, || catch_panic(run))
 }
 
 fn classed(list: List, class: &str) -> Robj {

@@ -129,16 +129,10 @@ fn native_last_run() -> Robj {
 }
 
 /// Whether a small call may be left to R, which it may unless the settings ask for the GPU or are
-/// wrong. With `record`, it then becomes the last run.
+/// wrong.
 #[extendr]
-fn native_leave_to_r(record: bool) -> bool {
-    let is_left = options::device().is_ok_and(|device| device != Preference::Gpu)
-        && options::float64().is_ok();
-    if is_left && record {
-        let reason = "the call is small, so it was left to R".into();
-        dispatch::set_last_run(Some(Run { reason, ..Run::default() }));
-    }
-    is_left
+fn native_leave_to_r() -> bool {
+    options::device().is_ok_and(|device| device != Preference::Gpu) && options::float64().is_ok()
 }
 
 /// The seconds that operations have taken so far, on the CPU and on the GPU.

@@ -3,9 +3,11 @@
 //! The R side has checked every argument. Each entry point goes through [`boundary::call`].
 
 mod altrep;
+mod blas;
 mod boost;
 mod boundary;
 mod calibration;
+mod closures;
 mod clustering;
 mod columns;
 mod convert;
@@ -36,8 +38,10 @@ static ALLOCATOR: Allocator = Allocator;
 
 extendr_module! {
     mod gpurs;
+    use blas;
     use boost;
     use calibration;
+    use closures;
     use clustering;
     use columns;
     use course;

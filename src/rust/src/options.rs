@@ -1,7 +1,9 @@
-//! Reads the `gpurs.*` options, and the environment variables behind them.
+//! Reads the `gpurs.*` options, and the environment variables behind them. It takes none of R's
+//! memory, so it can be done within another library's call of the BLAS.
 
-use extendr_api::prelude::*;
-use extendr_ffi::{Rf_install, SEXP};
+use extendr_ffi::{
+    INTEGER, R_CHAR, R_NilValue, REAL, Rf_install, Rf_xlength, SEXP, SEXPTYPE, STRING_ELT, TYPEOF,
+};
 use gpurs_core::runtime::system::available_threads;
 use gpurs_core::runtime::{Float64, Preference, Settings};
 use gpurs_core::{Kind, Named, Result};
@@ -16,6 +18,21 @@ unsafe extern "C" {
 /// The card that `chooseGpu()` chose.
 pub static ORDINAL: AtomicUsize = AtomicUsize::new(0);
 
+/// One number or string. extendr would protect the value, for which R may collect garbage.
+fn as_text(value: SEXP) -> Option<String> {
+    // SAFETY: a vector of one value is read as its own type.
+    unsafe {
+        match (TYPEOF(value), Rf_xlength(value)) {
+            (SEXPTYPE::REALSXP, 1) => Some(REAL(value).read().to_string()),
+            (SEXPTYPE::INTSXP, 1) => Some(INTEGER(value).read().to_string()),
+            (SEXPTYPE::STRSXP, 1) => {
+                Some(CStr::from_ptr(R_CHAR(STRING_ELT(value, 0))).to_string_lossy().into())
+            }
+            _ => None,
+        }
+    }
+}
+
 /// A setting, parsed from the option or else from the variable. `expected` describes a valid one.
 fn setting<T>(
     option: &CStr,
@@ -24,8 +41,9 @@ fn setting<T>(
     parse: impl Fn(&str) -> Option<T>,
 ) -> Result<Option<T>> {
     // SAFETY: the name ends in NUL, and R's options keep the value alive.
-    let value = unsafe { Robj::from_sexp(Rf_GetOption1(Rf_install(option.as_ptr()))) };
-    let (name, text) = if value.is_null() {
+    let value = unsafe { Rf_GetOption1(Rf_install(option.as_ptr())) };
+    // SAFETY: R's constants are set.
+    let (name, text) = if value == unsafe { R_NilValue } {
         match std::env::var(variable) {
             Ok(text) if !text.is_empty() => {
                 (format!("the environment variable {variable}"), Some(text))
@@ -33,9 +51,7 @@ fn setting<T>(
             _ => return Ok(None),
         }
     } else {
-        let number = value.as_real().or(value.as_integer().map(f64::from));
-        let text = value.as_str().map(String::from).or(number.map(|number| number.to_string()));
-        (format!("the option {}", option.to_string_lossy()), text)
+        (format!("the option {}", option.to_string_lossy()), as_text(value))
     };
     let parsed = text.and_then(|text| parse(text.trim()));
     parsed.map(Some).ok_or_else(|| Kind::Input.error(format!("{name} must be {expected}")))

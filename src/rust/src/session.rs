@@ -3,7 +3,7 @@
 use crate::jump;
 use extendr_api::prelude::*;
 use extendr_ffi::{R_tryEvalSilent, REAL, Rf_allocVector, SEXPTYPE};
-use gpurs_core::runtime::{Foreign, Session};
+use gpurs_core::runtime::{Calibration, Foreign, Session};
 use std::cell::Cell;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -84,13 +84,13 @@ impl Session for Interpreter {
         call_back("kernel_cache_folder", &[])?.as_str().map(PathBuf::from)
     }
 
-    fn calibration(&self, card: &str) -> Option<Vec<(String, Vec<f64>)>> {
-        let stored = call_back("stored_calibration", &[card.into()])
-            .filter(|stored| !stored.is_null())?
-            .as_list()?;
-        stored
-            .iter()
-            .map(|(name, factors)| Some((name.into(), factors.as_real_vector()?)))
-            .collect()
+    fn calibration(&self, card: &str) -> Option<Calibration> {
+        corrections(&call_back("stored_calibration", &[card.into()])?)
     }
+}
+
+/// The corrections of a stored calibration, or `None` for anything else.
+pub fn corrections(stored: &Robj) -> Option<Calibration> {
+    let stored = stored.as_list().filter(|_| !stored.is_null())?;
+    stored.iter().map(|(name, factors)| Some((name.into(), factors.as_real_vector()?))).collect()
 }

@@ -77,6 +77,15 @@ impl<'a, T, S, A> Strided<'a, T, S, A> {
         Self { start, rows, cols, stride: rows.max(1), borrow: PhantomData }
     }
 
+    /// The same, for columns that start `stride` apart.
+    ///
+    /// # Safety
+    /// As for [`Strided::from_raw`]. What lies between the columns is not borrowed.
+    pub unsafe fn from_strided(start: *mut T, (rows, cols): (usize, usize), stride: usize) -> Self {
+        assert!(stride >= rows.max(1), "the columns overlap");
+        Self { start, rows, cols, stride, borrow: PhantomData }
+    }
+
     /// A view of no values, which kernels read as an absent argument.
     pub fn empty() -> Self {
         // SAFETY: no value is addressed.

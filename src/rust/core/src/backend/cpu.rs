@@ -312,7 +312,7 @@ impl Backend for Cpu<'_> {
 
     /// dgeqrt factors its panels recursively, which suits tall matrices far better than dgeqrf.
     fn geqrf(&self, mut a: ViewMut) -> Result<Vec<f64>> {
-        if a.len() <= householder::MOST_VALUES {
+        if householder::suits(a.shape()) {
             return householder::factor(self.0, a);
         }
         let k = a.rows().min(a.cols());

@@ -1,4 +1,4 @@
-//! QR of a matrix that stays in the cache. A threaded BLAS spends longer on sharing out the many
+//! QR of a matrix that stays in the cache, or is narrow. A threaded BLAS spends longer on sharing out the many
 //! small products of LAPACK's routine than on their arithmetic.
 //!
 //! Here a thread keeps a few columns from start to end. It applies each earlier panel's reflections
@@ -14,6 +14,11 @@ pub const MOST_VALUES: usize = 1 << 18;
 /// Fewer operations are not worth sharing.
 const LEAST_SHARED: f64 = 2e5;
 const PANEL: usize = 4;
+
+/// Whether this is faster than LAPACK's routine. A narrow matrix has only small products.
+pub fn suits((rows, cols): (usize, usize)) -> bool {
+    rows * cols <= MOST_VALUES * if cols <= 96 { 16 } else { 1 }
+}
 
 /// Multiplies a column by `I - tau v v'`, where `v` is one followed by `tail`.
 #[inline(always)]

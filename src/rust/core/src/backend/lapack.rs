@@ -33,6 +33,7 @@ unsafe extern "C" {
     pub fn dsytrd_(uplo: Letter, n: Int, a: Out, lda: Int, d: Out, e: Out, tau: Out, work: Out, lwork: Int, info: &mut i32, _: usize);
     pub fn dgebrd_(m: Int, n: Int, a: Out, lda: Int, d: Out, e: Out, tauq: Out, taup: Out, work: Out, lwork: Int, info: &mut i32);
     pub fn dsteqr_(job: Letter, n: Int, d: Out, e: Out, z: Out, ldz: Int, work: Out, info: &mut i32, _: usize);
+    pub fn dstedc_(job: Letter, n: Int, d: Out, e: Out, z: Out, ldz: Int, work: Out, lwork: Int, iwork: *mut i32, liwork: Int, info: &mut i32, _: usize);
     pub fn dlasdq_(uplo: Letter, sqre: Int, n: Int, ncvt: Int, nru: Int, ncc: Int, d: Out, e: Out, vt: Out, ldvt: Int, u: Out, ldu: Int, c: Out, ldc: Int, work: Out, info: &mut i32, _: usize);
     pub fn dlartg_(f: &f64, g: &f64, cosine: &mut f64, sine: &mut f64, r: &mut f64);
     pub fn dormqr_(side: Letter, ta: Letter, m: Int, n: Int, k: Int, a: Out, lda: Int, tau: In, c: Out, ldc: Int, work: Out, lwork: Int, info: &mut i32, _: usize, _: usize);

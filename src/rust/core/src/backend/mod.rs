@@ -21,6 +21,6 @@ pub use algebra::{Algebra, reflection_panels};
 pub use cpu::Cpu;
 pub use gpu::Gpu;
 pub use gpurs_cuda::{Band, Triangle};
-pub use interface::{Backend, Mut, Operand, Ref};
+pub use interface::{Backend, Mut, Operand, Ref, greatest};
 pub use kernels::program;
 pub use staging::{Held, IN_TILES, Staged, Staging, TOO_HARD_FOR_SINGLE};

@@ -46,6 +46,26 @@ pub fn eigen(job: &Job, mut a: Matrix, vectors: bool) -> Result<Option<(Vec<f64>
     Ok(converged.then_some((values, found)))
 }
 
+/// The rising eigenvalues of a tridiagonal matrix and their vectors, as `dsyevd` finds them.
+pub fn divided(job: &Job, mut band: Band) -> Result<Option<(Vec<f64>, Matrix)>> {
+    if !band.diagonal.iter().chain(&band.beside).all(|value| value.is_finite()) {
+        return Ok(None);
+    }
+    let (order, n) = (band.diagonal.len(), band.diagonal.len() as i32);
+    let (mut vectors, mut spare) = (job.zeros(order, order)?, job.filled(0, 3 + 5 * order)?);
+    let [d, e, z] =
+        [&mut band.diagonal[..], &mut band.beside, vectors.values_mut()].map(<[f64]>::as_mut_ptr);
+    let converged = with_workspace(job, order * order, |work, len| {
+        let (spare, mut info) = (spare.as_mut_ptr(), 0);
+        // SAFETY: every array has the size that dstedc documents or asked for.
+        unsafe {
+            lapack::dstedc_(&b'I', &n, d, e, z, &n, work, len, spare, &(3 + 5 * n), &mut info, 1)
+        };
+        info
+    })?;
+    Ok(converged.then_some((band.diagonal, vectors)))
+}
+
 /// A matrix as `u * diag(values) * vt`.
 pub struct Singular {
     pub values: Vec<f64>,

@@ -50,6 +50,8 @@ pub enum Factor<'a> {
 #[derive(Clone, Copy)]
 pub enum Data<'a> {
     Dense(Values<'a>),
+    /// Doubles whose columns may lie apart.
+    Host(View<'a>),
     /// For each column, the factors to multiply. An intercept has none.
     Products(&'a [Vec<Factor<'a>>]),
     /// A matrix on a card, which can also be read on the host.
@@ -218,6 +220,7 @@ impl<'a> Source<'a> {
             Data::Dense(values) => assert_eq!(values.count(), rows * cols, "shape and length"),
             Data::Products(columns) => assert_eq!(columns.len(), cols, "shape and columns"),
             Data::Resident(resident) => assert_eq!(resident.view().len(), rows * cols),
+            Data::Host(view) => assert_eq!(view.shape(), (rows, cols)),
             Data::Device(view) => assert_eq!(view.shape(), (rows, cols)),
         }
         let all = |len| Pick::Span { start: 0, len };
@@ -337,9 +340,12 @@ impl<'a> Source<'a> {
 
     /// The values where they lie, if they need no work.
     pub(crate) fn host_view(&self) -> Option<View<'a>> {
-        let Data::Dense(Values::Real(values)) = self.data else { return None };
-        let (rows, cols) = self.rectangle()?;
-        Some(View::new(values, self.whole.0, self.whole.1).part(rows, cols))
+        let whole = match self.data {
+            Data::Dense(Values::Real(values)) => View::new(values, self.whole.0, self.whole.1),
+            Data::Host(view) => view,
+            _ => return None,
+        };
+        self.rectangle().map(|(rows, cols)| whole.part(rows, cols))
     }
 
     /// A whole column of dense data on the host, as it lies.
@@ -365,6 +371,10 @@ impl<'a> Source<'a> {
         let factors = match self.data {
             Data::Dense(values) => {
                 dense = [Factor::Numeric(values.column(self.whole.0, col))];
+                &dense[..]
+            }
+            Data::Host(view) => {
+                dense = [Factor::Numeric(Values::Real(view.column(col)))];
                 &dense[..]
             }
             Data::Products(columns) => &columns[col][..],

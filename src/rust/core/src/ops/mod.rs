@@ -2,6 +2,7 @@
 //! `Operation` of whatever it dispatches. The other files hold its algorithms.
 
 pub mod backsolve;
+pub mod blas;
 pub mod boost;
 pub mod cholesky;
 pub mod cor;

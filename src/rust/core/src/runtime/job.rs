@@ -5,10 +5,11 @@ use super::pages::{self, Pages, provide_small};
 use super::session::{Float64, Foreign, Session, Settings};
 use super::threads::{Wakeful, broadcast};
 use super::worker::Worker;
-use gpurs_array::{Error, Result};
+use gpurs_array::{Error, Kind, Result};
 use gpurs_cuda::{Accuracy, Caller, Card, Library, Spent, lock};
 use std::cell::{Cell, RefCell};
 use std::ops::Deref;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 
 /// It stays on the calling thread, whose [`Worker`] it also is.
@@ -151,4 +152,15 @@ impl Caller for Job<'_> {
     fn cache_folder(&self) -> Option<PathBuf> {
         self.session.cache_folder()
     }
+}
+
+/// Runs `work`, and turns a panic into its error.
+pub fn catch_panic<R>(work: impl FnOnce() -> Result<R>) -> Result<R> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+        Err(*panic.downcast::<Error>().unwrap_or_else(|panic| {
+            let text = panic.downcast_ref::<String>().map(String::as_str);
+            let text = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("unknown");
+            Box::new(Kind::Internal.error(format!("an internal error occurred in gpurs: {text}")))
+        }))
+    })
 }

@@ -14,10 +14,12 @@ pub trait Session {
     /// Runs the garbage collector, over everything or over recent objects only.
     fn collect(&self, everything: bool);
     fn cache_folder(&self) -> Option<PathBuf>;
-    /// The stored corrections to the cost model for the card named, or for none, if there are any.
-    /// Each has a name such as "Product gpu".
-    fn calibration(&self, card: &str) -> Option<Vec<(String, Vec<f64>)>>;
+    /// What is stored for the card named, or for none, if there is anything.
+    fn calibration(&self, card: &str) -> Option<Calibration>;
 }
+
+/// Corrections to the cost model, each under a name such as "Product gpu".
+pub type Calibration = Vec<(String, Vec<f64>)>;
 
 /// Doubles that the interpreter owns.
 pub struct Foreign {

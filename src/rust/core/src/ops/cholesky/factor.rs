@@ -10,7 +10,7 @@ use gpurs_array::{Kind, Owner, Result};
 const MOST_RECHECKED: usize = 512;
 
 /// Whether some pivot is next to nothing beside the value on the diagonal that it came from.
-fn has_faint_pivot<B: Backend>(backend: &B, r: Ref<B>, diagonal: &Matrix) -> Result<bool> {
+pub fn has_faint_pivot<B: Backend>(backend: &B, r: Ref<B>, diagonal: &Matrix) -> Result<bool> {
     let roots = backend.fetch(r.diagonal())?;
     Ok(roots
         .values()

@@ -8,6 +8,8 @@ mod inverse;
 #[cfg(test)]
 mod tests;
 
+pub(super) use factor::has_faint_pivot;
+
 use super::operation::{DenseOperation, Operation};
 use super::solve::SOLVE;
 use crate::backend::{Backend, Staging};

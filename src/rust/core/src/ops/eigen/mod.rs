@@ -8,7 +8,7 @@ pub use symmetry::asymmetry;
 
 use super::operation::{DenseOperation, Operation};
 use super::spectral::{BY_LAPACK, BandSpectrum, Iterative, MOST_SMALL_ORDER, Side, is_in_range};
-use crate::backend::{Algebra, Backend, Cpu, Staging, spectra};
+use crate::backend::{Algebra, Backend, Cpu, Mut, Staging, spectra};
 use crate::data::{Array, Source};
 use crate::runtime::Job;
 use crate::runtime::dispatch::{Cost, Profile, Work, Workload};
@@ -37,6 +37,16 @@ pub(super) static EIGEN: Profile = Profile {
 pub(super) fn work(order: usize, vectors: bool) -> Work {
     let (steps, cube) = (order as f64, (order as f64).powi(3));
     Work { blas: cube * if vectors { 4.0 } else { 1.3 }, loops: 0.0, bytes: 0.6 * cube, steps }
+}
+
+/// With the signs of `dsyevr`, which grows each from a one in the place of its greatest value.
+pub(super) fn write_band_vectors<B: Backend>(
+    backend: &B,
+    band: &BandSpectrum,
+    mut vectors: Mut<B>,
+) -> Result<()> {
+    band.write(backend, Side::Right, vectors.view_mut())?;
+    backend.scale_columns(&backend.leading_signs(vectors.view())?, vectors)
 }
 
 pub struct Spectrum {
@@ -91,10 +101,7 @@ impl Iterative for Eigen<'_> {
         };
         if self.vectors {
             backend.write(vectors.target(), |mut vectors| {
-                found.write(backend, Side::Right, vectors.view_mut())?;
-                // LAPACK grows each of the band's vectors from a one in the place of its greatest value.
-                backend
-                    .scale_columns(&backend.leading_signs(vectors.view())?, vectors.view_mut())?;
+                write_band_vectors(backend, &found, vectors.view_mut())?;
                 backend.reflect(
                     (a.view_mut().row_range(1..n), false),
                     &tau,

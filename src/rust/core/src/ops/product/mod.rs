@@ -58,6 +58,19 @@ struct Product<'a> {
     resident: bool,
 }
 
+/// All of a product's cost but that of its result.
+pub(super) fn cost(a: Side, b: Option<Side>) -> Cost {
+    let ((m, k), n) = (shape(a), shape(right_side(a, b)).1);
+    let flops = m as f64 * n as f64 * k as f64 * if b.is_some() { 2.0 } else { 1.0 };
+    let bytes = a.0.bytes() + b.map_or(0.0, |b| b.0.bytes());
+    let work = Work { blas: flops, bytes, ..Work::default() };
+    // The BLAS shares out the result and not the sums, so a narrow result occupies few threads.
+    let steps = m.min(n) as f64 * k as f64 * if b.is_some() { 1e-3 } else { 2e-3 };
+    Cost::new(Work { steps, ..work })
+        .on_gpu(work)
+        .reading([Some(a.0), b.map(|b| b.0)].iter().flatten())
+}
+
 impl DenseOperation for Product<'_> {
     type Output = Array;
 
@@ -66,17 +79,8 @@ impl DenseOperation for Product<'_> {
     }
 
     fn cost(&self) -> Cost {
-        let ((m, k), n) = (shape(self.a), shape(right_side(self.a, self.b)).1);
-        let flops = m as f64 * n as f64 * k as f64 * if self.b.is_some() { 2.0 } else { 1.0 };
-        let bytes = self.a.0.bytes() + self.b.map_or(0.0, |b| b.0.bytes());
-        let work = Work { blas: flops, bytes, ..Work::default() };
-        // The BLAS shares out the result and not the sums, so a narrow result occupies few threads.
-        let steps = m.min(n) as f64 * k as f64 * if self.b.is_some() { 1e-3 } else { 2e-3 };
-        Cost::new(Work { steps, ..work })
-            .on_gpu(work)
-            .reading([Some(self.a.0), self.b.map(|b| b.0)].iter().flatten())
-            .writing(8.0 * m as f64 * n as f64, self.resident)
-            .single(self.single)
+        let (m, n) = (shape(self.a).0, shape(right_side(self.a, self.b)).1);
+        cost(self.a, self.b).writing(8.0 * m as f64 * n as f64, self.resident).single(self.single)
     }
 
     fn on<B: Backend>(&mut self, backend: &B) -> Result<Array> {

@@ -57,6 +57,13 @@ impl BandSpectrum {
         }))
     }
 
+    /// The same in rising order.
+    pub fn rising(mut self) -> Self {
+        self.values.reverse();
+        self.places.reverse();
+        self
+    }
+
     /// Sets `out` to as many of the leading vectors as it has columns.
     pub fn write<B: Backend>(&self, backend: &B, side: Side, out: Mut<B>) -> Result<()> {
         let panel = &mut Panel::new(backend.job(), self.values.len())?;

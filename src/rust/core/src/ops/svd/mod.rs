@@ -149,3 +149,20 @@ pub fn svd(
     let is_small = x.rows().min(x.cols()) <= MOST_SMALL_ORDER;
     Svd { x, wanted, single, resident, is_small, least_factored: 1 << 14 }.run(job)
 }
+
+fn large(x: Source<'_>, wanted: [usize; 2]) -> Svd<'_> {
+    Svd { x, wanted, single: false, resident: false, is_small: false, least_factored: 0 }
+}
+
+pub(super) fn cost_of_large(x: Source, wanted: [usize; 2]) -> Cost {
+    DenseOperation::cost(&large(x, wanted))
+}
+
+/// One [`Iterative::attempt`] at a matrix whose order is not small.
+pub(super) fn attempt_large(
+    backend: &impl Backend,
+    x: Source,
+    wanted: [usize; 2],
+) -> Result<Option<Decomposition>> {
+    large(x, wanted).attempt(backend)
+}

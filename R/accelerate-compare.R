@@ -3,13 +3,13 @@
 # The value of `expr`, which makes a model frame and so runs the user's code. While a call is being
 # compared, its frames are kept, and its repetition gets them without evaluating `expr`.
 once <- function(expr) {
-  frames <- reach$frames
+  frames <- acceleration$frames
   if (is.null(frames)) {
     return(expr)
   }
-  reach$frames <- NULL
-  on.exit(reach$frames <- frames)
-  if (reach$is_suspended && length(frames$kept)) {
+  acceleration$frames <- NULL
+  on.exit(acceleration$frames <- frames)
+  if (acceleration$is_suspended && length(frames$kept)) {
     value <- frames$kept[[1L]]
     frames$kept <- frames$kept[-1L]
     return(value)
@@ -22,16 +22,16 @@ once <- function(expr) {
 
 # Prepares to repeat the call of `f` in `frame`. The result is a function of our value, which gives
 # the `base` seconds and the `difference`.
-repetition <- function(frame, f, rule) {
+repetition <- function(frame, f, row) {
   names <- supplied_names(frame, f)
-  unforced <- intersect(names, rule$unforced)
+  unforced <- intersect(names, row$unforced)
   arguments <- c(
     mget(setdiff(names, unforced), frame),
     stats::setNames(vector("list", length(unforced)), unforced),
     if ("..." %in% names(formals(f))) eval(quote(list(...)), frame)
   )
   caller <- call_from(frame, parent.frame)
-  frames <- reach$frames <- list2env(list(kept = list(), seconds = 0))
+  frames <- acceleration$frames <- list2env(list(kept = list(), seconds = 0))
   seed <- globalenv()$.Random.seed
   function(ours) {
     # Without a frame, the data was of a kind that R cannot take.
@@ -39,9 +39,13 @@ repetition <- function(frame, f, rule) {
       return(list())
     }
     final_seed <- globalenv()$.Random.seed
-    reach$is_suspended <- TRUE
+    suspend <- function(is_suspended) {
+      acceleration$is_suspended <- is_suspended
+      intercept_routines()
+    }
+    suspend(TRUE)
     on.exit({
-      reach$is_suspended <- FALSE
+      suspend(FALSE)
       set_seed(final_seed)
     })
     set_seed(seed)
@@ -57,7 +61,7 @@ repetition <- function(frame, f, rule) {
     } else if (identical(ours, theirs)) {
       0
     } else {
-      largest_gap(rule$compared(ours, arguments), rule$compared(theirs, arguments))
+      largest_gap(row$compared(ours, arguments), row$compared(theirs, arguments))
     }
     list(base = seconds, difference = gap)
   }
@@ -166,7 +170,13 @@ fit_parts <- function(fit, ...) {
 }
 
 # Tells what the comparisons found, with a line for each function.
-report_comparison <- function(calls) {
+report_comparison <- function(record) {
+  routines <- recorded_routines(record)
+  routines[c("call", "total")] <- routines[c("routine", "seconds")]
+  calls <- recorded_calls(record)
+  calls$times <- rep(1, nrow(calls))
+  columns <- c("call", "times", "total", "base", "difference")
+  calls <- rbind(calls[columns], routines[columns])
   calls <- calls[!is.na(calls$difference), ]
   if (!nrow(calls)) {
     return(message("gpurs ran no call in place of base R, so there was nothing to compare"))
@@ -175,7 +185,7 @@ report_comparison <- function(calls) {
   gaps <- by_name(calls$difference, max)
   lines <- table_lines(list(
     call = names(gaps),
-    times = by_name(calls$call, length),
+    times = sprintf("%.0f", by_name(calls$times, sum)),
     `largest difference` = sprintf("%.1e", gaps),
     `gpurs seconds` = by_name(calls$total, sum),
     `base R seconds` = by_name(calls$base, sum)

@@ -4,11 +4,7 @@
 # value and on the knots, so R's function finds each distinct row once.
 basis_by_value <- function(name) {
   function(x, df = NULL, knots = NULL, ...) {
-    is_repetitive <- function(values) 2L * length(unique(values)) <= length(values)
-    # A glance spares the search where it would be in vain.
-    distinct <- if (is.numeric(x) && is_repetitive(x[seq_len(min(length(x), 1e4))])) {
-      unique(bare_values(x))
-    }
+    distinct <- if (is.numeric(x)) unique(bare_values(x))
     if (length(distinct) < 4L || 2L * length(distinct) > length(x)) {
       decline("it gains only where values repeat")
     }
@@ -46,5 +42,8 @@ knots_of_all <- function(x, distinct, basis) {
   found
 }
 
-# A basis must have the same signs when a fit predicts without gpurs, so R's own QR always makes it.
-natural_spline_locals <- function(frame) list(qr = base::qr.default, qr.qty = base::qr.qty)
+# A basis must be the same when a fit predicts without gpurs, so R's own QR always makes it.
+basis_locals <- function(frame) {
+  as_in_r <- function(f) function(...) unreplaced(f(...))
+  lapply(list(qr = qr, qr.qy = qr.qy, qr.qty = qr.qty), as_in_r)
+}

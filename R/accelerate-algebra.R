@@ -28,9 +28,10 @@ distances_as_asked <- function(x, method = "euclidean", diag = FALSE, upper = FA
     match_metric(method, "method", x),
     warning = function(condition) decline("R gives a warning for each pair of rows")
   )
-  copies <- mirror_of("stats")
-  if (!is_argument_of(frame, copies$hclust)) {
-    return(distances(x, metric, p, diag, upper, FALSE, call_from(frame, match.call)))
+  call <- call_from(frame, match.call)
+  in_full <- function() distances(x, metric, p, diag, upper, FALSE, call)
+  if (!is_argument_of(frame, stats::hclust)) {
+    return(in_full())
   }
   check_power(p, metric)
   tree <- function(linkage) {
@@ -38,7 +39,7 @@ distances_as_asked <- function(x, method = "euclidean", diag = FALSE, upper = FA
     most <- if (nrow(x) > most_hclust_rows) most_hclust_rows
     dist_clust(x, metric, linkage, p, most_matrix_rows = most)
   }
-  new_deferred(rep(nrow(x), 2L), NULL, \() copies$dist(x, method, diag, upper, p), tree = tree)
+  new_deferred(rep(nrow(x), 2L), NULL, in_full, tree = tree)
 }
 
 tree_as_asked <- function(d, method = "complete", members = NULL, frame) {

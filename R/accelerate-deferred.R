@@ -44,9 +44,15 @@ Ops.gpurs_deferred <- function(e1, e2) {
   do.call(operator, lapply(operands, function(x) if (is_deferred(x)) as.matrix(x) else x))
 }
 
-deferred_product <- function(x, y) {
-  is_suited <- !is.null(x$times) && is.double(y) && NROW(y) == ncol(x) && NCOL(y) > 0L
-  (if (is_suited) x$times(y)) %or% decline("the matrix must be formed")
+# Stands in for `%*%` in the call in `frame`.
+deferred_product <- function(frame) {
+  function(x, y) {
+    if (!is_deferred(x)) {
+      return(x %*% y)
+    }
+    is_suited <- !is.null(x$times) && is.double(y) && NROW(y) == ncol(x) && NCOL(y) > 0L
+    (if (is_suited) attempt(frame, x$times(y))$value) %or% (as.matrix(x) %*% y)
+  }
 }
 
 # A matrix whose square can be multiplied by a vector, by `row_sums(weights)`.
@@ -121,7 +127,7 @@ design_product <- function(design, y) {
 
 # The first `count` columns of a decomposition's Q.
 deferred_q <- function(qr, count = min(dim(qr$qr))) {
-  full <- function() mirror_of("base")$qr.Q(qr)[, seq_len(count), drop = FALSE]
+  full <- function() qr.Q(qr)[, seq_len(count), drop = FALSE]
   row_sums <- function(weights) {
     if (count == qr$rank && isTRUE(all(weights == weights[1L]))) leverages(qr) * weights[1L]
   }

@@ -2,6 +2,10 @@
 //!
 //! Where a system does not tell, memory counts as unlimited.
 
+mod imports;
+
+pub(crate) use imports::{Redirection, calling_library, redirect};
+
 use std::ffi::{CStr, OsStr};
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;

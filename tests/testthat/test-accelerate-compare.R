@@ -21,7 +21,7 @@ test_devices("each outermost call is compared, and equal results give no warning
       step(lm(y ~ a + b + g, d, model = FALSE), ~ . + f, trace = 0, steps = 1)
     })
   )
-  first <- c("glm", "anova", "predict", "dist", "hclust", "prcomp", "qr", "qr.resid", "crossprod")
+  first <- c("glm", "anova", "predict", "dist", "hclust", "prcomp", "qr", "qr.resid")
   expect_identical(calls$call, c(first, "cov", "eigen", "lm", "lm", "drop1", "add1", "lm"))
   expect_lt(max(calls$difference), 1e-8)
   expect_true(all(calls$base >= 0))
@@ -32,7 +32,7 @@ test_devices("each outermost call is compared, and equal results give no warning
 test_devices("signs of a large matrix's vectors are no difference", {
   x <- gaussian_matrix(560, 520)
   expect_no_warning(calls <- compared(list(eigen(crossprod(x)), svd(x), prcomp(x, rank. = 9))))
-  expect_identical(nrow(calls), 4L)
+  expect_identical(calls$call, c("eigen", "svd", "prcomp"))
 })
 
 test_that("a real difference warns, wherever it lies", {
@@ -43,10 +43,10 @@ test_that("a real difference warns, wherever it lies", {
     function(found) `[[<-`(found, "vectors", replace(found$vectors, 2, NA)),
     function(found) `[[<-`(found, "vectors", `rownames<-`(found$vectors, 1:3))
   )
-  rule <- withGpu(rules$eigen)
-  withr::defer(assign("eigen", rule, rules))
+  row <- withGpu(replacements$eigen)
+  withr::defer(assign("eigen", row, replacements))
   for (fault in faults) {
-    assign("eigen", `[[<-`(rule, "ours", function(...) fault(right(...))), rules)
+    assign("eigen", `[[<-`(row, "ours", function(...) fault(right(...))), replacements)
     expect_warning(compared(eigen(cor(trees))), "in eigen", class = "gpurs_warning_difference")
   }
 })
@@ -84,8 +84,8 @@ test_that("an error leaves nothing behind, and an unset seed stays unset", {
   set_seed(NULL)
   expect_error(withGpu(lm(mpg ~ absent, mtcars), compare = TRUE), "absent")
   expect_identical(
-    mget(c("frames", "watch", "least"), reach),
-    list(frames = NULL, watch = NULL, least = 1e6)
+    mget(c("frames", "record", "takes_all", "state"), acceleration),
+    list(frames = NULL, record = NULL, takes_all = FALSE, state = "off")
   )
   suppressMessages(withGpu(lm(mpg ~ wt, mtcars), compare = TRUE))
   expect_null(globalenv()$.Random.seed)

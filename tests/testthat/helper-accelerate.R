@@ -20,7 +20,7 @@ all_of <- function(call, env) {
 }
 
 # Each call gives what it gives in base R, as far as `part` goes. gpurs does the work of `by`, or
-# with `by = NA` none at all.
+# with `by = NA` that of none of R's functions.
 expect_as_base <- function(
   calls,
   by = NULL,
@@ -31,8 +31,8 @@ expect_as_base <- function(
   force(env)
   for (call in if (is.expression(calls)) calls else list(calls)) {
     label <- deparse1(call)
-    watch <- new_call_record(FALSE)
-    ours <- at_any_size(all_of(bquote(.(within_reach)(.(call), .(env), NULL, .(watch))), env))
+    record <- new_call_record(FALSE)
+    ours <- at_any_size(all_of(bquote(.(accelerated)(.(call), NULL, .(record))), env))
     theirs <- all_of(call, env)
     ours$value <- part(ours$value)
     theirs$value <- part(theirs$value)
@@ -44,7 +44,10 @@ expect_as_base <- function(
       ignore_function_env = TRUE,
       label = label
     )
-    done <- subset(watched_calls(watch), device != "R")$call
+    done <- subset(recorded_calls(record), device != "R")$call
+    if (!identical(by, NA)) {
+      done <- c(done, subset(recorded_routines(record), device != "R")$routine)
+    }
     is_done <- if (identical(by, NA)) !length(done) else length(done) && all(by %in% done)
     testthat::expect_true(is_done, label = paste("the share of gpurs in", label))
   }

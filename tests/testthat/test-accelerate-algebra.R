@@ -12,11 +12,12 @@ test_devices("covered calls run on gpurs and give base R's objects", {
     qr(a, tol = 1e-3),
     solve(a),
     solve(a, b = 1:3),
+    solve(base::qr(a), 1:3),
     cor(trees, method = "k"),
     cor(trees$Girth, trees$Height),
     cor(cbind(a, 1)),
     a %*% a,
-    t(named) %*% 1:4,
+    t(named) %*% cbind(1:4, 1),
     crossprod(named),
     tcrossprod(a, a),
     chol(a),
@@ -45,10 +46,10 @@ test_devices("the algebra inside R's multivariate functions is reached", {
   x <- as.matrix(swiss)
   expect_as_base(quote(cmdscale(eurodist, 3, eig = TRUE)$points), "eigen")
   expect_as_base(quote(heatmap(x, keep.dendro = TRUE)), c("dist", "hclust"))
-  expect_as_base(expression(princomp(x, TRUE), princomp(~., swiss)), c("crossprod", "eigen", "%*%"))
+  expect_as_base(expression(princomp(x, TRUE), princomp(~., swiss)), c("dsyrk", "eigen", "dgemm"))
   expect_as_base(quote(princomp(covmat = cov(x))), "eigen")
   expect_as_base(quote(cancor(x[, 1:2], x[, 3:6])), c("qr", "qr.qy", "qr.qty", "svd"))
-  expect_as_base(quote(mahalanobis(x, colMeans(x), cov(x))), c("solve", "%*%"))
+  expect_as_base(quote(mahalanobis(x, colMeans(x), cov(x))), c("solve", "dgemm"))
 })
 
 test_devices("hclust(dist(x)) is base R's tree, though the distances are not formed", {
@@ -140,7 +141,6 @@ test_that("everything else goes to the original, with its errors", {
       qr.qy(q, c(1, NA, 3)),
       qr.qy(q, 1:2),
       qr.fitted(q, 1:3, k = 2),
-      solve(q, 1:3),
       (a * 1i) %*% a,
       a %*% 1:2,
       tapply(1:2, 1:2, sum) %*% t(1:2),
@@ -176,12 +176,13 @@ test_that("small calls are R's own, and large ones are not", {
   profile <- gpuProfile(list(cor(trees), lm(mpg ~ wt, mtcars), cor(gaussian_matrix(500, 80))))
   expect_identical(profile$calls$device, c("R", "R", "cpu"))
   expect_identical(withGpu(cor(trees)), cor(trees))
-  expect_match(gpuLastRun()$reason, "left to R")
+  expect_identical(profile$calls$reason[1:2], rep("the call is small", 2))
 })
 
 test_that("a warning blames the user's call, and a bad option is not hidden", {
   x <- cbind(1:5, 1)
   warning <- expect_warning(at_any_size(withGpu(cor(x))), "standard deviation is zero")
   expect_identical(conditionCall(warning), quote(cor(x)))
-  expect_input_error(withGpu(withr::with_options(list(gpurs.device = "tpu"), cor(trees))), "device")
+  misspelt <- function() withr::with_options(list(gpurs.device = "tpu"), chol(diag(1024)))
+  expect_input_error(withGpu(misspelt()), "device")
 })

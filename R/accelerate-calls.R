@@ -1,0 +1,204 @@
+# What happens when a stub offers its call: it is left to R, is given variables of ours, or is taken
+# over.
+
+# Says how the stub is to go on: with the "original" code, with its "source", or with our "result".
+offer_call <- function(name, is_large) {
+  if (acceleration$is_working) {
+    return("original")
+  }
+  frame <- parent.frame()
+  row <- replacements[[name]]
+  entry <- NULL
+  if (row$role == "step") {
+    if (!is_large && is_small(0)) {
+      return("original")
+    }
+  } else if (acceleration$state == "eager") {
+    is_small <- !is_large && !acceleration$takes_all
+    # No small call within a package goes to the card, or is worth a record.
+    if (is_small && !is.na(calling_package(call_from(frame, parent.frame)))) {
+      return("original")
+    }
+    is_left <- is_small && row$role == "call" && native_leave_to_r()
+    entry <- record_call(name, frame, if (is_left) small_reason)
+    if (is_left) {
+      return("original")
+    }
+  }
+  locals <- c(if (!is.null(row$prepare)) row$prepare(frame), entry$locals)
+  if (!is.null(row$ours)) {
+    locals <- take_over(row, frame, sys.function(-1L), entry) %or% locals
+  }
+  if (is.null(locals)) {
+    return("original")
+  }
+  add_locals(frame, locals)
+  if (is.null(locals$.result)) "source" else "result"
+}
+
+# The package whose code runs in `frame` or has called it, passing over R's own. NA for the user's.
+calling_package <- function(frame) {
+  passed <- c("base", "stats", "splines", "methods", "parallel", "utils")
+  owner <- function(frame) {
+    home <- topenv(frame, NULL)
+    name <- if (isNamespace(home)) environmentName(home) else NA_character_
+    # The tests run in a copy of our namespace.
+    if (identical(home, topenv())) {
+      "base"
+    } else if (!name %in% "gpurs") {
+      name
+    } else {
+      NA_character_
+    }
+  }
+  frames <- NULL
+  while ((name <- owner(frame)) %in% passed) {
+    # eval() lists an environment again, so the first of its places counts.
+    frames <- frames %or% sys.frames()
+    n <- Position(function(other) identical(other, frame), frames, nomatch = 0L)
+    parent <- if (n) sys.parents()[n] else 0L
+    frame <- if (parent < n) sys.frame(parent) else globalenv()
+  }
+  name
+}
+
+# The same for R's own call of the BLAS, as the native code asks for it.
+blas_caller <- function() calling_package(sys.frame(max(0L, sys.nframe() - 1L)))
+
+# Whether so many operations are left to R.
+is_small <- function(work) work < 1e6 && !acceleration$takes_all && native_leave_to_r()
+
+small_reason <- "the call is small"
+class_reason <- "gpurs has nothing for its class"
+
+# Lets one running call see some variables of its own, in front of its enclosure.
+add_locals <- function(frame, locals) {
+  parent.env(frame) <- list2env(locals, parent = parent.env(frame))
+}
+
+# Evaluates a call as if the function that owns `frame` had made it.
+call_from <- function(frame, f, ...) do.call(f, list(...), envir = frame)
+
+# Has `f(...)` called when the function that owns `frame` ends.
+on_exit_of <- function(frame, f, ...) call_from(frame, on.exit, as.call(list(f, ...)), TRUE)
+
+# The names of the arguments that the call in `frame` was given, other than in its dots.
+supplied_names <- function(frame, f) {
+  names <- forcing_order(f)
+  names[!vapply(names, function(name) call_from(frame, missing, as.name(name)), NA)]
+}
+
+# Whether the call in `frame` is written as the first argument of a call of `f`, which alone will
+# see its value. One that was passed on in dots may be seen again.
+is_argument_of <- function(frame, f) {
+  outer <- call_from(frame, sys.nframe) - 1L
+  if (outer < 1L || !identical(sys.function(outer), f)) {
+    return(FALSE)
+  }
+  is_own <- function(code) identical(as.list(code), as.list(call_from(frame, sys.call)))
+  first <- call_from(sys.frame(outer), substitute, as.name(names(formals(f))[[1L]]))
+  is_own(first) && any(vapply(Filter(is.call, as.list(sys.call(outer))), is_own, NA))
+}
+
+# Runs the row's own function on the arguments in `frame`. Gives the locals that hold its result, or
+# NULL. `entry` is the record of the call, if there is one.
+take_over <- function(row, frame, f, entry) {
+  arguments <- mget(supplied_names(frame, f), frame)
+  taken <- names(formals(row$ours))
+  has_others <- ("..." %in% names(formals(f)) && call_from(frame, ...length) > 0L) ||
+    !("..." %in% taken || all(names(arguments) %in% taken))
+  if ("frame" %in% taken) {
+    arguments$frame <- frame
+  }
+  result <- NULL
+  outcome <- attempt(frame, {
+    if (has_others) {
+      decline("gpurs does not take all of its arguments")
+    }
+    for (value in arguments) {
+      is_odd <- is.complex(value) || length(attr(value, "dimnames")) == 1L
+      if (is_odd || (is.object(value) && !all(class(value) %in% row$classes))) {
+        decline(class_reason)
+      }
+    }
+    names <- stats::setNames(nm = names(arguments))
+    result <- eval(as.call(c(row$ours, lapply(names, as.name))), arguments)
+    NULL
+  })
+  if (is.null(outcome$reason)) {
+    return(list(.result = function() {
+      # Nothing here may keep the result, or R would copy it at the user's first change.
+      value <- result
+      result <<- NULL
+      value
+    }))
+  }
+  entry$reason <- outcome$reason
+  for (name in names(Filter(is_deferred, arguments))) {
+    frame[[name]] <- as.matrix(frame[[name]])
+  }
+  NULL
+}
+
+# Leaves the work that is being attempted to R.
+decline <- function(reason) {
+  signalCondition(structure(list(message = reason), class = c("gpurs_declined", "condition")))
+}
+
+# Evaluates `expr` with R's own functions.
+unreplaced <- function(expr) {
+  before <- acceleration$is_working
+  on.exit(acceleration$is_working <- before)
+  acceleration$is_working <- TRUE
+  expr
+}
+
+# The `value` of `expr`, which is work in R's place, or else the `reason` why R must do it. Only a
+# lack of memory, time or the chosen device is an error. Warnings wait until the work has succeeded,
+# since R would give them again, and then blame the call in `frame`.
+attempt <- function(frame, expr, is_work = TRUE) {
+  if (acceleration$is_suspended) {
+    return(list(reason = "R is being compared"))
+  }
+  warnings <- list()
+  keep <- function(warning) {
+    warnings[[length(warnings) + 1L]] <<- warning
+    tryInvokeRestart("muffleWarning")
+  }
+  refused <- function(condition) {
+    checked(native_settings())
+    if (inherits(condition, "gpurs_error_device")) {
+      stop(condition)
+    }
+    is_meant <- inherits(
+      condition,
+      c("gpurs_declined", "gpurs_error_input", "gpurs_error_singular")
+    )
+    if (!is_meant) {
+      on_exit_of(frame, judge_error, frame, conditionMessage(condition))
+    }
+    list(reason = conditionMessage(condition))
+  }
+  outcome <- tryCatch(
+    unless_failing(list(value = unreplaced(withCallingHandlers(expr, warning = keep))), refused),
+    gpurs_declined = refused
+  )
+  if (is.null(outcome$reason)) {
+    acceleration$taken <- acceleration$taken + is_work
+    for (condition in warnings) {
+      if (identical(class(condition), c("warning", "condition"))) {
+        condition <- simpleWarning(conditionMessage(condition), call_from(frame, sys.call))
+      }
+      warning(condition)
+    }
+  }
+  outcome
+}
+
+# An error that gpurs did not mean to raise is the input's if R's own code fails too, and else a bug.
+judge_error <- function(frame, message) {
+  if (!identical(returnValue(frame), frame)) {
+    name <- deparse(call_from(frame, sys.call)[[1L]], nlines = 1L)
+    report_bug(paste0("gpurs failed in ", name, "(), so R's own code was used: ", message))
+  }
+}

@@ -1,0 +1,449 @@
+# What stands in for what under useGpu(), and when the original does the work instead. The help page
+# is made from this table.
+
+replaced_packages <- c("base", "stats", "splines", "MASS", "parallel")
+
+# One row, for the `functions` of those packages that are named.
+#
+# - `by` and `unless` are for the help page: what gpurs does, and when it falls back.
+# - `is_large` is an expression in a function's arguments, which begins each call. It may use only
+#   base R, and must cost next to nothing beside a small call. Without it, the function is replaced
+#   only while calls are recorded.
+# - `ours` gives the result from the arguments that were supplied, and from the `frame` of the call
+#   if it asks for that. Arguments may have the S3 `classes` listed, and no others.
+# - `prepare(frame)` comes before R's own code. It may give functions for that to use.
+# - `role` is "call" for one that is recorded, "step" for a part of another that is not, and "caller"
+#   for a recorded function that gains from the replacements that it calls.
+# - `compared(result, arguments)` gives what to compare, or is NULL for a call not to be repeated.
+# - `unforced` names the arguments that only the model frame depends on.
+replacement <- function(
+  functions,
+  by = NULL,
+  unless = NULL,
+  is_large = NULL,
+  ours = NULL,
+  classes = NULL,
+  prepare = NULL,
+  role = if (is.null(is_large)) "caller" else "call",
+  compared = function(found, arguments) found,
+  unforced = NULL
+) {
+  mget(names(formals()))
+}
+
+# Whether R would take at `least` so many operations, which must not overflow.
+is_over <- function(work, least) bquote(any(.(work) >= .(least), na.rm = TRUE))
+
+# The same where `x` is a data frame, or has at least so many `values`, which is quicker to find.
+is_matrix_over <- function(values, work, least) {
+  bquote((if (is.object(x)) is.list(x) else length(x) >= .(values)) && .(is_over(work, least)))
+}
+
+cells <- quote(as.double(NROW(x)) * NCOL(x))
+
+table_classes <- c("data.frame", "data.table", "tbl", "tbl_df")
+
+algebra_replacements <- function() {
+  # These functions only copy a matrix and call LAPACK, so below this order nothing is left to gain
+  # once that call is replaced.
+  order <- 1024L
+  is_big <- function(x, times = 1) bquote(length(.(x)) >= .((times * order)^2) && is.double(.(x)))
+  factoring <- function(values, least) {
+    is_matrix_over(values, bquote(.(cells) * min(NROW(x), NCOL(x))), least)
+  }
+  packed <- quote(.subset2(qr, "qr"))
+  has_q <- function(least) {
+    work <- bquote((NROW(y) >= 100) * length(.(packed)) * as.double(NCOL(y)))
+    bquote(!is.object(y) && length(y) >= 2e4 && is.list(qr) && .(is_over(work, least)))
+  }
+  applying <- function(name) {
+    ours <- function(qr, y) apply_q(qr, y, name)
+    replacement(
+      paste0("qr.", name),
+      "Blocked reflections",
+      no_q,
+      has_q(1e6),
+      ours,
+      "qr",
+      compared = product_parts
+    )
+  }
+  odd <- "Values that are not finite"
+  no_q <- "LAPACK's decomposition; values that are not finite"
+  list(
+    replacement("solve.default", "[gpuSolve()]", odd, is_big(quote(a)), square_solution),
+    replacement(
+      "chol.default",
+      "[gpuChol()]",
+      paste("`pivot = TRUE`;", tolower(odd)),
+      is_big(quote(x)),
+      \(...) gpuChol(...)
+    ),
+    replacement(
+      "chol2inv",
+      "[gpuChol2inv()]",
+      odd,
+      bquote(size[1L] >= .(order) && !is.na(size[1L])),
+      \(...) gpuChol2inv(...)
+    ),
+    replacement("backsolve", "[gpuBacksolve()]", odd, is_big(quote(x)), \(...) gpuBacksolve(...)),
+    replacement("forwardsolve", "[gpuForwardsolve()]", odd, is_big(quote(x)), \(...) {
+      gpuForwardsolve(...)
+    }),
+    replacement("determinant.matrix", "[gpuDeterminant()]", odd, is_big(quote(x), 2), \(...) {
+      gpuDeterminant(...)
+    }),
+    replacement(
+      "eigen",
+      "[gpuEigen()]",
+      "An unsymmetric matrix",
+      factoring(513^2, 513^3),
+      \(...) gpuEigen(...),
+      table_classes,
+      compared = eigen_parts
+    ),
+    replacement(
+      "svd",
+      "[gpuSvd()]",
+      odd,
+      factoring(2e5, 1e8),
+      \(...) gpuSvd(...),
+      table_classes,
+      compared = svd_parts
+    ),
+    replacement(
+      "qr.default",
+      "[gpuQr()]",
+      "`LAPACK = TRUE`",
+      bquote(.(factoring(2e4, 2e6)) && NCOL(x) > 4L),
+      linpack_qr,
+      table_classes,
+      compared = qr_parts
+    ),
+    replacement(
+      "qr.Q",
+      "Blocked reflections",
+      no_q,
+      bquote(is.list(qr) && length(.(packed)) >= 5e4),
+      q_columns,
+      "qr"
+    ),
+    applying("qy"),
+    applying("qty"),
+    applying("fitted"),
+    applying("resid"),
+    replacement("qr.coef", "Blocked reflections", no_q, has_q(3e6), q_coefficients, "qr"),
+    replacement(c("det", "qr.X", "qr.solve"))
+  )
+}
+
+multivariate_replacements <- function() {
+  right <- quote(as.double(NCOL(if (is.null(y)) x else y)))
+  # With few columns on a side, Pearson's method is R's own loop either way, and what gpurs keeps of
+  # each column may outweigh the result.
+  gains <- bquote(
+    NCOL(x) * .(right) >= max(if (NROW(x) < 1e5) 256 else 64, 50 * (NCOL(x) + .(right)) - 1e7)
+  )
+  method <- quote(if (is.character(method)) substr(method[1L], 1L, 1L) else "")
+  of_pairs <- bquote(
+    NROW(x) * (20 + NCOL(x)) * .(right) * switch(.(method), k = NROW(x) / 20, s = 1, .(gains))
+  )
+  values <- quote(
+    (if (is.object(x)) 1e4 else length(x)) +
+      (if (is.null(y)) {
+        0
+      } else if (is.object(y)) {
+        1e4
+      } else {
+        length(y)
+      })
+  )
+  has_columns <- quote(!is.null(dim(x)) || !is.null(dim(y)))
+  may_gain <- bquote(.(values) >= 1e3 && (!missing(method) || (.(values) >= 1e4 && .(has_columns))))
+  has_pairs <- bquote(.(may_gain) && .(is_over(of_pairs, 1e6)))
+  # R cannot take a deferred matrix, nor the linkages that only gpuHclust() has.
+  has_tree <- quote(
+    (is.character(method) &&
+      switch(method[1L], flexible = , `flexible group` = , wpgma = TRUE, FALSE)) ||
+      if (is.double(d) || is.integer(d)) any(attr(d, "Size") >= 250L, na.rm = TRUE) else is.list(d)
+  )
+  few <- "Pearson's method with few columns"
+  list(
+    replacement("cor", "[gpuCor()]", few, has_pairs, correlations, table_classes),
+    replacement("cov", "[gpuCov()]", few, has_pairs, \(...) gpuCov(...), table_classes),
+    replacement(
+      "dist",
+      "[gpuDist()], or within `hclust()` [gpuDistClust()]",
+      "Infinite values in binary distances",
+      bquote(.(is_matrix_over(600, quote(NROW(x)^2 * (2 + NCOL(x))), 1e6)) && NROW(x) > 8L),
+      distances_as_asked,
+      table_classes
+    ),
+    replacement(
+      "hclust",
+      "[gpuHclust()]",
+      "Distances that are not finite",
+      has_tree,
+      tree_as_asked,
+      c("dist", "gpurs_deferred")
+    ),
+    replacement(
+      "as.matrix.dist",
+      "Threads",
+      "Distances that are integers",
+      quote(attr(x, "Size")[1L] >= 150L && is.double(x)),
+      distance_matrix,
+      "dist"
+    ),
+    replacement(
+      "scale.default",
+      "[gpuScale()]",
+      "A centre or scale that is not finite",
+      is_matrix_over(2e4, cells, quote(if (isFALSE(scale)) 3e5 else 2e4)),
+      \(...) gpuScale(...),
+      table_classes
+    ),
+    replacement(
+      "prcomp.default",
+      "[gpuPrcomp()]",
+      "Values that are not finite",
+      is_matrix_over(1e4, bquote(.(cells) * NCOL(x)), 3e5),
+      \(...) gpuPrcomp(...),
+      table_classes,
+      compared = prcomp_parts
+    ),
+    replacement("princomp.default", compared = princomp_parts),
+    replacement("cancor", compared = cancor_parts),
+    replacement("cmdscale", compared = cmdscale_parts),
+    replacement(c("cov.wt", "mahalanobis")),
+    replacement(c("heatmap", "prcomp.formula", "princomp.formula"), compared = NULL)
+  )
+}
+
+# Whether a model frame has data that only gpurs can fit, or many rows that R would copy.
+is_frame_large <- quote({
+  .is_ours <- FALSE
+  .first <- if (missing(formula) || !is.call(formula) || is.null(attr(formula, ".Environment"))) {
+    NULL
+  } else if (is.null(data)) {
+    .first <- .subset2(formula, 2L)
+    .home <- attr(formula, ".Environment")
+    .first <- if (is.symbol(.first)) .home[[as.character(.first)]]
+    if (is.null(.first)) get0(c(all.vars(formula, FALSE, 1L), ".")[1L], .home) else .first
+  } else if (is.list(data) && (!is.object(data) || inherits(data, "data.frame"))) {
+    for (.column in data) {
+      .is_ours <- .is_ours || (is.object(.column) && inherits(.column, c("integer64", "booltype")))
+    }
+    .column
+  } else {
+    .is_ours <- is.function(data) || (is.object(data) && !is.environment(data))
+    if (is.environment(data)) get0(c(all.vars(formula, FALSE, 1L), ".")[1L], data)
+  }
+  .is_ours ||
+    ((if (is.object(.first)) any(NROW(.first) >= 500L, na.rm = TRUE) else length(.first) >= 500L) &&
+      (missing(na.action) || !identical(na.action, na.pass)))
+})
+
+model_replacements <- function() {
+  part <- function(fit, name) bquote(length(.subset2(.(as.name(fit)), .(name))))
+  is_large_fit <- function(fit, least, rank = 0) {
+    width <- part(fit, "coefficients")
+    work <- bquote(.(part(fit, "residuals")) * (.(width)^2 + 500))
+    bquote(is.list(.(as.name(fit))) && .(work) >= .(least) && .(width) > .(rank))
+  }
+  rows_of <- function(data) bquote(.row_names_info(.(as.name(data)), 2L))
+  predicted <- bquote(
+    if (missing(newdata)) .(part("object", "residuals")) else .(rows_of("newdata"))
+  )
+  fitting <- function(each, least) {
+    work <- bquote(NROW(x) * (NCOL(x)^2 + .(each)))
+    bquote((is.object(x) || length(x) >= 2000) && (is.list(x) || .(is_over(work, least))))
+  }
+  linear <- function(x, y, ..., method = "qr") {
+    if (identical(method, "qr")) gpuLm.fit(design_of(x), y, ...) else decline("R gives a warning")
+  }
+  fitter <- function(name) {
+    replacement(
+      name,
+      is_large = quote(...length() > 0L && any(...names() == "useSingle", na.rm = TRUE)),
+      prepare = prepare_fit,
+      role = "caller",
+      compared = fit_parts,
+      unforced = c(
+        "formula",
+        "data",
+        "subset",
+        "weights",
+        "na.action",
+        "offset",
+        "etastart",
+        "mustart"
+      )
+    )
+  }
+  spline <- function(name, prepare = NULL) {
+    by <- "A row for each distinct value"
+    replacement(
+      name,
+      by,
+      "Few values repeat",
+      quote(length(x) >= 1e4 && is.numeric(x) && length(unique(unclass(x)[1:1000])) <= 500),
+      basis_by_value(name),
+      prepare = prepare
+    )
+  }
+  on_design <- function(functions, by, is_large, prepare, ...) {
+    replacement(functions, by, "A fit that keeps its `x`", is_large, prepare = prepare, ...)
+  }
+  resident <- "Fits on one copy of the design"
+  measures <- c("influence", "hatvalues", "cooks.distance", "rstandard", "rstudent")
+  list(
+    fitter("lm"),
+    fitter("glm"),
+    replacement(
+      "model.frame.default",
+      "A threaded copy of complete data",
+      "Missing values",
+      is_frame_large,
+      prepare = prepare_model_frame,
+      role = "step"
+    ),
+    replacement(
+      "model.matrix.default",
+      "No matrix, for `lm()`, `glm()` and `glm.nb()`",
+      "Other callers; `x = TRUE`",
+      bquote(!missing(data) && .(rows_of("data")) >= .(least_deferred_rows)),
+      prepare = prepare_model_matrix,
+      role = "step"
+    ),
+    replacement(
+      c("lm.fit", "lm.wfit"),
+      "[gpuLm.fit()]",
+      "Values that are not finite",
+      fitting(50, 3e6),
+      linear,
+      c("gpurs_deferred", "AsIs", "Date", "POSIXct", "POSIXt"),
+      compared = fit_parts
+    ),
+    replacement(
+      "glm.fit",
+      "[gpuGlm.fit()]",
+      "Values that are not finite",
+      fitting(500, 1e6),
+      function(x, y, ...) gpuGlm.fit(design_of(x), y, ...),
+      c("gpurs_deferred", "AsIs", "factor", "ordered", "family"),
+      compared = fit_parts
+    ),
+    spline("ns", basis_locals),
+    replacement(
+      "poly",
+      "R's own QR, so that a basis has the same bits without gpurs",
+      "Never",
+      quote(length(x) >= 5e3),
+      prepare = basis_locals,
+      role = "step"
+    ),
+    spline("bs"),
+    on_design(
+      "predict.lm",
+      "Products without the design matrix",
+      bquote(is.list(object) && as.double(.(predicted)) * .(part("object", "coefficients")) >= 2e6),
+      prediction_locals
+    ),
+    on_design(
+      c("drop1.lm", "add1.lm"),
+      "Fits on the triangular factor",
+      is_large_fit("object", 5e6),
+      lm_submodel_locals
+    ),
+    on_design(
+      paste0(c("anova", "drop1", "add1", "dropterm", "addterm"), ".glm"),
+      resident,
+      is_large_fit("object", 1e6),
+      glm_submodel_locals
+    ),
+    on_design(
+      "profile.glm",
+      resident,
+      is_large_fit("fitted", 1e6),
+      glm_submodel_locals,
+      compared = \(found, ...) c(found)
+    ),
+    replacement(
+      "lm.influence",
+      "Leverages from blocked reflections",
+      "A rank up to 12",
+      is_large_fit("model", 2e6, 12),
+      prepare = influence_locals
+    ),
+    replacement(c("aov", "manova", "step", "stepAIC", "glm.nb"), compared = NULL),
+    replacement("influence.measures", compared = function(found, ...) found$infmat),
+    replacement(c(
+      paste0(c(measures, "dfbeta", "dfbetas", "dropterm", "addterm"), ".lm"),
+      paste0(c(setdiff(measures, "hatvalues"), "predict", "confint"), ".glm"),
+      c("dffits", "covratio", "hat")
+    ))
+  )
+}
+
+# These compute nothing. They bring the replacements to packages that load, and to workers.
+spreading_replacements <- function() {
+  spreading <- function(functions, by, unless, prepare) {
+    replacement(functions, by, unless, TRUE, prepare = prepare, role = "step")
+  }
+  list(
+    spreading(
+      c("dyn.load", "namespaceExport"),
+      "The same, and then reaches what has loaded",
+      "Never",
+      prepare_loading
+    ),
+    spreading(
+      c("sendData.SOCKnode", "sendData.SOCK0node"),
+      "Sends a worker its task within `withGpu()`",
+      "The worker has no gpurs",
+      prepare_task
+    )
+  )
+}
+
+replacement_table <- function() {
+  c(
+    algebra_replacements(),
+    multivariate_replacements(),
+    model_replacements(),
+    spreading_replacements()
+  )
+}
+
+# The same for the BLAS and LAPACK. `ops/blas/routines.rs` decodes each routine's arguments.
+routine_table <- function() {
+  products <- "A result with `NaN`"
+  singular <- "A matrix that is singular or nearly so"
+  small <- "An order up to 512"
+  list(
+    replacement(c("dgemm", "dsyrk", "dsymm", "dtrmm"), "Products", products),
+    replacement(c("dtrsm", "dtrtrs", "dtrtri"), "Triangular solves", "A zero on the diagonal"),
+    replacement(c("dpotrf", "dpotrs", "dposv", "dpotri"), "Cholesky's method", singular),
+    replacement(c("dgetrf", "dgesv", "dgetri"), "LU", singular),
+    replacement("dgetrs", "LU", "A transposed system"),
+    replacement(c("dgeqrf", "dormqr", "dorgqr"), "Householder's QR", "Extreme values"),
+    replacement("dsyevr", "Eigenvalues", paste0(small, "; only some of the values")),
+    replacement("dsyevd", "Eigenvalues", small),
+    replacement("dsyev", "Eigenvalues", paste0(small, "; vectors")),
+    replacement("dgesdd", "Singular values", small)
+  )
+}
+
+# The lines of a table for the help page. Rows that say the same are joined.
+markdown_table <- function(rows, heading) {
+  rows <- Filter(function(row) !is.null(row$by), rows)
+  says <- vapply(rows, function(row) paste(row$by, "|", row$unless), "")
+  functions <- split(lapply(rows, `[[`, "functions"), factor(says, unique(says)))
+  named <- vapply(functions, function(names) toString(paste0("`", unlist(names), "`")), "")
+  c(
+    paste("|", heading, "| In its place | Falls back for |"),
+    "|---|---|---|",
+    paste("|", named, "|", names(named), "|")
+  )
+}

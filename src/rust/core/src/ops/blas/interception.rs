@@ -1,0 +1,168 @@
+//! What becomes of a call that is large enough to look at.
+//!
+//! Its caller does not expect R to collect garbage meanwhile, nor to jump. So nothing here runs R's
+//! code or allocates R's memory, and a call cannot be interrupted, as the original cannot. Calls
+//! from other threads than R's go to the original.
+
+use super::call::{Call, Outcome, dispatch};
+use super::counts::{self, Count};
+use crate::runtime::dispatch::last_run;
+use crate::runtime::system::calling_library;
+use crate::runtime::{Calibration, Foreign, Job, Session, Settings, catch_panic};
+use gpurs_array::{Kind, Result};
+use std::cell::Cell;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
+
+/// All that the calls need from the interpreter, gathered beforehand.
+pub struct Interception {
+    pub settings: fn() -> Result<Settings>,
+    /// The package on whose behalf a library makes a call of so many operations, if the interpreter
+    /// can safely be asked.
+    pub package: fn(&str, f64) -> Option<String>,
+    pub cache_folder: Option<PathBuf>,
+    /// By the name of the card.
+    pub calibrations: Vec<(String, Calibration)>,
+    /// A call of fewer operations goes to the original. With zero, the CPU too takes gpurs's steps.
+    pub least: f64,
+    pub is_counting: bool,
+    /// Whether the original repeats what gpurs has done.
+    pub is_comparing: bool,
+    /// Whether the interpreter will soon ask for the failures, so that none need be printed.
+    pub is_awaited: bool,
+}
+
+impl Session for Interception {
+    fn poll(&self, _: Duration, _: Option<f64>, _: &str) -> bool {
+        false
+    }
+
+    fn allocate(&self, len: usize) -> Option<Foreign> {
+        let mut values = Vec::<f64>::new();
+        values.try_reserve_exact(len).ok()?;
+        let start = values.as_mut_ptr();
+        // SAFETY: the vector has room for so many values, and does not move them.
+        Some(unsafe { Foreign::new(Box::new(values), start, len) })
+    }
+
+    fn collect(&self, _everything: bool) {}
+
+    fn cache_folder(&self) -> Option<PathBuf> {
+        self.cache_folder.clone()
+    }
+
+    fn calibration(&self, card: &str) -> Option<Calibration> {
+        self.calibrations.iter().find(|(name, _)| name == card).map(|(_, found)| found.clone())
+    }
+}
+
+/// The bits of the fewest operations that a call must have to be looked at.
+static LEAST: AtomicU64 = AtomicU64::new(f64::INFINITY.to_bits());
+static IS_COUNTING: AtomicBool = AtomicBool::new(false);
+
+thread_local! {
+    /// It is taken out while a call uses it.
+    static CURRENT: Cell<Option<Box<Interception>>> = const { Cell::new(None) };
+}
+
+/// Has the calling thread's calls intercepted so, or not at all.
+pub fn configure(interception: Option<Interception>) {
+    let (least, is_counting) =
+        interception.as_ref().map_or((f64::INFINITY, false), |new| (new.least, new.is_counting));
+    LEAST.store(if is_counting { 0.0 } else { least }.to_bits(), Relaxed);
+    IS_COUNTING.store(is_counting, Relaxed);
+    CURRENT.set(interception.map(Box::new));
+}
+
+#[inline(always)]
+pub fn is_ignored(operations: f64) -> bool {
+    operations < f64::from_bits(LEAST.load(Relaxed))
+}
+
+impl Interception {
+    /// Says whether the operands now hold the answer, and tells `count` why or why not.
+    fn attempt(&self, mut call: impl Call, original: &dyn Fn(), count: &mut Count) -> Result<bool> {
+        let job = Job::new((self.settings)()?, self)?;
+        if self.is_comparing {
+            call.keep_apart();
+        }
+        let outcome = dispatch(&job, &call, self.least == 0.0)?;
+        if let Some(warning) = job.take_warning() {
+            counts::report(count.routine, Kind::Fault, &warning, self.is_awaited);
+        }
+        let run = last_run().unwrap_or_default();
+        count.reason = run.reason;
+        let mut answer = match outcome {
+            Outcome::Answered(answer) => answer,
+            Outcome::ForTheCpu => return Ok(false),
+            Outcome::Unusual => {
+                count.reason = "its values are not finite, or nearly singular".into();
+                return Ok(false);
+            }
+        };
+        if self.is_comparing {
+            let mut seconds = 0.0;
+            let difference = answer.compare(|| seconds = timed(original).1);
+            count.compared = Some([seconds, difference]);
+        }
+        // Only an interrupt could stop this half way, and none is looked for.
+        answer.write(&job)?;
+        count.on_gpu = Some(run.on_gpu);
+        Ok(true)
+    }
+
+    fn answer(&self, call: impl Call, original: &dyn Fn(), count: &mut Count) -> bool {
+        catch_panic(|| self.attempt(call, original, count)).unwrap_or_else(|error| {
+            if error.kind != Kind::HostMemory {
+                let cause = format!("{}. The original routine was used instead", error.message);
+                counts::report(count.routine, error.kind, &cause, self.is_awaited);
+            }
+            count.reason = error.message.into();
+            false
+        })
+    }
+}
+
+fn timed<R>(work: impl FnOnce() -> R) -> (R, f64) {
+    let began = Instant::now();
+    (work(), began.elapsed().as_secs_f64())
+}
+
+/// Does a call of so many `operations`, by gpurs or by the `original`. Says whether gpurs did.
+#[inline(never)]
+pub fn intercept<C: Call>(
+    (routine, operations): (&'static str, f64),
+    decode: impl FnOnce() -> Option<C>,
+    original: &dyn Fn(),
+) -> bool {
+    let current = CURRENT.try_with(Cell::take).ok().flatten();
+    let mut count = Count { routine: routine.trim_end_matches('_'), calls: 1, ..Count::default() };
+    let (is_answered, seconds) = timed(|| {
+        let call = match &current {
+            None => Err("it was made from another thread"),
+            Some(current) if operations < current.least => Err("the call is small"),
+            Some(current) => (decode().map(|call| (current, call)))
+                .ok_or("it asks for a workspace, or gpurs does not cover its arguments"),
+        };
+        let is_answered = call
+            .map_err(|reason| count.reason = reason.into())
+            .is_ok_and(|(current, call)| current.answer(call, original, &mut count));
+        if !is_answered {
+            original();
+        }
+        is_answered
+    });
+    if IS_COUNTING.load(Relaxed) {
+        let library = calling_library().unwrap_or_default();
+        let file = library.rsplit('/').next().unwrap_or_default();
+        let name = file.split(".so").next().unwrap_or_default();
+        let package = current.as_ref().and_then(|current| (current.package)(name, operations));
+        let seconds = seconds - count.compared.map_or(0.0, |[original, _]| original);
+        counts::add(Count { package: package.unwrap_or_else(|| name.into()), seconds, ..count });
+    }
+    if current.is_some() {
+        CURRENT.set(current);
+    }
+    is_answered
+}
