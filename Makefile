@@ -5,7 +5,7 @@ export R_LIBS := $(CURDIR)/build/library$(if $(R_LIBS),:$(R_LIBS))
 export GPURS_XGBOOST_RSCRIPT ?= $(CURDIR)/build/xgboost/bin/Rscript
 CARGO_FLAGS = --manifest-path src/rust/Cargo.toml --workspace --locked
 
-.PHONY: demo test test-current setup install bench lint kernels xgboost generate tarball check
+.PHONY: demo test test-current setup install packages bench lint kernels xgboost generate tarball check
 
 demo: install
 	Rscript tools/demo.R build/dendrogram.png
@@ -27,6 +27,10 @@ setup:
 install: setup
 	mkdir -p build/library
 	R CMD INSTALL --library=build/library .
+
+# Other packages' examples and tests, with and without useGpu(). All of them take about an hour.
+packages: install
+	Rscript tools/packages/compare.R $(ARGS)
 
 bench: install
 	Rscript bench/run.R $(ARGS)

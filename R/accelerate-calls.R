@@ -166,7 +166,9 @@ attempt <- function(frame, expr, is_work = TRUE) {
     tryInvokeRestart("muffleWarning")
   }
   refused <- function(condition) {
-    checked(native_settings())
+    if (inherits(condition, "error")) {
+      checked(native_settings())
+    }
     if (inherits(condition, "gpurs_error_device")) {
       stop(condition)
     }

@@ -227,9 +227,8 @@ is_frame_large <- quote({
     NULL
   } else if (is.null(data)) {
     .first <- .subset2(formula, 2L)
-    .home <- attr(formula, ".Environment")
-    .first <- if (is.symbol(.first)) .home[[as.character(.first)]]
-    if (is.null(.first)) get0(c(all.vars(formula, FALSE, 1L), ".")[1L], .home) else .first
+    .first <- if (is.symbol(.first)) .first else c(all.vars(formula, FALSE, 1L), ".")[1L]
+    get0(as.character(.first), attr(formula, ".Environment"))
   } else if (is.list(data) && (!is.object(data) || inherits(data, "data.frame"))) {
     for (.column in data) {
       .is_ours <- .is_ours || (is.object(.column) && inherits(.column, c("integer64", "booltype")))
@@ -251,9 +250,14 @@ model_replacements <- function() {
     work <- bquote(.(part(fit, "residuals")) * (.(width)^2 + 500))
     bquote(is.list(.(as.name(fit))) && .(work) >= .(least) && .(width) > .(rank))
   }
-  rows_of <- function(data) bquote(.row_names_info(.(as.name(data)), 2L))
   predicted <- bquote(
-    if (missing(newdata)) .(part("object", "residuals")) else .(rows_of("newdata"))
+    if (missing(newdata) || is.null(newdata)) {
+      .(part("object", "residuals"))
+    } else if (is.list(newdata) && length(newdata)) {
+      NROW(.subset2(newdata, 1L))
+    } else {
+      0
+    }
   )
   fitting <- function(each, least) {
     work <- bquote(NROW(x) * (NCOL(x)^2 + .(each)))
@@ -312,7 +316,7 @@ model_replacements <- function() {
       "model.matrix.default",
       "No matrix, for `lm()`, `glm()` and `glm.nb()`",
       "Other callers; `x = TRUE`",
-      bquote(!missing(data) && .(rows_of("data")) >= .(least_deferred_rows)),
+      bquote(!missing(data) && .row_names_info(data, 2L) >= .(least_deferred_rows)),
       prepare = prepare_model_matrix,
       role = "step"
     ),

@@ -15,7 +15,7 @@ groups <- grep("^--", arguments, value = TRUE, invert = TRUE)
 if (!length(groups)) {
   groups <- if (gpuInfo()$available) {
     c("analyses", "linear", "decompositions", "models", "many", "clustering", "pairs", "sparse") |>
-      c("emulation", "first", "trees")
+      c("emulation", "first", "trees", "packages")
   } else {
     "cpu"
   }

@@ -83,7 +83,14 @@ tall_calls <- expression(
 
 # The seconds of one call without useGpu(), and the ratio with it.
 timing <- function(call, data, rounds) {
-  loop <- compiler::cmpfun(eval(bquote(function(times) for (i in seq_len(times)) .(call)), data))
+  loop <- compiler::cmpfun(eval(
+    bquote(function(times) {
+      for (i in seq_len(times)) {
+        .(call)
+      }
+    }),
+    data
+  ))
   seconds <- function(times, is_on) {
     useGpu(is_on)
     loop(1)
@@ -100,17 +107,44 @@ timing <- function(call, data, rounds) {
 report <- function(calls, small, sizes) {
   shapes <- c(list(small), if ("--sizes" %in% arguments) sizes)
   data <- lapply(shapes, function(shape) inputs(shape[1], shape[2]))
-  cat(sprintf("\n%-40s %21s", "", "small"), sprintf("%9s", vapply(shapes[-1], paste, "", collapse = "x")), "\n")
+  cat(
+    sprintf("\n%-40s %21s", "", "small"),
+    sprintf("%9s", vapply(shapes[-1], paste, "", collapse = "x")),
+    "\n"
+  )
   for (call in Filter(function(call) grepl(pattern, deparse(call)), calls)) {
     found <- timing(call, data[[1]], 40)
     larger <- vapply(data[-1], function(data) timing(call, data, 4)[2], 0)
-    cat(sprintf("%-40s %9.0f ns %8.3f", deparse(call), 1e9 * found[1], found[2]), sprintf("%9.2f", larger), "\n")
+    cat(
+      sprintf("%-40s %9.0f ns %8.3f", deparse(call), 1e9 * found[1], found[2]),
+      sprintf("%9.2f", larger),
+      "\n"
+    )
   }
 }
 
 cat(sprintf("useGpu() took %.3f s\n", system.time(useGpu())[["elapsed"]]))
-cat(sprintf("withGpu(NULL) takes %.4f s\n", system.time(for (k in 1:50) {useGpu(FALSE); withGpu(NULL)})[["elapsed"]] / 50))
+cat(sprintf(
+  "withGpu(NULL) takes %.4f s\n",
+  system.time(
+    for (k in 1:50) {
+      useGpu(FALSE)
+      withGpu(NULL)
+    }
+  )[["elapsed"]] /
+    50
+))
 report(square_calls, c(3, 3), lapply(c(100, 320, 520, 710, 1000), rep, 2))
 report(pair_calls, c(10, 3), lapply(c(100, 150, 230, 460, 1000), c, 3))
-tall <- list(c(500, 3), c(1000, 10), c(3000, 3), c(1000, 35), c(5000, 10), c(20000, 3), c(3000, 35), c(20000, 10), c(1e5, 21))
+tall <- list(
+  c(500, 3),
+  c(1000, 10),
+  c(3000, 3),
+  c(1000, 35),
+  c(5000, 10),
+  c(20000, 3),
+  c(3000, 35),
+  c(20000, 10),
+  c(1e5, 21)
+)
 report(tall_calls, c(20, 3), tall)

@@ -6,7 +6,9 @@ packages="r-base-dev r-recommended libopenblas0-pthread curl ca-certificates xz-
   python3-pip r-cran-bit64 r-cran-broom r-cran-callr r-cran-car r-cran-cli r-cran-data.table r-cran-dbi
   r-cran-emmeans r-cran-fastcluster r-cran-future r-cran-ggplot2 r-cran-knitr r-cran-lintr
   r-cran-lmtest r-cran-rmarkdown r-cran-roxygen2 r-cran-rsqlite r-cran-sandwich r-cran-testthat
-  r-cran-withr r-cran-jsonlite r-cran-pheatmap r-cran-haven"
+  r-cran-withr r-cran-jsonlite r-cran-pheatmap r-cran-haven r-cran-lme4 r-cran-metafor r-bioc-limma
+  r-cran-vegan r-cran-survey r-cran-aer r-cran-irlba r-cran-kernlab r-cran-caret r-cran-psych
+  r-cran-fields r-cran-spam r-cran-factominer r-cran-pls r-cran-expm r-cran-corpcor r-cran-mvtnorm"
 
 missing=""
 for package in $packages; do

@@ -212,3 +212,33 @@ test_that("results hold nothing of gpurs, and work in an R that has not loaded i
   expect_true(all(seen[[1]]))
   expect_false("gpurs" %in% seen[[2]])
 })
+
+test_that("large calls are taken unasked, and small ones never reach gpurs", {
+  withr::local_options(gpurs.device = "cpu")
+  calls <- expression(
+    fit <- lm(y ~ x + f),
+    counts <- glm(count ~ x + f, poisson, list(count = count, x = x, f = f)),
+    predict(fit, list(x = x, f = f)),
+    predict(counts, se.fit = TRUE),
+    hatvalues(fit),
+    drop1(fit),
+    anova(counts),
+    qr.resid(fit$qr, y),
+    splines::ns(count, 2),
+    cor(x),
+    scale(x),
+    prcomp(x),
+    hclust(dist(head(x, 400)))
+  )
+  for (n in c(80, 7e4)) {
+    x <- withr::with_seed(1, gaussian_matrix(n, 30))
+    y <- x[, 1] + sin(1:n)
+    count <- 1:n %% 7
+    f <- gl(2, 1, n)
+    for (call in calls) {
+      before <- acceleration$taken
+      withGpu(eval(call))
+      expect_identical(acceleration$taken > before, n > 80, label = paste(n, deparse1(call)))
+    }
+  }
+})

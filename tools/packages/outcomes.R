@@ -1,36 +1,10 @@
-# Runs the examples of the stats and MASS help pages, and MASS's scripts, with and without useGpu().
-# It compares the value, warnings, messages and error of every expression.
+# Runs pieces of one package, each in a fork of its own, and saves what each expression gave.
 #
-#   Rscript tools/examples.R [--all] [PATTERN]
+#   Rscript tools/packages/outcomes.R MODE PACKAGE FOLDER SECONDS
 #
-# Most of these calls are small enough to be left to R. With --all, gpurs runs those too.
-library(gpurs)
+# The pieces are those in FOLDER/pieces.rds. MODE is "gpurs" for useGpu() with every size threshold
+# at zero, or else any name for plain R.
 arguments <- commandArgs(TRUE)
-pattern <- c(setdiff(arguments, "--all"), "")[1]
-least <- if ("--all" %in% arguments) 0 else gpurs:::reach$least
-
-examples_of <- function(package) {
-  pages <- tools::Rd_db(package)
-  names(pages) <- paste0(package, "::", sub("[.]Rd$", "", basename(names(pages))))
-  lapply(pages[grepl(pattern, names(pages))], function(page) {
-    file <- tempfile()
-    tools::Rd2ex(page, file, commentDonttest = FALSE)
-    attach_it <- call("library", package)
-    if (file.exists(file)) c(attach_it, parse(file, keep.source = FALSE, encoding = "UTF-8"))
-  })
-}
-scripts <- dir(system.file("scripts", package = "MASS"), full.names = TRUE)
-names(scripts) <- paste0("scripts::", basename(scripts))
-scripts <- lapply(scripts[grepl(pattern, names(scripts))], function(file) {
-  # Numbers that are typed after scan() become its argument.
-  text <- gsub(
-    "scan[(][)]\n([0-9 .\n]+)\n",
-    "scan(text = '\\1')\n",
-    paste(readLines(file), collapse = "\n")
-  )
-  parse(text = text, keep.source = FALSE)
-})
-pieces <- Filter(length, c(examples_of("stats"), examples_of("MASS"), scripts))
 
 # A value without what cannot be compared between processes.
 portable <- function(x) {
@@ -80,85 +54,66 @@ outcome <- function(expression) {
     portable(found$value)
   }
   error <- NULL
-  shown <- capture.output(
+  capture.output(
     value <- tryCatch(
       withCallingHandlers(run(), warning = hear, message = hear),
       error = function(condition) error <<- conditionMessage(condition)
     )
   )
-  list(value = value, said = said, error = error, shown = shown)
+  list(value = value, said = said, error = error)
 }
 
-# In a fork, so that each piece begins afresh.
-outcomes <- function(code, is_on) {
-  parallel::mcparallel(silent = TRUE, {
-    dir.create(folder <- tempfile())
-    setwd(folder)
-    pdf(NULL)
-    options(show.error.messages = FALSE)
-    set.seed(1)
-    assign("least", least, gpurs:::reach)
-    useGpu(is_on)
-    structure(lapply(code, outcome), taken = gpurs:::reach$taken)
-  })
+run_piece <- function(piece, is_on) {
+  dir.create(folder <- tempfile())
+  file.copy(dir(c(piece$folder, character()), full.names = TRUE), folder, recursive = TRUE)
+  setwd(folder)
+  for (packed in dir(pattern = "[.]gz$")) {
+    system2("gunzip", c("-kq", shQuote(packed)))
+  }
+  pdf(NULL)
+  options(show.error.messages = FALSE)
+  set.seed(1)
+  found <- lapply(piece$code, outcome)
+  if (is_on) {
+    gpurs:::raise_blas_failures()
+    attr(found, "taken") <- gpurs:::acceleration$taken > 0 ||
+      any(gpurs:::native_seconds_spent() > 0)
+  }
+  found
 }
 
-clocks <- c("system.time", "proc.time", "date", "microbenchmark")
-
-verdict <- function(ours, theirs, expression) {
-  if (
-    any(
-      all.names(expression) %in%
-        c(clocks, "search", "library", "apropos", "objects", "tempfile")
-    )
-  ) {
-    ours[c("value", "shown")] <- theirs[c("value", "shown")]
+run_pieces <- function(mode, package, folder, seconds) {
+  Sys.setenv(GPURS_STOP_ON_BUG = "true", TZ = "UTC")
+  if (mode == "gpurs") {
+    # This is useGpu() but for starting the card, which a fork could then not use.
+    loadNamespace("gpurs")
+    gpurs:::switch_replacements(scopes = 1L, takes_all = TRUE)
   }
-  if (identical(ours, theirs)) {
-    return(if (is.null(ours$error)) "identical" else "the same error")
-  }
-  same <- all.equal(theirs$value, ours$value, tolerance = 1e-6)
-  if (!identical(ours$error, theirs$error)) {
-    structure("another error", detail = c(theirs$error, "", ours$error))
-  } else if (!identical(ours$said, theirs$said)) {
-    structure("other warnings", detail = c(theirs$said, "", ours$said))
-  } else if (isTRUE(same)) {
-    "equal to 1e-6"
-  } else {
-    structure("different", detail = same)
-  }
-}
-
-# The examples use the workspace, and may clear it.
-compare_all <- function(pieces) {
-  lapply(setNames(nm = names(pieces)), function(name) {
-    both <- parallel::mccollect(lapply(c(TRUE, FALSE), outcomes, code = pieces[[name]]))
-    verdicts <- Map(verdict, both[[1]], both[[2]], pieces[[name]])
-    for (k in which(!vapply(verdicts, function(v) is.null(attr(v, "detail")), NA))) {
-      cat(
-        name,
-        ": ",
-        verdicts[[k]],
-        ": ",
-        strtrim(deparse1(pieces[[name]][[k]]), 110),
-        "\n",
-        sep = ""
-      )
-      writeLines(paste("    ", strtrim(head(attr(verdicts[[k]], "detail"), 4), 170)))
+  suppressPackageStartupMessages(library(package, character.only = TRUE))
+  pieces <- readRDS(file.path(folder, "pieces.rds"))
+  for (name in names(pieces)) {
+    file <- file.path(folder, paste0(mode, "-", make.names(name), ".rds"))
+    job <- parallel::mcparallel(silent = TRUE, {
+      saveRDS(run_piece(pieces[[name]], mode == "gpurs"), paste0(file, "~"), compress = FALSE)
+      file.rename(paste0(file, "~"), file)
+    })
+    ended <- parallel::mccollect(job, wait = FALSE, timeout = as.double(seconds))
+    if (is.null(ended)) {
+      tools::pskill(job$pid, tools::SIGKILL)
+      suppressWarnings(parallel::mccollect(job))
     }
-    structure(unlist(verdicts), taken = attr(both[[1]], "taken"))
-  })
+    if (!file.exists(file)) {
+      saveRDS(if (is.null(ended)) "too slow" else paste("stopped:", toString(ended[[1]])), file)
+    }
+  }
 }
+
+# The pieces use the workspace, and may clear it.
 harness <- list2env(as.list(globalenv()), parent = globalenv())
 for (name in ls(harness)) {
   if (is.function(harness[[name]])) environment(harness[[name]]) <- harness
 }
 local(envir = harness, {
   rm(list = ls(globalenv()), envir = globalenv())
-  found <- compare_all(pieces)
-  sources <- sub("::.*", "", names(found))
-  cat("\n", R.version.string, "\n", sep = "")
-  print(rbind(pieces = table(sources), t(table(rep(sources, lengths(found)), unlist(found)))))
-  cat("Pieces of work that gpurs did:", sum(vapply(found, attr, 0, "taken")), "\n")
-  quit(status = any(unlist(found) %in% c("another error", "other warnings", "different")))
+  do.call(run_pieces, as.list(arguments))
 })

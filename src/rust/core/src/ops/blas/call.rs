@@ -20,7 +20,7 @@ pub trait Call {
 
 /// Adds what an output costs that comes back through new memory, and is copied from there.
 pub fn with_staged(cost: Cost, output: &Stored) -> Cost {
-    cost.reading_bytes(4.0 * output.bytes(), false)
+    cost.reading_bytes(2.0 * output.bytes(), false)
 }
 
 pub enum Outcome {
@@ -43,7 +43,7 @@ impl<C: Call> DenseOperation for Dispatched<'_, C> {
     }
 
     fn cost(&self) -> Cost {
-        self.call.cost()
+        self.call.cost().among_cached()
     }
 
     fn on<B: Backend>(&mut self, backend: &B) -> Result<Outcome> {

@@ -69,6 +69,13 @@ impl Cost {
         Self { written: if stays_on_card { 0.0 } else { bytes }, ..self }
     }
 
+    /// For a call between others of the CPU's BLAS. The CPU finds its operands in the cache and its
+    /// threads awake, while those threads slow down the card's transfers. The factors are measured.
+    pub(crate) fn among_cached(self) -> Self {
+        const WAKING: f64 = 12e6;
+        Self { read: WAKING + 2.0 * self.read + 4.0 * self.written, ..self }
+    }
+
     pub(crate) fn single(self, single: bool) -> Self {
         Self { single, ..self }
     }
