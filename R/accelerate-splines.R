@@ -1,6 +1,37 @@
-# Spline bases of a variable with few distinct values, such as an age or an hour.
+# Spline bases, with the bits that R gives them.
 
-# Stands in for the function `name` of the splines package. A row of a basis depends only on its
+# For splineDesign(). R's own routine gives the values of each row that are not zero. They go to their
+# places without the tables of indices, which take R longer than the values do.
+# nolint start: object_name_linter. The argument is splineDesign()'s.
+spline_design <- function(knots, x, ord = 4L, derivs = 0L, outer.ok = FALSE) {
+  # nolint end
+  count <- length(knots) - ord[1L]
+  is_usual <- all(vapply(list(knots, x, ord, derivs), is_plain, NA)) &&
+    isTRUE(
+      ord %in% seq_len(max(0, count)) && all(derivs == 0) && length(derivs) %in% c(1L, length(x))
+    ) &&
+    isFALSE(is.unsorted(knots)) &&
+    isTRUE(length(x) && min(x) >= knots[ord] && max(x) <= knots[count + 1L])
+  if (!is_usual) {
+    decline("it gains only for values within the knots, without derivatives")
+  }
+  values <- .Call(
+    asNamespace("splines")$C_spline_basis,
+    as.double(knots),
+    as.integer(ord),
+    as.double(x),
+    0L
+  )
+  n <- length(x)
+  design <- matrix(0, n, count)
+  first <- seq_len(n) + (if (length(design) < 2^31) n else as.double(n)) * attr(values, "Offsets")
+  for (k in seq_len(ord)) {
+    design[first + (k - 1L) * n] <- values[k, ]
+  }
+  design
+}
+
+# Stands in for ns() or bs() of a variable with few distinct values, such as an age. A row of a basis depends only on its
 # value and on the knots, so R's function finds each distinct row once.
 basis_by_value <- function(name) {
   function(x, df = NULL, knots = NULL, ...) {

@@ -55,10 +55,10 @@ compile_stub <- function(code, parameters = alist(... = )) {
   serialize(compiler::cmpfun(shape, list(optimize = 3L, suppressAll = TRUE)), NULL)
 }
 
-# Those of the functions named that a namespace defines.
+# Those of the functions named that a namespace defines, and that are not being traced.
 own_functions <- function(home, names) {
   found <- mget(names, home, ifnotfound = list(NULL))
-  Filter(function(f) typeof(f) == "closure" && identical(environment(f), home), found)
+  Filter(function(f) typeof(f) == "closure" && !isS4(f) && identical(environment(f), home), found)
 }
 
 # Each stub that holds none of R's code, with what it compiles to. See `compiled_stubs`.

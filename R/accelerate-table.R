@@ -348,6 +348,13 @@ model_replacements <- function() {
       role = "step"
     ),
     spline("bs"),
+    replacement(
+      "splineDesign",
+      "R's values, placed without tables of indices",
+      "Derivatives; values outside the knots; `sparse`",
+      quote(length(x) >= 5e3),
+      spline_design
+    ),
     on_design(
       "predict.lm",
       "Products without the design matrix",

@@ -85,6 +85,7 @@ Functions that call these gain too, such as \code{\link[=lm]{lm()}}, \code{\link
    \code{glm.fit} \tab \code{\link[=gpuGlm.fit]{gpuGlm.fit()}} \tab Values that are not finite \cr
    \code{ns}, \code{bs} \tab A row for each distinct value \tab Few values repeat \cr
    \code{poly} \tab R's own QR, so that a basis has the same bits without gpurs \tab Never \cr
+   \code{splineDesign} \tab R's values, placed without tables of indices \tab Derivatives; values outside the knots; \code{sparse} \cr
    \code{predict.lm} \tab Products without the design matrix \tab A fit that keeps its \code{x} \cr
    \code{drop1.lm}, \code{add1.lm} \tab Fits on the triangular factor \tab A fit that keeps its \code{x} \cr
    \code{anova.glm}, \code{drop1.glm}, \code{add1.glm}, \code{dropterm.glm}, \code{addterm.glm}, \code{profile.glm} \tab Fits on one copy of the design \tab A fit that keeps its \code{x} \cr

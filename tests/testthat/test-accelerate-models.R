@@ -144,7 +144,8 @@ test_that("a spline basis of repeated values is base R's", {
   expect_as_base(quote(splines::bs(d$age, 5, degree = 2)), "bs")
   expect_as_base(quote(predict(lm(y ~ splines::ns(age, 3), d), d[-(1:9), ])), "ns")
   expect_as_base(quote(terms(lm(y ~ splines::ns(age, 3), d))), "ns")
-  expect_as_base(expression(splines::ns(d$b, 3), splines::ns(d$g), splines::ns(rep(1, 9))), NA)
+  expect_as_base(expression(splines::ns(d$b, 3), splines::ns(rep(1, 9))), "splineDesign")
+  expect_as_base(quote(splines::ns(d$g)), NA)
 })
 
 test_that("bad models get R's own errors", {
@@ -241,4 +242,19 @@ test_that("large calls are taken unasked, and small ones never reach gpurs", {
       expect_identical(acceleration$taken > before, n > 80, label = paste(n, deparse1(call)))
     }
   }
+})
+
+test_that("a table of B-splines has R's bits", {
+  withr::local_options(gpurs.device = "cpu")
+  withr::local_seed(1)
+  for (case in 1:80) {
+    ord <- sample(5, 1)
+    knots <- sort(c(rep(c(0, 9), sample(c(ord, ord, 1), 1)), sample(0:9, sample(0:6, 1), TRUE)))
+    x <- sample(list(0:9, runif(20, 0, 9), runif(9, 4, 5), c(-1, 3), c(NA, 3), numeric()), 1)[[1]]
+    extras <- list(derivs = sample(0:1, 1), outer.ok = TRUE, sparse = FALSE)[runif(3) < 0.2]
+    call <- as.call(c(quote(splines::splineDesign), list(knots, x, ord), extras))
+    ours <- at_any_size(all_of(bquote(withGpu(.(call))), environment()))
+    expect_identical(ours, all_of(call, environment()), label = deparse1(call))
+  }
+  expect_as_base(quote(splines::splineDesign(0:9, 3:6)), "splineDesign")
 })

@@ -6,7 +6,7 @@
 # PATTERN selects pieces such as "MASS::lda", and --share every Nth of them. A piece that takes plain
 # R over --seconds is left out. --keep names a folder in which plain R's outcomes are kept for next time.
 #
-# A difference is explained if plain R shows one at the same expression when it is run again with
+# A difference is explained if plain R shows one of its kind at the same expression when it is run again with
 # other kernels of OpenBLAS, which round otherwise, or if differences.csv gives its reason. Any other
 # fails the run.
 packages <- c(
@@ -15,8 +15,9 @@ packages <- c(
   c("spam", "sandwich", "lmtest", "FactoMineR", "pls", "expm", "corpcor", "mvtnorm")
 )
 other_kernels <- c("Nehalem", "Sandybridge", "Prescott")
+options(width = 200)
 source("tools/packages/pieces.R")
-known <- read.csv("tools/packages/differences.csv")
+known <- read.csv("tools/packages/differences.csv", colClasses = "character")
 
 arguments <- commandArgs(TRUE)
 option <- function(name, otherwise) {
@@ -81,11 +82,8 @@ differences <- function(ours, theirs, code) {
       all.equal(theirs$value, ours$value, tolerance = 1e-6),
       error = conditionMessage
     )
-    if (isTRUE(same)) {
-      ""
-    } else {
-      gsub("Component|Mean|[\u201c\u201d]|values.: | +", " ", toString(head(same, 2)))
-    }
+    text <- gsub("Component|Mean|[\u201c\u201d]|values.: | +", " ", toString(head(same, 2)))
+    if (isTRUE(same)) "" else paste("value:", text)
   }
   unlist(Map(one, ours, theirs, code))
 }
@@ -98,7 +96,8 @@ beyond_rounding <- function(gaps, pieces, package, plain) {
     for (name in open) {
       repeated <- again[[name]]()
       if (!is.character(repeated)) {
-        gaps[[name]][nzchar(differences(repeated, plain[[name]](), pieces[[name]]$code))] <- ""
+        own <- differences(repeated, plain[[name]](), pieces[[name]]$code)
+        gaps[[name]][sub(":.*", "", own) == sub(":.*", "", gaps[[name]])] <- ""
       }
     }
   }
@@ -112,7 +111,10 @@ compare_package <- function(package) {
     seq_along(pieces) %% as.integer(option("share", 1)) == 1L %% as.integer(option("share", 1))
   ]
   plain <- outcomes(pieces, package, "plain")
-  is_run <- !vapply(plain, function(read) is.character(read()), NA)
+  is_run <- !vapply(plain, function(read) identical(read(), "too slow"), NA)
+  for (name in names(Filter(function(read) is.character(read()), plain[is_run]))) {
+    stop(name, " ", plain[[name]]())
+  }
   pieces <- pieces[is_run]
   ours <- outcomes(pieces, package, "gpurs")
   is_taken <- vapply(ours, function(read) isTRUE(attr(read(), "taken")), NA)
@@ -124,9 +126,17 @@ compare_package <- function(package) {
   )
   left <- beyond_rounding(gaps, pieces, package, plain)
   count <- function(gaps) sum(nzchar(unlist(gaps)))
-  unexplained <- left[!names(left) %in% known$piece]
+  unexplained <- Map(names(left), left, f = function(name, gaps) {
+    code <- vapply(pieces[[name]]$code, function(code) deparse(code)[1], "")
+    is_known <- vapply(
+      code,
+      function(code) any(known$piece == name & startsWith(code, known$code)),
+      NA
+    )
+    replace(gaps, is_known, "")
+  })
   for (name in names(unexplained)) {
-    for (k in head(which(nzchar(left[[name]])), 3)) {
+    for (k in which(nzchar(unexplained[[name]]))) {
       cat(name, " [", k, "] ", strtrim(deparse1(pieces[[name]]$code[[k]]), 100), "\n", sep = "")
       cat("    ", strtrim(gsub("\\s+", " ", left[[name]][k]), 220), "\n")
     }
@@ -137,6 +147,11 @@ compare_package <- function(package) {
     `left out` = sum(!is_run),
     reached = sum(is_taken),
     expressions = length(unlist(gaps)),
+    errors = sum(vapply(
+      plain[is_run],
+      function(read) length(unlist(lapply(read(), `[[`, "error"))),
+      0
+    )),
     `as R's rounding` = count(gaps) - count(left),
     known = count(left) - count(unexplained),
     unexplained = count(unexplained),

@@ -33,9 +33,16 @@ without_arbitrary <- function(x) {
   if (inherits(x, "qr") && is.double(x$qr)) {
     return(list(abs(qr.R(x)[seq_len(x$rank), , drop = FALSE]), x$pivot, attributes(x$qr)$dimnames))
   }
-  if (is.list(x) && !is.null(x[["qr"]]) && !is.null(x[["effects"]])) {
+  if (is.list(x) && !is.null(.subset2(x, "qr")) && is.numeric(.subset2(x, "effects"))) {
     x$effects <- abs(as.matrix(x$effects)[seq_len(x$rank), ])
     x$R <- NULL
+  }
+  # The same goes for mgcv's square root of a covariance matrix.
+  if (inherits(x, "gam") && is.double(x$rV)) {
+    x$rV <- tcrossprod(x$rV)
+  }
+  if (inherits(x, "mvr")) {
+    x$fit.time <- NULL
   }
   if (inherits(x, "try-error")) conditionMessage(attr(x, "condition")) else x
 }
@@ -51,7 +58,7 @@ outcome <- function(expression) {
     if (found$visible) {
       print(found$value)
     }
-    portable(found$value)
+    found$value
   }
   error <- NULL
   capture.output(
@@ -60,7 +67,7 @@ outcome <- function(expression) {
       error = function(condition) error <<- conditionMessage(condition)
     )
   )
-  list(value = value, said = said, error = error)
+  list(value = portable(value), said = said, error = error)
 }
 
 run_piece <- function(piece, is_on) {
@@ -72,6 +79,11 @@ run_piece <- function(piece, is_on) {
   }
   pdf(NULL)
   options(show.error.messages = FALSE)
+  attach(
+    list(q = function(...) NULL, quit = function(...) NULL),
+    name = "staying",
+    warn.conflicts = FALSE
+  )
   set.seed(1)
   found <- lapply(piece$code, outcome)
   if (is_on) {
@@ -93,6 +105,8 @@ run_pieces <- function(mode, package, folder, seconds) {
   pieces <- readRDS(file.path(folder, "pieces.rds"))
   for (name in names(pieces)) {
     file <- file.path(folder, paste0(mode, "-", make.names(name), ".rds"))
+    # A piece that quits removes it.
+    dir.create(tempdir(), showWarnings = FALSE)
     job <- parallel::mcparallel(silent = TRUE, {
       saveRDS(run_piece(pieces[[name]], mode == "gpurs"), paste0(file, "~"), compress = FALSE)
       file.rename(paste0(file, "~"), file)

@@ -5,6 +5,7 @@ use crate::backend::{Backend, Ref, Staging, greatest};
 use crate::data::Matrix;
 use crate::runtime::Job;
 use gpurs_array::{Owner, Result};
+use std::time::Instant;
 
 /// Sets a part of `to` to `alpha * values + beta * to`. With a `beta` of zero, `to` is not read.
 pub struct Update {
@@ -111,8 +112,8 @@ impl Answer {
         self.updates.iter().try_for_each(|update| update.write(job))
     }
 
-    /// Runs the `original` routine, and gives the largest relative difference from its results.
-    pub fn compare(&mut self, original: impl FnOnce()) -> f64 {
+    /// Runs the `original` routine, and gives its seconds and the largest relative difference.
+    pub fn compare(&mut self, original: impl FnOnce()) -> [f64; 2] {
         let largest = |(x, part): &(Stored, Part)| {
             let cells =
                 (0..x.cols).flat_map(|col| &x.view().column(col)[part.within(col, 0..x.rows)]);
@@ -120,7 +121,10 @@ impl Answer {
         };
         let size = self.factors.iter().map(largest).reduce(|a, b| a * b).unwrap_or(0.0);
         self.updates.iter_mut().for_each(Update::settle);
+        let began = Instant::now();
         original();
-        greatest(self.updates.iter().filter(|u| u.is_unique).map(|u| u.difference(size)))
+        let seconds = began.elapsed().as_secs_f64();
+        let unique = self.updates.iter().filter(|update| update.is_unique);
+        [seconds, greatest(unique.map(|update| update.difference(size)))]
     }
 }

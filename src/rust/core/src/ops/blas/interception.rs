@@ -102,9 +102,7 @@ impl Interception {
             }
         };
         if self.is_comparing {
-            let mut seconds = 0.0;
-            let difference = answer.compare(|| seconds = timed(original).1);
-            count.compared = Some([seconds, difference]);
+            count.compared = Some(answer.compare(original));
         }
         // Only an interrupt could stop this half way, and none is looked for.
         answer.write(&job)?;
@@ -124,11 +122,6 @@ impl Interception {
     }
 }
 
-fn timed<R>(work: impl FnOnce() -> R) -> (R, f64) {
-    let began = Instant::now();
-    (work(), began.elapsed().as_secs_f64())
-}
-
 /// Does a call of so many `operations`, by gpurs or by the `original`. Says whether gpurs did.
 #[inline(never)]
 pub fn intercept<C: Call>(
@@ -136,33 +129,31 @@ pub fn intercept<C: Call>(
     decode: impl FnOnce() -> Option<C>,
     original: &dyn Fn(),
 ) -> bool {
-    let current = CURRENT.try_with(Cell::take).ok().flatten();
     let mut count = Count { routine: routine.trim_end_matches('_'), calls: 1, ..Count::default() };
-    let (is_answered, seconds) = timed(|| {
-        let call = match &current {
-            None => Err("it was made from another thread"),
-            Some(current) if operations < current.least => Err("the call is small"),
-            Some(current) => (decode().map(|call| (current, call)))
-                .ok_or("it asks for a workspace, or gpurs does not cover its arguments"),
-        };
-        let is_answered = call
-            .map_err(|reason| count.reason = reason.into())
-            .is_ok_and(|(current, call)| current.answer(call, original, &mut count));
-        if !is_answered {
-            original();
+    let (began, mut is_answered, mut package) = (Instant::now(), false, None);
+    count.reason = "it was made from another thread".into();
+    if let Ok(Some(current)) = CURRENT.try_with(Cell::take) {
+        if operations < current.least {
+            count.reason = "the call is small".into();
+        } else if let Some(call) = decode() {
+            is_answered = current.answer(call, original, &mut count);
+        } else {
+            count.reason = "it asks for a workspace, or gpurs does not cover its arguments".into();
         }
-        is_answered
-    });
+        package = Some(current.package);
+        CURRENT.set(Some(current));
+    }
+    if !is_answered {
+        // For a bad argument it may raise R's error, and not return.
+        original();
+    }
     if IS_COUNTING.load(Relaxed) {
+        let seconds = began.elapsed().as_secs_f64() - count.compared.map_or(0.0, |[base, _]| base);
         let library = calling_library().unwrap_or_default();
         let file = library.rsplit('/').next().unwrap_or_default();
         let name = file.split(".so").next().unwrap_or_default();
-        let package = current.as_ref().and_then(|current| (current.package)(name, operations));
-        let seconds = seconds - count.compared.map_or(0.0, |[original, _]| original);
-        counts::add(Count { package: package.unwrap_or_else(|| name.into()), seconds, ..count });
-    }
-    if current.is_some() {
-        CURRENT.set(current);
+        let package = package.and_then(|ask| ask(name, operations)).unwrap_or_else(|| name.into());
+        counts::add(Count { package, seconds, ..count });
     }
     is_answered
 }
