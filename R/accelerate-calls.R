@@ -14,12 +14,12 @@ offer_call <- function(name, is_large) {
       return("original")
     }
   } else if (acceleration$state == "eager") {
-    is_small <- !is_large && !acceleration$takes_all
+    is_slight <- !is_large && !acceleration$takes_all
     # No small call within a package goes to the card, or is worth a record.
-    if (is_small && !is.na(calling_package(call_from(frame, parent.frame)))) {
+    if (is_slight && !is.na(calling_package(call_from(frame, parent.frame)))) {
       return("original")
     }
-    is_left <- is_small && row$role == "call" && native_leave_to_r()
+    is_left <- is_slight && row$role == "call" && native_leave_to_r()
     entry <- record_call(name, frame, if (is_left) small_reason)
     if (is_left) {
       return("original")

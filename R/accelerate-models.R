@@ -50,12 +50,16 @@ fit_asking_for <- function(frame) {
 
 # Complete data is copied faster than by na.omit(). Data that only gpurs can fit goes to it.
 prepare_model_frame <- function(frame) {
-  if (call_from(frame, missing, quote(formula)) || !is.call(frame$formula)) {
+  if (call_from(frame, missing, quote(formula))) {
     return(NULL)
   }
   data <- frame$data
   if (if (is.data.frame(data)) has_encoded(data) else is_chunk_source(data)) {
     lapply(c(fit_asking_for(frame)), return_own_fit, mget(c("formula", "data"), frame))
+  }
+  # A formula that is made here would keep this frame, and our action in it.
+  if (!is.call(frame$formula) || is.null(environment(frame$formula))) {
+    return(NULL)
   }
   is_given <- !call_from(frame, missing, quote(na.action))
   copier <- frame_copier(if (is_given) frame$na.action else default_na_action(data))

@@ -46,7 +46,7 @@ table_classes <- c("data.frame", "data.table", "tbl", "tbl_df")
 algebra_replacements <- function() {
   # These functions only copy a matrix and call LAPACK, so below this order nothing is left to gain
   # once that call is replaced.
-  order <- 1024L
+  order <- 2048L
   is_big <- function(x, times = 1) bquote(length(.(x)) >= .((times * order)^2) && is.double(.(x)))
   factoring <- function(values, least) {
     is_matrix_over(values, bquote(.(cells) * min(NROW(x), NCOL(x))), least)
@@ -60,7 +60,7 @@ algebra_replacements <- function() {
     ours <- function(qr, y) apply_q(qr, y, name)
     replacement(
       paste0("qr.", name),
-      "Blocked reflections",
+      "blocked reflections",
       no_q,
       has_q(1e6),
       ours,
@@ -68,14 +68,14 @@ algebra_replacements <- function() {
       compared = product_parts
     )
   }
-  odd <- "Values that are not finite"
-  no_q <- "LAPACK's decomposition; values that are not finite"
+  odd <- "values that are not finite"
+  no_q <- "LAPACK's decomposition, and values that are not finite"
   list(
-    replacement("solve.default", "[gpuSolve()]", odd, is_big(quote(a)), square_solution),
+    replacement("solve.default", "[gpuSolve()]", odd, is_big(quote(a), 1 / 2), square_solution),
     replacement(
       "chol.default",
       "[gpuChol()]",
-      paste("`pivot = TRUE`;", tolower(odd)),
+      paste("`pivot = TRUE`, and", odd),
       is_big(quote(x)),
       \(...) gpuChol(...)
     ),
@@ -90,13 +90,13 @@ algebra_replacements <- function() {
     replacement("forwardsolve", "[gpuForwardsolve()]", odd, is_big(quote(x)), \(...) {
       gpuForwardsolve(...)
     }),
-    replacement("determinant.matrix", "[gpuDeterminant()]", odd, is_big(quote(x), 2), \(...) {
+    replacement("determinant.matrix", "[gpuDeterminant()]", odd, is_big(quote(x)), \(...) {
       gpuDeterminant(...)
     }),
     replacement(
       "eigen",
       "[gpuEigen()]",
-      "An unsymmetric matrix",
+      "an unsymmetric matrix",
       factoring(513^2, 513^3),
       \(...) gpuEigen(...),
       table_classes,
@@ -122,7 +122,7 @@ algebra_replacements <- function() {
     ),
     replacement(
       "qr.Q",
-      "Blocked reflections",
+      "blocked reflections",
       no_q,
       bquote(is.list(qr) && length(.(packed)) >= 5e4),
       q_columns,
@@ -132,7 +132,7 @@ algebra_replacements <- function() {
     applying("qty"),
     applying("fitted"),
     applying("resid"),
-    replacement("qr.coef", "Blocked reflections", no_q, has_q(3e6), q_coefficients, "qr"),
+    replacement("qr.coef", "blocked reflections", no_q, has_q(3e6), q_coefficients, "qr"),
     replacement(c("det", "qr.X", "qr.solve"))
   )
 }
@@ -174,7 +174,7 @@ multivariate_replacements <- function() {
     replacement(
       "dist",
       "[gpuDist()], or within `hclust()` [gpuDistClust()]",
-      "Infinite values in binary distances",
+      "infinite values in binary distances",
       bquote(.(is_matrix_over(600, quote(NROW(x)^2 * (2 + NCOL(x))), 1e6)) && NROW(x) > 8L),
       distances_as_asked,
       table_classes
@@ -182,15 +182,15 @@ multivariate_replacements <- function() {
     replacement(
       "hclust",
       "[gpuHclust()]",
-      "Distances that are not finite",
+      "distances that are not finite",
       has_tree,
       tree_as_asked,
       c("dist", "gpurs_deferred")
     ),
     replacement(
       "as.matrix.dist",
-      "Threads",
-      "Distances that are integers",
+      "threads",
+      "distances that are integers",
       quote(attr(x, "Size")[1L] >= 150L && is.double(x)),
       distance_matrix,
       "dist"
@@ -198,7 +198,7 @@ multivariate_replacements <- function() {
     replacement(
       "scale.default",
       "[gpuScale()]",
-      "A centre or scale that is not finite",
+      "a centre or scale that is not finite",
       is_matrix_over(2e4, cells, quote(if (isFALSE(scale)) 3e5 else 2e4)),
       \(...) gpuScale(...),
       table_classes
@@ -206,7 +206,7 @@ multivariate_replacements <- function() {
     replacement(
       "prcomp.default",
       "[gpuPrcomp()]",
-      "Values that are not finite",
+      "values that are not finite",
       is_matrix_over(1e4, bquote(.(cells) * NCOL(x)), 3e5),
       \(...) gpuPrcomp(...),
       table_classes,
@@ -223,12 +223,11 @@ multivariate_replacements <- function() {
 # Whether a model frame has data that only gpurs can fit, or many rows that R would copy.
 is_frame_large <- quote({
   .is_ours <- FALSE
-  .first <- if (missing(formula) || !is.call(formula) || is.null(attr(formula, ".Environment"))) {
-    NULL
-  } else if (is.null(data)) {
-    .first <- .subset2(formula, 2L)
-    .first <- if (is.symbol(.first)) .first else c(all.vars(formula, FALSE, 1L), ".")[1L]
-    get0(as.character(.first), attr(formula, ".Environment"))
+  .first <- if (is.null(data)) {
+    if (!missing(formula) && is.call(formula) && !is.null(.home <- attr(formula, ".Environment"))) {
+      .first <- .subset2(formula, 2L)
+      get0(as.character(if (is.symbol(.first)) .first else c(all.vars(formula), ".")[1L]), .home)
+    }
   } else if (is.list(data) && (!is.object(data) || inherits(data, "data.frame"))) {
     for (.column in data) {
       .is_ours <- .is_ours || (is.object(.column) && inherits(.column, c("integer64", "booltype")))
@@ -236,7 +235,9 @@ is_frame_large <- quote({
     .column
   } else {
     .is_ours <- is.function(data) || (is.object(data) && !is.environment(data))
-    if (is.environment(data)) get0(c(all.vars(formula, FALSE, 1L), ".")[1L], data)
+    if (is.environment(data) && !missing(formula) && is.call(formula)) {
+      get0(c(all.vars(formula), ".")[1L], data)
+    }
   }
   .is_ours ||
     ((if (is.object(.first)) any(NROW(.first) >= 500L, na.rm = TRUE) else length(.first) >= 500L) &&
@@ -286,36 +287,36 @@ model_replacements <- function() {
     )
   }
   spline <- function(name, prepare = NULL) {
-    by <- "A row for each distinct value"
+    by <- "a row for each distinct value"
     replacement(
       name,
       by,
-      "Few values repeat",
+      "values that seldom repeat",
       quote(length(x) >= 1e4 && is.numeric(x) && length(unique(unclass(x)[1:1000])) <= 500),
       basis_by_value(name),
       prepare = prepare
     )
   }
   on_design <- function(functions, by, is_large, prepare, ...) {
-    replacement(functions, by, "A fit that keeps its `x`", is_large, prepare = prepare, ...)
+    replacement(functions, by, "a fit that keeps its `x`", is_large, prepare = prepare, ...)
   }
-  resident <- "Fits on one copy of the design"
+  resident <- "fits on one copy of the design"
   measures <- c("influence", "hatvalues", "cooks.distance", "rstandard", "rstudent")
   list(
     fitter("lm"),
     fitter("glm"),
     replacement(
       "model.frame.default",
-      "A threaded copy of complete data",
-      "Missing values",
+      "a threaded copy of complete data",
+      "missing values",
       is_frame_large,
       prepare = prepare_model_frame,
       role = "step"
     ),
     replacement(
       "model.matrix.default",
-      "No matrix, for `lm()`, `glm()` and `glm.nb()`",
-      "Other callers; `x = TRUE`",
+      "no matrix, for `lm()`, `glm()` and `glm.nb()`",
+      "other callers, and `x = TRUE`",
       bquote(!missing(data) && .row_names_info(data, 2L) >= .(least_deferred_rows)),
       prepare = prepare_model_matrix,
       role = "step"
@@ -323,7 +324,7 @@ model_replacements <- function() {
     replacement(
       c("lm.fit", "lm.wfit"),
       "[gpuLm.fit()]",
-      "Values that are not finite",
+      "values that are not finite",
       fitting(50, 3e6),
       linear,
       c("gpurs_deferred", "AsIs", "Date", "POSIXct", "POSIXt"),
@@ -332,7 +333,7 @@ model_replacements <- function() {
     replacement(
       "glm.fit",
       "[gpuGlm.fit()]",
-      "Values that are not finite",
+      "values that are not finite",
       fitting(500, 1e6),
       function(x, y, ...) gpuGlm.fit(design_of(x), y, ...),
       c("gpurs_deferred", "AsIs", "factor", "ordered", "family"),
@@ -342,7 +343,7 @@ model_replacements <- function() {
     replacement(
       "poly",
       "R's own QR, so that a basis has the same bits without gpurs",
-      "Never",
+      NULL,
       quote(length(x) >= 5e3),
       prepare = basis_locals,
       role = "step"
@@ -351,19 +352,19 @@ model_replacements <- function() {
     replacement(
       "splineDesign",
       "R's values, placed without tables of indices",
-      "Derivatives; values outside the knots; `sparse`",
+      "derivatives, values outside the knots, and `sparse`",
       quote(length(x) >= 5e3),
       spline_design
     ),
     on_design(
       "predict.lm",
-      "Products without the design matrix",
+      "products without the design matrix",
       bquote(is.list(object) && as.double(.(predicted)) * .(part("object", "coefficients")) >= 2e6),
       prediction_locals
     ),
     on_design(
       c("drop1.lm", "add1.lm"),
-      "Fits on the triangular factor",
+      "fits on the triangular factor",
       is_large_fit("object", 5e6),
       lm_submodel_locals
     ),
@@ -382,8 +383,8 @@ model_replacements <- function() {
     ),
     replacement(
       "lm.influence",
-      "Leverages from blocked reflections",
-      "A rank up to 12",
+      "leverages from blocked reflections",
+      "a rank up to 12",
       is_large_fit("model", 2e6, 12),
       prepare = influence_locals
     ),
@@ -405,14 +406,14 @@ spreading_replacements <- function() {
   list(
     spreading(
       c("dyn.load", "namespaceExport"),
-      "The same, and then reaches what has loaded",
-      "Never",
+      "R's own, after which what has loaded is reached",
+      NULL,
       prepare_loading
     ),
     spreading(
       c("sendData.SOCKnode", "sendData.SOCK0node"),
-      "Sends a worker its task within `withGpu()`",
-      "The worker has no gpurs",
+      "sends a worker its task within `withGpu()`",
+      "a worker without gpurs",
       prepare_task
     )
   )
@@ -429,32 +430,37 @@ replacement_table <- function() {
 
 # The same for the BLAS and LAPACK. `ops/blas/routines.rs` decodes each routine's arguments.
 routine_table <- function() {
-  products <- "A result with `NaN`"
-  singular <- "A matrix that is singular or nearly so"
-  small <- "An order up to 512"
+  products <- "a result with `NaN`"
+  singular <- "a matrix that is singular or nearly so"
+  small <- "an order up to 512"
   list(
-    replacement(c("dgemm", "dsyrk", "dsymm", "dtrmm"), "Products", products),
-    replacement(c("dtrsm", "dtrtrs", "dtrtri"), "Triangular solves", "A zero on the diagonal"),
+    replacement(c("dgemm", "dsyrk", "dsymm", "dtrmm"), "products", products),
+    replacement(c("dtrsm", "dtrtrs", "dtrtri"), "triangular solves", "a zero on the diagonal"),
     replacement(c("dpotrf", "dpotrs", "dposv", "dpotri"), "Cholesky's method", singular),
     replacement(c("dgetrf", "dgesv", "dgetri"), "LU", singular),
-    replacement("dgetrs", "LU", "A transposed system"),
-    replacement(c("dgeqrf", "dormqr", "dorgqr"), "Householder's QR", "Extreme values"),
-    replacement("dsyevr", "Eigenvalues", paste0(small, "; only some of the values")),
-    replacement("dsyevd", "Eigenvalues", small),
-    replacement("dsyev", "Eigenvalues", paste0(small, "; vectors")),
-    replacement("dgesdd", "Singular values", small)
+    replacement("dgetrs", "LU", "a transposed system"),
+    replacement(c("dgeqrf", "dormqr", "dorgqr"), "Householder's QR", "extreme values"),
+    replacement(
+      "dgels",
+      "least squares by QR",
+      "a matrix that is transposed, wide or nearly singular"
+    ),
+    replacement("dsyevr", "eigenvalues", paste0(small, ", and a part of the spectrum")),
+    replacement("dsyevd", "eigenvalues", small),
+    replacement("dsyev", "eigenvalues", paste0(small, ", and vectors")),
+    replacement("dgesdd", "singular values", small)
   )
 }
 
-# The lines of a table for the help page. Rows that say the same are joined.
-markdown_table <- function(rows, heading) {
+# The rows as a list for the help page. Those that say the same are joined.
+markdown_list <- function(rows) {
   rows <- Filter(function(row) !is.null(row$by), rows)
-  says <- vapply(rows, function(row) paste(row$by, "|", row$unless), "")
+  says <- vapply(
+    rows,
+    function(row) paste0(c(row$by, row$unless), ".", collapse = " Falls back for "),
+    ""
+  )
   functions <- split(lapply(rows, `[[`, "functions"), factor(says, unique(says)))
   named <- vapply(functions, function(names) toString(paste0("`", unlist(names), "`")), "")
-  c(
-    paste("|", heading, "| In its place | Falls back for |"),
-    "|---|---|---|",
-    paste("|", named, "|", names(named), "|")
-  )
+  paste0("* ", named, ": ", names(named), collapse = "\n")
 }

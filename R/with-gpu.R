@@ -14,10 +14,10 @@
 #' @section What changes in R:
 #' While either is on, gpurs changes the R process in these ways.
 #'
-#' * The functions of the first table get other code, in place. Every caller has
+#' * The functions of the first list below get other code, in place. Every caller has
 #'   it: packages loaded before or after, S3 and S4 dispatch, and `::`. They still
 #'   print and compare as R's own, and your own function of such a name is left alone.
-#' * R and the libraries of packages call gpurs for the routines of the second table.
+#' * R and the libraries of packages call gpurs for the routines of the second.
 #'   This needs Linux.
 #' * The variable `.useGpu` is in `Autoloads`, on the search path.
 #' * Workers of parallel and future run each task within `withGpu()`, with your
@@ -34,7 +34,7 @@
 #' Functions that call these gain too, such as [lm()], [glm()], [aov()], [step()],
 #' [hatvalues()] and [cmdscale()].
 #'
-#' `r paste(markdown_table(replacement_table(), "Function"), collapse = "\n")`
+#' `r markdown_list(replacement_table())`
 #'
 #' If `gpurs.device` is `"gpu"` when `useGpu()` or `withGpu()` is called, your own
 #' small calls of these functions go to the card too. Those of packages never do.
@@ -46,7 +46,7 @@
 #' another thread than R's, for values that are not finite, if the card fails or has
 #' no room, and in the cases listed.
 #'
-#' `r paste(markdown_table(routine_table(), "Routine"), collapse = "\n")`
+#' `r markdown_list(routine_table())`
 #'
 #' @section Failures:
 #' If gpurs fails where R's own code succeeds, you get R's result and a warning of

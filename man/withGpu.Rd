@@ -39,10 +39,10 @@ fitted values in another basis, though its tables and projections are the same.
 
 While either is on, gpurs changes the R process in these ways.
 \itemize{
-\item The functions of the first table get other code, in place. Every caller has
+\item The functions of the first list below get other code, in place. Every caller has
 it: packages loaded before or after, S3 and S4 dispatch, and \code{::}. They still
 print and compare as R's own, and your own function of such a name is left alone.
-\item R and the libraries of packages call gpurs for the routines of the second table.
+\item R and the libraries of packages call gpurs for the routines of the second.
 This needs Linux.
 \item The variable \code{.useGpu} is in \code{Autoloads}, on the search path.
 \item Workers of parallel and future run each task within \code{withGpu()}, with your
@@ -60,40 +60,39 @@ time that the script has read its data. Forked workers then use the CPU.
 R's own code runs for a small call, for complex numbers, for an argument of
 another class, for input that gives an error, and in the cases listed.
 Functions that call these gain too, such as \code{\link[=lm]{lm()}}, \code{\link[=glm]{glm()}}, \code{\link[=aov]{aov()}}, \code{\link[=step]{step()}},
-\code{\link[=hatvalues]{hatvalues()}} and \code{\link[=cmdscale]{cmdscale()}}.\tabular{lll}{
-   Function \tab In its place \tab Falls back for \cr
-   \code{solve.default} \tab \code{\link[=gpuSolve]{gpuSolve()}} \tab Values that are not finite \cr
-   \code{chol.default} \tab \code{\link[=gpuChol]{gpuChol()}} \tab \code{pivot = TRUE}; values that are not finite \cr
-   \code{chol2inv} \tab \code{\link[=gpuChol2inv]{gpuChol2inv()}} \tab Values that are not finite \cr
-   \code{backsolve} \tab \code{\link[=gpuBacksolve]{gpuBacksolve()}} \tab Values that are not finite \cr
-   \code{forwardsolve} \tab \code{\link[=gpuForwardsolve]{gpuForwardsolve()}} \tab Values that are not finite \cr
-   \code{determinant.matrix} \tab \code{\link[=gpuDeterminant]{gpuDeterminant()}} \tab Values that are not finite \cr
-   \code{eigen} \tab \code{\link[=gpuEigen]{gpuEigen()}} \tab An unsymmetric matrix \cr
-   \code{svd} \tab \code{\link[=gpuSvd]{gpuSvd()}} \tab Values that are not finite \cr
-   \code{qr.default} \tab \code{\link[=gpuQr]{gpuQr()}} \tab \code{LAPACK = TRUE} \cr
-   \code{qr.Q}, \code{qr.qy}, \code{qr.qty}, \code{qr.fitted}, \code{qr.resid}, \code{qr.coef} \tab Blocked reflections \tab LAPACK's decomposition; values that are not finite \cr
-   \code{cor} \tab \code{\link[=gpuCor]{gpuCor()}} \tab Pearson's method with few columns \cr
-   \code{cov} \tab \code{\link[=gpuCov]{gpuCov()}} \tab Pearson's method with few columns \cr
-   \code{dist} \tab \code{\link[=gpuDist]{gpuDist()}}, or within \code{hclust()} \code{\link[=gpuDistClust]{gpuDistClust()}} \tab Infinite values in binary distances \cr
-   \code{hclust} \tab \code{\link[=gpuHclust]{gpuHclust()}} \tab Distances that are not finite \cr
-   \code{as.matrix.dist} \tab Threads \tab Distances that are integers \cr
-   \code{scale.default} \tab \code{\link[=gpuScale]{gpuScale()}} \tab A centre or scale that is not finite \cr
-   \code{prcomp.default} \tab \code{\link[=gpuPrcomp]{gpuPrcomp()}} \tab Values that are not finite \cr
-   \code{model.frame.default} \tab A threaded copy of complete data \tab Missing values \cr
-   \code{model.matrix.default} \tab No matrix, for \code{lm()}, \code{glm()} and \code{glm.nb()} \tab Other callers; \code{x = TRUE} \cr
-   \code{lm.fit}, \code{lm.wfit} \tab \code{\link[=gpuLm.fit]{gpuLm.fit()}} \tab Values that are not finite \cr
-   \code{glm.fit} \tab \code{\link[=gpuGlm.fit]{gpuGlm.fit()}} \tab Values that are not finite \cr
-   \code{ns}, \code{bs} \tab A row for each distinct value \tab Few values repeat \cr
-   \code{poly} \tab R's own QR, so that a basis has the same bits without gpurs \tab Never \cr
-   \code{splineDesign} \tab R's values, placed without tables of indices \tab Derivatives; values outside the knots; \code{sparse} \cr
-   \code{predict.lm} \tab Products without the design matrix \tab A fit that keeps its \code{x} \cr
-   \code{drop1.lm}, \code{add1.lm} \tab Fits on the triangular factor \tab A fit that keeps its \code{x} \cr
-   \code{anova.glm}, \code{drop1.glm}, \code{add1.glm}, \code{dropterm.glm}, \code{addterm.glm}, \code{profile.glm} \tab Fits on one copy of the design \tab A fit that keeps its \code{x} \cr
-   \code{lm.influence} \tab Leverages from blocked reflections \tab A rank up to 12 \cr
-   \code{dyn.load}, \code{namespaceExport} \tab The same, and then reaches what has loaded \tab Never \cr
-   \code{sendData.SOCKnode}, \code{sendData.SOCK0node} \tab Sends a worker its task within \code{withGpu()} \tab The worker has no gpurs \cr
+\code{\link[=hatvalues]{hatvalues()}} and \code{\link[=cmdscale]{cmdscale()}}.
+\itemize{
+\item \code{solve.default}: \code{\link[=gpuSolve]{gpuSolve()}}. Falls back for values that are not finite.
+\item \code{chol.default}: \code{\link[=gpuChol]{gpuChol()}}. Falls back for \code{pivot = TRUE}, and values that are not finite.
+\item \code{chol2inv}: \code{\link[=gpuChol2inv]{gpuChol2inv()}}. Falls back for values that are not finite.
+\item \code{backsolve}: \code{\link[=gpuBacksolve]{gpuBacksolve()}}. Falls back for values that are not finite.
+\item \code{forwardsolve}: \code{\link[=gpuForwardsolve]{gpuForwardsolve()}}. Falls back for values that are not finite.
+\item \code{determinant.matrix}: \code{\link[=gpuDeterminant]{gpuDeterminant()}}. Falls back for values that are not finite.
+\item \code{eigen}: \code{\link[=gpuEigen]{gpuEigen()}}. Falls back for an unsymmetric matrix.
+\item \code{svd}: \code{\link[=gpuSvd]{gpuSvd()}}. Falls back for values that are not finite.
+\item \code{qr.default}: \code{\link[=gpuQr]{gpuQr()}}. Falls back for \code{LAPACK = TRUE}.
+\item \code{qr.Q}, \code{qr.qy}, \code{qr.qty}, \code{qr.fitted}, \code{qr.resid}, \code{qr.coef}: blocked reflections. Falls back for LAPACK's decomposition, and values that are not finite.
+\item \code{cor}: \code{\link[=gpuCor]{gpuCor()}}. Falls back for Pearson's method with few columns.
+\item \code{cov}: \code{\link[=gpuCov]{gpuCov()}}. Falls back for Pearson's method with few columns.
+\item \code{dist}: \code{\link[=gpuDist]{gpuDist()}}, or within \code{hclust()} \code{\link[=gpuDistClust]{gpuDistClust()}}. Falls back for infinite values in binary distances.
+\item \code{hclust}: \code{\link[=gpuHclust]{gpuHclust()}}. Falls back for distances that are not finite.
+\item \code{as.matrix.dist}: threads. Falls back for distances that are integers.
+\item \code{scale.default}: \code{\link[=gpuScale]{gpuScale()}}. Falls back for a centre or scale that is not finite.
+\item \code{prcomp.default}: \code{\link[=gpuPrcomp]{gpuPrcomp()}}. Falls back for values that are not finite.
+\item \code{model.frame.default}: a threaded copy of complete data. Falls back for missing values.
+\item \code{model.matrix.default}: no matrix, for \code{lm()}, \code{glm()} and \code{glm.nb()}. Falls back for other callers, and \code{x = TRUE}.
+\item \code{lm.fit}, \code{lm.wfit}: \code{\link[=gpuLm.fit]{gpuLm.fit()}}. Falls back for values that are not finite.
+\item \code{glm.fit}: \code{\link[=gpuGlm.fit]{gpuGlm.fit()}}. Falls back for values that are not finite.
+\item \code{ns}, \code{bs}: a row for each distinct value. Falls back for values that seldom repeat.
+\item \code{poly}: R's own QR, so that a basis has the same bits without gpurs.
+\item \code{splineDesign}: R's values, placed without tables of indices. Falls back for derivatives, values outside the knots, and \code{sparse}.
+\item \code{predict.lm}: products without the design matrix. Falls back for a fit that keeps its \code{x}.
+\item \code{drop1.lm}, \code{add1.lm}: fits on the triangular factor. Falls back for a fit that keeps its \code{x}.
+\item \code{anova.glm}, \code{drop1.glm}, \code{add1.glm}, \code{dropterm.glm}, \code{addterm.glm}, \code{profile.glm}: fits on one copy of the design. Falls back for a fit that keeps its \code{x}.
+\item \code{lm.influence}: leverages from blocked reflections. Falls back for a rank up to 12.
+\item \code{dyn.load}, \code{namespaceExport}: R's own, after which what has loaded is reached.
+\item \code{sendData.SOCKnode}, \code{sendData.SOCK0node}: sends a worker its task within \code{withGpu()}. Falls back for a worker without gpurs.
 }
-
 
 If \code{gpurs.device} is \code{"gpu"} when \code{useGpu()} or \code{withGpu()} is called, your own
 small calls of these functions go to the card too. Those of packages never do.
@@ -105,18 +104,19 @@ These serve \code{\%*\%}, \code{\link[=crossprod]{crossprod()}}, \code{\link[=tc
 to the card if that is predicted to be faster, and cannot be interrupted. The
 original routine runs for a call of under 30 million operations, for one from
 another thread than R's, for values that are not finite, if the card fails or has
-no room, and in the cases listed.\tabular{lll}{
-   Routine \tab In its place \tab Falls back for \cr
-   \code{dgemm}, \code{dsyrk}, \code{dsymm}, \code{dtrmm} \tab Products \tab A result with \code{NaN} \cr
-   \code{dtrsm}, \code{dtrtrs}, \code{dtrtri} \tab Triangular solves \tab A zero on the diagonal \cr
-   \code{dpotrf}, \code{dpotrs}, \code{dposv}, \code{dpotri} \tab Cholesky's method \tab A matrix that is singular or nearly so \cr
-   \code{dgetrf}, \code{dgesv}, \code{dgetri} \tab LU \tab A matrix that is singular or nearly so \cr
-   \code{dgetrs} \tab LU \tab A transposed system \cr
-   \code{dgeqrf}, \code{dormqr}, \code{dorgqr} \tab Householder's QR \tab Extreme values \cr
-   \code{dsyevr} \tab Eigenvalues \tab An order up to 512; only some of the values \cr
-   \code{dsyevd} \tab Eigenvalues \tab An order up to 512 \cr
-   \code{dsyev} \tab Eigenvalues \tab An order up to 512; vectors \cr
-   \code{dgesdd} \tab Singular values \tab An order up to 512 \cr
+no room, and in the cases listed.
+\itemize{
+\item \code{dgemm}, \code{dsyrk}, \code{dsymm}, \code{dtrmm}: products. Falls back for a result with \code{NaN}.
+\item \code{dtrsm}, \code{dtrtrs}, \code{dtrtri}: triangular solves. Falls back for a zero on the diagonal.
+\item \code{dpotrf}, \code{dpotrs}, \code{dposv}, \code{dpotri}: Cholesky's method. Falls back for a matrix that is singular or nearly so.
+\item \code{dgetrf}, \code{dgesv}, \code{dgetri}: LU. Falls back for a matrix that is singular or nearly so.
+\item \code{dgetrs}: LU. Falls back for a transposed system.
+\item \code{dgeqrf}, \code{dormqr}, \code{dorgqr}: Householder's QR. Falls back for extreme values.
+\item \code{dgels}: least squares by QR. Falls back for a matrix that is transposed, wide or nearly singular.
+\item \code{dsyevr}: eigenvalues. Falls back for an order up to 512, and a part of the spectrum.
+\item \code{dsyevd}: eigenvalues. Falls back for an order up to 512.
+\item \code{dsyev}: eigenvalues. Falls back for an order up to 512, and vectors.
+\item \code{dgesdd}: singular values. Falls back for an order up to 512.
 }
 }
 

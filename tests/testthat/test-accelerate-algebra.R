@@ -183,6 +183,6 @@ test_that("a warning blames the user's call, and a bad option is not hidden", {
   x <- cbind(1:5, 1)
   warning <- expect_warning(at_any_size(withGpu(cor(x))), "standard deviation is zero")
   expect_identical(conditionCall(warning), quote(cor(x)))
-  misspelt <- function() withr::with_options(list(gpurs.device = "tpu"), chol(diag(1024)))
+  misspelt <- function() withr::with_options(list(gpurs.device = "tpu"), solve(diag(1024)))
   expect_input_error(withGpu(misspelt()), "device")
 })

@@ -176,6 +176,7 @@ test_that("bad models get R's own errors", {
 test_that("data that only gpurs can take is still fitted", {
   d <- withr::with_seed(1, mixed_table())[c("y", "a", "count")]
   expect_equal(coef(withGpu(lm(y ~ a, chunks_of(d, 25)))), coef(lm(y ~ a, d)))
+  expect_equal(coef(withGpu(lm("y ~ a", chunks_of(d, 25)))), coef(lm(y ~ a, d)))
   counts <- withGpu(glm(count ~ a, poisson, d, useSingle = TRUE))
   expect_equal(coef(counts), coef(glm(count ~ a, poisson, d)), tolerance = 1e-4)
   expect_identical(counts$call[[1]], quote(glm))

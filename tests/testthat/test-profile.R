@@ -5,7 +5,7 @@ test_devices("each replaced call has a row, with its size, device and reason", {
     apart <- dist(x)
     hclust(apart)
     qr(x, LAPACK = TRUE)
-    scale(structure(data.frame(x), class = c("odd", "data.frame")))
+    scale(structure(data.frame(x), class = c("survey", "data.frame")))
     "the value"
   })
   calls <- profile$calls

@@ -262,7 +262,7 @@ test_that("workers that are other processes are reached, and are left as they we
     work <- function(k) {
       state <- asNamespace("gpurs")$acceleration
       before <- state$taken
-      chol(diag(1024))
+      solve(diag(1024))
       state$taken > before && identical(getOption("gpurs.threads"), 1)
     }
     cluster <- parallel::makeCluster(1)
@@ -343,12 +343,13 @@ test_that("the help page has the table, and the table has what is replaced", {
   expect_setequal(functions(replacement_table()), names(targets))
   page <- tools::Rd_db("gpurs")$withGpu.Rd
   skip_if(is.null(page), "the help pages are not installed")
-  lines <- strsplit(paste(as.character(page), collapse = ""), "\\cr", fixed = TRUE)[[1]]
+  lines <- strsplit(paste(as.character(page), collapse = ""), "\\item", fixed = TRUE)[[1]]
   bare <- function(text) gsub("\\\\[a-z]+|\\[=[^]]*\\]|[^[:alnum:]]", "", text)
   for (row in c(Filter(function(row) row$role != "caller", replacement_table()), routine_table())) {
     for (name in row$functions) {
-      line <- lines[grepl(paste0("code{", name, "} "), gsub(",", " ", lines), fixed = TRUE)]
-      expect_true(any(endsWith(bare(line), bare(paste(row$by, row$unless)))), label = name)
+      line <- lines[grepl(paste0("code{", name, "} "), gsub("[,:]", " ", lines), fixed = TRUE)]
+      says <- bare(paste(c(row$by, row$unless), collapse = " Falls back for "))
+      expect_true(any(grepl(says, bare(line), fixed = TRUE)), label = name)
     }
   }
 })

@@ -1,9 +1,10 @@
-//! `geqrf`, `ormqr` and `orgqr`.
+//! `geqrf`, `gels`, `ormqr` and `orgqr`.
 
 use super::answer::{Answer, Update};
 use super::call::{Call, with_staged};
 use super::operands::Stored;
-use crate::backend::{Algebra, Backend, Staging};
+use super::systems::is_nearly_singular;
+use crate::backend::{Algebra, Backend, Staging, Triangle};
 use crate::ops::qr::QR;
 use crate::ops::spectral::is_in_range;
 use crate::runtime::dispatch::{Cost, Profile, Work};
@@ -13,7 +14,14 @@ use gpurs_cuda::lu_operations;
 /// Replaces `a` by its decomposition.
 pub struct Householder {
     pub a: Stored,
-    pub tau: Stored,
+    pub also: Also,
+}
+
+pub enum Also {
+    /// Keeps the reflections' scalars there.
+    Scalars(Stored),
+    /// Replaces these responses by their coefficients, and below those by their other effects.
+    LeastSquares(Stored),
 }
 
 impl Call for Householder {
@@ -22,8 +30,9 @@ impl Call for Householder {
     }
 
     fn cost(&self) -> Cost {
-        let a = self.a.source();
-        with_staged(Cost::of_factoring(&a, 2.0 * lu_operations(a.shape())), &self.a)
+        let (a, (Also::Scalars(b) | Also::LeastSquares(b))) = (self.a.source(), &self.also);
+        let flops = 2.0 * lu_operations(a.shape()) + b.bytes() / 2.0 * a.cols() as f64;
+        [&self.a, b].into_iter().fold(Cost::of_factoring(&a, flops), with_staged)
     }
 
     fn answer<B: Backend>(&self, backend: &B) -> Result<Option<Answer>> {
@@ -31,9 +40,21 @@ impl Call for Householder {
         if !is_in_range(backend, a.view())? {
             return Ok(None);
         }
-        let tau = Update::of_column(backend.householder(a.view_mut())?, self.tau);
+        let tau = backend.householder(a.view_mut())?;
+        let other = match self.also {
+            Also::Scalars(to) => Some(Update::of_column(tau, to)),
+            Also::LeastSquares(_) if is_nearly_singular(backend, a.view())? => None,
+            Also::LeastSquares(to) => {
+                let (mut b, top) = (backend.copy(to.source())?, 0..self.a.cols);
+                backend.reflect((a.view_mut(), true), &tau, b.view_mut())?;
+                let r = (a.view().row_range(top.clone()), false);
+                backend.substitute(Triangle::Upper, r, b.view_mut().row_range(top))?;
+                Update::fetch(backend, (b.view(), false), to)?
+            }
+        };
+        let Some(other) = other else { return Ok(None) };
         let packed = Update::fetch(backend, (a.view(), false), self.a)?;
-        Ok(packed.map(|packed| Answer::of([packed, tau].map(Update::arbitrary))))
+        Ok(packed.map(|packed| Answer::of([packed, other].map(Update::arbitrary))))
     }
 }
 

@@ -4,7 +4,7 @@
 use super::interception::{intercept, is_ignored};
 use super::operands::{Part, Stored, is_among, is_left, is_transposed};
 use super::products::{General, OfTriangle};
-use super::reflections::{Householder, Reflection};
+use super::reflections::{Also, Householder, Reflection};
 use super::spectra::{Method, Singular, Symmetric};
 use super::systems::{Form, System, Wanted};
 use crate::ops::spectral::MOST_SMALL_ORDER;
@@ -236,7 +236,17 @@ routines! {
     2.0 * volume(*m, *n, (*m).min(*n)),
     {
         has_workspace(*size, f64::from(*n))?;
-        Householder { a: Stored::new(a, (*m, *n), *lda)?, tau: column(tau, (*m).min(*n))? }
+        Householder { a: Stored::new(a, (*m, *n), *lda)?, also: Also::Scalars(column(tau, (*m).min(*n))?) }
+    },
+    (*work, *info) = (f64::from(*size), 0);
+
+    dgels_(ta: Letter, m: Int, n: Int, count: Int, a: Out, lda: Int, b: Out, ldb: Int, work: Out, size: Int, info: IntOut; ta),
+    2.0 * volume(*m, *n, *n) + 4.0 * volume(*m, *n, *count),
+    {
+        is_among(*ta, b"N", b"").filter(|_| *m >= *n)?;
+        has_workspace(*size, f64::from(*n) + f64::from((*n).max(*count)))?;
+        let b = Stored::new(b, (*m, *count), *ldb)?;
+        Householder { a: Stored::new(a, (*m, *n), *lda)?, also: Also::LeastSquares(b) }
     },
     (*work, *info) = (f64::from(*size), 0);
 

@@ -35,6 +35,14 @@ impl Wanted {
     }
 }
 
+/// Whether a value on a factor's diagonal is next to nothing beside another.
+pub fn is_nearly_singular<B: Backend>(backend: &B, factor: Ref<B>) -> Result<bool> {
+    let pivots = backend.fetch(factor.diagonal())?;
+    let sizes = || pivots.values().iter().map(|pivot| pivot.abs());
+    let least = 1e-11 * greatest(sizes());
+    Ok(!sizes().all(|size| size > least))
+}
+
 pub struct System {
     a: Stored,
     part: Part,
@@ -67,9 +75,8 @@ impl System {
 
     /// Factors `a`, and gives its swaps. `None` if rounding could decide whether it is singular.
     fn factor<B: Backend>(&self, backend: &B, mut a: Mut<B>) -> Result<Option<Vec<usize>>> {
-        let diagonal = |a: Ref<B>| backend.fetch(a.diagonal());
         if let Form::Cholesky = self.form {
-            let before = diagonal(a.view())?;
+            let before = backend.fetch(a.view().diagonal())?;
             let has_failed = backend.cholesky(a.view_mut())?.is_some();
             backend.keep_upper(a.view_mut())?;
             return Ok(
@@ -77,10 +84,7 @@ impl System {
             );
         }
         let (swaps, _) = backend.lu(a.view_mut())?;
-        let pivots = diagonal(a.view())?;
-        let sizes = || pivots.values().iter().map(|pivot| pivot.abs());
-        let least = 1e-11 * greatest(sizes());
-        Ok(sizes().all(|size| size > least).then_some(swaps))
+        Ok((!is_nearly_singular(backend, a.view())?).then_some(swaps))
     }
 
     /// Solves from the left, or with the transposed matrix if the system was not one from the left.

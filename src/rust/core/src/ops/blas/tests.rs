@@ -182,6 +182,17 @@ fn reflections(case: &Case) -> Calls {
     })
 }
 
+fn least_squares(case: &Case) -> Calls {
+    let [n, more, count] = [(); 3].map(|()| size(case));
+    let m = n + more - 2;
+    let [a, b] = [(m, n), (m, count)].map(|shape| Padded::random(case, shape, N));
+    Box::new(move || unsafe {
+        let (mut a, mut b, mut info, mut work) = (a.clone(), b.clone(), -7, [0.0; ROOM as usize]);
+        dgels_(&N, &m, &n, &count, a.at(), &a.1, b.at(), &b.1, work.as_mut_ptr(), &ROOM, &mut info);
+        vec![a.0, b.0, numbers(&[info])]
+    })
+}
+
 /// The signs of `dsyevr`'s vectors are not certain at small orders, so those are left out.
 fn eigenvalues(case: &Case) -> Calls {
     let (n, uplo, task) = (size(case), letter(case, b"UL"), letter(case, b"VVN"));
@@ -243,8 +254,8 @@ fn singular_values(case: &Case) -> Calls {
     })
 }
 
-const KINDS: [fn(&Case) -> Calls; 6] =
-    [products, triangles, lu_systems, reflections, eigenvalues, singular_values];
+const KINDS: [fn(&Case) -> Calls; 7] =
+    [products, triangles, lu_systems, reflections, least_squares, eigenvalues, singular_values];
 
 #[track_caller]
 fn assert_as_original(found: &[Plain], calls: &Calls) {
