@@ -197,7 +197,8 @@ attempt <- function(frame, expr, is_work = TRUE) {
   outcome
 }
 
-# An error that gpurs did not mean to raise is the input's if R's own code fails too, and else a bug.
+# An error that gpurs did not mean to raise is the input's if R's own code fails too, and else a
+# bug.
 judge_error <- function(frame, message) {
   if (!identical(returnValue(frame), frame)) {
     name <- deparse(call_from(frame, sys.call)[[1L]], nlines = 1L)

@@ -75,7 +75,10 @@ prepare_model_frame <- function(frame) {
 # lm(), glm() and glm.nb() only hand their design to the fitter, so it need not be formed.
 prepare_model_matrix <- function(frame) {
   caller <- call_from(frame, parent.frame)
-  is_design_private <- is_own_design(caller) && call_from(frame, missing, quote(xlev))
+  # Only the generic may lie between, since another method would see the design.
+  is_design_private <- is_own_design(caller) &&
+    call_from(frame, sys.nframe) == call_from(caller, sys.nframe) + 2L &&
+    call_from(frame, missing, quote(xlev))
   if (!is_design_private || call_from(frame, ...length) || is_small_frame(frame$data)) {
     return(NULL)
   }

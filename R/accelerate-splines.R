@@ -1,7 +1,7 @@
 # Spline bases, with the bits that R gives them.
 
-# For splineDesign(). R's own routine gives the values of each row that are not zero. They go to their
-# places without the tables of indices, which take R longer than the values do.
+# For splineDesign(). R's own routine gives the values of each row that are not zero. They go to
+# their places without the tables of indices, which take R longer than the values do.
 # nolint start: object_name_linter. The argument is splineDesign()'s.
 spline_design <- function(knots, x, ord = 4L, derivs = 0L, outer.ok = FALSE) {
   # nolint end
@@ -31,8 +31,8 @@ spline_design <- function(knots, x, ord = 4L, derivs = 0L, outer.ok = FALSE) {
   design
 }
 
-# Stands in for ns() or bs() of a variable with few distinct values, such as an age. A row of a basis depends only on its
-# value and on the knots, so R's function finds each distinct row once.
+# Stands in for ns() or bs() of a variable with few distinct values, such as an age. A row of a
+# basis depends only on its value and on the knots, so R's function finds each distinct row once.
 basis_by_value <- function(name) {
   function(x, df = NULL, knots = NULL, ...) {
     distinct <- if (is.numeric(x)) unique(bare_values(x))

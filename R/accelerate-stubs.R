@@ -2,9 +2,10 @@
 # of methods and variable that holds the function has the replacement, and has the original again
 # once the code is put back.
 #
-# A stub tests whether the call is large, and otherwise runs the original code. Byte code carries the
-# expression that it was made from, and a stub carries the original's. So body(), identical() and
-# printing see R's own function. A stub that is saved or copied finds no hook to call, and is just that.
+# A stub tests whether the call is large, and otherwise runs the original code. Byte code carries
+# the expression that it was made from, and a stub carries the original's. So body(), identical()
+# and printing see R's own function. A stub that is saved or copied finds no hook to call, and is
+# just that.
 
 # What a stub calls, from a place that every R has and that is not saved with a function.
 hook_name <- ".useGpu"
@@ -50,7 +51,7 @@ stub_code <- function(f, is_large, otherwise = places[[2L]]) {
 }
 
 # A serialised function with that code, in which the `parameters` are local variables.
-compile_stub <- function(code, parameters = alist(... = )) {
+compile_stub <- function(code, parameters = formals(function(...) NULL)) {
   shape <- as.function(c(parameters, code), baseenv())
   serialize(compiler::cmpfun(shape, list(optimize = 3L, suppressAll = TRUE)), NULL)
 }
@@ -73,8 +74,8 @@ compile_stubs <- function() {
   lapply(unique(do.call(c, codes)), function(code) list(code = code, compiled = compile_stub(code)))
 }
 
-# Byte code for the function `f`, which goes by `name` and has the `original` code. If it `is_eager`,
-# it offers small calls too.
+# Byte code for the function `f`, which goes by `name` and has the `original` code. If it
+# `is_eager`, it offers small calls too.
 new_stub <- function(f, name, original, is_large, is_eager) {
   offer <- function(is_large) {
     hook <- call("$", quote(.AutoloadEnv), as.name(hook_name))

@@ -12,8 +12,8 @@ replaced_packages <- c("base", "stats", "splines", "MASS", "parallel")
 # - `ours` gives the result from the arguments that were supplied, and from the `frame` of the call
 #   if it asks for that. Arguments may have the S3 `classes` listed, and no others.
 # - `prepare(frame)` comes before R's own code. It may give functions for that to use.
-# - `role` is "call" for one that is recorded, "step" for a part of another that is not, and "caller"
-#   for a recorded function that gains from the replacements that it calls.
+# - `role` is "call" for one that is recorded, "step" for a part of another that is not, and
+#   "caller" for a recorded function that gains from the replacements that it calls.
 # - `compared(result, arguments)` gives what to compare, or is NULL for a call not to be repeated.
 # - `unforced` names the arguments that only the model frame depends on.
 replacement <- function(
@@ -30,16 +30,6 @@ replacement <- function(
 ) {
   mget(names(formals()))
 }
-
-# Whether R would take at `least` so many operations, which must not overflow.
-is_over <- function(work, least) bquote(any(.(work) >= .(least), na.rm = TRUE))
-
-# The same where `x` is a data frame, or has at least so many `values`, which is quicker to find.
-is_matrix_over <- function(values, work, least) {
-  bquote((if (is.object(x)) is.list(x) else length(x) >= .(values)) && .(is_over(work, least)))
-}
-
-cells <- quote(as.double(NROW(x)) * NCOL(x))
 
 table_classes <- c("data.frame", "data.table", "tbl", "tbl_df")
 
@@ -219,30 +209,6 @@ multivariate_replacements <- function() {
     replacement(c("heatmap", "prcomp.formula", "princomp.formula"), compared = NULL)
   )
 }
-
-# Whether a model frame has data that only gpurs can fit, or many rows that R would copy.
-is_frame_large <- quote({
-  .is_ours <- FALSE
-  .first <- if (is.null(data)) {
-    if (!missing(formula) && is.call(formula) && !is.null(.home <- attr(formula, ".Environment"))) {
-      .first <- .subset2(formula, 2L)
-      get0(as.character(if (is.symbol(.first)) .first else c(all.vars(formula), ".")[1L]), .home)
-    }
-  } else if (is.list(data) && (!is.object(data) || inherits(data, "data.frame"))) {
-    for (.column in data) {
-      .is_ours <- .is_ours || (is.object(.column) && inherits(.column, c("integer64", "booltype")))
-    }
-    .column
-  } else {
-    .is_ours <- is.function(data) || (is.object(data) && !is.environment(data))
-    if (is.environment(data) && !missing(formula) && is.call(formula)) {
-      get0(c(all.vars(formula), ".")[1L], data)
-    }
-  }
-  .is_ours ||
-    ((if (is.object(.first)) any(NROW(.first) >= 500L, na.rm = TRUE) else length(.first) >= 500L) &&
-      (missing(na.action) || !identical(na.action, na.pass)))
-})
 
 model_replacements <- function() {
   part <- function(fit, name) bquote(length(.subset2(.(as.name(fit)), .(name))))

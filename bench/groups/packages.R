@@ -1,5 +1,5 @@
-# Unchanged calls of other packages whose time is in large dense algebra, under withGpu() and in plain
-# R. The device is the dispatcher's choice. Plain R runs once, and is also the check.
+# Unchanged calls of other packages whose time is in large dense algebra, under withGpu() and in
+# plain R. The device is the dispatcher's choice. Plain R runs once, and is also the check.
 options(gpurs.device = "auto")
 gpurs::useGpu()
 gpurs::useGpu(FALSE)

@@ -118,9 +118,14 @@ test_that("a method of the user's own wins over R's, as usual", {
     predict.special <- function(object, ...) -NextMethod()
     fit <- lm(mpg ~ wt, mtcars)
     special <- structure(fit, class = c("special", "lm"))
-    list(drop1(glm(am ~ wt, binomial, mtcars)), all.equal(predict(special, mtcars), -fitted(fit)))
+    seen <- list(
+      drop1(glm(am ~ wt, binomial, mtcars)),
+      all.equal(predict(special, mtcars), -fitted(fit))
+    )
+    .S3method("model.matrix", "terms", function(object, ...) `[<-`(NextMethod(), , 1, 2))
+    c(seen, all.equal(coef(lm(mpg ~ wt, mtcars)), coef(fit) / 2:1))
   })
-  expect_identical(seen, list("mine", TRUE))
+  expect_identical(seen, list("mine", TRUE, TRUE))
 })
 
 test_that("it works in knitr and in forked workers", {

@@ -1,14 +1,16 @@
-# Runs other packages' examples and tests with and without useGpu(), and compares the value, warnings,
-# messages and error of every expression. gpurs takes every call that it can, however small.
+# Runs other packages' examples and tests with and without useGpu(), and compares the value,
+# warnings, messages and error of every expression. gpurs takes every call that it can, however
+# small.
 #
 #   Rscript tools/packages/compare.R [PATTERN] [--share=N] [--seconds=S] [--keep=FOLDER]
 #
-# PATTERN selects pieces such as "MASS::lda", and --share every Nth of them. A piece that takes plain
-# R over --seconds is left out. --keep names a folder in which plain R's outcomes are kept for next time.
+# PATTERN selects pieces such as "MASS::lda", and --share every Nth of them. A piece that takes
+# plain R over --seconds is left out. --keep names a folder in which plain R's outcomes are kept for
+# next time.
 #
-# A difference is explained if plain R shows one of its kind at the same expression when it is run again with
-# other kernels of OpenBLAS, which round otherwise, or if differences.csv gives its reason. Any other
-# fails the run.
+# A difference is explained if plain R shows one of its kind at the same expression when it is run
+# again with other kernels of OpenBLAS, which round otherwise, or if differences.csv gives its
+# reason. Any other fails the run.
 packages <- c(
   c("stats", "splines", "MASS", "Matrix", "nlme", "mgcv", "survival", "cluster", "nnet", "lme4"),
   c("metafor", "limma", "vegan", "survey", "AER", "irlba", "kernlab", "caret", "psych", "fields"),
@@ -105,7 +107,7 @@ beyond_rounding <- function(gaps, pieces, package, plain) {
 }
 
 compare_package <- function(package) {
-  pieces <- pieces_of(package)
+  pieces <- pieces_of(package) # nolint: object_usage_linter. It is sourced.
   pieces <- pieces[grepl(pattern, names(pieces))]
   pieces <- pieces[
     seq_along(pieces) %% as.integer(option("share", 1)) == 1L %% as.integer(option("share", 1))

@@ -30,7 +30,7 @@ impl Call for Householder {
     }
 
     fn cost(&self) -> Cost {
-        let (a, (Also::Scalars(b) | Also::LeastSquares(b))) = (self.a.source(), &self.also);
+        let (a, Also::Scalars(b) | Also::LeastSquares(b)) = (self.a.source(), &self.also);
         let flops = 2.0 * lu_operations(a.shape()) + b.bytes() / 2.0 * a.cols() as f64;
         [&self.a, b].into_iter().fold(Cost::of_factoring(&a, flops), with_staged)
     }
