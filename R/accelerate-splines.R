@@ -1,31 +1,29 @@
 # Spline bases, with the bits that R gives them.
 
-# For splineDesign(). R's own routine gives the values of each row that are not zero. They go to
-# their places without the tables of indices, which take R longer than the values do.
-# nolint start: object_name_linter. The argument is splineDesign()'s.
-spline_design <- function(knots, x, ord = 4L, derivs = 0L, outer.ok = FALSE) {
-  # nolint end
-  count <- length(knots) - ord[1L]
-  is_usual <- all(vapply(list(knots, x, ord, derivs), is_plain, NA)) &&
-    isTRUE(
-      ord %in% seq_len(max(0, count)) && all(derivs == 0) && length(derivs) %in% c(1L, length(x))
-    ) &&
-    isFALSE(is.unsorted(knots)) &&
-    isTRUE(length(x) && min(x) >= knots[ord] && max(x) <= knots[count + 1L])
-  if (!is_usual) {
-    decline("it gains only for values within the knots, without derivatives")
+# splineDesign() has one compiled step, which gives the values of each row that are not zero. They
+# go to their places without the tables of indices, which take R longer than the values do.
+spline_design_locals <- function(frame) {
+  given <- lengths(mget(c("knots", "x"), frame), FALSE)
+  compiled <- function(routine, knots, ord, x, ...) {
+    values <- .Primitive(".Call")(routine, knots, ord, x, ...)
+    # R adds knots and leaves out rows for values that lie outside.
+    is_usual <- isFALSE(frame$sparse) && identical(c(length(knots), length(x)), given)
+    design <- if (is_usual) attempt(frame, placed_splines(values, length(knots) - ord))$value
+    if (is.null(design)) values else call_from(frame, "return", design)
   }
-  values <- .Call(
-    asNamespace("splines")$C_spline_basis,
-    as.double(knots),
-    as.integer(ord),
-    as.double(x),
-    0L
-  )
-  n <- length(x)
+  list(.Call = compiled)
+}
+
+# A table of so many splines, from a column of `values` for each of its rows.
+placed_splines <- function(values, count) {
+  offsets <- attr(values, "Offsets")
+  n <- ncol(values)
+  if (!isTRUE(length(offsets) == n && min(offsets) >= 0L && max(offsets) + nrow(values) <= count)) {
+    decline("some values lie outside the knots")
+  }
   design <- matrix(0, n, count)
-  first <- seq_len(n) + (if (length(design) < 2^31) n else as.double(n)) * attr(values, "Offsets")
-  for (k in seq_len(ord)) {
+  first <- seq_len(n) + (if (length(design) < 2^31) n else as.double(n)) * offsets
+  for (k in seq_len(nrow(values))) {
     design[first + (k - 1L) * n] <- values[k, ]
   }
   design

@@ -318,9 +318,9 @@ model_replacements <- function() {
     replacement(
       "splineDesign",
       "R's values, placed without tables of indices",
-      "derivatives, values outside the knots, and `sparse`",
+      "values outside the knots, and `sparse`",
       quote(length(x) >= 5e3),
-      spline_design
+      prepare = spline_design_locals
     ),
     on_design(
       "predict.lm",

@@ -85,7 +85,7 @@ Functions that call these gain too, such as \code{\link[=lm]{lm()}}, \code{\link
 \item \code{glm.fit}: \code{\link[=gpuGlm.fit]{gpuGlm.fit()}}. Falls back for values that are not finite.
 \item \code{ns}, \code{bs}: a row for each distinct value. Falls back for values that seldom repeat.
 \item \code{poly}: R's own QR, so that a basis has the same bits without gpurs.
-\item \code{splineDesign}: R's values, placed without tables of indices. Falls back for derivatives, values outside the knots, and \code{sparse}.
+\item \code{splineDesign}: R's values, placed without tables of indices. Falls back for values outside the knots, and \code{sparse}.
 \item \code{predict.lm}: products without the design matrix. Falls back for a fit that keeps its \code{x}.
 \item \code{drop1.lm}, \code{add1.lm}: fits on the triangular factor. Falls back for a fit that keeps its \code{x}.
 \item \code{anova.glm}, \code{drop1.glm}, \code{add1.glm}, \code{dropterm.glm}, \code{addterm.glm}, \code{profile.glm}: fits on one copy of the design. Falls back for a fit that keeps its \code{x}.

@@ -81,7 +81,14 @@ test_devices(
       expected <- operation()
       for (nth in 1:500) {
         native_fail_allocation(nth, FALSE)
-        result <- tryCatch(operation(), gpurs_error_memory = function(error) expected)
+        result <- withCallingHandlers(
+          tryCatch(operation(), gpurs_error_memory = function(error) expected),
+          # A routine of the BLAS can raise no error, so it warns afterwards.
+          gpurs_warning_device = function(warning) {
+            expect_match(conditionMessage(warning), "^in d.*memory.*The original routine was used")
+            tryInvokeRestart("muffleWarning")
+          }
+        )
         expect_equal(result, expected)
         if (native_fail_allocation(0, FALSE) > 0) break
       }
