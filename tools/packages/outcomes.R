@@ -41,8 +41,8 @@ without_arbitrary <- function(x) {
   if (inherits(x, "gam") && is.double(x$rV)) {
     x$rV <- tcrossprod(x$rV)
   }
-  if (inherits(x, "mvr")) {
-    x$fit.time <- NULL
+  if (inherits(x, c("mvr", "rma"))) {
+    x <- unclass(x)[!names(x) %in% c("fit.time", "time")]
   }
   if (inherits(x, "try-error")) conditionMessage(attr(x, "condition")) else x
 }
