@@ -20,6 +20,8 @@ fn sources(crate_folder: &str) -> BTreeMap<Module, String> {
                 let text = fs::read_to_string(&path).unwrap();
                 let code = text.split("#[cfg(test)]\nmod tests {").next().unwrap().lines();
                 let code = code.filter(|line| !line.trim_start().starts_with("//"));
+                // In an inline module, `super` is the file's own.
+                let code = code.filter(|line| !line.contains("    use super::"));
                 let is_top = name == "mod" || name == "lib";
                 found.insert(
                     if is_top { module.clone() } else { inner },
