@@ -10,7 +10,7 @@ offer_call <- function(name, is_large) {
   row <- replacements[[name]]
   entry <- NULL
   if (row$role == "step") {
-    if (!is_large && is_small(0)) {
+    if (!is_large && !is_forced()) {
       return("original")
     }
   } else if (acceleration$state == "eager") {
@@ -65,8 +65,11 @@ calling_package <- function(frame) {
 # The same for R's own call of the BLAS, as the native code asks for it.
 blas_caller <- function() calling_package(sys.frame(max(0L, sys.nframe() - 1L)))
 
+# Whether gpurs is to take calls of any size.
+is_forced <- function() acceleration$takes_all || !native_leave_to_r()
+
 # Whether so many operations are left to R.
-is_small <- function(work) work < 1e6 && !acceleration$takes_all && native_leave_to_r()
+is_small <- function(work) work < 1e6 && !is_forced()
 
 small_reason <- "the call is small"
 class_reason <- "gpurs has nothing for its class"

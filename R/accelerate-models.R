@@ -5,7 +5,7 @@
 least_deferred_rows <- 1e4
 
 is_small_frame <- function(data) {
-  is.data.frame(data) && nrow(data) < least_deferred_rows && is_small(0)
+  is.data.frame(data) && nrow(data) < least_deferred_rows && !is_forced()
 }
 
 # For lm() and glm().
@@ -106,7 +106,7 @@ described_design <- function(frame, terms, data, contrasts, fit = NULL, is_fitte
   if (!inherits(terms, "terms") || !identical(variables(terms), variables(attr(data, "terms")))) {
     return(NULL)
   }
-  least <- if (is_small(0)) 2e5 else 0
+  least <- if (is_forced()) 0 else 2e5
   design <- attempt(
     frame,
     frame_design(terms, data, contrasts, least, is_fitted),

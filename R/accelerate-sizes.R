@@ -1,6 +1,9 @@
 # Parts of the tests by which a stub tells a large call: see `is_large` in replacement(). A call of
 # a closure takes ten times as long as one of a primitive, so a test begins with those.
 
+#' @include arguments.R
+NULL
+
 # Whether R would take at `least` so many operations, which must not overflow.
 is_over <- function(work, least) bquote(any(.(work) >= .(least), na.rm = TRUE))
 
@@ -20,9 +23,9 @@ first_variable <- quote(
 )
 
 # The last column of the `data`. It notes whether any holds values that only gpurs can read.
-last_column <- quote({
+last_column <- bquote({
   for (.column in data) {
-    .is_ours <- .is_ours || (is.object(.column) && inherits(.column, c("integer64", "booltype")))
+    .is_ours <- .is_ours || (is.object(.column) && inherits(.column, .(encoded_classes)))
   }
   .column
 })

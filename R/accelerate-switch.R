@@ -41,6 +41,7 @@ switch_replacements <- function(...) {
       acceleration$state <- state
       replace_functions(state)
       replace_routines(state != "off")
+      keep_freed("scripts", if (state == "off") 0 else 2^29)
       set_hook(if (state != "off") offer_call)
     }
   })
@@ -50,8 +51,7 @@ wanted_state <- function() {
   if (!acceleration$is_on && acceleration$scopes == 0L) {
     return("off")
   }
-  is_eager <- acceleration$takes_all || !is.null(acceleration$record) || !native_leave_to_r()
-  if (is_eager) "eager" else "usual"
+  if (is_forced() || !is.null(acceleration$record)) "eager" else "usual"
 }
 
 replace_functions <- function(state) {

@@ -8,7 +8,9 @@ is_plain <- function(x) is_number_storage(x) && !is.object(x)
 
 # Whether a vector's storage is not its values: bit64's integers lie in doubles, and the bit
 # package's logicals are packed into integers.
-is_encoded <- function(x) is.object(x) && inherits(x, c("integer64", "booltype"))
+encoded_classes <- c("integer64", "booltype")
+
+is_encoded <- function(x) is.object(x) && inherits(x, encoded_classes)
 
 # The same, of any in a list. A loop is faster than vapply() for the few columns of a small fit.
 has_encoded <- function(values) {

@@ -119,7 +119,7 @@ each_csv_chunk <- function(csv, schema, uses, visit) {
   on.exit({
     lapply(c(reader, following), close_records)
     unlink(folder, recursive = TRUE)
-    give_back_room(space)
+    keep_freed("chunks", 0)
   })
   sizes <- file.size(csv$files)
   if (length(csv$turns)) {
@@ -150,7 +150,7 @@ each_csv_chunk <- function(csv, schema, uses, visit) {
 
 visit_excerpt <- function(reader, excerpt, schema, uses, visit, fraction) {
   if (excerpt$bytes > 2^23) {
-    make_room(reader$space, 3 * excerpt$bytes)
+    make_room(3 * excerpt$bytes)
   }
   schema$place <- excerpt$place
   schema$position <- c(reader$number, excerpt$line)

@@ -20,6 +20,7 @@
 #' * R and the libraries of packages call gpurs for the routines of the second.
 #'   This needs Linux.
 #' * The variable `.useGpu` is in `Autoloads`, on the search path.
+#' * With glibc, up to 512 MB of freed memory is kept for reuse.
 #' * Workers of parallel and future run each task within `withGpu()`, with your
 #'   `gpurs.*` options where they have none. A new process first loads gpurs.
 #'

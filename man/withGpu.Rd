@@ -45,6 +45,7 @@ print and compare as R's own, and your own function of such a name is left alone
 \item R and the libraries of packages call gpurs for the routines of the second.
 This needs Linux.
 \item The variable \code{.useGpu} is in \code{Autoloads}, on the search path.
+\item With glibc, up to 512 MB of freed memory is kept for reuse.
 \item Workers of parallel and future run each task within \code{withGpu()}, with your
 \verb{gpurs.*} options where they have none. A new process first loads gpurs.
 }

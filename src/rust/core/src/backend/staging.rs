@@ -72,6 +72,11 @@ pub trait Staging: Backend {
         Ok(copy)
     }
 
+    fn transposed(&self, x: Ref<Self>) -> Result<Self::Matrix> {
+        let mut turned = self.matrix(x.cols(), x.rows())?;
+        self.transpose(x, turned.view_mut()).map(|()| turned)
+    }
+
     fn hold<'a>(&self, source: Source<'a>) -> Result<Held<'a, Self>> {
         self.borrow(source)
             .map_or_else(|| self.copy(source).map(Held::Copied), |view| Ok(Held::Borrowed(view)))

@@ -1,6 +1,6 @@
 //! What a call is to write to its operands, kept apart from them until all of it is there.
 
-use super::operands::{Part, Stored, transpose};
+use super::operands::{Part, Stored};
 use crate::backend::{Backend, Ref, Staging, greatest};
 use crate::data::Matrix;
 use crate::runtime::Job;
@@ -38,7 +38,7 @@ impl Update {
         if !backend.one_norm(from)?.is_finite() {
             return Ok(None);
         }
-        let turned = transposed.then(|| transpose(backend, from)).transpose()?;
+        let turned = transposed.then(|| backend.transposed(from)).transpose()?;
         let values = backend.fetch_result(turned.as_ref().map_or(from, Owner::view))?;
         Ok(Some(Self::new(values, to)))
     }

@@ -1,7 +1,7 @@
 //! The arguments of a call as its caller stores them. Each constructor gives `None` for what the
 //! routine would refuse, and for an empty matrix.
 
-use crate::backend::{Algebra, Backend, Ref, Staging};
+use crate::backend::{Algebra, Backend, Staging};
 use crate::data::{Data, Source};
 use gpurs_array::{Owner, Result, View, ViewMut};
 use std::ffi::c_char;
@@ -92,15 +92,10 @@ impl Stored {
     /// A working copy of the matrix, or of its transpose.
     pub fn copy<B: Backend>(&self, backend: &B, transposed: bool) -> Result<B::Matrix> {
         match transposed {
-            true => transpose(backend, backend.hold(self.source())?.view()),
+            true => backend.transposed(backend.hold(self.source())?.view()),
             false => backend.copy(self.source()),
         }
     }
-}
-
-pub fn transpose<B: Backend>(backend: &B, x: Ref<B>) -> Result<B::Matrix> {
-    let mut turned = backend.matrix(x.cols(), x.rows())?;
-    backend.transpose(x, turned.view_mut()).map(|()| turned)
 }
 
 /// The cells of a matrix that a routine reads or writes.

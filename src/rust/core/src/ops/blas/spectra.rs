@@ -2,7 +2,7 @@
 
 use super::answer::{Answer, Update};
 use super::call::{Call, with_staged};
-use super::operands::{Part, Stored, transpose};
+use super::operands::{Part, Stored};
 use crate::backend::{Algebra, Backend, Band, Cpu, Mut, Staging, spectra};
 use crate::ops::eigen::{self, EIGEN};
 use crate::ops::spectral::{BandSpectrum, is_in_range};
@@ -40,7 +40,7 @@ impl Symmetric {
         backend.mirror(a.view_mut())?;
         if self.is_reversed() {
             reverse_rows(backend, a.view_mut())?;
-            a = transpose(backend, a.view())?;
+            a = backend.transposed(a.view())?;
             reverse_rows(backend, a.view_mut())?;
         }
         Ok(a)
@@ -148,7 +148,7 @@ impl Call for Singular {
         let mut answer = Answer::of([Update::of_column(found.values, self.values)]);
         if let Some([u, vt]) = self.vectors {
             let [left, right] = found.vectors.map(|vectors| vectors.into_host());
-            let rows = transpose(&Cpu(backend.job()), right.view())?;
+            let rows = Cpu(backend.job()).transposed(right.view())?;
             answer
                 .updates
                 .extend([Update::new(left, u), Update::new(rows, vt)].map(Update::arbitrary));

@@ -1,7 +1,7 @@
 //! The iterative step: by LAPACK, or on a device through a bidiagonal matrix.
 
 use crate::backend::spectra::{Singular, rotate_to_upper, singular};
-use crate::backend::{Algebra, Backend, Cpu, Mut};
+use crate::backend::{Algebra, Backend, Cpu, Mut, Staging};
 use crate::data::Matrix;
 use crate::ops::spectral::{BandSpectrum, Panel, Side};
 use gpurs_array::{Owner, Result};
@@ -15,9 +15,7 @@ pub fn by_lapack(cpu: &Cpu, a: Matrix, wanted: [usize; 2]) -> Result<Found<Matri
         return Ok(None);
     }
     let Some(Singular { values, u, vt }) = singular(cpu.job(), a, wanted)? else { return Ok(None) };
-    let mut v = cpu.matrix(vt.cols(), vt.rows())?;
-    cpu.transpose(vt.view(), v.view_mut())?;
-    Ok(Some((values, [u, v])))
+    Ok(Some((values, [u, cpu.transposed(vt.view())?])))
 }
 
 /// So many left and right vectors of `a`, which is not wide. The left ones are short: they have yet
@@ -46,8 +44,7 @@ pub fn by_bidiagonal<B: Backend>(
         if let Some(rotations) = rotations {
             right = rotated_back(backend, &rotations, right)?;
         }
-        let mut reflections = backend.matrix(n - 1, n - 1)?;
-        backend.transpose(a.view().part(0..n - 1, 1..n), reflections.view_mut())?;
+        let mut reflections = backend.transposed(a.view().part(0..n - 1, 1..n))?;
         let below = right.view_mut().row_range(1..n);
         backend.reflect((reflections.view_mut(), false), &right_tau, below)?;
     }

@@ -119,9 +119,7 @@ impl Tall {
         mut counts: [usize; 2],
     ) -> Result<Found<B::Matrix>> {
         if self.is_turned {
-            let mut turned = backend.matrix(self.order, self.order)?;
-            backend.transpose(r.view(), turned.view_mut())?;
-            r = turned;
+            r = backend.transposed(r.view())?;
             counts.reverse();
         }
         let mut found = if self.is_small || backend.device().is_none() {

@@ -1,0 +1,24 @@
+# Lets large vectors reuse the memory of earlier ones. What the C library has returned to the system
+# comes back a page at a time, which can double the time of arithmetic on them.
+
+freed <- new.env(parent = emptyenv())
+
+# Has so many bytes of freed memory kept for one `purpose`, until it asks for zero.
+keep_freed <- function(purpose, bytes) {
+  if (bytes != (freed[[purpose]] %or% 0)) {
+    freed[[purpose]] <- bytes
+    native_keep_freed(max(unlist(as.list(freed))))
+  }
+}
+
+# Frees the last chunk by the quickest kind of collection. One that is in use during a collection
+# waits for a full one, which takes half as long as its parsing.
+make_room <- function(bytes) {
+  keep_freed("chunks", max(freed$chunks, bytes))
+  cells <- collect_garbage(FALSE)["Vcells", ]
+  if (8 * (cells[["gc trigger"]] - cells[["used"]]) < bytes) {
+    # R's heap grows for a vector that is never written, and then needs no collection for a while.
+    tryCatch(readBin(raw(), "raw", bytes), error = function(error) NULL)
+    collect_garbage(FALSE)
+  }
+}
