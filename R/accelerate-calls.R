@@ -1,8 +1,8 @@
-# What happens when a stub offers its call: it is left to R, is given variables of ours, or is taken
+# What happens when a stub hands over its call: it is left to R, is given variables of ours, or is taken
 # over.
 
 # Says how the stub is to go on: with the "original" code, with its "source", or with our "result".
-offer_call <- function(name, is_large) {
+handle_call <- function(name, is_large) {
   if (acceleration$is_working) {
     return("original")
   }
@@ -141,11 +141,6 @@ take_over <- function(row, frame, f, entry) {
     frame[[name]] <- as.matrix(frame[[name]])
   }
   NULL
-}
-
-# Leaves the work that is being attempted to R.
-decline <- function(reason) {
-  signalCondition(structure(list(message = reason), class = c("gpurs_declined", "condition")))
 }
 
 # Evaluates `expr` with R's own functions.

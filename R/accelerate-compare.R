@@ -32,13 +32,13 @@ repetition <- function(frame, f, row) {
   )
   caller <- call_from(frame, parent.frame)
   frames <- acceleration$frames <- list2env(list(kept = list(), seconds = 0))
-  seed <- globalenv()$.Random.seed
+  seed <- random_seed()
   function(ours) {
     # Without a frame, the data was of a kind that R cannot take.
     if (length(unforced) && !length(frames$kept)) {
       return(list())
     }
-    final_seed <- globalenv()$.Random.seed
+    final_seed <- random_seed()
     suspend <- function(is_suspended) {
       acceleration$is_suspended <- is_suspended
       intercept_routines()
@@ -64,14 +64,6 @@ repetition <- function(frame, f, row) {
       largest_gap(row$compared(ours, arguments), row$compared(theirs, arguments))
     }
     list(base = seconds, difference = gap)
-  }
-}
-
-set_seed <- function(seed) {
-  if (!is.null(seed)) {
-    assign(".Random.seed", seed, globalenv()) # nolint: object_name_linter.
-  } else if (exists(".Random.seed", globalenv(), inherits = FALSE)) {
-    rm(".Random.seed", envir = globalenv())
   }
 }
 

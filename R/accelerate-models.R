@@ -48,13 +48,16 @@ fit_asking_for <- function(frame) {
   if (!is.null(n)) sys.frame(n)
 }
 
+# R can fit a query of arrow's, by collecting it.
+is_only_ours <- function(data) is_source(data) && !inherits(data, "arrow_dplyr_query")
+
 # Complete data is copied faster than by na.omit(). Data that only gpurs can fit goes to it.
 prepare_model_frame <- function(frame) {
   if (call_from(frame, missing, quote(formula))) {
     return(NULL)
   }
   data <- frame$data
-  if (if (is.data.frame(data)) has_encoded(data) else is_chunk_source(data)) {
+  if (if (is.data.frame(data)) has_encoded(data) else is_only_ours(data)) {
     lapply(c(fit_asking_for(frame)), return_own_fit, mget(c("formula", "data"), frame))
   }
   # A formula that is made here would keep this frame, and our action in it.

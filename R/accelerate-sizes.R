@@ -36,7 +36,7 @@ is_frame_large <- bquote({
   .variable <- if (is.list(data) && (!is.object(data) || inherits(data, "data.frame"))) {
     .(last_column)
   } else {
-    .is_ours <- !is.null(data) && !is.environment(data)
+    .is_ours <- !is.null(data) && (!is.environment(data) || inherits(data, "ArrowObject"))
     .home <- if (is.null(data) && !missing(formula)) attr(formula, ".Environment") else data
     .(first_variable)
   }

@@ -75,15 +75,18 @@ compile_stubs <- function() {
 }
 
 # Byte code for the function `f`, which goes by `name` and has the `original` code. If it
-# `is_eager`, it offers small calls too.
+# `is_eager`, it hands small calls over too.
 new_stub <- function(f, name, original, is_large, is_eager) {
-  offer <- function(is_large) {
+  hand_over <- function(is_large) {
     hook <- call("$", quote(.AutoloadEnv), as.name(hook_name))
     choice <- bquote(if (is.function(.(hook))) .(hook)(.(name), .(is_large)) else "original")
     # Functions that the compiler inlines can be replaced only in the source.
     as.call(list(quote(switch), choice, result = quote(.result()), source = body(f), original))
   }
-  branches <- list(offer(TRUE), if (is_eager) offer(FALSE) else as.call(list(quote(`{`), original)))
+  branches <- list(
+    hand_over(TRUE),
+    if (is_eager) hand_over(FALSE) else as.call(list(quote(`{`), original))
+  )
   # A short body is compiled again, since entering other byte code would slow it down.
   is_inlined <- !is_eager && length(all.names(body(f))) < 50L
   code <- stub_code(f, is_large, if (is_inlined) body(f) else places[[2L]])
@@ -110,7 +113,7 @@ new_target <- function(f, name, row) {
   target
 }
 
-# Gives a target the code of a `state`: "off", "usual", or "eager" to offer small calls too.
+# Gives a target the code of a `state`: "off", "usual", or "eager" for small calls too.
 set_code <- function(target, state, generic) {
   code <- target[[state]]
   for (f in c(target$f, if (!is.null(generic)) s4_copies(target$f, generic))) {

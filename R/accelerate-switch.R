@@ -42,7 +42,7 @@ switch_replacements <- function(...) {
       replace_functions(state)
       replace_routines(state != "off")
       keep_freed("scripts", if (state == "off") 0 else 2^29)
-      set_hook(if (state != "off") offer_call)
+      set_hook(if (state != "off") handle_call)
     }
   })
 }

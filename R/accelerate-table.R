@@ -153,7 +153,8 @@ multivariate_replacements <- function() {
   has_pairs <- bquote(.(may_gain) && .(is_over(of_pairs, 1e6)))
   # R cannot take a deferred matrix, nor the linkages that only gpuHclust() has.
   has_tree <- quote(
-    (is.character(method) &&
+    (!missing(method) &&
+      is.character(method) &&
       switch(method[1L], flexible = , `flexible group` = , wpgma = TRUE, FALSE)) ||
       if (is.double(d) || is.integer(d)) any(attr(d, "Size") >= 250L, na.rm = TRUE) else is.list(d)
   )

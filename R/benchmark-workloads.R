@@ -167,16 +167,10 @@ generated <- function(rows, cols) {
 
 # Evaluates `code` with a fixed seed, and leaves the user's random numbers as they were.
 with_own_seed <- function(code) {
-  before <- globalenv()$.Random.seed
-  on.exit(
-    if (is.null(before)) {
-      rm(".Random.seed", envir = globalenv())
-    } else {
-      assign(".Random.seed", before, globalenv()) # nolint: object_name_linter.
-    }
-  )
-  set.seed(1)
-  code
+  keeping_seed({
+    set.seed(1)
+    code
+  })
 }
 
 # The result of `work` on a device, and the least seconds of a few calls. Start-up is not counted.

@@ -3,8 +3,6 @@
 # Bins have each predictor's `cuts`, and as 0 or 1 whether it `has_missing` values and whether it
 # `is_factor`. A factor is binned as the places of its labels, with a cut before each but the first.
 
-most_codes <- 65535L
-
 # `cuts` is a list with those of the predictors that are numbers.
 new_bins <- function(fit, cuts, has_missing) {
   is_factor <- fit$predictors$kind == "factor"
@@ -70,10 +68,10 @@ label_places <- function(x, labels, name, unseen) {
 
 # As fold_newdata(), where `add(total, model, values, n, coded)` has `coded(values, n)` to make a
 # table. Gives one warning for all unseen levels.
-fold_coded <- function(fit, bins, model, newdata, add) {
+fold_coded <- function(fit, bins, blueprint, newdata, add) {
   unseen <- list2env(list(labels = list()))
   coded <- function(values, n) coded_table(fit, bins, values, n, unseen)
-  total <- fold_newdata(fit, model, newdata, function(...) add(..., coded))
+  total <- fold_newdata(fit, blueprint, newdata, function(...) add(..., coded))
   if (length(unseen$labels)) {
     listed <- vapply(unseen$labels, function(x) toString(encodeString(x, quote = "\""), 60), "")
     listed <- paste0("`", names(listed), "` has ", listed)

@@ -38,9 +38,7 @@ gpuBoostExport <- function(fit, file, nrounds = fit$nrounds) {
   if (!is.character(file) || length(file) != 1L || is.na(file) || !nzchar(file)) {
     abort_argument("file", "must be one path")
   }
-  if (!requireNamespace("jsonlite", quietly = TRUE)) {
-    abort_input("writing a model needs the jsonlite package")
-  }
+  need_package("jsonlite", "writing a model")
   warn_of_fine_thresholds(fit, trees)
   text <- as_json(xgboost_model(fit, trees))
   refuse <- function(problem) {

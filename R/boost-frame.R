@@ -2,32 +2,26 @@
 
 # The `source`, its `model`, the row `names`, and the data frames `outside` it that the model uses.
 # As in model.frame(), variables may be in the formula's environment, and `subset` may be any index.
-frame_source <- function(data, model) {
+whole_frame <- function(data, blueprint) {
   if (!is.null(data)) {
     check_rows(data, "data")
     data <- as_input_error(as.data.frame(data))
   }
-  in_data <- function(expr) as_input_error(eval(expr, data, model$env))
-  model$formula <- as_input_error(stats::terms(model$formula, data = data))
-  n <- nrow(data) %or% NROW(in_data(model$formula[[2]]))
+  in_data <- function(expr) as_input_error(eval(expr, data, blueprint$env))
+  blueprint$formula <- as_input_error(stats::terms(blueprint$formula, data = data))
+  n <- nrow(data) %or% NROW(in_data(blueprint$formula[[2]]))
   names <- if (is.null(data)) as.character(seq_len(n)) else row.names(data)
-  model$picked <- picked_rows(in_data(model$extras[["(subset)"]]), names)
-  model$extras[["(subset)"]] <- NULL
-  model$is_whole <- TRUE
+  blueprint$picked <- picked_rows(in_data(blueprint$extras[["(subset)"]]), names)
+  blueprint$extras[["(subset)"]] <- NULL
+  blueprint$is_whole <- TRUE
 
-  others <- setdiff(free_names(unbound_expressions(model)), names(data))
-  others <- mget(others, model$env, ifnotfound = list(NULL), inherits = TRUE)
+  others <- setdiff(free_names(unbound_expressions(blueprint)), names(data))
+  others <- mget(others, blueprint$env, ifnotfound = list(NULL), inherits = TRUE)
   others <- Filter(function(x) length(x) && NROW(x) == n, others)
-  chunk <- c(as.list(data), Filter(is.atomic, others))
-  chunk <- structure(chunk, row.names = .set_row_names(n), class = "data.frame")
-  is_due <- FALSE
-  source <- function(reset) {
-    on.exit(is_due <<- reset)
-    if (is_due) chunk
-  }
+  source <- frame_source(c(as.list(data), Filter(is.atomic, others)), n, "`data`")
   list(
-    source = structure(source, place = "`data`"),
-    model = model,
+    source = source,
+    blueprint = blueprint,
     names = names,
     outside = names(Filter(is.data.frame, others))
   )
@@ -45,12 +39,16 @@ picked_rows <- function(subset, names) {
 
 # What a whole data frame adds to a chunk's `values`: the `expressions` with the constants that all
 # its rows gave them, and each row's number.
-whole_frame_values <- function(model, values) {
-  is_call <- names(values) %in% names(Filter(is.call, term_expressions(model$terms)))
-  calls <- Map(stats::makepredictcall, values[is_call], model$expressions[names(values)[is_call]])
+whole_frame_values <- function(blueprint, values) {
+  is_call <- names(values) %in% names(Filter(is.call, term_expressions(blueprint$terms)))
+  calls <- Map(
+    stats::makepredictcall,
+    values[is_call],
+    blueprint$expressions[names(values)[is_call]]
+  )
   values[["(row)"]] <- seq_len(NROW(values[[1]]))
-  if (!is.null(model$picked)) {
-    values <- lapply(values, rows_of, model$picked)
+  if (!is.null(blueprint$picked)) {
+    values <- lapply(values, rows_of, blueprint$picked)
   }
   list(values = values, expressions = calls)
 }

@@ -37,7 +37,7 @@ predict.gpuBoost <- function(object, newdata = NULL, type = "link", nrounds = ob
   trees <- first_trees(object, nrounds)
   eta <- if (!is.null(newdata)) {
     check_rows(newdata, "newdata")
-    boosted_values(object, native_trees(object, trees), newdata)
+    boosted_values(upgraded(object), native_trees(object, trees), newdata)
   } else if (nrounds == object$nrounds) {
     object[["linear.predictors"]]
   }
@@ -48,14 +48,14 @@ predict.gpuBoost <- function(object, newdata = NULL, type = "link", nrounds = ob
 }
 
 boosted_values <- function(fit, native, newdata) {
-  add <- function(parts, model, values, n, coded) {
-    offset <- chunk_offset(model, values)
+  add <- function(parts, blueprint, values, n, coded) {
+    offset <- chunk_offset(blueprint, values)
     if (!length(offset) %in% c(0L, n)) {
       abort_input("`offset` must be one column")
     }
     c(parts, list(tree_sums(fit, native, coded(values, n), offset)))
   }
-  parts <- fold_coded(fit, native$bins, prediction_model(fit), newdata, add)
+  parts <- fold_coded(fit, native$bins, prediction_blueprint(fit), newdata, add)
   eta <- bind_rows(parts %or% list(double()))
   names(eta) <- if (is.data.frame(newdata)) row.names(newdata)
   eta

@@ -1,11 +1,11 @@
 # What boosted trees know of their predictors.
 
-predictor_variables <- function(model, values) {
-  names <- intersect(names(model$expressions)[-1], unlist(model$members))
+predictor_variables <- function(blueprint, values) {
+  names <- intersect(names(blueprint$expressions)[-1], unlist(blueprint$members))
   if (!length(names)) {
     abort_argument("formula", "must have a predictor")
   }
-  check_has_values(c(names(model$expressions)[1], names), values)
+  check_has_values(c(names(blueprint$expressions)[1], names), values)
   names
 }
 
@@ -15,7 +15,7 @@ check_has_values <- function(names, values) {
   if (length(absent)) abort_input("`", absent[1], "` is NULL")
 }
 
-check_level_counts <- function(model, variables) {
+check_level_counts <- function(blueprint, variables) {
   counts <- vapply(variables, function(x) if (is.character(x$labels)) length(x$labels) else 0L, 1L)
   if (counts[1] > 2L) {
     abort_input(
@@ -24,7 +24,7 @@ check_level_counts <- function(model, variables) {
       ". Compare it with those that count as a success"
     )
   }
-  if (any(counts > most_codes)) {
+  if (any(counts > most_levels)) {
     name <- names(which.max(counts))
     abort_input("`", name, "` has over 65,535 levels. ", many_levels_advice)
   }
@@ -40,7 +40,7 @@ describe_predictor <- function(x, name, was_text) {
 # What a fit keeps of a summary. `expressions` have the constants of a data frame's terms, and new
 # data must stand in for what was `outside` it.
 described_data <- function(summary, expressions, outside) {
-  model <- summary$model
+  blueprint <- summary$blueprint
   variables <- summary$variables[-1]
   kinds <- vapply(variables, function(x) sub("text", "factor", x$kind %or% "blank"), "")
   counts <- ifelse(kinds == "number", lengths(lapply(variables, `[[`, "labels")), 1L)
@@ -66,10 +66,11 @@ described_data <- function(summary, expressions, outside) {
   types <- summary$types
   types[c("data", "terms")] <- lapply(types[c("data", "terms")], Filter, f = \(type) !type$blank)
   list(
-    terms = with_expressions(model$terms, expressions),
-    offset = model$extras[["(offset)"]],
-    columns = union(model$columns, outside),
+    terms = with_expressions(blueprint$terms, expressions),
+    offset = blueprint$extras[["(offset)"]],
+    columns = union(blueprint$columns, outside),
     types = types,
+    enclosed = summary$enclosed,
     predictors = predictors,
     xlevels = lapply(factors, `[[`, "labels"),
     codings = lapply(factors, coding),

@@ -2,23 +2,23 @@
 
 # The `values` in the rows that count, what is `given` of those, and the number `dropped`. A data
 # frame's rows of zero weight are set aside as `idle`, with their `places` among the others.
-counted_rows <- function(model, values, loss) {
-  model$carried <- c(model$carried, if (is.null(model$picked)) "(row)")
-  found <- fitted_rows(model, values)
+counted_rows <- function(blueprint, values, loss) {
+  blueprint$carried <- c(blueprint$carried, if (is.null(blueprint$picked)) "(row)")
+  found <- fitted_rows(blueprint, values)
   values <- found$values
   n <- NROW(values[[1]])
   if (n == 0L) {
     return(found)
   }
   given <- boost_response(values[[1]], check_weights(values[["(weights)"]], "weights", n), loss)
-  given$offset <- check_per_row(chunk_offset(model, values), "offset", n)
+  given$offset <- check_per_row(chunk_offset(blueprint, values), "offset", n)
   given$row <- values[["(row)"]]
   rows <- list(values = values, given = given)
   idle <- NULL
   if (!is.null(given$weights) && min(given$weights) == 0) {
     part <- function(places) lapply(rows, lapply, rows_of, places)
     places <- which(given$weights == 0)
-    idle <- if (isTRUE(model$is_whole)) c(part(places), list(places = places))
+    idle <- if (isTRUE(blueprint$is_whole)) c(part(places), list(places = places))
     rows <- part(-places)
   }
   c(rows, list(dropped = found$dropped, idle = idle))

@@ -11,16 +11,17 @@ most_waiting_bytes <- 5e8
 
 # The `sample`, and what a `fit` keeps of its data. The `extras` and the response's `levels` are for
 # validation. The rows of a data frame have their `names`, and may include `idle` ones.
-training_rows <- function(data, model, loss, max_bin) {
-  frame <- if (!is_chunk_source(data)) frame_source(data, model)
-  source <- frame$source %or% data
-  model <- frame$model %or% with_constants(source, model)
-  team <- new_team(source, model, stores = TRUE, may_hold = FALSE)
-  on.exit(team$close())
-  read <- read_team(team, source, model, store_boost_share, loss)
-  summary <- joint_summary(read, model, check_level_counts)
-  positions <- vapply(summary$parts, `[[`, c(0, 0), "position")
-  parts <- summary$parts[order(positions[1L, ], positions[2L, ])]
+training_rows <- function(data, blueprint, loss, max_bin) {
+  frame <- if (!is_source(data)) whole_frame(data, blueprint)
+  source <- frame$source %or% as_source(data)
+  kept <- if (is.null(frame)) with_kept_constants(source, blueprint) else c(frame, close = list)
+  on.exit(kept$close())
+  blueprint <- kept$blueprint
+  pool <- new_pool(kept$source, blueprint, stores = TRUE, may_hold = FALSE)
+  on.exit(pool$close(), TRUE)
+  read <- scan_pool(pool, kept$source, blueprint, store_boost_partition, loss)
+  summary <- joint_summary(read, source, check_level_counts)
+  parts <- in_source_order(summary$parts)
   levels <- response_levels(summary$variables)
   if (length(levels) == 1L) {
     abort_input("the response is \"", levels, "\" in every row, so there is nothing to learn")
@@ -41,9 +42,9 @@ training_rows <- function(data, model, loss, max_bin) {
     sample = sample,
     idle = idle,
     fit = fit,
-    extras = model$extras[names(model$extras) != "(subset)"],
+    extras = blueprint$extras[names(blueprint$extras) != "(subset)"],
     levels = levels,
-    names = if (length(rows) == length(frame$names) && is.null(model$picked)) {
+    names = if (length(rows) == length(frame$names) && is.null(blueprint$picked)) {
       frame$names
     } else {
       frame$names[rows]
@@ -60,27 +61,29 @@ with_idle <- function(values, idle, places) {
   replace(replace(all, -places, values), places, idle)
 }
 
-store_boost_share <- function(share, types, loss) {
-  read_source(share$source, share$model, types, function(total, model, values, n) {
-    if (is.null(total)) {
-      close_store(share)
-      share$store <- if (!isTRUE(model$is_whole)) new_store(share, most_waiting_bytes)
-    }
-    own <- summarise_boost_chunk(model, values, loss, share$store)
-    merge_either(total, own, merge_summaries, model, check_level_counts)
-  })
+store_boost_partition <- function(partition, types, loss) {
+  add <- function(total, blueprint, values) {
+    own <- summarise_boost_chunk(
+      blueprint,
+      values,
+      loss,
+      if (!isTRUE(blueprint$is_whole)) partition$store
+    )
+    merge_either(total, own, merge_summaries, blueprint, check_level_counts)
+  }
+  fold_into_store(partition, types, add, most_waiting_bytes)
 }
 
-# A summary as in chunk-summary.R, with the chunk as its part. A data frame needs no `store`.
-summarise_boost_chunk <- function(model, values, loss, store) {
-  part <- list(position = attr(values, "position"))
-  if (isTRUE(model$is_whole)) {
-    whole <- whole_frame_values(model, values)
+# A summary as in scan-summary.R, with the chunk as its part. A data frame needs no `store`.
+summarise_boost_chunk <- function(blueprint, values, loss, store) {
+  part <- attr(values, "chunk")["position"]
+  if (isTRUE(blueprint$is_whole)) {
+    whole <- whole_frame_values(blueprint, values)
     values <- whole$values
     part$expressions <- whole$expressions
   }
-  names <- predictor_variables(model, values)
-  rows <- counted_rows(model, values, loss)
+  names <- predictor_variables(blueprint, values)
+  rows <- counted_rows(blueprint, values, loss)
   part$idle <- rows$idle
   n <- part$rows <- length(rows$given$y)
   summary <- list(counts = c(weighted = as.double(n), dropped = rows$dropped))
@@ -88,7 +91,7 @@ summarise_boost_chunk <- function(model, values, loss, store) {
     coded <- with_coded_text(rows$values, c(names(values)[1], names))
     described <- coded$values[names(coded$was_text)]
     summary$variables <- Map(describe_predictor, described, names(described), coded$was_text)
-    check_level_counts(model, summary$variables)
+    check_level_counts(blueprint, summary$variables)
     count <- if (is.null(store)) 1L else most_blocks
     blocks <- unname(split(names, ceiling(seq_along(names) * count / length(names))))
     keep <- function(values) {
@@ -102,17 +105,17 @@ summarise_boost_chunk <- function(model, values, loss, store) {
 }
 
 validation_sample <- function(fit, validation, training, loss) {
-  model <- list(formula = fit$terms, extras = training$extras, env = environment(fit$terms))
-  model <- bind_model(c(model, takes_missing = TRUE, keeps_na = FALSE), fit$columns)
-  fit$xlevels[names(model$expressions)[1]] <- list(training$levels)
+  blueprint <- list(formula = fit$terms, extras = training$extras, env = environment(fit$terms))
+  blueprint <- bind_blueprint(c(blueprint, takes_missing = TRUE, keeps_na = FALSE), fit$columns)
+  fit$xlevels[names(blueprint$expressions)[1]] <- list(training$levels)
   bins <- training$sample$bins
   bins$has_missing[] <- 1L
-  add <- function(chunks, model, values, n, coded) {
-    rows <- counted_rows(model, values, loss)
+  add <- function(chunks, blueprint, values, n, coded) {
+    rows <- counted_rows(blueprint, values, loss)
     n <- length(rows$given$y)
     c(chunks, if (n > 0L) list(c(rows$given, list(table = coded(rows$values, n)))))
   }
-  chunks <- fold_coded(fit, bins, model, validation, add)
+  chunks <- fold_coded(fit, bins, blueprint, validation, add)
   if (!length(chunks)) {
     abort_input("there are no rows with a response")
   }

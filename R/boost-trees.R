@@ -28,9 +28,7 @@ first_trees <- function(fit, nrounds) {
   if (!inherits(fit, "gpuBoost")) {
     abort_argument("fit", "must come from gpuBoost()")
   }
-  if (!identical(fit$version, 1L)) {
-    abort_input("this fit was saved by a later version of gpurs. Update the package")
-  }
+  fit <- upgraded(fit)
   expected <- sprintf("a whole number from 1 to %d, the rounds that the fit has", fit$nrounds)
   check_number(nrounds, "nrounds", nrounds %in% seq_len(fit$nrounds), expected)
   if (nrounds == fit$nrounds) fit$trees else fit$trees[fit$trees$round <= nrounds, ]

@@ -64,7 +64,7 @@
 #'   take one of them.
 #' @return A list of class `gpuBoost`, which [saveRDS()] keeps whole. Among its parts:
 #'
-#' * `version`: 1, the format of the list.
+#' * `version`: 2, the format of the list.
 #' * `nrounds`: the number of trees that were kept.
 #' * `loss`: a data frame with the weighted mean deviance after each `round`, in
 #'   `training` and in any `validation`. For `gaussian` that is the mean squared error.
@@ -123,10 +123,11 @@ gpuBoost <- function(
   patience <- checked_patience(early_stopping_rounds, validation)
   is_random <- parameters$subsample < 1 || parameters$colsample_bytree < 1
   seed <- if (is_random) sample.int(.Machine$integer.max, 1L) else 0
-  model <- c(chunk_model(call, environment(), parent.frame(), FALSE), takes_missing = TRUE)
-  training <- training_rows(if (!missing(data)) data, model, loss, parameters$max_bin)
+  blueprint <- c(new_blueprint(call, environment(), parent.frame(), FALSE), takes_missing = TRUE)
+  training <- training_rows(if (!missing(data)) data, blueprint, loss, parameters$max_bin)
 
-  fit <- c(list(version = 1L, call = call, family = family, parameters = parameters), training$fit)
+  fit <- c(list(call = call, family = family, parameters = parameters), training$fit)
+  fit$version <- current_version("gpuBoost")
   held_out <- if (!is.null(validation)) {
     at_place("`validation`", validation_sample(fit, validation, training, loss))
   }
@@ -209,7 +210,7 @@ checked_parameters <- function(frame, loss) {
     check_number(x, name, is.finite(x) && x >= 0, "a finite number that is not negative")
   }
   bins <- function(x, name) {
-    check_number(x, name, x %in% 2:most_codes, "a whole number from 2 to 65,535")
+    check_number(x, name, x %in% 2:most_levels, "a whole number from 2 to 65,535")
   }
   c(
     each("nrounds", check_count),
@@ -231,7 +232,7 @@ checked_patience <- function(rounds, validation) {
 }
 
 check_rows <- function(x, name) {
-  if (!is.list(x) && !is.matrix(x) && !is.function(x)) {
-    abort_argument(name, "must be a data frame, a gpuCsv() or a function, not ", class(x)[1])
+  if (!is.list(x) && !is.matrix(x) && !is_source(x)) {
+    abort_argument(name, "must be a data frame or a source such as gpuCsv(), not ", class(x)[1])
   }
 }

@@ -59,3 +59,11 @@ kernel_cache_folder <- function() file.path(tools::R_user_dir("gpurs", "cache"),
 wrapped_vectors <- function() {
   lapply(list(double(1000L), logical(1000L)), `attributes<-`, list(changed = TRUE))
 }
+
+# Evaluates a lesser step of an operation, which gpuLastRun() should not report in its place.
+unrecorded <- function(expr) {
+  run <- native_save_run()
+  value <- expr
+  native_restore_run(run)
+  value
+}

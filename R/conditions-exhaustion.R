@@ -67,3 +67,23 @@ unless_failing <- function(expr, otherwise) {
     if (is_exhaustion(error)) stop(error) else otherwise(error)
   })
 }
+
+# Gives the errors of R's formula machinery and of families our class.
+as_input_error <- function(expr) {
+  withCallingHandlers(withCallingHandlers(expr, error = memory_handler()), error = function(error) {
+    if (inherits(error, c("simpleError", "subscriptOutOfBoundsError")) && !is_exhaustion(error)) {
+      abort_input(conditionMessage(error))
+    }
+  })
+}
+
+# Gives an error of the library that reads a source our class. `what` introduces its message.
+as_reader_error <- function(what, expr) {
+  unless_failing(expr, function(error) {
+    if (inherits(error, "gpurs_error")) {
+      stop(error)
+    } else {
+      abort_input(what, ": ", conditionMessage(error))
+    }
+  })
+}

@@ -127,3 +127,27 @@ checked <- function(result, labels = NULL) {
   }
   abort(result$kind, message, fields = c(list(places = result$places), result$facts))
 }
+
+# Leaves the work that is being attempted to R.
+decline <- function(reason) {
+  signalCondition(structure(list(message = reason), class = c("gpurs_declined", "condition")))
+}
+
+# Says where bad input was met.
+at_place <- function(place, expr) {
+  withCallingHandlers(expr, gpurs_error_input = function(error) {
+    error$message <- paste0(sprintf("in %s: ", place), error$message)
+    error$place <- place
+    stop(error)
+  })
+}
+
+need_package <- function(package, purpose) {
+  if (!requireNamespace(package, quietly = TRUE)) {
+    abort_input(sprintf(
+      "%1$s needs the %2$s package. Run install.packages(\"%2$s\")",
+      purpose,
+      package
+    ))
+  }
+}

@@ -126,14 +126,6 @@ expect_fit <- function(formula, data, iterated) {
   checked(native_expect_fit(.row_names_info(data, 2L), min(sum(widths), 1e4), iterated))
 }
 
-# Evaluates a lesser step of an operation, which gpuLastRun() should not report in its place.
-unrecorded <- function(expr) {
-  run <- native_save_run()
-  value <- expr
-  native_restore_run(run)
-  value
-}
-
 #' Choose among several GPUs
 #'
 #' Card 0 is the default, and may be chosen even on a machine without a GPU.

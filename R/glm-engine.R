@@ -1,7 +1,7 @@
 # One fit of rows in memory. The design and every per-row value stay on the device. A family with
 # functions of the user's own has those run here.
 
-# The report of its course, what row_values() gives, and as `last` the `ending` of glm/whole.rs.
+# The report of its step control, what row_values() gives, and as `last` the `ending` of glm/whole.rs.
 # `data` is from initialise_family(), and `how` has the `control`, `singular_ok`, `single` and any
 # `parent`. It is one native call, unless R has something to do between the steps.
 fit_by_irls <- function(x, family, data, how, ending) {
@@ -25,11 +25,11 @@ fit_by_irls <- function(x, family, data, how, ending) {
       ending = ending
     )
     fit <- checked(native_glm_fit(x, how$single, how$parent, columns, request))
-    tell_of(fit$course, colnames(x))
+    tell_of(fit$step_control, colnames(x))
     if (ending == "decomposition") {
       attributes(fit$last$fit$qr) <- last_attributes(x, fit$last)
     }
-    fit <- c(fit$course, fit)
+    fit <- c(fit$step_control, fit)
   }
   warn_of_extreme_means(family, fit$mu)
   fit

@@ -1,5 +1,5 @@
 # Takes one fit through iteratively reweighted least squares, and gives R's warnings on the way. The
-# native code decides its course: see glm/course.rs.
+# native code decides its steps: see glm/step_control.rs.
 #
 # The numbers come from an engine, a list of functions. `move(coefficients)` evaluates the model
 # there and returns its `deviance` and whether it is `valid`. `solve(tol, singular_ok)` returns
@@ -7,16 +7,16 @@
 
 # `state` is the evaluation of the starting point, and `start` its coefficients if it has any.
 irls <- function(engine, state, start, control, singular_ok) {
-  course <- checked(native_course_open(native_control(control), as_start(start)))
+  steps <- checked(native_step_control_open(native_control(control), as_start(start)))
   repeat {
-    report <- checked(native_course_evaluated(course, state$deviance, state$valid))
+    report <- checked(native_step_control_evaluated(steps, state$deviance, state$valid))
     wanted <- tell_of(report)
     if (wanted == "stop") {
       return(report)
     }
     if (wanted == "solve") {
       solved <- engine$solve(irls_tolerance(control), singular_ok)
-      report$point <- checked(native_course_solved(course, as.double(solved)))
+      report$point <- checked(native_step_control_solved(steps, as.double(solved)))
     }
     state <- engine$move(report$point)
   }
@@ -38,7 +38,7 @@ glm_warnings <- c(
   rates = "glm.fit: fitted rates numerically 0 occurred"
 )
 
-# Gives the trace, warnings and error of a course's report. Returns what it wants next.
+# Gives the trace, warnings and error of the step control's report. Returns what it wants next.
 tell_of <- function(report, labels = NULL) {
   for (at in report$events) {
     switch(

@@ -113,7 +113,7 @@ varying_matrix <- function(given, data) {
     )
   }
   values <- given[[role]]
-  if (is_chunk_source(data)) {
+  if (is_source(data)) {
     abort_argument("data", "must be in memory, not files or chunks")
   }
   if (length(dim(data)) == 2L && NROW(values) != nrow(data)) {

@@ -50,7 +50,7 @@ gpuGlm <- function(
 ) {
   call <- match.call()
   family <- as_family(family, parent.frame())
-  if (!missing(data) && is_chunk_source(data)) {
+  if (!missing(data) && is_source(data)) {
     check_chunk_arguments(call, environment(), c("gpuGlm.fit", "glm.fit"))
     control <- irls_control(control, FALSE)
     caller <- parent.frame()
@@ -282,8 +282,8 @@ fit_offset_alone <- function(engine, offset) {
     abort_input("the offset alone is outside the family's range")
   }
   engine$weigh()
-  course <- list(coefficients = numeric(), rank = 0, iter = 0L, converged = TRUE, boundary = TRUE)
-  c(course, state, row_values(engine))
+  steps <- list(coefficients = numeric(), rank = 0, iter = 0L, converged = TRUE, boundary = TRUE)
+  c(steps, state, row_values(engine))
 }
 
 new_glm_fit <- function(fit, family, data, row_names, intercept) {

@@ -54,7 +54,7 @@ gpuLm <- function(
       return(known)
     }
   }
-  if (!missing(data) && is_chunk_source(data)) {
+  if (!missing(data) && is_source(data)) {
     check_chunk_arguments(call, environment(), "qr")
     return(chunked_lm(call, environment(), parent.frame(), contrasts, singular.ok, ...))
   }

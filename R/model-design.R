@@ -53,15 +53,6 @@ prediction_frame <- function(fit, newdata) {
   })
 }
 
-# Gives the errors of R's formula machinery and of families our class.
-as_input_error <- function(expr) {
-  withCallingHandlers(withCallingHandlers(expr, error = memory_handler()), error = function(error) {
-    if (inherits(error, c("simpleError", "subscriptOutOfBoundsError")) && !is_exhaustion(error)) {
-      abort_input(conditionMessage(error))
-    }
-  })
-}
-
 default_na_action <- function(data) {
   action <- attr(data, "na.action")
   if (is.null(action) || is.numeric(action)) getOption("na.action", stats::na.fail) else action

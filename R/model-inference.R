@@ -18,3 +18,16 @@ chosen_rows <- function(limits, parm) as_input_error(limits[decoded(parm), , dro
 new_log_likelihood <- function(minus_twice, df, nobs) {
   `attributes<-`(minus_twice / -2, list(df = df, nobs = nobs, class = "logLik"))
 }
+
+# The inverse of an information matrix. Under separation it is singular to rounding, and what it
+# cannot tell from zero is raised to that rounding, which gives very large variances.
+inverse_information <- function(information) {
+  scale <- 1 / sqrt(pmax(diag(information), 1e-200 * max(diag(information)), 1e-300))
+  scaled <- information * scale * rep(scale, each = length(scale))
+  diag(scaled) <- 1
+  inverse <- unless_failing(chol2inv(chol(scaled)), function(error) {
+    parts <- eigen(scaled, TRUE)
+    parts$vectors %*% (t(parts$vectors) / pmax(parts$values, .Machine$double.eps))
+  })
+  inverse * scale * rep(scale, each = length(scale))
+}

@@ -51,12 +51,7 @@ vcov.gpuMultinom <- function(object, complete = TRUE, ...) {
   known <- !is.na(estimates)
   names <- names(estimates)
   covariance <- matrix(NA_real_, length(names), length(names), dimnames = list(names, names))
-  # A fit in the first stored format has only its Hessian.
-  covariance[known, known] <- if (is.null(object[["covariance"]])) {
-    inverse_information(object$Hessian)
-  } else {
-    object$covariance
-  }
+  covariance[known, known] <- upgraded(object)$covariance
   if (check_flag(complete, "complete")) covariance else covariance[known, known, drop = FALSE]
 }
 

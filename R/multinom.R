@@ -75,6 +75,7 @@ gpuMultinom <- function(
   structure(
     class = "gpuMultinom",
     list(
+      version = current_version("gpuMultinom"),
       estimates = coefficients,
       Hessian = by_class(t(basis$inverse), fit$hessian),
       covariance = by_class(basis$map, inverse_information(fit$hessian)),
@@ -134,19 +135,6 @@ class_offset <- function(frame, classes) {
     abort_input("the offset must have a column for each of the ", classes, " classes")
   }
   offset + 0
-}
-
-# The inverse of an information matrix. Under separation it is singular to rounding, and what it
-# cannot tell from zero is raised to that rounding, which gives very large variances.
-inverse_information <- function(information) {
-  scale <- 1 / sqrt(pmax(diag(information), 1e-200 * max(diag(information)), 1e-300))
-  scaled <- information * scale * rep(scale, each = length(scale))
-  diag(scaled) <- 1
-  inverse <- unless_failing(chol2inv(chol(scaled)), function(error) {
-    parts <- eigen(scaled, TRUE)
-    parts$vectors %*% (t(parts$vectors) / pmax(parts$values, .Machine$double.eps))
-  })
-  inverse * scale * rep(scale, each = length(scale))
 }
 
 # `map %*% block %*% t(map)` for each block of a symmetric matrix that has one for each two classes.

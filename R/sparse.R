@@ -8,9 +8,7 @@ sparse_slots <- function(x) list(x@Dim, x@p, x@i, x@x)
 
 # Any sparse class as a dgCMatrix that is known to be well formed.
 as_sparse <- function(x) {
-  if (!requireNamespace("Matrix", quietly = TRUE)) {
-    abort_input("a sparse matrix needs the Matrix package")
-  }
+  need_package("Matrix", "a sparse matrix")
   usual <- class(x)[1] == "dgCMatrix" &&
     identical(unname(vapply(sparse_slots(x), typeof, "")), c(rep("integer", 3), "double")) &&
     length(x@Dim) == 2L &&

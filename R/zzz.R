@@ -1,3 +1,34 @@
+.onLoad <- function(libname, pkgname) {
+  # R remembers the superclasses that it found for an object read before we were loaded: none.
+  for (name in c("gpuDenseMatrix", "gpuSingleMatrix", "gpuSparseMatrix")) {
+    .cache_class(name, methods::extends(methods::getClass(name, where = topenv())))
+  }
+  setHook(packageEvent("Matrix", "onLoad"), introduce_to_matrix)
+  if (isNamespaceLoaded("Matrix")) {
+    introduce_to_matrix()
+  }
+}
+
+# Our generics stand for R's functions. They must not hide another package's function of that name.
+.onAttach <- function(libname, pkgname) {
+  ours <- as.environment("package:gpurs")
+  for (name in names(ours)[!startsWith(names(ours), ".")]) {
+    hidden <- if (inherits(ours[[name]], "standardGeneric")) {
+      get0(name, parent.env(ours), mode = "function")
+    }
+    is_same <- identical(attr(hidden, "generic"), attr(ours[[name]], "generic"))
+    if (!is.null(hidden) && !is_same && !identical(hidden, get0(name, asNamespace("stats")))) {
+      rm(list = name, envir = ours)
+    }
+  }
+}
+
+.onUnload <- function(libpath) {
+  switch_replacements(is_on = FALSE, scopes = 0L)
+  event <- packageEvent("Matrix", "onLoad")
+  setHook(event, Filter(function(f) !identical(f, introduce_to_matrix), getHook(event)), "replace")
+}
+
 # Runs last. Every function of the package that a user calls becomes an entry point: its errors
 # blame that call, and memory that R cannot allocate within it gives `gpurs_error_memory`.
 # Those that run the user's own code are left out, and so are methods that only read an attribute.

@@ -75,7 +75,7 @@ take one of them.}
 \value{
 A list of class \code{gpuBoost}, which \code{\link[=saveRDS]{saveRDS()}} keeps whole. Among its parts:
 \itemize{
-\item \code{version}: 1, the format of the list.
+\item \code{version}: 2, the format of the list.
 \item \code{nrounds}: the number of trees that were kept.
 \item \code{loss}: a data frame with the weighted mean deviance after each \code{round}, in
 \code{training} and in any \code{validation}. For \code{gaussian} that is the mean squared error.

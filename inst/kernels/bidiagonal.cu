@@ -5,7 +5,7 @@
 // along with this step's left one. The same pass sums the columns by their values in row k, which is
 // the product that the next right reflection needs, but for a factor.
 
-constexpr int WARPS = TEAM / 32;
+constexpr int WARPS = BLOCK_SIZE / 32;
 
 // The columns of `steps`, which has a row for each step.
 enum Found { DIAGONAL, BESIDE, LEFT_TAU, RIGHT_TAU, LEFT_FACTOR, RIGHT_FACTOR };
@@ -126,7 +126,7 @@ struct Reduction {
         square += weight[lane] * weight[lane];
       }
       __syncthreads();
-      for (Index i = k + 1 + threadIdx.x; i < a.rows; i += TEAM) {
+      for (Index i = k + 1 + threadIdx.x; i < a.rows; i += BLOCK_SIZE) {
         double sum = first == k + 1 + owner ? 0 : sums(i, owner), own_image = image(i), pivot = a(i, k);
         // A batch is fetched before any of it is written, so that the reads overlap.
         constexpr int BATCH = 8;
@@ -152,7 +152,7 @@ struct Reduction {
 
 // Takes the steps from `done` to before `until`. One past the last column only ends the one before.
 // All blocks must run at once, and `arrivals` starts as zero.
-KERNEL void __launch_bounds__(TEAM)
+KERNEL void __launch_bounds__(BLOCK_SIZE)
     reduce(Out<Real> a, Index done, Index until, Out<double> steps, Out<double> squares,
            Out<double> sums, Out<double> image, Out<unsigned> arrivals) {
   Reduction all{a, steps, squares, sums, image, arrivals.start, 0};

@@ -1,4 +1,4 @@
-// The least of many values, within a warp, a block of TEAM threads, or all blocks at once.
+// The least of many values, within a warp, a block of BLOCK_SIZE threads, or all blocks at once.
 
 // Ranks have 24 bits.
 #define NOBODY 0x7fffff
@@ -52,12 +52,12 @@ __device__ inline Choice warp_best(Choice mine) {
 
 // Gives every thread of the block the best of their choices.
 __device__ inline Choice block_best(Choice mine) {
-  __shared__ Choice of_warp[TEAM / 32];
+  __shared__ Choice of_warp[BLOCK_SIZE / 32];
   mine = warp_best(mine);
   __syncthreads();
   if (threadIdx.x % 32 == 0) of_warp[threadIdx.x / 32] = mine;
   __syncthreads();
-  return warp_best(of_warp[threadIdx.x % (TEAM / 32)]);
+  return warp_best(of_warp[threadIdx.x % (BLOCK_SIZE / 32)]);
 }
 
 // Another block may have written the value, so it is read from the shared cache.

@@ -32,17 +32,17 @@ __device__ inline Choice rescan(Out<Real> d, Out<int> neighbour, int row, int sp
   constexpr int AT_ONCE = 16;
   const Real *line = d.start + row_offset(row, neighbour.rows);
   Choice best = Choice::none();
-  for (Index first = row + 1 + threadIdx.x; first < neighbour.rows; first += AT_ONCE * TEAM) {
+  for (Index first = row + 1 + threadIdx.x; first < neighbour.rows; first += AT_ONCE * BLOCK_SIZE) {
     Real value[AT_ONCE];
     int state[AT_ONCE];
 #pragma unroll
     for (int u = 0; u < AT_ONCE; u++) {
-      Index k = min(first + u * TEAM, neighbour.rows - 1);
+      Index k = min(first + u * BLOCK_SIZE, neighbour.rows - 1);
       value[u] = fresh(line[k]), state[u] = fresh(neighbour(k));
     }
 #pragma unroll
     for (int u = 0; u < AT_ONCE; u++) {
-      int k = min(first + u * TEAM, neighbour.rows - 1);
+      int k = min(first + u * BLOCK_SIZE, neighbour.rows - 1);
       if (state[u] != DEAD) best.keep(Choice::of(value[u], k == special ? its_rank : k, k));
     }
   }
@@ -51,7 +51,7 @@ __device__ inline Choice rescan(Out<Real> d, Out<int> neighbour, int row, int sp
 
 // Checks the distances, squares them for ward.D2, and finds each row's first neighbour. A block
 // owns rows. `faulty` is lowered to the first pair without a finite distance, as row * n + column.
-KERNEL void __launch_bounds__(TEAM)
+KERNEL void __launch_bounds__(BLOCK_SIZE)
     prepare(Out<Real> d, In<Real> size, Out<Real> bound, Out<int> neighbour,
             Out<unsigned long long> faulty) {
   constexpr int AT_ONCE = 8;
@@ -64,13 +64,13 @@ KERNEL void __launch_bounds__(TEAM)
     Real *line = d.start + row_offset(row, n);
     Choice best = Choice::none();
     int missing = NOBODY;
-    for (Index first = row + 1 + threadIdx.x; first < n; first += AT_ONCE * TEAM) {
+    for (Index first = row + 1 + threadIdx.x; first < n; first += AT_ONCE * BLOCK_SIZE) {
       Real value[AT_ONCE];
 #pragma unroll
-      for (int u = 0; u < AT_ONCE; u++) value[u] = line[min(first + u * TEAM, n - 1)];
+      for (int u = 0; u < AT_ONCE; u++) value[u] = line[min(first + u * BLOCK_SIZE, n - 1)];
 #pragma unroll
       for (int u = 0; u < AT_ONCE; u++) {
-        int k = first + u * TEAM;
+        int k = first + u * BLOCK_SIZE;
         if (k >= n) break;
         if (!isfinite(value[u])) missing = min(missing, k);
         if (METHOD == Method::Ward2) line[k] = value[u] *= value[u];
@@ -86,11 +86,11 @@ KERNEL void __launch_bounds__(TEAM)
 }
 
 // The nearest live row to each, before or after it. A block owns a row.
-KERNEL void __launch_bounds__(TEAM)
+KERNEL void __launch_bounds__(BLOCK_SIZE)
     nearest_rows(In<Real> d, In<Real> size, Out<double> least, Out<unsigned> found) {
   int row = blockIdx.x, n = size.rows;
   Choice best = Choice::none();
-  for (int k = size(row) > 0 ? threadIdx.x : n; k < n; k += TEAM) {
+  for (int k = size(row) > 0 ? threadIdx.x : n; k < n; k += BLOCK_SIZE) {
     if (k == row || size(k) == 0) continue;
     best.keep(Choice::of(d(row_offset(min(row, k), n) + max(row, k)), k, k));
   }
@@ -234,19 +234,19 @@ __device__ inline Choice choose(Choice best, Key second, int most, int &place, i
 // BATCH + 2 exchanges. `saved` has a column for each merge of a batch, and one for the bounds. If no
 // finite distance is left, or none up to a window's `ceiling`, the kernel stops, and the remaining
 // entries of `pairs` keep their -1.
-KERNEL void __launch_bounds__(TEAM, 1)
+KERNEL void __launch_bounds__(BLOCK_SIZE, 1)
     merge(Out<Real> d, double beta, Out<Real> size, Out<Real> bound,
           Out<int> neighbour, Out<Real> saved, Out<int> saved_neighbour, Out<int4> board,
           Index done, Index until, double ceiling, Out<int> pairs, Out<Real> heights,
           Out<int> tied) {
   // The exchanges. That of SECOND also carries the number of valid merges, as its rank.
   enum { BEST, SECOND, NEAREST };
-  __shared__ Choice of_warp[NEAREST + BATCH][TEAM / 32], of_all[NEAREST + BATCH], next;
+  __shared__ Choice of_warp[NEAREST + BATCH][BLOCK_SIZE / 32], of_all[NEAREST + BATCH], next;
   __shared__ Batch batch;
   // The clusters that the last batch made, their rows, and the other row of its last merge.
   __shared__ Row born[BATCH];
   __shared__ int born_at[BATCH], gone;
-  int n = neighbour.rows, stride = gridDim.x * TEAM, warp = threadIdx.x / 32, lane = threadIdx.x % 32;
+  int n = neighbour.rows, stride = gridDim.x * BLOCK_SIZE, warp = threadIdx.x / 32, lane = threadIdx.x % 32;
   int first = (warp * gridDim.x + blockIdx.x) * 32 + lane;
   Row kept = first < n ? Row{neighbour(first), bound(first), size(first)} : Row{DEAD, 0, 0};
   auto owns = [&](int row) { return (row < stride ? row : row % stride) == first; };
@@ -306,9 +306,9 @@ KERNEL void __launch_bounds__(TEAM, 1)
     Key second = ~0ull;
     if (warp < NEAREST + count) {
       Out<int4> posts = {&board(0, 2 * warp), board.rows, 2, board.stride};
-      Choice part = of_warp[warp == SECOND ? BEST : warp][lane % (TEAM / 32)], own = warp_best(part);
+      Choice part = of_warp[warp == SECOND ? BEST : warp][lane % (BLOCK_SIZE / 32)], own = warp_best(part);
       if (warp == SECOND) {
-        Choice rest = of_warp[SECOND][lane % (TEAM / 32)];
+        Choice rest = of_warp[SECOND][lane % (BLOCK_SIZE / 32)];
         own = {warp_least(part.rank == own.rank ? rest.key : part.key), (int)warp_min(rest.rank), 0};
         exchange(own, posts, round++, [&](Choice post) {
           share.key = min(share.key, post.key), share.rank = min(share.rank, post.rank);

@@ -111,12 +111,16 @@ panel_data <- function(n = 240) {
   data
 }
 
-# A `csv` of the data whose `transform` notes each chunk. `rows()` says how many rows were parsed
+# A `csv` of the data that notes each chunk that is parsed. `rows()` says how many rows were parsed
 # since the last count, and `shares()` how many by each of the other processes.
 local_counted_csv <- function(data, count = 2, ..., env = parent.frame()) {
   log <- withr::local_tempdir(.local_envir = env)
+  # The trials of a transform give it more rows than are parsed.
   note <- function(chunk) {
-    cat(nrow(chunk), "\n", file = file.path(log, Sys.getpid()), append = TRUE)
+    callers <- vapply(sys.calls(), function(call) deparse(call[[1]])[1], "")
+    if (!"trial_outputs" %in% callers) {
+      cat(nrow(chunk), "\n", file = file.path(log, Sys.getpid()), append = TRUE)
+    }
     chunk
   }
   environment(note) <- list2env(list(log = log), parent = globalenv())
@@ -134,4 +138,35 @@ local_counted_csv <- function(data, count = 2, ..., env = parent.frame()) {
     rows = function() sum(counts(dir(log))),
     shares = function() counts(setdiff(dir(log), Sys.getpid()))
   )
+}
+
+# Writes each data frame or Arrow table to a Parquet file of its own.
+local_parquet_files <- function(parts, ..., env = parent.frame()) {
+  testthat::skip_if_not_installed("arrow")
+  files <- file.path(withr::local_tempdir(.local_envir = env), paste0(seq_along(parts), ".parquet"))
+  Map(arrow::write_parquet, parts, files, MoreArgs = list(...))
+  files
+}
+
+# A connection to a new database of the package named, in which `data` is the table `t`.
+local_database <- function(package, data, env = parent.frame()) {
+  testthat::skip_if_not_installed(package)
+  driver <- if (package == "duckdb") duckdb::duckdb() else RSQLite::SQLite()
+  database <- withr::local_db_connection(DBI::dbConnect(driver), .local_envir = env)
+  DBI::dbWriteTable(database, "t", data)
+  database
+}
+
+# Every fit of `source`, and what is asked of it afterwards, must be that of `data`.
+expect_source_of <- function(source, data, formula) {
+  fits <- both_fits(bquote(lm(.(formula))), data, source)
+  expect_as_joined(fits$ours, fits$theirs, 1e-6)
+  expected <- suppressWarnings(predict(fits$theirs, data))
+  testthat::expect_equal(suppressWarnings(predict(fits$ours, source)), unname(expected))
+  testthat::expect_equal(suppressWarnings(predict(fits$ours, data)), expected)
+  testthat::expect_equal(vcov(fits$ours, FALSE, type = "HC1"), sandwich::vcovHC(fits$theirs, "HC1"), tolerance = 1e-6)
+  fits <- both_fits(bquote(glm(.(update(formula, abs(.) ~ .)), quasipoisson)), data, source)
+  testthat::expect_equal(coef(fits$ours), coef(fits$theirs), tolerance = 1e-6)
+  trees <- lapply(list(source, data), function(data) gpuBoost(formula, data = data, nrounds = 2))
+  testthat::expect_equal(predict(trees[[1]], source), unname(fitted(trees[[2]])))
 }

@@ -183,12 +183,21 @@ try_table <- function(seed) {
     judge_division(formula, source, expected, if (is_ordinary) data, sample(table_methods, 3))
   }
   functions <- if (NROW(data)) lapply(c(sample(5:20, 1), 100), chunks_of, data = data)
-  list(
-    formula = formula,
-    ordinary = is_ordinary,
-    fits = !is.null(expected),
-    outcomes = list(files = vapply(sources, judge, ""), functions = vapply(functions, judge, ""))
-  )
+  outcomes <- list(files = vapply(sources, judge, ""), functions = vapply(functions, judge, ""))
+  raw <- read_whole(whole)
+  if (requireNamespace("arrow", quietly = TRUE)) {
+    groups <- split(raw, findInterval(seq_len(n), sort(sample(2:n, sample(4, 1)))))
+    paths <- local_parquet_files(groups, chunk_size = sample(5:100, 1))
+    bytes <- sample(c(500, 5000, 1e6), 2)
+    outcomes$parquet <- vapply(lapply(bytes, \(x) gpuParquet(paths, transform, chunkBytes = x)), judge, "")
+    outcomes$arrow <- if (is.null(transform)) judge(arrow::open_dataset(paths))
+  }
+  if (requireNamespace("duckdb", quietly = TRUE)) {
+    database <- local_database("duckdb", replace(raw, "day", list(as.Date(as.character(raw$day)))))
+    query <- function(bytes) gpuQuery(database, "SELECT * FROM t", transform, chunkBytes = bytes)
+    outcomes$query <- vapply(lapply(sample(c(900, 5000, 1e6), 2), query), judge, "")
+  }
+  list(formula = formula, ordinary = is_ordinary, fits = !is.null(expected), outcomes = outcomes)
 }
 
 # What is wrong with a table's outcomes, if anything.

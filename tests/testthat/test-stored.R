@@ -7,7 +7,8 @@ test_that("fits in the first stored format open whole", {
     expected <- stored$results[[name]]
     expect_equal(list(vcov = vcov(fit), aic = AIC(fit)), expected[1:2])
     expect_output(print(summary(fit, correlation = TRUE)), "Correlations")
-    expect_true(is.numeric(confint(fit)))
+    warnings <- capture_warnings(limits <- confint(fit))
+    expect_identical(c(is.numeric(limits), any(grepl("Wald's", warnings))), c(TRUE, name == "glm"))
     if (name == "multinom") {
       expect_equal(predict(fit, mtcars, "probs"), expected$predicted)
     } else {
@@ -58,6 +59,62 @@ test_that("fits in chunks of the first format gain what they can, and ask for th
     )
   )
   expect_named(broom::glance(glm), names(broom::glance(smaller)))
+})
+
+test_that("fits of the second format open whole", {
+  withr::local_options(gpurs.device = "cpu")
+  stored <- readRDS(test_path("fixtures", "fits-version-2.rds"))
+  data <- stored$coded(stored$data)
+  # These rows lack a level, and by themselves would have another unit of time.
+  csv <- gpuCsv(local_csv_files(stored$data[1:12, ]), stored$coded)
+  expected <- list(
+    lm = lm(formula(stored$fits$lm), data),
+    glm = glm(formula(stored$fits$glm), poisson, data)
+  )
+  for (name in names(expected)) {
+    fit <- stored$fits[[name]]
+    expect_as_joined(fit, expected[[name]])
+    expect_equal(predict(fit, csv), unname(predict(expected[[name]]))[1:12])
+    expect_equal(predict(fit, data, se.fit = TRUE)[1:2], predict(expected[[name]], data, se.fit = TRUE)[1:2])
+  }
+  expect_equal(drop1(stored$fits$lm), drop1(expected$lm))
+  expect_equal(vcov(stored$fits$multinom), vcov(gpuMultinom(gear ~ wt, mtcars)))
+})
+
+test_that("a source of files and its fits, as they were stored, read those files", {
+  withr::local_options(gpurs.device = "cpu")
+  skip_if_not_installed("sandwich")
+  skip_if_not_installed("data.table")
+  stored <- readRDS(test_path("fixtures", "files-version-3.rds"))
+  data <- readRDS(test_path("fixtures", "fits-version-2.rds"))$data
+  withr::local_dir(withr::local_tempdir())
+  write.csv(data, "rows.csv", row.names = FALSE)
+  Sys.setFileTime("rows.csv", .POSIXct(1e9))
+  csv <- stored$csv
+  data <- csv$transform(data)
+  expected <- lm(y ~ x + code + scale(k), data)
+  expect_equal(vcov(stored$fit, cluster = ~g), sandwich::vcovCL(expected, data$g))
+  expect_equal(predict(stored$fit, csv), unname(fitted(expected)))
+  expect_as_joined(update(stored$fit, . ~ . - x), update(expected, . ~ . - x))
+  expect_equal(predict(stored$trees, csv), unname(fitted(gpuBoost(y ~ x + code, data = data, nrounds = 3))))
+  unlink("rows.csv")
+  expect_as_joined(update(stored$fit, . ~ . - x), update(expected, . ~ . - x))
+})
+
+test_that("a fit of a later format is refused", {
+  fit <- gpuLm(mpg ~ wt, chunks_of(mtcars, 20))
+  expect_identical(upgraded(fit), fit)
+  fit$version <- fit$version + 1L
+  expect_input_error(predict(fit, mtcars), "later version")
+})
+
+test_devices("matrices of the second format open whole", {
+  skip_if_not_installed("Matrix")
+  stored <- readRDS(test_path("fixtures", "matrices-version-2.rds"))
+  x <- as.matrix(head(mtcars, 6)[1:4])
+  expected <- list(dense = x, single = x, sparse = round(x) %% 3)
+  expect_equal(lapply(stored, \(x) as.matrix(crossprod(x))), lapply(expected, crossprod), tolerance = 1e-6)
+  expect_identical(unname(vapply(stored, is_single, NA)), c(FALSE, TRUE, FALSE))
 })
 
 test_that("fits in chunks of the third format read their source again", {

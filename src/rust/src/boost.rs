@@ -1,8 +1,8 @@
 //! Entry points for boosted trees. R counts predictors, levels and a tree's nodes from one.
 
 use crate::boundary::call;
-use crate::convert::{integers, named, reals, record, values_of};
-use crate::course::field;
+use crate::convert::{integers, items, named, reals, record, values_of};
+use crate::step_control::field;
 use crate::vectors::{copy_integers, copy_reals, raw_vector, vector};
 use extendr_api::prelude::*;
 use gpurs_core::Result;
@@ -12,10 +12,6 @@ use gpurs_core::ops::boost::{
     Table,
 };
 use gpurs_core::runtime::Job;
-
-fn items(list: &Robj) -> Vec<Robj> {
-    list.as_list().expect("a list").values().collect()
-}
 
 /// `columns` has the same pieces of some columns, each as a list. Gives the `cuts` of each column,
 /// and whether it `has_missing` values.

@@ -4,7 +4,8 @@ use crate::vectors::vector;
 use crate::{altrep, jump};
 use extendr_api::prelude::*;
 use extendr_ffi::{
-    DATAPTR_RO, Rf_ncols, Rf_nrows, Rf_setAttrib, Rf_xlength, SEXP, SEXPTYPE, TYPEOF, VECTOR_ELT,
+    DATAPTR_RO, R_CHAR, R_NaString, Rf_ncols, Rf_nrows, Rf_setAttrib, Rf_xlength, SEXP, SEXPTYPE,
+    TYPEOF, VECTOR_ELT,
 };
 use gpurs_core::data::{Array, Data, Factor, Matrix, Resident, Source, Values};
 use gpurs_core::runtime::Job;
@@ -74,6 +75,23 @@ pub fn addresses(vector: &Robj) -> &[usize] {
     assert!(vector.is_string(), "a character vector was expected");
     // SAFETY: such a vector holds pointers, and the borrow keeps it alive.
     unsafe { slice(vector.get()) }
+}
+
+/// The bytes of a string, or `None` for `NA`.
+///
+/// # Safety
+/// `address` must be that of a string that outlives `'a`.
+pub unsafe fn string_bytes<'a>(address: usize) -> Option<&'a [u8]> {
+    let string = address as SEXP;
+    // SAFETY: a string has its length in bytes.
+    unsafe {
+        (string != R_NaString)
+            .then(|| std::slice::from_raw_parts(R_CHAR(string).cast(), Rf_xlength(string) as usize))
+    }
+}
+
+pub fn items(list: &Robj) -> Vec<Robj> {
+    list.as_list().expect("a list").values().collect()
 }
 
 /// Positions counted from one, as positions counted from zero. `NULL` stands for all.

@@ -3,7 +3,7 @@
 use crate::boundary::call;
 use crate::convert::reals;
 use extendr_api::prelude::*;
-use gpurs_core::csv::{Dialect, RecordReader, Request, find_words};
+use gpurs_core::csv::{Dialect, RecordReader, Request};
 use gpurs_core::runtime::system::{keep_freed, path_of, startable_threads};
 
 type Handle = ExternalPtr<Option<RecordReader>>;
@@ -70,19 +70,6 @@ fn native_csv_records(mut handle: ExternalPtr<Option<RecordReader>>, numbers: Ve
     })
 }
 
-/// Whether each of the words, which are raw vectors, occurs in an excerpt's file.
-#[extendr]
-fn native_csv_has_words(path: &[u8], words: List) -> Robj {
-    call(|job| {
-        let words: Vec<Robj> = words.values().collect();
-        let words: Vec<&[u8]> = words.iter().filter_map(Robj::as_raw_slice).collect();
-        let found = find_words(path_of(path), &words, |count, search| {
-            job.each(0..count, |_, block| search(block))
-        })?;
-        Ok(found.into())
-    })
-}
-
 #[extendr]
 fn native_keep_freed(bytes: f64) {
     keep_freed(bytes as usize);
@@ -95,6 +82,5 @@ extendr_module! {
     fn native_csv_start;
     fn native_csv_finish;
     fn native_csv_records;
-    fn native_csv_has_words;
     fn native_keep_freed;
 }

@@ -2,8 +2,8 @@
 
 use crate::boundary::call;
 use crate::convert::{Input, matrix, named, positions, reals, record};
-use crate::course::{control, family, field};
 use crate::sparse;
+use crate::step_control::{control, family, field};
 use extendr_api::prelude::*;
 use gpurs_core::data::{Data, Source};
 use gpurs_core::ops::glm_many::{self, Detail, Problem, Start};

@@ -2,8 +2,8 @@
 
 use crate::boundary::call;
 use crate::convert::{Input, matrix, named, positions, reals, record, shaped};
-use crate::course::{control, family, field, report};
 use crate::models::fit_list;
+use crate::step_control::{control, family, field, report};
 use crate::vectors::{copy_integers, vector};
 use extendr_api::prelude::*;
 use gpurs_core::data::Resident;
@@ -72,10 +72,10 @@ fn native_glm_fit(x: Robj, single: bool, parent: Robj, columns: List, request: L
             ending: named(&ending),
         };
         let mut irls = open(job, &x, single, &parent)?;
-        let (mut course, fitted) = whole.fit(job, &mut irls);
+        let (mut step_control, fitted) = whole.fit(job, &mut irls);
         let fitted = match fitted {
             Err(error) if error.kind == Kind::Input => {
-                return Ok(record([("course", report(job, &mut course, Err(error))?)]));
+                return Ok(record([("step_control", report(job, &mut step_control, Err(error))?)]));
             }
             outcome => outcome?,
         };
@@ -85,7 +85,7 @@ fn native_glm_fit(x: Robj, single: bool, parent: Robj, columns: List, request: L
             _ => ().into(),
         };
         Ok(record([
-            ("course", report(job, &mut course, Ok(Next::Stop))?),
+            ("step_control", report(job, &mut step_control, Ok(Next::Stop))?),
             ("eta", vector(job, fitted.eta)?),
             ("mu", vector(job, fitted.mu)?),
             ("residuals", vector(job, fitted.residuals)?),

@@ -11,7 +11,6 @@ mod closures;
 mod clustering;
 mod columns;
 mod convert;
-mod course;
 mod csv;
 mod decompositions;
 mod device;
@@ -26,6 +25,7 @@ mod pairs;
 mod resident;
 mod session;
 mod sparse;
+mod step_control;
 mod text;
 mod vectors;
 
@@ -44,7 +44,7 @@ extendr_module! {
     use closures;
     use clustering;
     use columns;
-    use course;
+    use step_control;
     use csv;
     use decompositions;
     use device;

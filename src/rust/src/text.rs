@@ -1,11 +1,10 @@
 //! Entry points that look at every string of a column, where R would take longer than the fit.
 
 use crate::boundary::call;
-use crate::convert::{addresses, shaped, with_attribute};
+use crate::convert::{addresses, shaped, string_bytes, with_attribute};
 use crate::vectors::{copy_integers, integer_vector};
 use extendr_api::prelude::*;
 use extendr_ffi::SEXPTYPE;
-use extendr_ffi::{R_CHAR, R_NaString, Rf_xlength, SEXP};
 use gpurs_core::Error;
 use std::collections::HashMap;
 
@@ -68,59 +67,16 @@ fn is_number(text: &[u8], mark: u8) -> bool {
     str::from_utf8(&digits[..text.len()]).is_ok_and(|digits| digits.parse::<f64>().is_ok())
 }
 
-/// Whether a string is neither missing nor empty, a number with either decimal mark, and a number
-/// with `mark`.
-///
-/// # Safety
-/// `address` must be that of a live string.
-unsafe fn classify(address: usize, mark: u8) -> [bool; 3] {
-    let string = address as SEXP;
-    // SAFETY: a string has its length in bytes.
-    let text = unsafe {
-        let len = if string == R_NaString { 0 } else { Rf_xlength(string) as usize };
-        std::slice::from_raw_parts(R_CHAR(string).cast::<u8>(), len).trim_ascii()
-    };
-    let is_sound = is_number(text, mark);
-    [!text.is_empty(), is_sound || is_number(text, b'.') || is_number(text, b','), is_sound]
-}
-
-/// The strings of a run that begins at the place `start`, each with its first place and its count.
-/// One may be listed again if many others came between.
-fn counted(run: &[usize], start: usize, found: &mut Vec<(usize, u32, u32)>) {
-    let mut recent = [(0, 0); RECENT];
-    for (&address, place) in run.iter().zip(start..) {
-        let slot = &mut recent[slot_of(address)];
-        if slot.0 != address {
-            *slot = (address, found.len());
-            found.push((address, place as u32, 0));
-        }
-        found[slot.1].2 += 1;
-    }
-}
-
-/// Of the strings that are neither missing nor empty: their count, how many are numbers with either
-/// decimal mark, and the place of the first that is not a number with `mark`, or 0.
+/// For each string, 2 if it is a number with the decimal `mark`, 1 if with the other, and else 0.
 #[extendr]
-fn native_count_numbers(x: Robj, mark: &[u8]) -> Robj {
-    call(|job| {
-        let (mut known, mut numbers, mut first) = (0, 0, 0);
-        // Any thread may compare addresses, but only this one reads the strings.
-        let runs = job.map_items(addresses(&x).chunks(RUN), RUN, |worker, number, run| {
-            let mut found = worker.vector(run.len())?;
-            counted(run, 1 + number * RUN, &mut found);
-            found.shrink_to_fit();
-            Ok(found)
-        })?;
-        for (address, place, count) in job.paced(runs.into_iter().flatten()) {
-            // SAFETY: `x` keeps the string alive.
-            let [is_known, is_number, is_sound] = unsafe { classify(address, mark[0]) };
-            known += i32::from(is_known) * count as i32;
-            numbers += i32::from(is_number) * count as i32;
-            first = if first == 0 && is_known && !is_sound { place as i32 } else { first };
-        }
-        job.check()?;
-        Ok([known, numbers, first].into())
-    })
+fn native_number_kinds(x: Robj, mark: &[u8]) -> Robj {
+    let kind = |&string: &usize| {
+        // SAFETY: `x` keeps the string alive.
+        let text = unsafe { string_bytes(string) }.unwrap_or_default().trim_ascii();
+        let is_either = || is_number(text, b'.') || is_number(text, b',');
+        if is_number(text, mark[0]) { 2 } else { i32::from(is_either()) }
+    };
+    call(|job| copy_integers(job, addresses(&x).iter().map(kind)))
 }
 
 /// How many values of a numeric or logical vector are not missing.
@@ -132,6 +88,6 @@ fn native_count_known(x: Robj) -> Robj {
 extendr_module! {
     mod text;
     fn native_code_text;
-    fn native_count_numbers;
+    fn native_number_kinds;
     fn native_count_known;
 }

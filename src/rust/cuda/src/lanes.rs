@@ -40,8 +40,8 @@ impl Context<'_> {
     }
 
     pub(crate) fn parts_for<T>(&self, matrix: In<T>) -> (usize, usize) {
-        let share = matrix.len() * size_of::<T>() / (2 * self.caller.threads().min(MOST_LANES));
-        let most = share.clamp(LEAST_PART_BYTES, SLOT_BYTES) / size_of::<T>();
+        let even = matrix.len() * size_of::<T>() / (2 * self.caller.threads().min(MOST_LANES));
+        let most = even.clamp(LEAST_PART_BYTES, SLOT_BYTES) / size_of::<T>();
         part_shape(matrix.rows(), most, self.is_beyond_pitch(matrix))
     }
 

@@ -13,7 +13,7 @@ const MOST_BYTES: usize = 2 << 20;
 /// Several uploads can be under way before one has to wait for room.
 const BOX_BYTES: usize = 4 * MOST_BYTES;
 /// What one thread fills or drains at a time.
-const SHARE_BYTES: usize = 64 << 10;
+const PIECE_BYTES: usize = 64 << 10;
 
 impl Context<'_> {
     pub(crate) fn fits_mailbox<T>(&self, matrix: In<T>) -> bool {
@@ -25,12 +25,12 @@ impl Context<'_> {
     }
 
     /// Runs `task(first row, first column, tile)` on tiles that cover a matrix, in parallel.
-    fn share<T: Send + Sync>(
+    fn in_pieces<T: Send + Sync>(
         &self,
         whole: ViewMut<T>,
         task: impl Fn(usize, usize, ViewMut<T>) + Sync,
     ) {
-        let most = part_shape(whole.rows(), SHARE_BYTES / size_of::<T>(), false);
+        let most = part_shape(whole.rows(), PIECE_BYTES / size_of::<T>(), false);
         let tiles = whole.tiles(most);
         let (count, tiles) = (tiles.len().min(self.caller.threads()), Mutex::new(tiles));
         self.caller.broadcast(count, &|_, _| {
@@ -58,7 +58,7 @@ impl Context<'_> {
         *used += bytes;
         // SAFETY: the room is ours until the stream is idle, in whose order the card uses `to`.
         unsafe {
-            self.share(room.contents(to.shape()), fill);
+            self.in_pieces(room.contents(to.shape()), fill);
             room.copy(to.view(), true, self.started.stream)
         }
     }
@@ -80,7 +80,7 @@ impl Context<'_> {
             memory.contents::<T>(to.shape())
         };
         *used = 0;
-        self.share(to, |row, col, to| {
+        self.in_pieces(to, |row, col, to| {
             drain(values.view().part(row..row + to.rows(), col..col + to.cols()), to);
         });
         Ok(())

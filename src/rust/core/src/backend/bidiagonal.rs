@@ -5,7 +5,7 @@ use gpurs_array::{Owner, Result, ranges};
 use gpurs_cuda::{Band, Context, Grid, Out, Precision, Prelude, Program, kernels};
 
 /// The threads of a block.
-const TEAM: usize = 1024;
+const BLOCK_SIZE: usize = 1024;
 /// The values that are passed over between two looks for an interrupt.
 const CELLS_PER_LAUNCH: usize = 1 << 31;
 
@@ -19,7 +19,7 @@ kernels! {
 
 impl<T: Precision> Kernels<T> {
     fn new() -> Self {
-        Self::with(Prelude::default().define("TEAM", TEAM))
+        Self::with(Prelude::default().define("BLOCK_SIZE", BLOCK_SIZE))
     }
 }
 
@@ -38,7 +38,7 @@ pub fn reduce<T: Precision>(context: &Context, mut a: Out<T>) -> Result<(Band, [
         context.finish()?;
         Kernels::new().reduce(
             context,
-            Grid::blocks(blocks, 1).of(TEAM).together(),
+            Grid::blocks(blocks, 1).of(BLOCK_SIZE).together(),
             a.view_mut(),
             part.start,
             part.end,

@@ -7,6 +7,9 @@ use std::io::{self, BufRead, Read, Seek, SeekFrom, Write};
 /// A longer record is taken to come from a quote that is never closed.
 const LONGEST_RECORD: usize = 64 << 20;
 
+const UNCLOSED: &str =
+    "a quote is never closed, or a line never ends. If quotes are plain text, give `quote = \"\"`";
+
 pub struct Cutter {
     pub input: Box<dyn BufRead + Send>,
     pub scanner: Scanner,
@@ -18,10 +21,13 @@ impl Cutter {
         let mut found = Contents::default();
         loop {
             let text = self.input.fill_buf()?;
+            if text.is_empty() {
+                self.scanner.end_escape(b'\n');
+            }
             if (text.is_empty() && self.scanner.quoted)
                 || found.len - found.line_start > LONGEST_RECORD
             {
-                return Err(io::Error::other("a quote is never closed, or a line never ends"));
+                return Err(io::Error::other(UNCLOSED));
             }
             if text.is_empty() {
                 self.scanner.end_line(found.len, found.len, &mut found)?;
@@ -145,6 +151,12 @@ mod tests {
             lines.sort_unstable();
             assert_eq!(lines, [1, 5, 6, 8, 9]);
         }
+    }
+
+    #[test]
+    fn a_field_may_end_in_a_quote_that_a_backslash_escapes() {
+        let text = "\"5\\\"\",\"a\nb\"\n1,\"6\\\"\"\n\"c\\\",\"7\\\"\"";
+        assert_cut(text, COMMAS, (&[1, 3, 4], text, true));
     }
 
     #[test]

@@ -5,8 +5,6 @@
 mod cutter;
 mod reader;
 mod scanner;
-mod words;
 
 pub use reader::RecordReader;
 pub use scanner::{Contents, Dialect, Record, Request};
-pub use words::find_words;

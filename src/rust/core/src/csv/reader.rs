@@ -5,13 +5,33 @@ use super::scanner::{Contents, Dialect, Request, Scanner};
 use flate2::bufread::MultiGzDecoder;
 use gpurs_array::{Error, Kind, Result};
 use std::fs::File;
-use std::io::{self, BufRead, BufReader};
+use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
 use std::time::Duration;
 
 /// Small enough to stay in cache between reading, scanning and writing.
 const BUFFER: usize = 1 << 20;
+
+const NOT_TEXT: &str = "it is not plain text, but perhaps an Excel workbook, a zip archive or UTF-16. \
+    Save it as CSV in UTF-8, and compress it only with gzip. For Parquet, use gpuParquet()";
+
+type Text = Box<dyn BufRead + Send>;
+
+fn buffered(input: impl Read + Send + 'static) -> Text {
+    Box::new(BufReader::with_capacity(BUFFER, input))
+}
+
+/// Gives line feeds to a text whose lines end in carriage returns.
+struct Returns(Text);
+
+impl Read for Returns {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let len = self.0.read(buffer)?;
+        buffer[..len].iter_mut().filter(|byte| **byte == b'\r').for_each(|byte| *byte = b'\n');
+        Ok(len)
+    }
+}
 
 type Outcome = (Cutter, io::Result<Contents>);
 
@@ -26,13 +46,17 @@ pub struct RecordReader {
 impl RecordReader {
     /// The file may be compressed with gzip.
     pub fn open(path: &Path, dialect: Dialect) -> Result<Self> {
-        let open = || -> io::Result<Box<dyn BufRead + Send>> {
-            let mut file = BufReader::with_capacity(BUFFER, File::open(path)?);
-            Ok(if file.fill_buf()?.starts_with(&[0x1f, 0x8b]) {
-                Box::new(BufReader::with_capacity(BUFFER, MultiGzDecoder::new(file)))
-            } else {
-                Box::new(file)
-            })
+        let open = || -> io::Result<Text> {
+            let mut text = buffered(File::open(path)?);
+            if text.fill_buf()?.starts_with(&[0x1f, 0x8b]) {
+                text = buffered(MultiGzDecoder::new(text));
+            }
+            let start = text.fill_buf()?;
+            if start.iter().take(1000).any(|&byte| byte == 0) {
+                return Err(io::Error::other(NOT_TEXT));
+            }
+            let ends_in_returns = start.contains(&b'\r') && !start.contains(&b'\n');
+            Ok(if ends_in_returns { buffered(Returns(text)) } else { text })
         };
         let input =
             open().map_err(|error| Kind::Input.error(format!("it cannot be read: {error}")))?;

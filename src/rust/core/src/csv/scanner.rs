@@ -4,6 +4,9 @@ use std::io;
 use std::ops::Range;
 use std::path::PathBuf;
 
+/// What some programs of Windows write after the last line.
+const END_OF_FILE: u8 = 0x1a;
+
 /// A line that is not blank, or several if quotes hold the breaks between them.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Record {
@@ -60,19 +63,37 @@ pub(super) struct Scanner {
     pub(super) quoted: bool,
     /// The last byte of this record that is not white space, or a line feed if there is none.
     last: u8,
+    /// How many quotes have directly followed a backslash within a quoted field.
+    escaped: u8,
     line: usize,
     pub(super) record_line: usize,
 }
 
 impl Scanner {
     pub(super) fn new(dialect: Dialect) -> Self {
-        Self { dialect, quoted: false, last: b'\n', line: 1, record_line: 1 }
+        Self { dialect, quoted: false, last: b'\n', escaped: 0, line: 1, record_line: 1 }
+    }
+
+    fn is_separator(&self, byte: u8) -> bool {
+        let is_usual = matches!(byte, b',' | b';' | b'\t' | b'|');
+        self.dialect.separator.map_or(is_usual, |separator| separator == byte)
+    }
+
+    /// At the end of a field, two quotes after a backslash are an escaped one and the closing one.
+    pub(super) fn end_escape(&mut self, next: u8) {
+        if self.escaped == 2 && (self.is_separator(next) || matches!(next, b'\r' | b'\n')) {
+            self.quoted = false;
+        }
+        self.escaped = 0;
     }
 
     fn pass(&mut self, text: &[u8]) {
+        if let Some(&next) = text.first().filter(|_| self.escaped > 0) {
+            self.end_escape(next);
+        }
         let is_padding = |byte: u8| match byte {
             b'\t' => self.dialect.separator.is_some_and(|separator| separator != byte),
-            _ => matches!(byte, b' ' | b'\r'),
+            _ => matches!(byte, b' ' | b'\r' | END_OF_FILE),
         };
         self.last = text.iter().rev().copied().find(|&byte| !is_padding(byte)).unwrap_or(self.last);
         // Spaces are separators only after a field.
@@ -86,11 +107,10 @@ impl Scanner {
     fn meet_quote(&mut self, quote: u8, found: &mut Contents) {
         /// Stands for a quote in the middle of a field.
         const STRAY: u8 = 0;
-        let after_separator = match self.dialect.separator {
-            Some(separator) => self.last == separator,
-            None => matches!(self.last, b',' | b';' | b'\t' | b'|'),
-        };
-        let opens = after_separator || self.last == b'\n' || self.last == quote;
+        if self.escaped > 0 || (self.quoted && self.last == b'\\') {
+            self.escaped = self.escaped.saturating_add(1);
+        }
+        let opens = self.is_separator(self.last) || self.last == b'\n' || self.last == quote;
         found.has_doubled_quote |= !self.quoted && (self.last == quote || self.last == STRAY);
         self.last = if self.quoted || opens { quote } else { STRAY };
         self.quoted = !self.quoted && opens;
@@ -134,6 +154,7 @@ impl Scanner {
             }
             from = at + 1;
             if text[at] == b'\n' {
+                self.end_escape(b'\n');
                 self.line += 1;
                 let end = found.len + from;
                 if !self.quoted

@@ -1,5 +1,6 @@
 //! Inputs as they lie, results, and matrices that stay on the card.
 
+pub mod digest;
 mod matrix;
 mod resident;
 mod result;

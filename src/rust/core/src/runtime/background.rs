@@ -44,11 +44,11 @@ extern "C" fn wait_before_fork() {
 /// Runs what `task` makes on a thread of its own, unless there is no room for it and a few more.
 pub(super) fn spawn<F: FnOnce() + Send + 'static>(task: impl FnOnce() -> F) {
     const THREADS: usize = 8;
-    static WATCHES_FORKS: Once = Once::new();
+    static HANDLES_FORKS: Once = Once::new();
     if startable_threads(THREADS) < THREADS {
         return;
     }
-    WATCHES_FORKS.call_once(|| before_forks(wait_before_fork));
+    HANDLES_FORKS.call_once(|| before_forks(wait_before_fork));
     let spawned = thread::Builder::new().spawn(task()).map(|task| (std::process::id(), task));
     TASKS.with(|tasks| tasks.0.borrow_mut().extend(spawned));
 }

@@ -5,7 +5,7 @@
 //! the upload, so its pages wait until the card is computing.
 
 use super::system::{Advice, advise};
-use super::threads::{Errand, Wakeful, broadcast, leave_errands, take_errand};
+use super::threads::{IdleTask, Wakeful, broadcast, leave_idle_tasks, take_idle_task};
 use super::worker::Worker;
 use gpurs_array::ranges;
 use std::cell::RefCell;
@@ -14,8 +14,8 @@ use std::ops::Range;
 const HUGE_PAGE: usize = 2 << 20;
 /// Fewer bytes are not worth asking for.
 const LEAST: usize = 128 << 10;
-/// Threads that ask for neighbouring small pages hold each other up, so the shares are not smaller.
-const SHARE: usize = 256 << 10;
+/// Threads that ask for neighbouring small pages hold each other up, so the pieces are not smaller.
+const PIECE: usize = 256 << 10;
 const MOST_SMALL: usize = 32 << 20;
 
 /// The addresses of large results whose pages have not been asked for. The oldest is last.
@@ -23,7 +23,7 @@ const MOST_SMALL: usize = 32 << 20;
 pub(super) struct Pages(RefCell<Vec<Range<usize>>>);
 
 /// The parts of a range that lie between multiples of `size`.
-fn shares(whole: Range<usize>, size: usize) -> impl ExactSizeIterator<Item = Range<usize>> {
+fn pieces(whole: Range<usize>, size: usize) -> impl ExactSizeIterator<Item = Range<usize>> {
     let first = whole.start / size * size;
     ranges(whole.end - first, size)
         .map(move |part| whole.start.max(first + part.start)..first + part.end)
@@ -37,9 +37,9 @@ pub(super) fn addresses(values: &[f64]) -> Range<usize> {
 pub(crate) fn runs(mut values: &mut [f64]) -> impl Iterator<Item = (usize, &mut [f64])> {
     let whole = addresses(values);
     advise(whole.clone(), Advice::HugePages);
-    shares(whole.clone(), HUGE_PAGE).map(move |share| {
-        let run = values.split_off_mut(..share.len() / size_of::<f64>());
-        ((share.start - whole.start) / size_of::<f64>(), run.expect("a share of the values"))
+    pieces(whole.clone(), HUGE_PAGE).map(move |piece| {
+        let run = values.split_off_mut(..piece.len() / size_of::<f64>());
+        ((piece.start - whole.start) / size_of::<f64>(), run.expect("a piece of the values"))
     })
 }
 
@@ -55,16 +55,16 @@ impl Pages {
         if addresses.len() > MOST_SMALL {
             self.0.borrow_mut().insert(0, addresses);
         } else if addresses.len() >= LEAST {
-            let size = if is_huge { HUGE_PAGE } else { SHARE };
-            let errand = |part| -> Errand { Box::new(|| _ = advise(part, Advice::Populate)) };
-            leave_errands(threads, shares(addresses, size).map(errand));
+            let size = if is_huge { HUGE_PAGE } else { PIECE };
+            let idle_task = |part| -> IdleTask { Box::new(|| _ = advise(part, Advice::Populate)) };
+            leave_idle_tasks(threads, pieces(addresses, size).map(idle_task));
         }
     }
 
     /// Works for a millisecond at most, and says whether there was anything to do.
     pub(super) fn provide_some(&self, caller: &Worker, threads: usize) -> bool {
-        let Some(range) = self.0.borrow_mut().pop() else { return run_errand() };
-        let parts: Vec<_> = shares(range.clone(), 2 * HUGE_PAGE).take(threads).collect();
+        let Some(range) = self.0.borrow_mut().pop() else { return run_idle_task() };
+        let parts: Vec<_> = pieces(range.clone(), 2 * HUGE_PAGE).take(threads).collect();
         broadcast(caller, parts.len(), Wakeful::ForTheCard, &|_, index| {
             _ = advise(parts[index].clone(), Advice::Populate)
         });
@@ -82,15 +82,15 @@ impl Pages {
 /// The results may be gone soon after their job.
 impl Drop for Pages {
     fn drop(&mut self) {
-        while take_errand().is_some() {}
+        while take_idle_task().is_some() {}
     }
 }
 
-fn run_errand() -> bool {
-    take_errand().map(|errand| errand()).is_some()
+fn run_idle_task() -> bool {
+    take_idle_task().map(|idle_task| idle_task()).is_some()
 }
 
 /// Comes before writing to small results.
 pub(super) fn provide_small() {
-    while run_errand() {}
+    while run_idle_task() {}
 }

@@ -25,7 +25,7 @@ pub(super) enum Wakeful {
 
 type Task<'a> = &'a (dyn Fn(usize) + Sync);
 /// Work that nobody waits for.
-pub(super) type Errand = Box<dyn FnOnce() + Send>;
+pub(super) type IdleTask = Box<dyn FnOnce() + Send>;
 
 /// What the caller and its helpers have in common.
 struct Board {
@@ -35,9 +35,9 @@ struct Board {
     /// The turns from 1 to this have not been taken.
     open: AtomicUsize,
     unfinished: AtomicUsize,
-    errands: Mutex<Vec<Errand>>,
+    idle_tasks: Mutex<Vec<IdleTask>>,
     /// Their number, for those who look without the lock.
-    errand_count: AtomicUsize,
+    idle_task_count: AtomicUsize,
     panic: Mutex<Option<Box<dyn Any + Send>>>,
     wakeful: AtomicU64,
     sleepers: Mutex<usize>,
@@ -62,13 +62,13 @@ impl Board {
         self.open.fetch_update(SeqCst, SeqCst, |open| open.checked_sub(1)).ok()
     }
 
-    fn take_errand(&self) -> Option<Errand> {
-        self.errand_count.fetch_update(SeqCst, SeqCst, |count| count.checked_sub(1)).ok()?;
-        lock(&self.errands).pop()
+    fn take_idle_task(&self) -> Option<IdleTask> {
+        self.idle_task_count.fetch_update(SeqCst, SeqCst, |count| count.checked_sub(1)).ok()?;
+        lock(&self.idle_tasks).pop()
     }
 
     fn waiting_work(&self) -> usize {
-        self.open.load(SeqCst) + self.errand_count.load(SeqCst)
+        self.open.load(SeqCst) + self.idle_task_count.load(SeqCst)
     }
 
     /// Wakes two helpers, if there is work for them.
@@ -96,9 +96,9 @@ impl Board {
                 self.ring();
                 // SAFETY: this turn is unfinished, so the task is its own and lives.
                 self.play(|| unsafe { (*self.task.load(SeqCst).cast::<Task>())(turn) });
-            } else if let Some(errand) = self.take_errand() {
+            } else if let Some(idle_task) = self.take_idle_task() {
                 self.ring();
-                errand();
+                idle_task();
             } else if !self.is_soon(has_news) {
                 let mut sleepers = lock(&self.sleepers);
                 *sleepers += 1;
@@ -125,8 +125,8 @@ impl Pool {
             task: AtomicPtr::default(),
             open: AtomicUsize::new(0),
             unfinished: AtomicUsize::new(0),
-            errands: Mutex::default(),
-            errand_count: AtomicUsize::new(0),
+            idle_tasks: Mutex::default(),
+            idle_task_count: AtomicUsize::new(0),
             panic: Mutex::default(),
             wakeful: AtomicU64::new(0),
             sleepers: Mutex::default(),
@@ -167,24 +167,27 @@ thread_local! {
     static POOL: RefCell<Pool> = RefCell::new(Pool::new());
 }
 
-/// Leaves errands for the helpers among `threads`, to do when they have no turn. With one thread they
+/// Leaves idle tasks for the helpers among `threads`, to do when they have no turn. With one thread they
 /// are dropped.
-pub(super) fn leave_errands(threads: usize, errands: impl ExactSizeIterator<Item = Errand>) {
+pub(super) fn leave_idle_tasks(
+    threads: usize,
+    idle_tasks: impl ExactSizeIterator<Item = IdleTask>,
+) {
     POOL.with(|pool| {
         let Some(mut pool) = pool.try_borrow_mut().ok().filter(|_| threads > 1) else { return };
-        let count = errands.len();
+        let count = idle_tasks.len();
         let board = pool.staffed(threads.min(count + 1));
-        lock(&board.errands).extend(errands);
-        board.errand_count.fetch_add(count, SeqCst);
+        lock(&board.idle_tasks).extend(idle_tasks);
+        board.idle_task_count.fetch_add(count, SeqCst);
         board.ring();
     });
 }
 
-/// Takes back one of the errands that no helper has begun.
-pub(super) fn take_errand() -> Option<Errand> {
+/// Takes back one of the idle tasks that no helper has begun.
+pub(super) fn take_idle_task() -> Option<IdleTask> {
     POOL.with(|pool| {
         let mut pool = pool.try_borrow_mut().ok()?;
-        (pool.board.waiting_work() > 0).then(|| pool.staffed(1).take_errand())?
+        (pool.board.waiting_work() > 0).then(|| pool.staffed(1).take_idle_task())?
     })
 }
 
@@ -251,16 +254,16 @@ mod tests {
     }
 
     #[test]
-    fn errands_are_done_though_nobody_waits() {
+    fn idle_tasks_are_done_though_nobody_waits() {
         let (sender, done) = std::sync::mpsc::channel();
-        let errand = |number: usize| -> Errand {
+        let idle_task = |number: usize| -> IdleTask {
             let sender = sender.clone();
             Box::new(move || sender.send(number).unwrap())
         };
-        leave_errands(3, (0..5).map(errand));
+        leave_idle_tasks(3, (0..5).map(idle_task));
         let next = |_| done.recv_timeout(Duration::from_secs(60)).unwrap();
         assert_eq!((0..5).map(next).sum::<usize>(), 10);
-        assert!(take_errand().is_none());
+        assert!(take_idle_task().is_none());
     }
 
     #[test]

@@ -24,7 +24,7 @@ pub(super) struct Shared {
 }
 
 /// What the calling thread alone has.
-struct Watch<'a> {
+struct Progress<'a> {
     session: &'a dyn Session,
     began: Instant,
     next_poll: Cell<Instant>,
@@ -37,14 +37,14 @@ struct Watch<'a> {
 /// It cannot leave its thread. A parallel loop gives each task the worker of the thread it is on.
 pub struct Worker<'a> {
     pub(super) shared: Arc<Shared>,
-    watch: Option<Watch<'a>>,
+    progress: Option<Progress<'a>>,
 }
 
 impl<'a> Worker<'a> {
     pub(super) fn calling(session: &'a dyn Session) -> Self {
         let began = Instant::now();
         let next_poll = Cell::new(began + POLL_INTERVAL);
-        let watch = Watch {
+        let progress = Progress {
             session,
             began,
             next_poll,
@@ -52,23 +52,26 @@ impl<'a> Worker<'a> {
             status: RefCell::default(),
             stage: Cell::new([0.0, 1.0]),
         };
-        Self { shared: Arc::default(), watch: Some(watch) }
+        Self { shared: Arc::default(), progress: Some(progress) }
     }
 
     pub(super) fn helping(shared: Arc<Shared>) -> Self {
-        Self { shared, watch: None }
+        Self { shared, progress: None }
     }
 
     /// Whether the user has interrupted. It is cheap to ask.
     pub fn stopped(&self) -> bool {
         let cancelled = &self.shared.cancelled;
-        if let Some(watch) = &self.watch
+        if let Some(progress) = &self.progress
             && !cancelled.load(Relaxed)
-            && Instant::now() >= watch.next_poll.get()
+            && Instant::now() >= progress.next_poll.get()
         {
-            let (elapsed, fraction) = (watch.began.elapsed(), watch.fraction.get());
-            cancelled.store(watch.session.poll(elapsed, fraction, &watch.status.borrow()), Relaxed);
-            watch.next_poll.set(Instant::now() + POLL_INTERVAL);
+            let (elapsed, fraction) = (progress.began.elapsed(), progress.fraction.get());
+            cancelled.store(
+                progress.session.poll(elapsed, fraction, &progress.status.borrow()),
+                Relaxed,
+            );
+            progress.next_poll.set(Instant::now() + POLL_INTERVAL);
         }
         cancelled.load(Relaxed)
     }
@@ -85,32 +88,32 @@ impl<'a> Worker<'a> {
 
     /// Records that `done` of `total` is done.
     pub(crate) fn progress(&self, done: usize, total: usize) {
-        if let Some(watch) = &self.watch {
-            let [from, to] = watch.stage.get();
-            watch.fraction.set(Some(from + (to - from) * done as f64 / total.max(1) as f64));
+        if let Some(progress) = &self.progress {
+            let [from, to] = progress.stage.get();
+            progress.fraction.set(Some(from + (to - from) * done as f64 / total.max(1) as f64));
         }
     }
 
     /// Sets the text beside the progress bar.
     pub(crate) fn tell(&self, status: String) {
-        if let Some(watch) = &self.watch {
-            watch.status.replace(status);
+        if let Some(progress) = &self.progress {
+            progress.status.replace(status);
         }
     }
 
     /// Runs `work`, whose progress covers this part of the whole.
     pub(crate) fn within<R>(&self, part: Range<f64>, work: impl FnOnce() -> R) -> R {
-        let Some(watch) = &self.watch else { return work() };
-        let whole = watch.stage.replace([part.start, part.end]);
+        let Some(progress) = &self.progress else { return work() };
+        let whole = progress.stage.replace([part.start, part.end]);
         let result = work();
-        watch.stage.set(whole);
+        progress.stage.set(whole);
         result
     }
 
     /// Refuses a matrix that the machine cannot hold, before any of it is taken. Returns its bytes.
     pub fn require<T>(&self, rows: usize, cols: usize) -> Result<usize> {
         let bytes = rows.saturating_mul(cols).saturating_mul(size_of::<T>());
-        let collect = self.watch.as_ref().map(|watch| || watch.session.collect(true));
+        let collect = self.progress.as_ref().map(|progress| || progress.session.collect(true));
         let granted = is_granted(bytes, || lock(&self.shared.ledger), collect);
         if granted { Ok(bytes) } else { Err(Error::host_shortage(bytes)) }
     }

@@ -64,7 +64,7 @@ impl<'a> Binning<'a> {
         self.most_bins - usize::from(has_missing && self.most_bins == 256)
     }
 
-    /// Calls `visit(value, weight, reached)` on the values of a run. See [`each_rank`].
+    /// Calls `visit(value, weight, rank)` on the values of a run. See [`each_rank`].
     #[inline(always)]
     fn each_known(
         &self,
@@ -74,9 +74,9 @@ impl<'a> Binning<'a> {
         mut visit: impl FnMut(f64, u64, usize),
     ) {
         let whole = |weight: &f64| ((weight / self.unit * 2f64.powi(32)) as u64).max(1);
-        each_rank(marks, pieces[*piece], rows.clone(), |row, value, reached| {
+        each_rank(marks, pieces[*piece], rows.clone(), |row, value, rank| {
             if !value.is_nan() {
-                visit(value, self.weights.get(start + row).map_or(1, whole), reached);
+                visit(value, self.weights.get(start + row).map_or(1, whole), rank);
             }
         });
     }
@@ -105,9 +105,9 @@ impl<'a> Binning<'a> {
             let (mut weights, mut known) = (worker.filled(0u64, cells)?, 0);
             for run in *runs {
                 worker.check()?;
-                self.each_known(pieces, run, &marks, |value, weight, reached| {
-                    let is_mark = marks.get(reached.wrapping_sub(1)) == Some(&value);
-                    weights[2 * reached - usize::from(is_mark)] += weight;
+                self.each_known(pieces, run, &marks, |value, weight, rank| {
+                    let is_mark = marks.get(rank.wrapping_sub(1)) == Some(&value);
+                    weights[2 * rank - usize::from(is_mark)] += weight;
                     known += 1;
                 });
             }
@@ -136,8 +136,8 @@ impl<'a> Binning<'a> {
         let runs = self.runs[..if ends.is_empty() { 0 } else { self.runs.len() }].iter();
         let inner = job.map_items(runs, GRAIN, |worker, _, run| {
             let mut found = worker.vector(run.1.len())?;
-            self.each_known(pieces, run, &ends, |value, weight, reached| {
-                if reached % 2 == 1 {
+            self.each_known(pieces, run, &ends, |value, weight, rank| {
+                if rank % 2 == 1 {
                     found.push((ordinal(value), weight));
                 }
             });

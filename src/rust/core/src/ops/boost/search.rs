@@ -5,7 +5,7 @@ use gpurs_array::ranges;
 use std::hint::select_unpredictable;
 use std::ops::Range;
 
-/// Calls `visit(row, value, reached)`, with the number of `marks` that are at most the value.
+/// Calls `visit(row, value, rank)`, with the number of `marks` that are at most the value.
 /// Several searches go side by side, so that none waits for its own last step.
 #[inline(always)]
 pub fn each_rank(
@@ -18,16 +18,16 @@ pub fn each_rank(
     for block in ranges(rows.len(), LANES) {
         let (first, last) = (rows.start + block.start, rows.start + block.end - 1);
         let own: [f64; LANES] = std::array::from_fn(|lane| values.at(last.min(first + lane)));
-        let (mut reached, mut open) = ([0; LANES], marks.len());
+        let (mut rank, mut open) = ([0; LANES], marks.len());
         while open > 0 {
             let step = open.div_ceil(2);
-            for (reached, value) in reached.iter_mut().zip(own) {
-                // SAFETY: `reached + open` is never more than the number of marks.
-                let mark = unsafe { *marks.get_unchecked(*reached + step - 1) };
-                *reached = select_unpredictable(mark <= value, *reached + step, *reached);
+            for (rank, value) in rank.iter_mut().zip(own) {
+                // SAFETY: `rank + open` is never more than the number of marks.
+                let mark = unsafe { *marks.get_unchecked(*rank + step - 1) };
+                *rank = select_unpredictable(mark <= value, *rank + step, *rank);
             }
             open -= step;
         }
-        (0..block.len()).for_each(|lane| visit(first + lane, own[lane], reached[lane]));
+        (0..block.len()).for_each(|lane| visit(first + lane, own[lane], rank[lane]));
     }
 }

@@ -117,15 +117,15 @@ impl Judge {
         let mut below = [0; 2];
         for (&sums, next) in bins.iter().zip(1..).filter(|(sums, _)| sums[1] > 0) {
             below = plus(below, sums);
-            let mut offer = |left: Pair, sends_missing_right: bool| {
+            let mut consider = |left: Pair, sends_missing_right: bool| {
                 let score = self.score(left, total);
                 if score > best {
                     (best, chosen) = (score, (next, left, sends_missing_right));
                 }
             };
-            offer(below, true);
+            consider(below, true);
             if has_missing {
-                offer(plus(below, missing), false);
+                consider(plus(below, missing), false);
             }
         }
         let (bin, left, sends_missing_right) = chosen;

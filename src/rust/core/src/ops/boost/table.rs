@@ -79,8 +79,8 @@ pub fn encode(
             columns.iter().zip(&layout.predictors).zip(&layout.places)
         {
             let first = start / width;
-            each_rank(cuts, *values, first..first + rows.len() / width, |row, value, reached| {
-                let code = if value.is_nan() { predictor.bins } else { reached };
+            each_rank(cuts, *values, first..first + rows.len() / width, |row, value, rank| {
+                let code = if value.is_nan() { predictor.bins } else { rank };
                 assert!(code < predictor.codes(), "a value has no code");
                 let at = (row - first) * width + place;
                 rows[at] = code as u8;

@@ -1,9 +1,9 @@
 //! The state of one fit between calls.
 
-use super::course::{Course, Failure, Next};
 use super::family::Family;
 use super::parent::Parent;
 use super::step::{Column, Step};
+use super::step_control::{Failure, Next, StepControl};
 use super::{cpu, gpu};
 use crate::backend::{Algebra, Backend, Cpu, IN_TILES, Staging};
 use crate::data::{Array, Data, Matrix, Resident, Scale, Source, Target};
@@ -193,26 +193,28 @@ impl Irls {
         self.resume(job, |place, table| table.step(job, place, family.as_ref(), step))
     }
 
-    /// Takes `course` to its end. If that has no point to begin at, the linear predictor must be set.
+    /// Takes `step_control` to its end. If that has no point to begin at, the linear predictor must be set.
     pub fn follow(
         &mut self,
         job: &Job,
         x: Source,
         family: Family,
-        course: &mut Course,
+        step_control: &mut StepControl,
     ) -> Result<()> {
         let formulas = Formulas::Native(family);
         loop {
             job.check()?;
-            if let Some(point) = &course.point {
+            if let Some(point) = &step_control.point {
                 self.predict(job, x, point)?;
             }
             let [deviance, invalid] = self.step(job, Step::Evaluate, formulas)?;
-            match course.evaluated(deviance, invalid == 0.0)? {
+            match step_control.evaluated(deviance, invalid == 0.0)? {
                 Next::Evaluate => {}
                 Next::Solve => {
                     let counts = self.step(job, Step::Weigh, formulas)?;
-                    course.solved(self.solve(job, x, counts, course.control.tolerance())?.values());
+                    step_control.solved(
+                        self.solve(job, x, counts, step_control.control.tolerance())?.values(),
+                    );
                 }
                 Next::Stop => return Ok(()),
             }

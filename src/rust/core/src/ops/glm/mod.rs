@@ -1,26 +1,26 @@
 //! One generalised linear model, by iteratively reweighted least squares.
 //!
-//! A [`Course`] decides when to halve a step and when to stop. Between the steps the design and all
+//! A [`StepControl`] decides when to halve a step and when to stop. Between the steps the design and all
 //! per-row values stay where they are, so only coefficients and sums travel. If they do not fit on
 //! the card they stay on the host, and the least squares alone run on the card, in tiles.
 
-mod course;
 mod cpu;
 mod family;
 mod gpu;
 mod irls;
 mod parent;
 pub(super) mod step;
+mod step_control;
 #[cfg(test)]
 mod tests;
 mod whole;
 
-pub use course::{Control, Course, Event, Failure, Next};
 pub use family::{Family, Link, Variance};
 pub(super) use gpu::family_prelude;
 pub use irls::{Formulas, Irls};
 pub use parent::Parent;
 pub use step::{Column, Step};
+pub use step_control::{Control, Event, Failure, Next, StepControl};
 pub use whole::{Ending, Fitted, Whole};
 
 use super::operation::{DenseOperation, Operation};

@@ -1,6 +1,6 @@
 use super::{
-    Column, Control, Course, Ending, Event, Failure, Family, Formulas, Irls, Link, Next, Parent,
-    Step, Variance, Whole, open,
+    Column, Control, Ending, Event, Failure, Family, Formulas, Irls, Link, Next, Parent, Step,
+    StepControl, Variance, Whole, open,
 };
 use crate::data::Source;
 use crate::ops::testing::{
@@ -150,13 +150,13 @@ fn a_whole_fit_outlives_a_failure_in_any_step_and_only_a_fault_warns() {
             let ending = Ending::Decomposition;
             let whole = Whole { x, columns, start: None, family: POISSON, control, ending };
             fail_allocation(nth, fault);
-            let (course, fitted) =
+            let (step_control, fitted) =
                 whole.fit(case.job, &mut open(case.job, x, None, false).unwrap());
             let has_failed = fail_allocation(0, false) == 0;
             let found = (last().on_gpu, case.job.take_warning().is_some());
             assert_eq!(found, (!has_failed, has_failed && fault));
             let (solution, _) = fitted.unwrap().decomposition.unwrap();
-            problem.check((plain(&solution.coefficients), course.deviance));
+            problem.check((plain(&solution.coefficients), step_control.deviance));
         });
     }
 }
@@ -180,22 +180,27 @@ fn each_link_undoes_its_mean() {
 fn a_step_is_halved_for_each_fault_in_turn_and_not_without_end() {
     let control = Control { epsilon: 1e-8, most_iterations: 2, trace: false };
     let stepped = |start: Option<&[f64]>| {
-        let mut course = Course::new(control, start);
-        assert_eq!(course.evaluated(5.0, true), Ok(Next::Solve));
-        course.solved(&[8.0, f64::NAN]);
-        course
+        let mut step_control = StepControl::new(control, start);
+        assert_eq!(step_control.evaluated(5.0, true), Ok(Next::Solve));
+        step_control.solved(&[8.0, f64::NAN]);
+        step_control
     };
     assert_eq!(stepped(None).evaluated(1.0, false), Err(Failure::FirstStep));
 
-    let mut course = stepped(Some(&[0.0, 8.0]));
-    let found = [f64::NAN, f64::INFINITY, 4.0].map(|deviance| course.evaluated(deviance, false));
+    let mut step_control = stepped(Some(&[0.0, 8.0]));
+    let found =
+        [f64::NAN, f64::INFINITY, 4.0].map(|deviance| step_control.evaluated(deviance, false));
     assert_eq!(found, [Ok(Next::Evaluate); 3]);
-    assert_eq!(course.point, Some(vec![1.0, 7.0]));
-    assert_eq!(course.evaluated(5.0, true), Ok(Next::Stop));
-    assert!(course.converged && course.boundary && course.coefficients().last().unwrap().is_nan());
-    let events: Vec<Event> = course.events.iter().map(|event| event.0).collect();
+    assert_eq!(step_control.point, Some(vec![1.0, 7.0]));
+    assert_eq!(step_control.evaluated(5.0, true), Ok(Next::Stop));
+    assert!(
+        step_control.converged
+            && step_control.boundary
+            && step_control.coefficients().last().unwrap().is_nan()
+    );
+    let events: Vec<Event> = step_control.events.iter().map(|event| event.0).collect();
     assert_eq!(events, [Event::Diverged, Event::OutOfBounds]);
 
-    let mut course = stepped(Some(&[0.0, 0.0]));
-    assert_eq!([(); 3].map(|()| course.evaluated(1.0, false))[2], Err(Failure::Halvings(2)));
+    let mut step_control = stepped(Some(&[0.0, 0.0]));
+    assert_eq!([(); 3].map(|()| step_control.evaluated(1.0, false))[2], Err(Failure::Halvings(2)));
 }

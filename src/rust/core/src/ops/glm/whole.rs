@@ -1,9 +1,9 @@
 //! A fit from its beginning to its end in one call, for a family whose formulas are native.
 
-use super::course::{Control, Course};
 use super::family::Family;
 use super::irls::Irls;
 use super::step::Column;
+use super::step_control::{Control, StepControl};
 use crate::data::{Matrix, Source};
 use crate::ops::qr::{Details, Solution};
 use crate::runtime::Job;
@@ -39,22 +39,27 @@ pub struct Fitted {
 }
 
 impl Whole<'_> {
-    /// The course is there even if the fit fails. If the GPU is given up, the fit begins again.
-    pub fn fit(&self, job: &Job, irls: &mut Irls) -> (Course, Result<Fitted>) {
+    /// The step control is there even if the fit fails. If the GPU is given up, the fit begins again.
+    pub fn fit(&self, job: &Job, irls: &mut Irls) -> (StepControl, Result<Fitted>) {
         loop {
-            let mut course = Course::new(self.control, self.start);
-            match self.attempt(job, irls, &mut course) {
+            let mut step_control = StepControl::new(self.control, self.start);
+            match self.attempt(job, irls, &mut step_control) {
                 Err(error) if error.kind == Kind::Restart => job.warn(error.message),
-                outcome => return (course, outcome),
+                outcome => return (step_control, outcome),
             }
         }
     }
 
-    fn attempt(&self, job: &Job, irls: &mut Irls, course: &mut Course) -> Result<Fitted> {
+    fn attempt(
+        &self,
+        job: &Job,
+        irls: &mut Irls,
+        step_control: &mut StepControl,
+    ) -> Result<Fitted> {
         for &(column, values) in self.columns {
             irls.set(job, column, values)?;
         }
-        irls.follow(job, self.x, self.family, course)?;
+        irls.follow(job, self.x, self.family, step_control)?;
         let mut weights = irls.get(job, Column::RootWeight)?;
         weights.values_mut().iter_mut().for_each(|root| *root *= *root);
         Ok(Fitted {

@@ -1,11 +1,11 @@
-//! Takes the fits of a batch through their courses together, a pass at a time.
+//! Takes the fits of a batch through their step controls together, a pass at a time.
 
 use super::factor::Factor;
 use super::fit::{Common, Fit, State};
 use super::pass::{Layout, Pass, Passes, Sum, Wanted};
 use super::problem::Problem;
 use crate::data::Matrix;
-use crate::ops::glm::Course;
+use crate::ops::glm::StepControl;
 use crate::runtime::{GRAIN, Job};
 use gpurs_array::{Owner, Result, View};
 use std::ops::Range;
@@ -43,7 +43,7 @@ impl<'a, P: Passes> Batch<'a, P> {
         // Fits share a pass if they want the same of it.
         let kind = |fit: &Fit| {
             let is_factored = has_fixed_weights && fit.factor.is_some();
-            (fit.state == State::Going).then_some((fit.course.point.is_some(), is_factored))
+            (fit.state == State::Going).then_some((fit.step_control.point.is_some(), is_factored))
         };
         while let Some(first @ (_, is_factored)) = fits.iter().filter_map(kind).min() {
             let mut chosen = job.listed(fits.iter_mut().filter(|fit| kind(fit) == Some(first)))?;
@@ -68,12 +68,12 @@ impl<'a, P: Passes> Batch<'a, P> {
     fn sum_residuals(&mut self, fits: &mut [Fit]) -> Result<()> {
         for has_point in [false, true] {
             let chosen = self.job.listed(fits.iter_mut().filter(|fit| {
-                fit.state == State::Finished && fit.course.solved_at.is_some() == has_point
+                fit.state == State::Finished && fit.step_control.solved_at.is_some() == has_point
             }))?;
             if chosen.is_empty() {
                 continue;
             }
-            let earlier = self.points(&chosen, |course| course.solved_at.as_deref())?;
+            let earlier = self.points(&chosen, |step_control| step_control.solved_at.as_deref())?;
             let records =
                 self.pass(&chosen, Wanted::Pearson(earlier.as_ref().map(Matrix::view)))?;
             for (col, fit) in chosen.into_iter().enumerate() {
@@ -87,14 +87,14 @@ impl<'a, P: Passes> Batch<'a, P> {
     fn points(
         &self,
         fits: &[&mut Fit],
-        point: impl Fn(&Course) -> Option<&[f64]> + Sync,
+        point: impl Fn(&StepControl) -> Option<&[f64]> + Sync,
     ) -> Result<Option<Matrix>> {
-        let Some(width) = point(&fits[0].course).map(<[f64]>::len) else { return Ok(None) };
+        let Some(width) = point(&fits[0].step_control).map(<[f64]>::len) else { return Ok(None) };
         let (mut points, basis) = (self.job.zeros(width, fits.len())?, &self.common.basis);
         let len = width * (GRAIN / (width * (1 + basis.replaced().count()))).max(1);
         self.job.each_chunk(points.values_mut(), len, |start, chunk| {
             for (column, fit) in chunk.chunks_mut(width).zip(&fits[start / width..]) {
-                column.copy_from_slice(point(&fit.course).expect("a point"));
+                column.copy_from_slice(point(&fit.step_control).expect("a point"));
                 basis.express(column);
                 column[0] += fit.shift * column[width - 1];
             }
@@ -103,7 +103,7 @@ impl<'a, P: Passes> Batch<'a, P> {
     }
 
     fn pass(&mut self, fits: &[&mut Fit], wanted: Wanted) -> Result<View<'_>> {
-        let points = self.points(fits, |course| course.point.as_deref())?;
+        let points = self.points(fits, |step_control| step_control.point.as_deref())?;
         let pass = Pass {
             fits: &self.job.listed(fits.iter().map(|fit| fit.place))?,
             shifts: &self.job.listed(fits.iter().map(|fit| fit.shift))?,

@@ -4,7 +4,7 @@ use super::basis::{Basis, SAFE_SIZES};
 use super::factor::Factor;
 use super::pass::{Layout, SUMS, Sum};
 use super::problem::{Problem, Role, Seen, Start, Survey};
-use crate::ops::glm::{Course, Failure, Next};
+use crate::ops::glm::{Failure, Next, StepControl};
 use crate::runtime::{Job, Worker, simd};
 use gpurs_array::{Owner, Result};
 use std::sync::Arc;
@@ -50,7 +50,7 @@ pub struct Fit {
     /// In its batch.
     pub place: u32,
     pub state: State,
-    pub course: Course,
+    pub step_control: StepControl,
     pub survey: Survey,
     pub shift: f64,
     /// Those of its last pass.
@@ -72,8 +72,8 @@ impl Fit {
         };
         let start = if let Start::Coefficients(start) = problem.start { Some(start) } else { None };
         let factor = common.factor.clone().filter(|_| survey[Seen::Missing as usize] == 0.0);
-        let course = Course::new(problem.control, start);
-        Self { place, state, course, survey, shift, sums: [0.0; SUMS], factor }
+        let step_control = StepControl::new(problem.control, start);
+        Self { place, state, step_control, survey, shift, sums: [0.0; SUMS], factor }
     }
 
     /// Takes its record of a pass at its point.
@@ -86,7 +86,7 @@ impl Fit {
     ) -> Result<()> {
         self.sums.copy_from_slice(&record[..SUMS]);
         let sum = |sum: Sum| record[sum as usize];
-        let next = self.course.evaluated(sum(Sum::Deviance), sum(Sum::Invalid) == 0.0);
+        let next = self.step_control.evaluated(sum(Sum::Deviance), sum(Sum::Invalid) == 0.0);
         let weighed = Failure::check_weighing([Sum::Informative, Sum::Unusable].map(sum));
         self.state = match (next, weighed) {
             (Err(failure), _) | (Ok(Next::Solve), Err(failure)) => State::Failed(failure),
@@ -128,10 +128,10 @@ impl Fit {
         }
         let coefficients = &mut scratch[..layout.width];
         coefficients.copy_from_slice(&record[layout.column(layout.width)]);
-        if !factor.solve(coefficients, self.course.point.as_deref()) {
+        if !factor.solve(coefficients, self.step_control.point.as_deref()) {
             return Ok(State::Doubtful);
         }
-        self.course.solved(coefficients);
+        self.step_control.solved(coefficients);
         Ok(State::Going)
     }
 }

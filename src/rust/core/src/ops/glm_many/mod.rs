@@ -1,6 +1,6 @@
 //! Many generalised linear models that share a design.
 //!
-//! Each fit follows its own [`Course`](super::glm::Course) on the host, and a device makes the
+//! Each fit follows its own [`StepControl`](super::glm::StepControl) on the host, and a device makes the
 //! passes over the rows for a batch of fits at once. The least squares are solved from sums of
 //! products. A fit for which those are not accurate enough is left to the caller.
 

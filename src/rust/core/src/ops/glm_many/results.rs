@@ -66,29 +66,33 @@ impl Fits {
             let unused = self.failures.len() + 1;
             set(Detail::Failure, *self.failures.entry(failure).or_insert(unused) as f64);
         }
-        let (State::Finished, Some(factor), course) = (fit.state, &fit.factor, &fit.course) else {
+        let (State::Finished, Some(factor), step_control) =
+            (fit.state, &fit.factor, &fit.step_control)
+        else {
             return;
         };
-        let rank = course.coefficients().filter(|value| !value.is_nan()).count() as f64;
+        let rank = step_control.coefficients().filter(|value| !value.is_nan()).count() as f64;
         let df = fit.survey[Seen::Used as usize] - rank;
         let estimated = if df > 0.0 { fit.sums[Sum::Pearson as usize] / df } else { f64::NAN };
         let dispersion = problem.dispersion.unwrap_or(estimated);
-        let had = |event| f64::from(course.events.iter().any(|found| found.0 == event));
+        let had = |event| f64::from(step_control.events.iter().any(|found| found.0 == event));
         let [.., least, greatest] = fit.survey;
         set(Detail::Size, greatest.max(-least));
-        set(Detail::Deviance, course.deviance);
+        set(Detail::Deviance, step_control.deviance);
         set(Detail::Dispersion, dispersion);
         set(Detail::Rank, rank);
         set(Detail::ResidualDf, df);
-        set(Detail::Iterations, course.iteration as f64);
-        set(Detail::Converged, course.converged.into());
-        set(Detail::Boundary, course.boundary.into());
+        set(Detail::Iterations, step_control.iteration as f64);
+        set(Detail::Converged, step_control.converged.into());
+        set(Detail::Boundary, step_control.boundary.into());
         set(Detail::Diverged, had(Event::Diverged));
         set(Detail::OutOfBounds, had(Event::OutOfBounds));
         set(Detail::Low, fit.sums[Sum::Low as usize]);
         set(Detail::High, fit.sums[Sum::High as usize]);
         set(Detail::Fractional, fit.survey[Seen::Fractional as usize]);
-        for (row, (value, variance)) in course.coefficients().zip(factor.variances()).enumerate() {
+        for (row, (value, variance)) in
+            step_control.coefficients().zip(factor.variances()).enumerate()
+        {
             self.coefficients[(row, col)] = value;
             self.errors[(row, col)] =
                 if value.is_nan() { NA } else { (dispersion * variance).sqrt() };

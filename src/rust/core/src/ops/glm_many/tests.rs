@@ -1,6 +1,6 @@
 use super::{Detail, Fits, Preparation, Problem, Role, Start, fit};
 use crate::data::Source;
-use crate::ops::glm::{self, Column, Control, Course, Family, Link, Variance};
+use crate::ops::glm::{self, Column, Control, Family, Link, StepControl, Variance};
 use crate::ops::testing::{Case, Plain, assert_close, case, naive_solve, plain, source};
 use crate::runtime::Preference;
 use gpurs_array::{Named, Owner};
@@ -83,8 +83,8 @@ impl Study {
         for (column, values) in columns.into_iter().zip([&y, &prior, &offset, &eta]) {
             irls.set(job, column, source(values)).unwrap();
         }
-        let mut course = Course::new(CONTROL, None);
-        irls.follow(job, source(&x), self.family, &mut course).unwrap();
+        let mut step_control = StepControl::new(CONTROL, None);
+        irls.follow(job, source(&x), self.family, &mut step_control).unwrap();
 
         let factors = irls.decompose(job, source(&x), CONTROL.tolerance()).unwrap().0.factors;
         let (rank, mut get) = (factors.rank, |column| plain(&irls.get(job, column).unwrap()));
@@ -96,8 +96,9 @@ impl Study {
         for (row, &place) in inverse.row_iter().zip(&factors.pivot) {
             errors[place as usize] = (row.dot(&row) * pearson.sum() / df as f64).sqrt();
         }
-        let ending = Plain::from_vec(2, 1, vec![course.deviance, course.iteration as f64]);
-        [Plain::from_iterator(x.ncols(), 1, course.coefficients()), errors, ending]
+        let ending =
+            Plain::from_vec(2, 1, vec![step_control.deviance, step_control.iteration as f64]);
+        [Plain::from_iterator(x.ncols(), 1, step_control.coefficients()), errors, ending]
     }
 }
 

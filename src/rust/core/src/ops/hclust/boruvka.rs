@@ -25,7 +25,7 @@ pub fn merges(job: &Job, search: Search, coordinates: &Matrix, key: Key) -> Resu
         let active = (0..n as u32).filter(|&point| Some(groups[point as usize]) != largest);
 
         let mut shortest = job.filled(Merge { a: 0, b: 0, height: f64::INFINITY }, n)?;
-        let offer = |shortest: &mut [Merge], a: u32, list: &Neighbours| {
+        let consider = |shortest: &mut [Merge], a: u32, list: &Neighbours| {
             let group = groups[a as usize];
             let edge = list.entries().find(|&(_, b)| groups[b as usize] != group);
             if let Some((height, b)) = edge.filter(|edge| edge.0 < shortest[group as usize].height)
@@ -34,7 +34,7 @@ pub fn merges(job: &Job, search: Search, coordinates: &Matrix, key: Key) -> Resu
             }
         };
         job.paced(active.clone())
-            .for_each(|point| offer(&mut shortest, point, &lists[point as usize]));
+            .for_each(|point| consider(&mut shortest, point, &lists[point as usize]));
         let in_doubt = |&point: &u32| {
             lists[point as usize].radius() < shortest[groups[point as usize] as usize].height
         };
@@ -52,7 +52,7 @@ pub fn merges(job: &Job, search: Search, coordinates: &Matrix, key: Key) -> Resu
         let done = if merges.is_empty() { 0.0 } else { 0.5 + 0.5 * merges.len() as f64 / n as f64 };
         let found = job.within(done..done.max(0.5), || points.nearest(search, &queries))?;
         for (&point, list) in job.paced(queries.iter().zip(found)) {
-            offer(&mut shortest, point, &list);
+            consider(&mut shortest, point, &list);
             lists[point as usize] = list;
         }
         // Edges that close a cycle are all equally long, so any of them may be left out.

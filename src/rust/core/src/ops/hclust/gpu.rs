@@ -9,7 +9,7 @@ use gpurs_array::{Owner, Result, ranges};
 use gpurs_cuda::{Grid, In, Out, Precision, Prelude, Program, kernels};
 
 /// The threads of a block.
-const TEAM: usize = 512;
+const BLOCK_SIZE: usize = 512;
 /// A warp reads a post from each block, so their number is bounded.
 const MOST_BLOCKS: usize = 160;
 /// The most merges in one step.
@@ -32,7 +32,8 @@ kernels! {
 
 impl<T: Precision> Kernels<T> {
     fn new(method: Method, is_window: bool) -> Self {
-        let sizes = Prelude::default().define("TEAM", TEAM).define("MOST_BLOCKS", MOST_BLOCKS);
+        let sizes =
+            Prelude::default().define("BLOCK_SIZE", BLOCK_SIZE).define("MOST_BLOCKS", MOST_BLOCKS);
         let window = sizes.define("IS_WINDOW", is_window).define("TIE", TIE);
         Self::with(window.define("BATCH", BATCH).choose("METHOD", method))
     }
@@ -46,7 +47,7 @@ pub fn program<T: Precision>(method: Method, is_window: bool) -> Program {
 pub fn nearest_rows(gpu: &Gpu, d: In, sizes: &[f64], method: Method) -> Result<Vec<(f64, u32)>> {
     let (n, context, size) = (sizes.len(), &gpu.context, gpu.send(sizes)?);
     let (mut least, mut found) = (gpu.matrix(n, 1)?, context.matrix(n, 1)?);
-    let (kernels, grid) = (Kernels::new(method, true), Grid::blocks(n, 1).of(TEAM));
+    let (kernels, grid) = (Kernels::new(method, true), Grid::blocks(n, 1).of(BLOCK_SIZE));
     kernels.nearest_rows(context, grid, d, size.view(), least.view_mut(), found.view_mut())?;
     gpu.job().listed(context.fetch(least.view())?.into_iter().zip(context.fetch(found.view())?))
 }
@@ -67,7 +68,7 @@ pub fn merges<T: Precision>(
     let (mut faulty, processors) = (context.send(&[u64::MAX])?, context.card().processors);
     kernels.prepare(
         context,
-        Grid::blocks(n.min(16 * processors), 1).of(TEAM),
+        Grid::blocks(n.min(16 * processors), 1).of(BLOCK_SIZE),
         d.view_mut(),
         size.view(),
         bound.view_mut(),
@@ -90,7 +91,7 @@ pub fn merges<T: Precision>(
         gpu.job().progress(steps.start, n);
         kernels.merge(
             context,
-            Grid::blocks(blocks, 1).of(TEAM).together(),
+            Grid::blocks(blocks, 1).of(BLOCK_SIZE).together(),
             d.view_mut(),
             beta,
             size.view_mut(),

@@ -69,7 +69,7 @@ pub fn search(job: &Job, points: &Points, queries: &[u32]) -> Result<Vec<Neighbo
                             size.map_or(value, |size| ward_key(size, points.sizes[point], value));
                         let key = if key.is_finite() { key } else { -1.0 };
                         if key < list.radius() && group(point) != group(query as usize) {
-                            list.offer((key, point as u32));
+                            list.consider((key, point as u32));
                         }
                     }
                 }

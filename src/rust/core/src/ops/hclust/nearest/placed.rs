@@ -55,15 +55,15 @@ fn frame(job: &Job, points: &Points) -> Result<(Vec<f64>, f64)> {
         points.coordinates.fill(index * n / count, 0, &mut point);
         centre.iter_mut().zip(&point).for_each(|(sum, value)| *sum += value / count as f64);
     }
-    let mut reach = 1e-140f64;
+    let mut radius = 1e-140f64;
     for index in 0..count {
         points.coordinates.fill(index * n / count, 0, &mut point);
-        reach = point
+        radius = point
             .iter()
             .zip(&centre)
-            .fold(reach, |most, (x, c): (&f64, _)| most.max((x - c).abs()));
+            .fold(radius, |most, (x, c): (&f64, _)| most.max((x - c).abs()));
     }
-    Ok((centre, 1.0 / reach))
+    Ok((centre, 1.0 / radius))
 }
 
 /// A step near the golden section of `count` things that visits each of them once.
@@ -74,7 +74,7 @@ pub fn hop(count: usize) -> usize {
     ((count as f64 * 0.618_033_988_75) as usize..).find(|&hop| gcd(hop, count) == 1).unwrap_or(1)
 }
 
-/// Offers each column of keys and points to its list.
+/// Has each list consider its column of keys and points.
 pub fn collect(gpu: &Gpu, keys: In, found: In<u32>, lists: &mut [Neighbours]) -> Result<()> {
     let (keys, found) = (gpu.fetch(keys)?, gpu.context.fetch(found)?);
     gpu.job().each_chunk(lists, 4096, |first, lists| {
@@ -83,7 +83,7 @@ pub fn collect(gpu: &Gpu, keys: In, found: In<u32>, lists: &mut [Neighbours]) ->
             keys.column(query)
                 .iter()
                 .zip(points)
-                .for_each(|(&key, &point)| list.offer((key, point)));
+                .for_each(|(&key, &point)| list.consider((key, point)));
         }
     })
 }

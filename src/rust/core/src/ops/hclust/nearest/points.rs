@@ -51,7 +51,7 @@ impl Neighbours {
         self.0[NEIGHBOURS - 1].0
     }
 
-    pub fn offer(&mut self, entry: (f64, u32)) {
+    pub fn consider(&mut self, entry: (f64, u32)) {
         let place = self.0.partition_point(|other| *other < entry);
         if place < NEIGHBOURS {
             self.0.copy_within(place..NEIGHBOURS - 1, place + 1);

@@ -1,0 +1,44 @@
+# A source whose columns have been parsed and transformed once, and wait in a store.
+
+# The `source`, its `blueprint`, and a function to `close()` it. The source has what was `seen` of
+# the `original`, and the `reads` of its transform.
+kept_source <- function(source, blueprint) {
+  pool <- new_pool(source, blueprint, stores = TRUE, may_hold = FALSE)
+  on.exit(pool$close())
+  read <- scan_pool(pool, source, blueprint, keep_partition)
+  on.exit()
+  kept <- list(
+    chunks = in_source_order(unlist(read$totals, FALSE)),
+    original = read[c("seen", "reads")]
+  )
+  blueprint$types <- source_types(read$scope$schema$types)
+  list(source = structure(kept, class = "kept_source"), blueprint = blueprint, close = pool$close)
+}
+
+keep_partition <- function(partition, types) {
+  partition$blueprint$expressions <- list()
+  fold_into_store(partition, types, function(total, blueprint, values) {
+    chunk <- attr(values, "chunk")
+    c(total, list(replace(chunk, "columns", list(store_values(partition$store, chunk$columns)))))
+  })
+}
+
+in_source_order <- function(chunks) {
+  positions <- vapply(chunks, `[[`, c(0, 0), "position")
+  chunks[order(positions[1L, ], positions[2L, ])]
+}
+
+#' @export
+each_chunk.kept_source <- function(source, request, visit) {
+  for (k in seq_along(source$chunks)) {
+    chunk <- source$chunks[[k]]
+    chunk$data <- load_values(chunk$columns)
+    if (!visit(c(chunk, fraction = k / length(source$chunks)))) break
+  }
+}
+
+#' @export
+divide_source.kept_source <- function(source, count) {
+  owners <- ceiling(seq_along(source$chunks) * count / length(source$chunks))
+  lapply(unname(split(source$chunks, owners)), function(own) replace(source, "chunks", list(own)))
+}

@@ -1,0 +1,141 @@
+# A pass over a source: its partitions are read until one schema holds for all.
+
+# Has each partition of a pool read by `step(partition, types, ...)`. Gives their `totals`, the bound
+# `blueprint`, a `scope` with the schema, the `orders` of the levels of terms, what was `seen` of the source, and the
+# `reads` of the user's code.
+scan_pool <- function(pool, source, blueprint, step, ...) {
+  check_stamps(source, blueprint$seen)
+  stamps <- source_stamps(source)
+  readings <- list()
+  types <- holding <- NULL
+  for (attempt in seq_len(most_readings)) {
+    readings <- replace(pool$ask(step, types, ..., skipped = holding), holding, readings[holding])
+    check_tallies(readings)
+    merged <- merge_types(lapply(readings, `[[`, "types"))
+    # A partition that failed gets another try only if the others have taught it something.
+    has_learnt <- length(readings) > 1L && !identical(types, merged)
+    holds <- function(one) !is_outdated(one$types, merged) && !(has_learnt && !is.null(one$failure))
+    types <- merged
+    holding <- which(vapply(readings, holds, NA))
+    if (length(holding) == length(readings)) {
+      check_stamps(source, list(stamps = stamps))
+      return(joined_readings(readings, source, blueprint, types, stamps))
+    }
+  }
+  abort_unsettled()
+}
+
+joined_readings <- function(readings, source, blueprint, types, stamps) {
+  of_each <- function(name) lapply(readings, `[[`, name)
+  joined <- function(name) Reduce(\(a, b) merge_named(a, b, \(a, b) a), of_each(name), NULL)
+  for (failure in Filter(length, of_each("failure"))) {
+    abort_input(conditionMessage(failure))
+  }
+  seen <- list(stamps = stamps, rows = sum(unlist(of_each("rows"))))
+  seen <- source$original$seen %or% c(seen, list(digests = readings[[1]]$digests))
+  check_same_rows(seen, blueprint$seen)
+  # Workers have only a copy of the formula's environment.
+  bound <- readings[[1]]$blueprint
+  bound$env <- blueprint$env
+  scope <- new_scope(new_schema(types, blueprint$fixed), bound$env, source$transform)
+  tried <- if (length(readings[[1]]$trials) && !is.null(bound$terms)) tried_blueprint(bound, scope)
+  orders <- if (!is.null(tried)) finish_trials(of_each("trials"), tried, scope)
+  lapply(joined("warnings"), warning)
+  reads <- c(source$original$reads, joined("reads"))
+  list(
+    totals = of_each("total"),
+    blueprint = bound,
+    scope = scope,
+    orders = orders,
+    seen = seen,
+    reads = reads
+  )
+}
+
+check_stamps <- function(source, seen) {
+  changed <- changed_files(source, seen)
+  if (length(changed)) {
+    abort_input(
+      sprintf("the file %s ", dQuote(changed[1], FALSE)),
+      if (file.exists(changed[1])) "has changed" else "is gone",
+      " since the fit read it",
+      if (length(changed) > 1L) sprintf(", and so for %d more", length(changed) - 1L),
+      ". Fit the model again",
+      fields = list(files = changed)
+    )
+  }
+}
+
+changed_files <- function(source, seen) source$files[source_stamps(source) != seen$stamps]
+
+# A pass in which `add(total, blueprint, values, ...)` takes in each chunk. `finish(total, ...)` makes
+# a partition's total one that can travel. Only this process can read the chunks `in_order`.
+fold_source <- function(source, blueprint, add, ..., finish = NULL) {
+  pool <- new_pool(source, blueprint)
+  on.exit(pool$close())
+  scan_pool(pool, source, blueprint, fold_partition, add, finish, ...)
+}
+
+fold_partition <- function(partition, types, add, finish, ...) {
+  adding <- function(total, blueprint, values) add(total, blueprint, values, ...)
+  reading <- read_source(partition$source, partition$blueprint, types, adding)
+  if (!is.null(finish) && !is.null(reading$total)) {
+    reading$total <- finish(reading$total, ...)
+  }
+  reading
+}
+
+# The same for `step(partition, types, ...)`, in a partition that has a new `store` for each reading.
+fold_into_store <- function(partition, types, add, most = Inf) {
+  read_source(partition$source, partition$blueprint, types, function(total, blueprint, values) {
+    if (is.null(total)) {
+      close_store(partition)
+      partition$store <- new_store(partition, most)
+    }
+    add(total, blueprint, values)
+  })
+}
+
+# The warnings of a pass were given when the fit first made one.
+quietly_again <- function(expr) suppressWarnings(expr, classes = "simpleWarning")
+
+# What `add(total, blueprint, values, n)` makes of each chunk of a fit's new data in turn, or NULL
+# without rows.
+fold_newdata <- function(fit, blueprint, newdata, add) {
+  blueprint[c("fixed", "in_order")] <- list(fitted_types(fit, blueprint), TRUE)
+  if (is_source(newdata)) {
+    source <- as_source(newdata)
+  } else {
+    newdata <- as_input_error(as.data.frame(newdata))
+    source <- frame_source(newdata, nrow(newdata))
+    blueprint$is_whole <- TRUE
+  }
+  # Files are read with the types that the fit's had, if they pass through the same transform.
+  is_same <- !is.null(source$transform) && identical(transform_text(source), fit[["transform"]])
+  text <- names(Filter(function(type) type$kind == "text", blueprint$fixed$data))
+  blueprint$types <- new_schema()$types
+  if (inherits(source, "gpuCsv") && is.null(source$transform)) {
+    blueprint$types$file[text] <- list(c(new_type(character()), is_bare = TRUE))
+  } else if (inherits(source, "gpuCsv") && is_same) {
+    blueprint$types$file <- blueprint$fixed$file
+  }
+  is_same <- is_same && identical(environment(source$transform), fit$enclosed$home)
+  check_enclosed(fit, source$transform, c(names(blueprint$expressions), if (is_same) "", NA))
+  adding <- function(total, blueprint, values) {
+    add(total, blueprint, values, attr(values, "chunk")$rows)
+  }
+  fold_source(source, blueprint, adding)$totals[[1]]
+}
+
+transform_text <- function(source) if (!is.null(source$transform)) deparse(source$transform)
+
+# The types of a fit, where each column also has the `labels` of the terms that use it.
+fitted_types <- function(fit, blueprint) {
+  types <- renewed_types(fit$types)
+  for (term in intersect(names(fit$xlevels), names(blueprint$expressions))) {
+    for (name in intersect(free_names(blueprint$expressions[term]), names(types$data))) {
+      types$data[[name]]$labels <- union(types$data[[name]]$labels, fit$xlevels[[term]])
+    }
+  }
+  types
+}
