@@ -11,16 +11,18 @@ new_bins <- function(fit, cuts, has_missing) {
   list(cuts = cuts, has_missing = as.integer(has_missing), is_factor = as.integer(is_factor))
 }
 
+# The cuts are found for a sixteenth of the variables at a time, unless those are whole in memory.
 training_bins <- function(parts, fit, weights, max_bin) {
-  found <- with_progress(seq_along(parts[[1]]$blocks), "finding the bins", function(block) {
+  names <- names(parts[[1]]$predictors)
+  count <- if (length(parts) > 1L) 16L else 1L
+  blocks <- unname(split(names, ceiling(seq_along(names) * count / length(names))))
+  found <- with_progress(blocks, "finding the bins", function(names) {
     # The block before has outlived some collections, and would wait long for the next.
     if (length(parts) > 1L && fit$nobs > 1e7) {
       collect_garbage(TRUE)
     }
-    pieces <- lapply(parts, function(part) {
-      predictor_columns(fit, load_values(part$blocks[[block]]), part$rows)
-    })
-    checked(native_boost_cuts(do.call(Map, c(list, pieces)), weights, max_bin))
+    values <- load_values(lapply(parts, `[[`, "predictors"), names)
+    checked(native_boost_cuts(predictor_columns(fit, values, fit$nobs), weights, max_bin))
   })
   found <- bind_columns(found)
   new_bins(fit, found$cuts, found$has_missing)

@@ -2,10 +2,8 @@
 #
 # A sample is what the native code takes: a `table` of codes with its `bins`, and the rows' `y`,
 # `weights` and `offset`. A part is a chunk that waits to be binned. It has its `position`, its
-# number of `rows`, and in the store what is `given` of each row and `blocks` of the predictors.
+# number of `rows`, and in the store what is `given` of each row and its `predictors`.
 
-# The cuts are found for one block of all the parts at a time.
-most_blocks <- 16L
 # Parts are read only twice, so files cost little time and save most of the memory.
 most_waiting_bytes <- 5e8
 
@@ -31,25 +29,19 @@ training_rows <- function(data, blueprint, loss, max_bin) {
   if (fit$nobs > .Machine$integer.max) {
     abort_input("boosted trees take at most 2,147,483,647 rows")
   }
-  sample <- joined_rows(lapply(parts, function(part) load_values(part$given)), levels)
+  sample <- joined_rows(list(load_values(lapply(parts, `[[`, "given"))), levels)
   sample$bins <- training_bins(parts, fit, sample$weights, max_bin)
-  sample$table <- bind_rows(with_progress(parts, "binning", function(part) {
-    coded_table(fit, sample$bins, unlist(lapply(part$blocks, load_values), FALSE), part$rows)
+  groups <- grouped_parts(parts, 2^25 / nrow(fit$predictors))
+  sample$table <- bind_rows(with_progress(groups, "binning", function(group) {
+    values <- load_values(lapply(group, `[[`, "predictors"))
+    coded_table(fit, sample$bins, values, count_rows(values))
   }))
   idle <- parts[[1]]$idle
   rows <- with_idle(sample$row, idle$given$row, idle$places)
-  list(
-    sample = sample,
-    idle = idle,
-    fit = fit,
-    extras = blueprint$extras[names(blueprint$extras) != "(subset)"],
-    levels = levels,
-    names = if (length(rows) == length(frame$names) && is.null(blueprint$picked)) {
-      frame$names
-    } else {
-      frame$names[rows]
-    }
-  )
+  is_all <- length(rows) == length(frame$names) && is.null(blueprint$picked)
+  found <- list(sample = sample, idle = idle, fit = fit, levels = levels)
+  found$extras <- blueprint$extras[names(blueprint$extras) != "(subset)"]
+  c(found, list(names = if (is_all) frame$names else frame$names[rows]))
 }
 
 # Values of the rows that count, with those of the `idle` ones in their `places`.
@@ -63,12 +55,8 @@ with_idle <- function(values, idle, places) {
 
 store_boost_partition <- function(partition, types, loss) {
   add <- function(total, blueprint, values) {
-    own <- summarise_boost_chunk(
-      blueprint,
-      values,
-      loss,
-      if (!isTRUE(blueprint$is_whole)) partition$store
-    )
+    store <- if (!isTRUE(blueprint$is_whole)) partition$store
+    own <- summarise_boost_chunk(blueprint, values, loss, store)
     merge_either(total, own, merge_summaries, blueprint, check_level_counts)
   }
   fold_into_store(partition, types, add, most_waiting_bytes)
@@ -92,13 +80,8 @@ summarise_boost_chunk <- function(blueprint, values, loss, store) {
     described <- coded$values[names(coded$was_text)]
     summary$variables <- Map(describe_predictor, described, names(described), coded$was_text)
     check_level_counts(blueprint, summary$variables)
-    count <- if (is.null(store)) 1L else most_blocks
-    blocks <- unname(split(names, ceiling(seq_along(names) * count / length(names))))
-    keep <- function(values) {
-      if (is.null(store)) list(values = values) else store_values(store, values)
-    }
-    part$blocks <- lapply(blocks, function(names) keep(described[names]))
-    part$given <- keep(rows$given)
+    part$predictors <- store_values(store, described[names])
+    part$given <- store_values(store, rows$given)
     summary$parts <- list(part)
   }
   summary

@@ -5,8 +5,7 @@
 store_source <- function(source, blueprint, family) {
   kept <- with_kept_constants(source, blueprint)
   on.exit(kept$close())
-  pool <- new_pool(kept$source, kept$blueprint, stores = TRUE)
-  unfinished <- pool
+  pool <- unfinished <- new_pool(kept$source, kept$blueprint, stores = TRUE)
   on.exit(if (!is.null(unfinished)) unfinished$close(), TRUE)
   summary <- joint_summary(scan_pool(pool, kept$source, kept$blueprint, store_partition), source)
   if (length(summary$parts)) {
@@ -53,8 +52,9 @@ keep_part <- function(partition, blueprint, variables, values, given) {
   kept <- on_device(partition$store, design, NULL)
   part <- list(
     names = colnames(design),
+    rows = nrow(design),
     variables = variables,
-    design = store_values(partition$store, if (is.null(kept)) values else list(kept)),
+    design = store_values(partition$store, if (is.null(kept)) values else list(x = kept)),
     given = store_values(partition$store, given)
   )
   partition$parts <- c(partition$parts, list(part))
@@ -64,15 +64,12 @@ keep_part <- function(partition, blueprint, variables, values, given) {
 adopt_parts <- function(partition, parts) {
   partition$store <- new_store(partition)
   partition$is_stored <- TRUE
-  for (part in parts) {
-    keep_part(
-      partition,
-      partition$blueprint,
-      part$variables,
-      load_values(part$design),
-      load_values(part$given)
-    )
-    unlink(c(part$design$file, part$given$file))
+  width <- max(lengths(lapply(parts, `[[`, "names")))
+  for (group in grouped_parts(parts, min(2^20, 2^24 / width))) {
+    of_each <- function(name) lapply(group, `[[`, name)
+    variables <- Reduce(function(a, b) Map(merge_variables, a, b), of_each("variables"))
+    values <- load_values(of_each("design"))
+    keep_part(partition, partition$blueprint, variables, values, load_values(of_each("given")))
   }
 }
 
@@ -100,10 +97,10 @@ family_rows <- function(given, plan, width) {
 }
 
 prepare_part <- function(store, part, plan) {
-  given <- load_values(part$given)
-  discard(store, part$given)
+  given <- load_values(list(part$given))
+  store$room <- store$room + sum(attr(part$given, "bytes"))
   prepared <- family_rows(given, plan, length(part$names))
-  if (native_is_resident(part$design$values[1][[1]])) {
+  if (native_is_resident(part$design[[1]]$value)) {
     prepared$rows <- lapply(prepared$rows, function(values) on_device(store, values, values))
   }
   prepared$rows <- store_values(store, prepared$rows)
@@ -120,14 +117,14 @@ over_parts <- function(partition, plan, merge, work) {
   total <- NULL
   done <- 0
   for (k in seq_along(partition$parts)) {
-    if (is.null(partition$parts[[k]]$rows)) {
+    if (is.null(partition$parts[[k]]$sums)) {
       partition$parts[[k]] <- prepare_part(partition$store, partition$parts[[k]], plan)
     }
     part <- partition$parts[[k]]
-    kept <- load_values(part$design)
+    kept <- load_values(list(part$design))
     is_resident <- native_is_resident(kept[[1]])
     part$x <- if (is_resident) kept[[1]] else wide_design(partition$blueprint, part$variables, kept)
-    rows <- load_values(part$rows)
+    rows <- load_values(list(part$rows))
     found <- on_rows(part$x, part$names, rows, plan$family, function(...) work(part, rows, ...))
     total <- merge_either(total, found, merge)
     done <- done + part$sums[["rows"]]

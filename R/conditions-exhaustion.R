@@ -56,9 +56,11 @@ is_memory_error <- function(error) {
 }
 
 # Whether an error that has passed memory_handler() says that memory or time ran out.
-is_exhaustion <- function(error) {
+is_exhaustion <- function(error) inherits(error, "gpurs_error_memory") || is_time_limit(error)
+
+is_time_limit <- function(error) {
   limits <- paste0("reached ", c("elapsed", "CPU", "session elapsed", "session CPU"), " time limit")
-  inherits(error, "gpurs_error_memory") || has_r_message(error, limits)
+  has_r_message(error, limits)
 }
 
 # The value of `expr`, or else `otherwise(error)`.

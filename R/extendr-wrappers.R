@@ -120,6 +120,8 @@ native_sparse_is_resident <- function(handle) .Call(wrap__native_sparse_is_resid
 native_sparse_upload <- function(slots) .Call(wrap__native_sparse_upload, slots)
 native_sparse_product <- function(slots, transposed, handle, b, count, resident) .Call(wrap__native_sparse_product, slots, transposed, handle, b, count, resident)
 native_sparse_trial <- function(slots, handle, b, kernel, products, measure) .Call(wrap__native_sparse_trial, slots, handle, b, kernel, products, measure)
+native_append <- function(path, vectors) .Call(wrap__native_append, path, vectors)
+native_join <- function(pieces, example) .Call(wrap__native_join, pieces, example)
 native_code_text <- function(x) .Call(wrap__native_code_text, x)
 native_number_kinds <- function(x, mark) .Call(wrap__native_number_kinds, x, mark)
 native_count_known <- function(x) .Call(wrap__native_count_known, x)

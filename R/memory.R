@@ -14,10 +14,11 @@ keep_freed <- function(purpose, bytes) {
 # Frees the last chunk by the quickest kind of collection. One that is in use during a collection
 # waits for a full one, which takes half as long as its parsing.
 make_room <- function(bytes) {
-  if (bytes < 2^24) {
+  keep_freed("chunks", max(freed$chunks, bytes, 2^28))
+  # R's own collections do as well for small chunks.
+  if (bytes < 2^27) {
     return()
   }
-  keep_freed("chunks", max(freed$chunks, bytes))
   cells <- collect_garbage(FALSE)["Vcells", ]
   if (8 * (cells[["gc trigger"]] - cells[["used"]]) < bytes) {
     # R's heap grows for a vector that is never written, and then needs no collection for a while.

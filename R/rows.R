@@ -2,6 +2,9 @@
 
 rows_of <- function(x, rows) if (length(dim(x)) == 2L) x[rows, , drop = FALSE] else x[rows]
 
+# Whether a vector lies in numbers, as a factor does too.
+is_coded <- function(x) is_number_storage(x) || is.factor(x)
+
 count_rows <- function(columns) if (length(columns)) NROW(columns[[1]]) else 0L
 
 # A data frame with names of its own, since data.table's functions change them in place.
@@ -25,7 +28,7 @@ bind_rows <- function(parts) {
 # The same from the last row to the first, always as a copy.
 bind_reversed <- function(parts) {
   x <- parts[[1]]
-  is_simple <- (is_number_storage(x) || is.character(x)) && is.null(c(dim(x), names(x)))
+  is_simple <- (is_coded(x) || is.character(x)) && is.null(c(dim(x), names(x)))
   if (is_simple && length(unique(lapply(parts, \(x) list(typeof(x), attributes(x))))) == 1L) {
     return(checked(native_reversed(parts))$values)
   }
@@ -75,7 +78,7 @@ has_missing <- function(x) {
 # A number for each atomic column, and a last for whole rows. They depend on values and labels, and
 # not on types or the order of the rows. If it `is_rounded`, fractions count to about eight digits.
 digest_rows <- function(columns, is_rounded = FALSE) {
-  coded <- function(x) if (is_number_storage(x)) decoded(x) else code_text(as.character(x))
+  coded <- function(x) if (is_coded(x)) decoded(x) else code_text(as.character(x))
   columns <- lapply(Filter(is.atomic, columns), coded)
   labels <- lapply(columns, function(x) if (is.factor(x)) enc2utf8(levels(x)))
   digests <- as.list(checked(native_digest_rows(columns, labels, count_rows(columns), is_rounded)))

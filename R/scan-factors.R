@@ -4,6 +4,10 @@
 
 # The factor of a matrix or design and a response, with each row times its `scale`.
 rows_factor <- function(x, y = NULL, scale = NULL) {
+  # A wide one needs all the threads, or the card.
+  if (ncol(x) > 128L) {
+    leave_fork()
+  }
   r <- if (nrow(x) < ncol(x)) {
     cbind(checked(native_scale(x, FALSE)), unclass(y), deparse.level = 0L) * (scale %or% 1)
   } else {

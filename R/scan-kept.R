@@ -11,6 +11,7 @@ kept_source <- function(source, blueprint) {
     chunks = in_source_order(unlist(read$totals, FALSE)),
     original = read[c("seen", "reads")]
   )
+  kept$size <- sum(file.size(source$files))
   blueprint$types <- source_types(read$scope$schema$types)
   list(source = structure(kept, class = "kept_source"), blueprint = blueprint, close = pool$close)
 }
@@ -32,7 +33,7 @@ in_source_order <- function(chunks) {
 each_chunk.kept_source <- function(source, request, visit) {
   for (k in seq_along(source$chunks)) {
     chunk <- source$chunks[[k]]
-    chunk$data <- load_values(chunk$columns)
+    chunk$data <- load_values(list(chunk$columns))
     if (!visit(c(chunk, fraction = k / length(source$chunks)))) break
   }
 }

@@ -112,7 +112,9 @@ note_failure <- function(reading, schema, error) {
 
 show_rows <- function(rows, began, fraction, failure = NULL) {
   seconds <- seconds_since(began)
-  if (seconds > 2) {
+  if (!is.null(process$report)) {
+    cat(sprintf("%f", c(rows, fraction)), file = process$report)
+  } else if (seconds > 2) {
     counts <- format_count(c(rows, rows / seconds))
     waiting <- if (!is.null(failure)) "; later rows may yet mend an error"
     show_progress(fraction, paste0(counts[1], " rows, ", counts[2], " a second", waiting))
@@ -139,7 +141,10 @@ count_chunk <- function(reading, source, scope, chunk, frame) {
     )
     text <- make.unique(names(frame))[vapply(frame, is.character, NA)]
     open <- reading$tallies[setdiff(intersect(text, names(reading$tallies)), reading$consequential)]
-    open <- names(Filter(function(tally) is_numeric_tally(tally, isTRUE(source$is_partition)), open))
+    open <- names(Filter(
+      function(tally) is_numeric_tally(tally, isTRUE(source$is_partition)),
+      open
+    ))
     reading$consequential <- c(reading$consequential, consequential(open, frame, blueprint, scope))
   }
 }
@@ -192,7 +197,11 @@ take_chunk <- function(reading, scope, trials, chunk, frame, add) {
   }
   found <- forged(blueprint, scope, frame)
   tried <- reading$tried <- reading$tried %or% tried_blueprint(blueprint, scope)
-  if (!identical(seed, random_seed()) && is_tried()) {
+  has_drawn <- !identical(seed, random_seed())
+  if (has_drawn) {
+    leave_fork()
+  }
+  if (has_drawn && is_tried()) {
     trials$is_random <- TRUE
     # Only numbers that were drawn from a known seed can be drawn again.
     scope$schema$outdated <- if (is.null(seed)) length(stages) else Inf
@@ -213,7 +222,10 @@ take_chunk <- function(reading, scope, trials, chunk, frame, add) {
 # Refuses what has been `seen` of a source, unless its rows are those that were seen `before`.
 check_same_rows <- function(seen, before) {
   shared <- intersect(names(seen$digests), names(before$digests))
-  if (any(unlist(seen$digests[shared]) != unlist(before$digests[shared])) || any(seen$rows != before$rows)) {
+  if (
+    any(unlist(seen$digests[shared]) != unlist(before$digests[shared])) ||
+      any(seen$rows != before$rows)
+  ) {
     abort_other_rows()
   }
 }

@@ -36,41 +36,77 @@ on_device <- function(store, x, otherwise) {
   moved
 }
 
-# Puts a list of values away, apart from those that are on the GPU.
+# Puts a named list of columns away, apart from those that are on the GPU. Each becomes a piece: its
+# `value`, or else its `file`, `offset` and `length`. Numbers lie there as they are, and have an
+# `example` without rows. Anything else is serialised.
 store_values <- function(store, values) {
-  resident <- vapply(values, native_is_resident, NA)
-  bytes <- as.double(utils::object.size(values[!resident]))
-  if (bytes <= store$room) {
-    store$room <- store$room - bytes
-    return(list(values = values, bytes = bytes))
+  is_held <- vapply(values, function(x) is.null(x) || native_is_resident(x), NA)
+  bytes <- if (!is.null(store)) as.double(utils::object.size(values[!is_held]))
+  pieces <- lapply(values, function(x) list(value = x))
+  if (is.null(store) || bytes <= store$room) {
+    if (!is.null(store)) {
+      store$room <- store$room - bytes
+    }
+    return(structure(pieces, bytes = bytes))
   }
-  file <- tempfile("chunk", store$folder)
-  write <- function() {
-    dir.create(store$folder, showWarnings = FALSE, recursive = TRUE)
-    connection <- file(file, "wb")
-    on.exit(close(connection))
-    serialize(values[!resident], connection, xdr = FALSE)
+  dir.create(store$folder, showWarnings = FALSE, recursive = TRUE)
+  file <- file.path(store$folder, "columns")
+  is_bare <- vapply(values[!is_held], \(x) is_coded(x) && nlevels(x) <= 1000L, NA)
+  written <- values[!is_held]
+  written[!is_bare] <- lapply(written[!is_bare], serialize, NULL, xdr = FALSE)
+  piece <- function(x, offset) {
+    list(file = file, offset = offset, length = length(x), example = if (!is.raw(x)) rows_of(x, 0L))
   }
-  unless_failing(suppressWarnings(write()), function(error) {
-    where <- sprintf("the data fits neither in memory nor in %s: ", tempdir())
-    abort("memory", where, conditionMessage(error), ". Start R with TMPDIR set to a larger folder")
-  })
-  list(values = values[resident], bytes = 0, file = file)
+  replace(pieces, !is_held, Map(piece, written, checked(native_append(charToRaw(file), written))))
 }
 
-load_values <- function(stored) {
-  if (is.null(stored$file)) {
-    return(stored$values)
+# The columns named, with the rows of a list of what store_values() gave.
+load_values <- function(stored, names = NULL) {
+  joined <- function(name) joined_pieces(lapply(lapply(stored, `[[`, name), unserialised))
+  lapply(stats::setNames(nm = names %or% names(stored[[1]])), joined)
+}
+
+unserialised <- function(piece) {
+  if (is.null(piece$file) || !is.null(piece$example)) {
+    return(piece)
   }
-  # readRDS() would pass the bytes through zlib, which takes twice as long.
-  connection <- file(stored$file, "rb", raw = TRUE)
+  connection <- file(piece$file, "rb", raw = TRUE)
   on.exit(close(connection))
-  c(stored$values, unserialize(connection))
+  seek(connection, piece$offset)
+  list(value = unserialize(connection))
 }
 
-discard <- function(store, stored) {
-  store$room <- store$room + stored$bytes
-  unlink(stored$file)
+# Factors get the levels of all. A piece may be of whole numbers among doubles, or may be blank.
+joined_pieces <- function(pieces) {
+  if (length(pieces) == 1L && is.null(pieces[[1]]$file)) {
+    return(pieces[[1]]$value)
+  }
+  examples <- lapply(pieces, function(piece) piece$example %or% rows_of(piece$value, 0L))
+  if (!all(vapply(examples, is_coded, NA))) {
+    return(bind_rows(lapply(pieces, function(piece) joined_pieces(list(piece)))))
+  }
+  ranks <- vapply(examples, function(x) 4 * is.factor(x) + 2 * is.double(x) + is.integer(x), 1)
+  example <- unname(examples[[which.max(ranks)]])
+  levels <- attr(example, "levels") <- unique(unlist(lapply(examples, levels)))
+  width <- NCOL(example)
+  of_column <- function(piece, own, column) {
+    rows <- (piece$length %or% length(piece$value)) / width
+    codes <- if (!identical(levels(own), levels)) match(levels(own), levels)
+    numbers <- c((column - 1) * rows, rows, piece$offset %or% 0, is.double(own))
+    list(piece$value %or% charToRaw(piece$file), codes, numbers)
+  }
+  all <- unlist(lapply(seq_len(width), function(k) Map(of_column, pieces, examples, k)), FALSE)
+  x <- checked(native_join(all, if (is.matrix(example)) c(example) else example))$values
+  if (is.matrix(example)) {
+    matrix(x, ncol = width, dimnames = list(NULL, colnames(examples[[1]])))
+  } else {
+    x
+  }
+}
+
+# Consecutive parts, in groups of about so many rows.
+grouped_parts <- function(parts, rows) {
+  unname(split(parts, cumsum(vapply(parts, function(part) as.double(part$rows), 1)) %/% rows))
 }
 
 close_store <- function(partition) {

@@ -119,7 +119,7 @@ note_orders <- function(output, trials) {
 company_rows <- function(window, count) {
   vectors <- Filter(function(x) is.null(dim(x)), window)
   gaps <- vapply(Filter(\(x) is.character(x) && anyNA(x), vectors), \(x) which.max(is.na(x)), 1L)
-  notable <- c(gaps, checked(native_notable_rows(Filter(is_number_storage, vectors))))
+  notable <- c(gaps, checked(native_notable_rows(Filter(is_coded, vectors))))
   spread <- function(from, n, most) from + round(seq(1, n, length.out = min(n, most)))
   unique(c(
     utils::head(notable, 512L),

@@ -1,4 +1,4 @@
-# Who reads the chunks: this process, or the workers of the `future` plan.
+# Who reads the chunks: this process, its forks, or the workers of the `future` plan.
 #
 # `pool$ask(step, ...)` gives a list of `step(partition, ...)` for each partition of the source. A
 # partition keeps what a step leaves in it only if the pool `stores`. Even then a step must work on
@@ -10,16 +10,23 @@ new_partition <- function(source, blueprint, folder) {
 }
 
 new_pool <- function(source, blueprint, stores = FALSE, may_hold = TRUE) {
-  has_plan <- isNamespaceLoaded("future") && !inherits(future::plan(), "sequential")
-  count <- if (has_plan && !isTRUE(blueprint$in_order)) future::nbrOfWorkers()
-  sources <- if (length(count)) {
-    divide_source(source, if (is.finite(count)) count else max(length(source$files), 1L))
+  if (isTRUE(blueprint$in_order)) {
+    return(local_pool(source, blueprint))
   }
+  has_plan <- isNamespaceLoaded("future") && !inherits(future::plan(), "sequential")
+  count <- if (has_plan) future::nbrOfWorkers() else count_forks(source, stores)
+  count <- if (is.finite(count)) count else max(length(source$files), 1L)
+  sources <- if (has_plan || count > 1L) divide_source(source, count)
   if (!length(sources)) {
     return(local_pool(source, blueprint))
   }
+  blueprint <- first_blueprint(source, blueprint)
   sources <- lapply(sources, replace, "is_partition", TRUE)
-  remote_pool(sources, first_blueprint(source, blueprint), stores, may_hold)
+  if (has_plan) {
+    remote_pool(sources, blueprint, stores, may_hold)
+  } else {
+    forked_pool(source, blueprint, count, stores)
+  }
 }
 
 local_pool <- function(source, blueprint) {

@@ -4,6 +4,21 @@
 # `blueprint`, a `scope` with the schema, the `orders` of the levels of terms, what was `seen` of the source, and the
 # `reads` of the user's code.
 scan_pool <- function(pool, source, blueprint, step, ...) {
+  scan <- function() scan_partitions(pool, source, blueprint, step, ...)
+  if (is.null(pool$fall_back)) {
+    return(scan())
+  }
+  tryCatch(scan(), error = function(error) {
+    # A fault that is found in the data would only be found again.
+    if (length(c(error$line, error$column)) || is_time_limit(error)) {
+      stop(error)
+    }
+    pool$fall_back()
+    scan()
+  })
+}
+
+scan_partitions <- function(pool, source, blueprint, step, ...) {
   check_stamps(source, blueprint$seen)
   stamps <- source_stamps(source)
   readings <- list()

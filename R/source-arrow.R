@@ -17,7 +17,12 @@ arrow_chunk <- function(table, coded = NULL) {
 # Visits a table in slices of so many `rows`. `describe(done)` gives a slice's other fields.
 each_slice <- function(table, rows, coded, visit, describe) {
   for (done in seq(0, by = rows, length.out = ceiling(nrow(table) / rows))) {
-    if (!visit(c(as_arrow_error(arrow_chunk(table$Slice(done, min(rows, nrow(table) - done)), coded)), describe(done)))) {
+    if (
+      !visit(c(
+        as_arrow_error(arrow_chunk(table$Slice(done, min(rows, nrow(table) - done)), coded)),
+        describe(done)
+      ))
+    ) {
       return(FALSE)
     }
   }
@@ -53,7 +58,10 @@ batch_reader <- function(data, columns) {
   if (length(steps) || (is_query && inherits(data$.data, "arrow_dplyr_query"))) {
     return(arrow::as_record_batch_reader(data[, columns]))
   }
-  arrow::Scanner$create(if (is_query) data[, columns] else data, if (!is_query) columns)$ToRecordBatchReader()
+  arrow::Scanner$create(
+    if (is_query) data[, columns] else data,
+    if (!is_query) columns
+  )$ToRecordBatchReader()
 }
 
 # A table of at least so many rows, or of the rest. NULL after the last.

@@ -86,7 +86,8 @@ check_records <- function(reader, excerpt, parsed, is_whole) {
     texts <- record_texts(reader, from:min(excerpt$records, from + layout_records), excerpt$path)
     counts <- count_fields(texts, settings)
     for (odd in which(counts > width | (counts < width & !is_filled(settings)))) {
-      fill <- if (counts[odd] < width) ". If short lines are meant, give `fill = TRUE`"
+      fill <- ". If short lines are meant, give `fill = TRUE`"
+      fill <- if (counts[odd] < width) fill else ". If the lines before are a title, give `skip`"
       fields <- sprintf("another number of fields, %d for %d,", counts[odd], width)
       abort_width(reader, from + odd - 1, fields, comment_advice(texts[odd]) %or% fill)
     }
@@ -106,7 +107,7 @@ abort_width <- function(reader, number, fields, advice) {
 
 # An excerpt as a chunk. It also has the `tallies` of source-csv-misread.R.
 csv_chunk <- function(reader, excerpt, request) {
-  make_room(3 * excerpt$bytes)
+  make_room(excerpt$bytes * if (is.null(request$computed)) 5 else 3)
   names <- reader$columns$name
   declared <- reader$columns$class
   parse <- function(which, classes) parse_columns(reader, excerpt, which, classes)

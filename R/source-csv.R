@@ -70,7 +70,7 @@ print.gpuCsv <- function(x, ...) {
 #' @export
 each_chunk.gpuCsv <- function(source, request, visit) {
   need_package("data.table", "gpuCsv()")
-  dir.create(folder <- tempfile("gpurs"))
+  dir.create(folder <- tempfile("gpurs", source$folder %or% tempdir()))
   space <- list2env(list(scratch = file.path(folder, 0), buffers = file.path(folder, 1:2)))
   reader <- following <- NULL
   on.exit({

@@ -86,6 +86,7 @@ divide_source.gpuParquet <- function(source, count) {
 #' @export
 each_chunk.gpuParquet <- function(source, request, visit) {
   need_package("arrow", "gpuParquet()")
+  make_room(0)
   span <- source$span %or% c(0, length(source$files))
   for (k in setdiff(floor(span[1]):ceiling(span[2]), floor(span[1]))) {
     if (!each_parquet_chunk(source, k, span - k + 1, request, visit)) break

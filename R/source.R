@@ -1,6 +1,6 @@
 # What the fits know of a source of rows. Each kind has a class, a file and these methods.
 #
-# A source may have a `transform`, and the paths of its `files`.
+# A source may have a `transform`, the paths of its `files`, and a `folder` for temporary ones.
 
 arrow_classes <- c("Dataset", "ArrowTabular", "arrow_dplyr_query")
 

@@ -1,4 +1,5 @@
 .onLoad <- function(libname, pkgname) {
+  process$home <- Sys.getpid()
   # R remembers the superclasses that it found for an object read before we were loaded: none.
   for (name in c("gpuDenseMatrix", "gpuSingleMatrix", "gpuSparseMatrix")) {
     .cache_class(name, methods::extends(methods::getClass(name, where = topenv())))

@@ -1,4 +1,5 @@
 # Fits fare models to nine synthetic files in the shape of monthly taxi trips, beside fread alone.
+# With arrow, the same trips are fitted from Parquet files.
 # Smaller jobs follow: workers on one file, a million clusters, and a wide file.
 #
 #   Rscript bench/files.R [ROWS] [FOLDER] [PATTERN]
@@ -82,7 +83,7 @@ timed <- function(files, steps, check = function(value) TRUE, workers = 0) {
   value <- callr::r(
     function(steps, files, shared, workers) {
       library(gpurs)
-      loadNamespace("data.table")
+      loadNamespace(if (grepl("parquet$", files[1])) "arrow" else "data.table")
       list2env(shared, globalenv())
       processes <- Sys.getpid()
       if (workers > 0) {
@@ -103,7 +104,7 @@ timed <- function(files, steps, check = function(value) TRUE, workers = 0) {
     list(
       steps,
       files,
-      mget(c("tidy", "fare", "tipped", "with_zone", "priced"), globalenv()),
+      mget(c("tidy", "fare", "tipped", "with_zone", "priced", "block"), globalenv()),
       workers
     ),
     show = TRUE
@@ -148,7 +149,27 @@ has_loss_of_block <- function(fit) {
 }
 timed(all, list("gpuBoost" = boosted), has_loss_of_block)
 timed(all, list("gpuBoost, three workers" = boosted), has_loss_of_block, 3)
+untidied <- function(files, ...) gpuLm(fare, gpuCsv(files, col.names = names(block)))
+timed(all, list("gpuLm, no transform" = untidied), has_coefficients_of(lm(fare, block)))
 unlink(all)
+
+if (requireNamespace("arrow", quietly = TRUE)) {
+  parquet <- file.path(folder, paste0(1:9, ".parquet"))
+  copies <- rep(list(arrow::arrow_table(block)), 100)
+  arrow::write_parquet(do.call(arrow::concat_tables, copies), parquet[1], chunk_size = 2^20)
+  file.copy(parquet[1], parquet[-1])
+  read_columns <- function(files, ...) {
+    for (file in files) {
+      arrow::read_parquet(file, col_select = tidyselect::all_of(all.vars(fare)))
+    }
+  }
+  expected <- has_coefficients_of(lm(fare, block))
+  timed(parquet, list("Parquet: read_parquet alone" = read_columns))
+  timed(parquet, list("Parquet: gpuLm" = \(files, ...) gpuLm(fare, gpuParquet(files))), expected)
+  of_dataset <- function(files, ...) gpuLm(fare, arrow::open_dataset(files))
+  timed(parquet, list("Parquet: gpuLm of a dataset" = of_dataset), expected)
+  unlink(parquet)
+}
 
 by_zone <- function(files, ...) gpuLm(fare ~ distance + zone, gpuCsv(files, with_zone))
 expected <- has_coefficients_of(lm(fare ~ distance + zone, with_zone(block)))

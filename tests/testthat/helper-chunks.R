@@ -164,7 +164,11 @@ expect_source_of <- function(source, data, formula) {
   expected <- suppressWarnings(predict(fits$theirs, data))
   testthat::expect_equal(suppressWarnings(predict(fits$ours, source)), unname(expected))
   testthat::expect_equal(suppressWarnings(predict(fits$ours, data)), expected)
-  testthat::expect_equal(vcov(fits$ours, FALSE, type = "HC1"), sandwich::vcovHC(fits$theirs, "HC1"), tolerance = 1e-6)
+  testthat::expect_equal(
+    vcov(fits$ours, FALSE, type = "HC1"),
+    sandwich::vcovHC(fits$theirs, "HC1"),
+    tolerance = 1e-6
+  )
   fits <- both_fits(bquote(glm(.(update(formula, abs(.) ~ .)), quasipoisson)), data, source)
   testthat::expect_equal(coef(fits$ours), coef(fits$theirs), tolerance = 1e-6)
   trees <- lapply(list(source, data), function(data) gpuBoost(formula, data = data, nrounds = 2))

@@ -189,7 +189,11 @@ try_table <- function(seed) {
     groups <- split(raw, findInterval(seq_len(n), sort(sample(2:n, sample(4, 1)))))
     paths <- local_parquet_files(groups, chunk_size = sample(5:100, 1))
     bytes <- sample(c(500, 5000, 1e6), 2)
-    outcomes$parquet <- vapply(lapply(bytes, \(x) gpuParquet(paths, transform, chunkBytes = x)), judge, "")
+    outcomes$parquet <- vapply(
+      lapply(bytes, \(x) gpuParquet(paths, transform, chunkBytes = x)),
+      judge,
+      ""
+    )
     outcomes$arrow <- if (is.null(transform)) judge(arrow::open_dataset(paths))
   }
   if (requireNamespace("duckdb", quietly = TRUE)) {

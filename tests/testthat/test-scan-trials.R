@@ -3,7 +3,11 @@ skip_if_not_installed("data.table")
 withr::local_options(gpurs.device = "cpu")
 
 rows <- withr::with_seed(1, {
-  data <- data.frame(id = 1:600, x = round(rnorm(600), 3), g = rep(c("d", "c", "b", "a"), each = 150))
+  data <- data.frame(
+    id = 1:600,
+    x = round(rnorm(600), 3),
+    g = rep(c("d", "c", "b", "a"), each = 150)
+  )
   data$k <- replace(rep(c(1, 2, 4), each = 200), 590, NA)
   transform(data, y = round(x + match(g, letters) + rnorm(600), 3))
 })
@@ -46,7 +50,10 @@ test_that("a column that depends on other rows is refused by name", {
     x * c(1, 2)
   )) {
     each_division(making(expr), function(csv) {
-      error <- expect_input_error(suppressWarnings(gpuLm(y ~ v, csv)), "`v` depends on all the rows")
+      error <- expect_input_error(
+        suppressWarnings(gpuLm(y ~ v, csv)),
+        "`v` depends on all the rows"
+      )
       expect_identical(error$column, "v")
     })
   }
@@ -78,7 +85,12 @@ test_that("code that treats each row by itself gives the fit in memory", {
     function(d) transform(rbind(d, d), v = x),
     function(d) `$<-`(d[d$id %% 200 == 7 | d$id > 590, ], "v", 1),
     function(d) `[[<-`(d, "v", value = d$x + stopifnot(!is.unsorted(d$id)) %or% 0),
-    function(d) data.table::setorder(data.table::set(data.table::setDT(d), j = c("x", "v"), value = list(d$x * 2, d$x)), x)
+    function(d) {
+      data.table::setorder(
+        data.table::set(data.table::setDT(d), j = c("x", "v"), value = list(d$x * 2, d$x)),
+        x
+      )
+    }
   )) {
     expected <- lm(y ~ v + id, code(data.table::copy(rows)))
     each_division(code, function(csv) {
@@ -104,7 +116,10 @@ test_that("a transform that draws a number for each row draws those that it woul
 
 test_that("rows are mixed across workers, and across files whose names differ", {
   coded <- function(d) making(quote(as.integer(base::factor(g))))(setNames(d, tolower(names(d))))
-  files <- c(local_csv_files(rows[1:150, ]), local_csv_files(setNames(rows, toupper(names(rows)))[451:600, ]))
+  files <- c(
+    local_csv_files(rows[1:150, ]),
+    local_csv_files(setNames(rows, toupper(names(rows)))[451:600, ])
+  )
   expect_input_error(gpuLm(y ~ v, gpuCsv(files, coded)), "`v` depends")
   skip_on_cran()
   local_workers()

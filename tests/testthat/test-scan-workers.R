@@ -62,7 +62,7 @@ test_that("a worker that cannot see this process's folder returns its chunks", {
   share <- new_partition(as_source(chunks_of(warpbreaks, 20)), model, file.path(tempfile(), "1"))
   share$hands_over <- TRUE
   parts <- store_partition(share, NULL)$total$parts
-  expect_identical(unlist(lapply(parts, function(part) part$given$values$y)), warpbreaks$breaks)
+  expect_identical(unlist(lapply(parts, function(part) part$given$y$value)), warpbreaks$breaks)
   expect_false(dir.exists(share$folder))
 })
 

@@ -251,7 +251,10 @@ test_that("dates and numbers that fread cannot read are not taken for categories
   )
   for (x in spellings) {
     file <- local_csv_files(data.frame(y = sin(1:12), x))
-    error <- expect_input_error(gpuLm(y ~ x, gpuCsv(file)), "`x` would be .* 6 categories.*`colClasses`")
+    error <- expect_input_error(
+      gpuLm(y ~ x, gpuCsv(file)),
+      "`x` would be .* 6 categories.*`colClasses`"
+    )
     expect_true(error$text %in% x)
     expect_no_warning(gpuLm(y ~ x, gpuCsv(file, colClasses = c(x = "character"))))
     expect_no_warning(gpuLm(y ~ factor(x), gpuCsv(file)))
@@ -270,7 +273,10 @@ test_that("numbers with many missing values are not taken for categories", {
     file <- local_csv_files(data.frame(y = sin(1:100), x = ifelse(1:100 %% 5 < 3, mark, x)))
     writeLines(gsub("\"", "", readLines(file)), file)
     for (formula in c(y ~ x, y ~ I(x > 2))) {
-      expect_input_error(gpuLm(formula, gpuCsv(file, chunkBytes = 50)), "`x` has the text.*`na.strings`")
+      expect_input_error(
+        gpuLm(formula, gpuCsv(file, chunkBytes = 50)),
+        "`x` has the text.*`na.strings`"
+      )
     }
     expect_equal(nobs(gpuLm(y ~ x, gpuCsv(file, na.strings = mark))), 40)
   }
@@ -284,6 +290,7 @@ test_that("what could be read as other numbers or dates is refused", {
     "y,x/1,2024-12-31/2,01-01-25/4,2025-01-02" = "`x` has the date \"01-01-25\" on line 3",
     "x,y/1.5,3,1/2.5,5,2/3.5,7,1" = "number of fields.*row names",
     "x,y/1,3,1/2,5,2/3,7,1" = "number of fields.*row names",
+    "Source,Bank,/Updated,2024,/x,y,z,w/1,2,3,4/2,3,4,5" = "line 3 has another.*`skip`",
     "Source,Bank,/Updated,2024,/a,b,c/1,2,3" = "no column.*`skip`"
   )
   for (text in names(refused)) {

@@ -4,7 +4,12 @@ skip_if_not_installed("sandwich")
 # Each kind of source that arrow gives for the same files.
 arrow_sources <- function(files) {
   dataset <- arrow::open_dataset(files)
-  list(gpuParquet(files), gpuParquet(files, chunkBytes = 900), dataset, arrow::as_arrow_table(dataset))
+  list(
+    gpuParquet(files),
+    gpuParquet(files, chunkBytes = 900),
+    dataset,
+    arrow::as_arrow_table(dataset)
+  )
 }
 
 test_devices("files, datasets and tables give the fits in memory", {
@@ -83,11 +88,19 @@ test_that("only the needed columns are read, also beside nested ones", {
   request <- list(columns = c("g", "y"), is_brief = FALSE)
   for (source in arrow_sources(file)) {
     expect_as_joined(gpuLm(y ~ x + g, source), lm(y ~ x + g, data))
-    each_chunk(as_source(source), request, function(chunk) is.null(expect_named(chunk$data, c("y", "g"))))
+    each_chunk(as_source(source), request, function(chunk) {
+      is.null(expect_named(chunk$data, c("y", "g")))
+    })
   }
   counted <- function(d) transform(d[c("y", "x")], n = lengths(d$items) + d$pair$b^2)
-  expect_equal(coef(gpuLm(y ~ n, gpuParquet(file, counted))), coef(lm(y ~ n, transform(data, n = x + (10 - x)^2))))
-  expect_named(coef(gpuLm(y ~ ., gpuParquet(file, col_select = c("y", "x")))), c("(Intercept)", "x"))
+  expect_equal(
+    coef(gpuLm(y ~ n, gpuParquet(file, counted))),
+    coef(lm(y ~ n, transform(data, n = x + (10 - x)^2)))
+  )
+  expect_named(
+    coef(gpuLm(y ~ ., gpuParquet(file, col_select = c("y", "x")))),
+    c("(Intercept)", "x")
+  )
 })
 
 test_that("workers divide the row groups, and leave a dataset to this process", {
@@ -97,7 +110,9 @@ test_that("workers divide the row groups, and leave a dataset to this process", 
   for (count in 1:7) {
     firms <- NULL
     for (part in divide_source(gpuParquet(files), count)) {
-      each_chunk(part, list(is_brief = FALSE), \(chunk) !is.null(firms <<- c(firms, chunk$data$firm)))
+      each_chunk(part, list(is_brief = FALSE), \(chunk) {
+        !is.null(firms <<- c(firms, chunk$data$firm))
+      })
     }
     expect_identical(firms, data$firm)
   }
@@ -113,7 +128,10 @@ test_that("a dplyr query is a source, and an unchanged script takes a dataset", 
   dataset <- arrow::open_dataset(local_parquet_files(split(data, rep(1:3, each = 80))))
   query <- dplyr::mutate(dplyr::filter(dataset, x > 1.5), v = x * z)
   expect_source_of(query, transform(data[data$x > 1.5, ], v = x * z), y ~ v + g)
-  sums <- dplyr::arrange(dplyr::summarise(dplyr::group_by(query, firm), y = sum(y), v = sum(v)), firm)
+  sums <- dplyr::arrange(
+    dplyr::summarise(dplyr::group_by(query, firm), y = sum(y), v = sum(v)),
+    firm
+  )
   expect_source_of(sums, as.data.frame(sums), y ~ v)
   expect_as_joined(withGpu(lm(y ~ x, dataset)), lm(y ~ x, data))
   expect_s3_class(withGpu(lm(y ~ v, query)), "lm")
@@ -124,8 +142,14 @@ test_that("what cannot be read is named, and a changed file is noticed", {
   expect_input_error(gpuParquet("absent"), "no file \"absent\"")
   expect_input_error(gpuParquet(withr::local_tempdir()), "has no files")
   expect_input_error(gpuParquet(files, sep = ","), "`...` must be empty")
-  expect_input_error(gpuLm(mpg ~ wt, gpuParquet(files, col_select = "none")), "`col_select` names `none`")
-  expect_input_error(gpuLm(mpg ~ none, gpuParquet(files)), "1.parquet.*no column `none` among mpg, cyl")
+  expect_input_error(
+    gpuLm(mpg ~ wt, gpuParquet(files, col_select = "none")),
+    "`col_select` names `none`"
+  )
+  expect_input_error(
+    gpuLm(mpg ~ none, gpuParquet(files)),
+    "1.parquet.*no column `none` among mpg, cyl"
+  )
   fit <- gpuLm(mpg ~ wt, gpuParquet(files))
   writeLines("mpg,wt", files[2])
   expect_input_error(vcov(fit, type = "HC0"), "2.parquet\" has changed")

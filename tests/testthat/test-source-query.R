@@ -3,7 +3,12 @@ withr::local_options(gpurs.device = "cpu")
 
 for (package in c("RSQLite", "duckdb")) {
   test_that(paste("a query of", package, "gives the fits in memory"), {
-    data <- transform(panel_data(), row = 1:240, late = ifelse(1:240 > 200, z, NA), whole = c(1:239, 0.5))
+    data <- transform(
+      panel_data(),
+      row = 1:240,
+      late = ifelse(1:240 > 200, z, NA),
+      whole = c(1:239, 0.5)
+    )
     names(data)[names(data) == "size"] <- "the \"size\""
     database <- local_database(package, data)
     statement <- "SELECT *, firm * 10000000000 AS big FROM t ORDER BY row DESC -- last first"
@@ -14,7 +19,13 @@ for (package in c("RSQLite", "duckdb")) {
       expect_source_of(query, data, y ~ late)
     }
     kept <- function(d) transform(d[d$flag > 0, ], v = as.integer(factor(name)))
-    query <- gpuQuery(database, "SELECT * FROM t WHERE x > ?;", kept, params = list(2), chunkBytes = 4000)
+    query <- gpuQuery(
+      database,
+      "SELECT * FROM t WHERE x > ?;",
+      kept,
+      params = list(2),
+      chunkBytes = 4000
+    )
     data <- DBI::dbGetQuery(database, "SELECT * FROM t WHERE x > 2")
     expect_source_of(query, kept(data), y ~ v + g)
     expect_output(print(query), "gpuQuery: SELECT")
@@ -45,7 +56,10 @@ for (package in c("RSQLite", "duckdb")) {
     expect_named(DBI::dbGetQuery(database, narrow$statement), "wt")
     expect_input_error(gpuLm(mpg ~ none, query), "no column `none` among mpg, cyl")
     expect_input_error(gpuLm(mpg ~ log(am), query), "rows 3 to .* of the query.*infinite")
-    expect_input_error(gpuLm(mpg ~ wt, gpuQuery(database, "SELECT * FROM none")), "the query failed.*none")
+    expect_input_error(
+      gpuLm(mpg ~ wt, gpuQuery(database, "SELECT * FROM none")),
+      "the query failed.*none"
+    )
     expect_no_warning(DBI::dbGetQuery(database, "SELECT 1"))
     saved <- unserialize(serialize(gpuLm(mpg ~ wt, query), NULL))
     expect_equal(predict(saved, mtcars), fitted(lm(mpg ~ wt, mtcars)))
@@ -59,7 +73,11 @@ test_that("DuckDB's own types have their values", {
     to_timestamp(1.7e9 + k * k * k) AS moment,
     CAST(['z', 'm', 'a'][k % 3 + 1] AS ENUM('z', 'm', 'a')) AS kind FROM t"
   formula <- y ~ cents + huge + I(as.POSIXlt(moment)$hour) + kind
-  expect_source_of(gpuQuery(database, statement, chunkBytes = 300), DBI::dbGetQuery(database, statement), formula)
+  expect_source_of(
+    gpuQuery(database, statement, chunkBytes = 300),
+    DBI::dbGetQuery(database, statement),
+    formula
+  )
 })
 
 test_that("a query that another one closes is an error, and so are bad arguments", {
@@ -73,5 +91,8 @@ test_that("a query that another one closes is an error, and so are bad arguments
 })
 
 test_that("a package that is missing is named", {
-  expect_input_error(new_source("gpuParquet", "no.such", NULL, 1), "gpuParquet\\(\\) needs the no.such package")
+  expect_input_error(
+    new_source("gpuParquet", "no.such", NULL, 1),
+    "gpuParquet\\(\\) needs the no.such package"
+  )
 })

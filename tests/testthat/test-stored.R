@@ -75,7 +75,10 @@ test_that("fits of the second format open whole", {
     fit <- stored$fits[[name]]
     expect_as_joined(fit, expected[[name]])
     expect_equal(predict(fit, csv), unname(predict(expected[[name]]))[1:12])
-    expect_equal(predict(fit, data, se.fit = TRUE)[1:2], predict(expected[[name]], data, se.fit = TRUE)[1:2])
+    expect_equal(
+      predict(fit, data, se.fit = TRUE)[1:2],
+      predict(expected[[name]], data, se.fit = TRUE)[1:2]
+    )
   }
   expect_equal(drop1(stored$fits$lm), drop1(expected$lm))
   expect_equal(vcov(stored$fits$multinom), vcov(gpuMultinom(gear ~ wt, mtcars)))
@@ -96,7 +99,10 @@ test_that("a source of files and its fits, as they were stored, read those files
   expect_equal(vcov(stored$fit, cluster = ~g), sandwich::vcovCL(expected, data$g))
   expect_equal(predict(stored$fit, csv), unname(fitted(expected)))
   expect_as_joined(update(stored$fit, . ~ . - x), update(expected, . ~ . - x))
-  expect_equal(predict(stored$trees, csv), unname(fitted(gpuBoost(y ~ x + code, data = data, nrounds = 3))))
+  expect_equal(
+    predict(stored$trees, csv),
+    unname(fitted(gpuBoost(y ~ x + code, data = data, nrounds = 3)))
+  )
   unlink("rows.csv")
   expect_as_joined(update(stored$fit, . ~ . - x), update(expected, . ~ . - x))
 })
@@ -113,7 +119,11 @@ test_devices("matrices of the second format open whole", {
   stored <- readRDS(test_path("fixtures", "matrices-version-2.rds"))
   x <- as.matrix(head(mtcars, 6)[1:4])
   expected <- list(dense = x, single = x, sparse = round(x) %% 3)
-  expect_equal(lapply(stored, \(x) as.matrix(crossprod(x))), lapply(expected, crossprod), tolerance = 1e-6)
+  expect_equal(
+    lapply(stored, \(x) as.matrix(crossprod(x))),
+    lapply(expected, crossprod),
+    tolerance = 1e-6
+  )
   expect_identical(unname(vapply(stored, is_single, NA)), c(FALSE, TRUE, FALSE))
 })
 

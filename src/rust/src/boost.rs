@@ -6,23 +6,19 @@ use crate::step_control::field;
 use crate::vectors::{copy_integers, copy_reals, raw_vector, vector};
 use extendr_api::prelude::*;
 use gpurs_core::Result;
-use gpurs_core::data::Values;
 use gpurs_core::ops::boost::{
     self, Binning, Branch, Layout, Node, Penalties, Predictor, Problem, Rule, Sample, Settings,
     Table,
 };
 use gpurs_core::runtime::Job;
 
-/// `columns` has the same pieces of some columns, each as a list. Gives the `cuts` of each column,
-/// and whether it `has_missing` values.
+/// The `cuts` of each column, and whether it `has_missing` values.
 #[extendr]
 fn native_boost_cuts(columns: Robj, weights: Robj, most_bins: usize) -> Robj {
     call(|job| {
-        let columns: Vec<Vec<Robj>> = items(&columns).iter().map(items).collect();
-        let lengths: Vec<usize> = columns[0].iter().map(|piece| piece.len()).collect();
-        let columns: Vec<Vec<Values>> =
-            columns.iter().map(|pieces| pieces.iter().map(values_of).collect()).collect();
-        let found = Binning::new(&lengths, reals(&weights), most_bins).cuts(job, &columns)?;
+        let columns = items(&columns);
+        let binning = Binning::new(columns[0].len(), reals(&weights), most_bins);
+        let found = binning.cuts(job, &columns.iter().map(values_of).collect::<Vec<_>>())?;
         let cuts = found.iter().map(|(cuts, _)| copy_reals(job, cuts.iter().copied()));
         Ok(record([
             ("cuts", List::from_values(cuts.collect::<Result<Vec<_>>>()?).into()),

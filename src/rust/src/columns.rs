@@ -1,21 +1,17 @@
 //! Entry points that copy or summarise the columns of a table.
 
 use crate::boundary::call;
-use crate::convert::{addresses, items, reals, record, string_bytes, values_of};
+use crate::convert::{addresses, items, record, string_bytes, values_of};
 use crate::jump;
 use crate::session::new_vector;
-use crate::vectors::{copy_integers, copy_reals, integer_vector, vector};
+use crate::vectors::{SHALLOW_DUPLICATE_ATTRIB, copy_integers, copy_reals, like, vector};
 use extendr_api::prelude::*;
-use extendr_ffi::{Rf_duplicate, SET_STRING_ELT, SEXP, SEXPTYPE, TYPEOF};
+use extendr_ffi::{Rf_duplicate, SET_STRING_ELT, SEXP, SEXPTYPE};
 use gpurs_core::data::digest::{Column, as_digest, digest_rows, hash_bytes, notable_places};
+use gpurs_core::data::spill::Cell;
 use gpurs_core::data::{Values, copy_columns};
 use gpurs_core::runtime::Job;
 use gpurs_core::{Error, Result};
-
-#[allow(improper_ctypes, reason = "SEXP is an opaque pointer")]
-unsafe extern "C" {
-    fn SHALLOW_DUPLICATE_ATTRIB(to: SEXP, from: SEXP);
-}
 
 /// The `copy` of a list with a copy of each item, and which of those are `known` to hold no NaN.
 #[extendr]
@@ -58,19 +54,8 @@ fn native_copy_columns(columns: List) -> Robj {
     })
 }
 
-/// Integers or logicals.
-fn whole_numbers(vector: &Robj) -> &[i32] {
-    let Values::Integer(values) = values_of(vector) else { panic!("integers were expected") };
-    values
-}
-
-fn fill_reversed<T: Copy + Send + Sync>(
-    job: &Job,
-    parts: &[Robj],
-    values: fn(&Robj) -> &[T],
-    mut rest: &mut [T],
-) -> Result<()> {
-    for from in parts.iter().rev().map(values) {
+fn fill_reversed<T: Cell>(job: &Job, parts: &[Robj], mut rest: &mut [T]) -> Result<()> {
+    for from in parts.iter().rev().map(|part| T::all(values_of(part)).expect("parts of one type")) {
         let to = rest.split_off_mut(..from.len()).expect("room for each part");
         job.each_chunk(to, 1 << 16, |start, to| {
             let from = from[..from.len() - start].iter().rev();
@@ -87,30 +72,23 @@ fn native_reversed(parts: Robj) -> Robj {
     call(|job| {
         let parts = items(&parts);
         let len = parts.iter().map(|part| part.len()).sum();
-        // SAFETY: the list keeps its vectors alive, and the new one has room for all their values.
-        unsafe {
-            let all = match TYPEOF(parts[0].get()) {
-                SEXPTYPE::REALSXP => {
-                    let mut all = job.result(len, 1)?;
-                    fill_reversed(job, &parts, reals, all.values_mut())?;
-                    vector(job, all)?
+        let all = if parts[0].is_string() {
+            let bytes = job.require::<usize>(len, 1)?;
+            let all =
+                new_vector(SEXPTYPE::STRSXP, len).ok_or_else(|| Error::host_shortage(bytes))?;
+            // SAFETY: the list keeps the strings alive, and the new vector has room for all.
+            unsafe {
+                for (place, &string) in parts.iter().flat_map(addresses).rev().enumerate() {
+                    SET_STRING_ELT(all.get(), place as isize, string as SEXP);
                 }
-                SEXPTYPE::STRSXP => {
-                    let bytes = job.require::<usize>(len, 1)?;
-                    let all = new_vector(SEXPTYPE::STRSXP, len);
-                    let all = all.ok_or_else(|| Error::host_shortage(bytes))?;
-                    for (place, &string) in parts.iter().flat_map(addresses).rev().enumerate() {
-                        SET_STRING_ELT(all.get(), place as isize, string as SEXP);
-                    }
-                    all
-                }
-                kind => integer_vector(job, kind, len, |all| {
-                    fill_reversed(job, &parts, whole_numbers, all)
-                })?,
-            };
-            SHALLOW_DUPLICATE_ATTRIB(all.get(), parts[0].get());
-            Ok(record([("values", all)]))
-        }
+                SHALLOW_DUPLICATE_ATTRIB(all.get(), parts[0].get());
+            }
+            all
+        } else {
+            let of_reals = |all: &mut [f64]| fill_reversed(job, &parts, all);
+            like(job, &parts[0], len, of_reals, |all| fill_reversed(job, &parts, all))?
+        };
+        Ok(record([("values", all)]))
     })
 }
 

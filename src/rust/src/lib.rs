@@ -25,6 +25,7 @@ mod pairs;
 mod resident;
 mod session;
 mod sparse;
+mod spill;
 mod step_control;
 mod text;
 mod vectors;
@@ -57,6 +58,7 @@ extendr_module! {
     use pairs;
     use resident;
     use sparse;
+    use spill;
     use text;
 }
 

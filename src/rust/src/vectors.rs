@@ -71,3 +71,30 @@ pub fn vector(job: &Job, matrix: Matrix) -> Result<Robj> {
         ),
     }
 }
+
+#[allow(improper_ctypes, reason = "SEXP is an opaque pointer")]
+unsafe extern "C" {
+    pub fn SHALLOW_DUPLICATE_ATTRIB(to: SEXP, from: SEXP);
+}
+
+/// A vector with the type and attributes of a numeric or logical `example`, which one of the
+/// functions fills.
+pub fn like(
+    job: &Job,
+    example: &Robj,
+    len: usize,
+    fill_reals: impl FnOnce(&mut [f64]) -> Result<()>,
+    fill_integers: impl FnOnce(&mut [i32]) -> Result<()>,
+) -> Result<Robj> {
+    let made = if example.is_real() {
+        let mut values = job.result(len, 1)?;
+        fill_reals(values.values_mut())?;
+        vector(job, values)?
+    } else {
+        let kind = if example.is_logical() { SEXPTYPE::LGLSXP } else { SEXPTYPE::INTSXP };
+        integer_vector(job, kind, len, fill_integers)?
+    };
+    // SAFETY: both are protected.
+    unsafe { SHALLOW_DUPLICATE_ATTRIB(made.get(), example.get()) };
+    Ok(made)
+}

@@ -5,6 +5,7 @@ mod matrix;
 mod resident;
 mod result;
 mod source;
+pub mod spill;
 mod sweep;
 pub(crate) mod transfer;
 

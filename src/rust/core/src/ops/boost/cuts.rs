@@ -1,5 +1,5 @@
 //! Where to cut a predictor into bins: between all its values if they are few, or else at its exact
-//! weighted quantiles. The result depends neither on the order of the rows nor on their pieces.
+//! weighted quantiles. The result does not depend on the order of the rows.
 
 use super::search::each_rank;
 use crate::data::Values;
@@ -12,15 +12,12 @@ use std::ops::Range;
 /// A value's ordinal, and its weight as a whole number.
 type Item = (u64, u64);
 
-/// Runs of rows: a piece of the columns, the rows within it, and where that piece starts.
-type Run = (usize, Range<usize>, usize);
-
 pub struct Binning<'a> {
     /// Those of all the rows, which are positive. Without any, the rows count alike.
     weights: &'a [f64],
     /// The power of two below the greatest weight, by which whole weights divide exactly.
     unit: f64,
-    runs: Vec<Run>,
+    runs: Vec<Range<usize>>,
     rows: usize,
     most_bins: usize,
     /// Up to this many rows, a thread simply sorts a column. Several at once may be longer.
@@ -31,26 +28,21 @@ pub struct Binning<'a> {
 pub type Cuts = (Vec<f64>, bool);
 
 impl<'a> Binning<'a> {
-    /// For columns whose pieces have these `lengths`.
-    pub fn new(lengths: &[usize], weights: &'a [f64], most_bins: usize) -> Self {
-        let (mut runs, mut rows) = (Vec::new(), 0);
-        for (piece, &len) in lengths.iter().enumerate() {
-            runs.extend(ranges(len, GRAIN / 4).map(|run| (piece, run, rows)));
-            rows += len;
-        }
+    pub fn new(rows: usize, weights: &'a [f64], most_bins: usize) -> Self {
+        let runs = ranges(rows, GRAIN / 4).collect();
         let heaviest = weights.iter().copied().fold(0.0, f64::max);
         let unit = f64::from_bits(heaviest.to_bits() >> 52 << 52).max(f64::MIN_POSITIVE);
         Self { weights, unit, runs, rows, most_bins, most_sorted: GRAIN / 2 }
     }
 
-    pub fn cuts(&self, job: &Job, columns: &[Vec<Values>]) -> Result<Vec<Cuts>> {
+    pub fn cuts(&self, job: &Job, columns: &[Values]) -> Result<Vec<Cuts>> {
         if self.rows > self.most_sorted * columns.len().min(job.settings.threads).min(8) {
-            return columns.iter().map(|pieces| self.narrowed(job, pieces)).collect();
+            return columns.iter().map(|&values| self.narrowed(job, values)).collect();
         }
-        job.map_items(columns.iter(), 16 * self.rows, |worker, _, pieces| {
+        job.map_items(columns.iter(), 16 * self.rows, |worker, _, &mut &values| {
             let mut items = worker.vector(self.rows)?;
             for run in &self.runs {
-                self.each_known(pieces, run, &[], |value, weight, _| {
+                self.each_known(values, run, &[], |value, weight, _| {
                     items.push((ordinal(value), weight))
                 });
             }
@@ -68,27 +60,25 @@ impl<'a> Binning<'a> {
     #[inline(always)]
     fn each_known(
         &self,
-        pieces: &[Values],
-        (piece, rows, start): &Run,
+        values: Values,
+        rows: &Range<usize>,
         marks: &[f64],
         mut visit: impl FnMut(f64, u64, usize),
     ) {
         let whole = |weight: &f64| ((weight / self.unit * 2f64.powi(32)) as u64).max(1);
-        each_rank(marks, pieces[*piece], rows.clone(), |row, value, rank| {
+        each_rank(marks, values, rows.clone(), |row, value, rank| {
             if !value.is_nan() {
-                visit(value, self.weights.get(start + row).map_or(1, whole), rank);
+                visit(value, self.weights.get(row).map_or(1, whole), rank);
             }
         });
     }
 
     /// Some of the values, in order. They decide how long the search takes, and not what it finds.
-    fn marks(&self, worker: &Worker, pieces: &[Values]) -> Result<Vec<f64>> {
+    fn marks(&self, worker: &Worker, values: Values) -> Result<Vec<f64>> {
         let count = (self.rows / 32).clamp(1, 32 * self.most_bins);
         let drawn = (0..count).filter_map(|k| {
             let row = (uniform(0, k) * self.rows as f64) as usize;
-            let after = self.runs.partition_point(|(_, rows, start)| start + rows.start <= row);
-            let (piece, _, start) = self.runs[after - 1];
-            Some(pieces[piece].at(row - start)).filter(|value| !value.is_nan())
+            Some(values.at(row)).filter(|value| !value.is_nan())
         });
         let mut marks = worker.listed(drawn)?;
         marks.sort_unstable_by(f64::total_cmp);
@@ -97,15 +87,15 @@ impl<'a> Binning<'a> {
     }
 
     /// Weighs the cells at and between some marks, and then sorts only those that hold a quantile.
-    fn narrowed(&self, job: &Job, pieces: &[Values]) -> Result<Cuts> {
-        let marks = self.marks(job, pieces)?;
+    fn narrowed(&self, job: &Job, values: Values) -> Result<Cuts> {
+        let marks = self.marks(job, values)?;
         let cells = 2 * marks.len() + 1;
-        let shares = self.runs.chunks(self.runs.len().div_ceil(4 * job.settings.threads));
-        let weighed = job.map_items(shares, GRAIN, |worker, _, runs| {
+        let groups = self.runs.chunks(self.runs.len().div_ceil(4 * job.settings.threads));
+        let weighed = job.map_items(groups, GRAIN, |worker, _, runs| {
             let (mut weights, mut known) = (worker.filled(0u64, cells)?, 0);
             for run in *runs {
                 worker.check()?;
-                self.each_known(pieces, run, &marks, |value, weight, rank| {
+                self.each_known(values, run, &marks, |value, weight, rank| {
                     let is_mark = marks.get(rank.wrapping_sub(1)) == Some(&value);
                     weights[2 * rank - usize::from(is_mark)] += weight;
                     known += 1;
@@ -135,8 +125,8 @@ impl<'a> Binning<'a> {
         }
         let runs = self.runs[..if ends.is_empty() { 0 } else { self.runs.len() }].iter();
         let inner = job.map_items(runs, GRAIN, |worker, _, run| {
-            let mut found = worker.vector(run.1.len())?;
-            self.each_known(pieces, run, &ends, |value, weight, rank| {
+            let mut found = worker.vector(run.len())?;
+            self.each_known(values, run, &ends, |value, weight, rank| {
                 if rank % 2 == 1 {
                     found.push((ordinal(value), weight));
                 }

@@ -39,13 +39,11 @@ fn cuts_are_the_weighted_quantiles_however_they_are_found() {
         let (values, is_weighted) = (column(case, rows), case.flag());
         let weight = |_| if is_weighted { 2f64.powi(case.size(0..=3) as i32) } else { 1.0 };
         let weights: Vec<f64> = (0..rows).map(weight).collect();
-        let pieces: Vec<Values> = values.chunks(case.size(1..=rows)).map(Values::Real).collect();
-        let lengths: Vec<usize> = pieces.iter().map(|piece| piece.count()).collect();
-        let mut binning = Binning::new(&lengths, if is_weighted { &weights } else { &[] }, bins);
+        let mut binning = Binning::new(rows, if is_weighted { &weights } else { &[] }, bins);
         for most_sorted in [0, rows] {
             binning.most_sorted = most_sorted;
             let (cuts, has_missing) =
-                binning.cuts(case.job, std::slice::from_ref(&pieces)).unwrap().remove(0);
+                binning.cuts(case.job, &[Values::Real(&values)]).unwrap().remove(0);
             let rounded: Vec<f64> = cuts.iter().map(|&cut| f64::from(cut as f32)).collect();
             assert_eq!(rounded, naive_cuts(&values, &weights, bins));
             assert!(cuts.iter().all(|&cut| (cut.next_down() as f32) < cut as f32));
@@ -67,8 +65,8 @@ fn small_batches_of_nodes_grow_the_same_trees() {
     on_cpu(12, |case| {
         let (job, rows) = (case.job, case.size(50..=600));
         let columns: Vec<Vec<f64>> = (0..case.size(1..=7)).map(|_| column(case, rows)).collect();
-        let pieces: Vec<_> = columns.iter().map(|values| vec![Values::Real(values)]).collect();
-        let cuts = Binning::new(&[rows], &[], case.size(2..=400)).cuts(job, &pieces).unwrap();
+        let columns: Vec<_> = columns.iter().map(|values| Values::Real(values)).collect();
+        let cuts = Binning::new(rows, &[], case.size(2..=400)).cuts(job, &columns).unwrap();
         let predictor = |(cuts, has_missing): &(Vec<f64>, bool)| Predictor {
             bins: cuts.len() + 1,
             has_missing: *has_missing,
@@ -77,7 +75,7 @@ fn small_batches_of_nodes_grow_the_same_trees() {
         let layout = &Layout::new(cuts.iter().map(predictor).collect());
         let mut bytes = vec![0; rows * layout.width];
         let columns: Vec<_> =
-            pieces.iter().zip(&cuts).map(|(pieces, cuts)| (pieces[0], &cuts.0[..])).collect();
+            columns.iter().zip(&cuts).map(|(&values, cuts)| (values, &cuts.0[..])).collect();
         encode(job, layout, &columns, &mut bytes).unwrap();
         let y = case.matrix(rows, 1);
         let training = Sample {

@@ -1,0 +1,112 @@
+# Reads large files in forked copies of this process, since parsing and the user's code each need R's
+# one thread. Whatever a fork cannot do, this process does again from the start.
+
+# Forks gain nothing on fewer `bytes` or `threads`. One that sleeps for so many `seconds` is taken to
+# hang. Tests lower all three.
+fork_limits <- list2env(list(bytes = 2^28, threads = 4, seconds = 20))
+
+# The `home` is the process that loaded gpurs. A fork has a `report` file for its progress.
+process <- new.env(parent = emptyenv())
+
+# How many forks should read a source. They cannot use the card, so only a pass that `stores` its
+# rows has them if that is asked for.
+count_forks <- function(source, stores) {
+  settings <- checked(native_settings())
+  # Parquet takes about a quarter of the room of text.
+  bytes <- sum(file.size(as.character(source$files)), source$size, na.rm = TRUE)
+  bytes <- bytes * if (inherits(source, "gpuParquet")) 4 else 1
+  is_able <- identical(Sys.getpid(), process$home) && file.exists("/proc/self/stat")
+  is_wanted <- check_flag(getOption("gpurs.fork", TRUE), "gpurs.fork") &&
+    is.null(source$settings$nThread) &&
+    (stores || settings$device != "gpu")
+  may_gain <- bytes > fork_limits$bytes && settings$threads >= fork_limits$threads
+  if (!is_able || !is_wanted || !may_gain) {
+    return(0)
+  }
+  # A collection in a fork copies all of R's small objects.
+  each <- 56 * collect_garbage(FALSE)["Ncells", "used"] + 3e8
+  min(settings$threads, floor(settings$free / 2 / each), na.rm = TRUE)
+}
+
+# Ends the work of a fork that this process would do better, or alone can do.
+leave_fork <- function() if (!is.null(process$report)) stop("this is for the main process")
+
+# A pool as in scan-workers.R. Once it is told to `fall_back()`, it reads in this process.
+forked_pool <- function(source, blueprint, count, stores) {
+  dir.create(folder <- tempfile("gpurs"))
+  narrow <- replace(source, "bytes", min(source$bytes, max(2 * source$bytes / count, 2^22), 2^24))
+  narrow[c("is_partition", "folder")] <- list(TRUE, folder)
+  sources <- divide_source(narrow, count)
+  local <- NULL
+  reports <- file.path(folder, paste0("report", seq_along(sources)))
+  work <- function(k, step, ...) {
+    process$report <- reports[k]
+    trial_limits$rows <- min(trial_limits$rows, 2^15)
+    options(gpurs.device = "cpu", gpurs.threads = 1L, arrow.use_threads = FALSE)
+    partition <- new_partition(sources[[k]], blueprint, file.path(folder, k))
+    partition$hands_over <- TRUE
+    list(tryCatch(step(partition, ...), error = identity))
+  }
+  ask <- function(step, ..., skipped = NULL) {
+    if (!is.null(local)) {
+      return(local$ask(step, ...))
+    }
+    jobs <- list()
+    on.exit(end_forks(jobs))
+    list(step, ...)
+    for (k in setdiff(seq_along(sources), skipped)) {
+      jobs[[as.character(k)]] <- parallel::mcparallel(work(k, step, ...), k, mc.set.seed = FALSE)
+    }
+    # The rows that are stored will go to the card.
+    if (stores) {
+      checked(native_start())
+    }
+    answers <- vector("list", length(sources))
+    waiting <- fork_monitor(reports)
+    while (length(jobs)) {
+      done <- suppressWarnings(parallel::mccollect(jobs, wait = FALSE, timeout = 0.2))
+      jobs[names(done)] <- NULL
+      for (k in names(done)) {
+        answer <- if (is.list(done[[k]])) done[[k]][[1]] else simpleError("a fork was lost")
+        answers[[as.integer(k)]] <- if (inherits(answer, "error")) stop(answer) else answer
+      }
+      waiting(vapply(jobs, `[[`, 1L, "pid"))
+    }
+    answers
+  }
+  close <- function() c(unlink(folder, recursive = TRUE), if (!is.null(local)) local$close())
+  fall_back <- function() {
+    close()
+    local <<- local_pool(source, blueprint)
+  }
+  list(ask = ask, close = close, fall_back = fall_back)
+}
+
+end_forks <- function(jobs) {
+  end_progress()
+  tools::pskill(vapply(jobs, `[[`, 1L, "pid"), tools::SIGKILL)
+  if (length(jobs)) suppressWarnings(parallel::mccollect(jobs))
+}
+
+# A function of the forks that are still running. It shows their progress, and fails if one hangs,
+# as it may in a library whose threads it has not inherited.
+fork_monitor <- function(reports) {
+  began <- checked_at <- Sys.time()
+  before <- NULL
+  read <- function(file) {
+    suppressWarnings(tryCatch(scan(file, "", quiet = TRUE), error = \(error) NULL))
+  }
+  function(pids) {
+    done <- do.call(rbind, c(list(0:1 * 0), lapply(lapply(reports, read), \(x) as.double(x[1:2]))))
+    show_rows(sum(done[, 1], na.rm = TRUE), began, sum(done[, 2], na.rm = TRUE) / length(reports))
+    if (seconds_since(checked_at) > fork_limits$seconds) {
+      # The process, its state, and its ticks in user and kernel code.
+      now <- lapply(sprintf("/proc/%d/stat", pids), function(file) read(file)[c(1, 3, 14, 15)])
+      if (any(vapply(intersect(now, before), function(one) "S" %in% one, NA))) {
+        stop("a fork hangs")
+      }
+      before <<- now
+      checked_at <<- Sys.time()
+    }
+  }
+}

@@ -1,0 +1,129 @@
+skip_on_cran()
+skip_if_not(file.exists("/proc/self/stat"), "needs Linux")
+skip_if_not_installed("sandwich")
+
+# Has even the smallest files read by three forks.
+local_forks <- function(env = parent.frame()) {
+  old <- as.list(fork_limits)
+  list2env(list(bytes = 0, threads = 2, seconds = 1), fork_limits)
+  withr::defer(list2env(old, fork_limits), env)
+  withr::local_options(gpurs.threads = 3, .local_envir = env)
+  skip_if(checked(native_settings())$threads < 2L, "needs two threads")
+}
+
+expect_nothing_left <- function() {
+  expect_length(dir(tempdir(), "^gpurs"), 0)
+  expect_null(parallel::mccollect(wait = FALSE))
+}
+
+test_devices("forks give the fits in memory, and parse each row once", {
+  local_forks()
+  data <- panel_data(900)
+  counted <- local_counted_csv(data, 2, chunkBytes = 4000)
+  expect_true(gpuGlm(count ~ g + splines::ns(x, 2), poisson, counted$csv)$converged)
+  expect_identical(sum(counted$shares()), 900)
+  data[1:400, c("name", "gappy")] <- NA
+  counted <- local_counted_csv(data, 2, chunkBytes = 4000)
+  expect_source_of(counted$csv, data, y ~ g + poly(x, 2) + flag + as.integer(factor(year)))
+  expect_source_of(gpuCsv(counted$csv$files, chunkBytes = 4000), data, y ~ name + gappy)
+  expect_nothing_left()
+  skip_if_not_installed("arrow")
+  files <- local_parquet_files(list(data), chunk_size = 100)
+  expect_source_of(gpuParquet(files), data, y ~ name + gappy + scale(x))
+})
+
+withr::local_options(gpurs.device = "cpu")
+
+test_that("what a fork cannot do, this process does", {
+  local_forks()
+  data <- panel_data(600)
+  files <- local_csv_files(data, 3)
+  home <- Sys.getpid()
+  for (mishap in expression(stop("no"), tools::pskill(Sys.getpid(), 9L), Sys.sleep(1000))) {
+    csv <- gpuCsv(files, function(d) {
+      if (Sys.getpid() != home) {
+        eval(mishap)
+      }
+      d
+    })
+    expect_as_joined(gpuGlm(count ~ x, poisson, csv), glm(count ~ x, poisson, data))
+    expect_nothing_left()
+  }
+  sampled <- function(d) d[runif(nrow(d)) < 0.5, ]
+  expect_equal(
+    withr::with_seed(1, coef(gpuLm(y ~ x, gpuCsv(files, sampled)))),
+    withr::with_seed(1, coef(lm(y ~ x, sampled(data))))
+  )
+  expect_as_joined(gpuLm(y ~ name:g:flag, gpuCsv(files)), lm(y ~ name:g:flag, data))
+})
+
+test_that("forks refuse what this process refuses, and can be turned off", {
+  local_forks()
+  counted <- local_counted_csv(panel_data(600), 3)
+  files <- counted$csv$files
+  withr::with_options(list(gpurs.fork = FALSE), gpuLm(y ~ x, counted$csv))
+  expect_length(counted$shares(), 0)
+  expect_input_error(gpuLm(y ~ x, gpuCsv(files, \(d) transform(d, x = x - mean(x)))), "`x` depends")
+  expect_input_error(gpuLm(y ~ x, gpuCsv(files, function(d) d[none, ])), "part1.csv.*none")
+  cat("1,2\n", file = files[3], append = TRUE)
+  expect_input_error(gpuBoost(y ~ x, data = gpuCsv(files)), "part3.csv.*line 202")
+  expect_nothing_left()
+})
+
+test_that("an interrupt leaves no fork, file or connection", {
+  local_forks()
+  files <- local_csv_files(panel_data(600), 3)
+  home <- Sys.getpid()
+  connections <- nrow(showConnections())
+  for (forks in c(TRUE, FALSE)) {
+    withr::local_options(gpurs.fork = forks)
+    interrupting <- function(d) {
+      if (d$z[1] == last) {
+        tools::pskill(home, tools::SIGINT)
+        Sys.sleep(60)
+      }
+      d
+    }
+    last <- read.csv(files[3])$z[1]
+    csv <- gpuCsv(files, interrupting)
+    for (fitter in c(gpuGlm, gpuBoost)) {
+      ended <- tryCatch(fitter(count ~ scale(x), poisson, csv), interrupt = function(condition) {
+        "ended"
+      })
+      expect_identical(ended, "ended")
+      expect_nothing_left()
+    }
+  }
+  expect_identical(nrow(showConnections()), connections)
+})
+
+test_that("stored pieces join as their rows would", {
+  store <- list2env(list(room = 1500, folder = withr::local_tempdir()))
+  parts <- list(
+    list(x = 1:2, f = c(NA, NA), m = cbind(a = 1:2, b = 3:4), t = c("a", NA), none = NULL),
+    list(
+      x = c(0.5, NA),
+      f = factor(c("v", "u")),
+      m = cbind(a = c(5, 6), b = 7),
+      t = c("b", "c"),
+      none = NULL
+    ),
+    list(
+      x = c(NA, 7L),
+      f = factor(c("w", "v")),
+      m = cbind(a = 8:9, b = 0L),
+      t = c("", "d"),
+      none = NULL
+    )
+  )
+  stored <- lapply(parts, store_values, store = store)
+  expect_identical(vapply(stored, function(one) is.null(one$x$file), NA), c(TRUE, FALSE, FALSE))
+  expected <- list(
+    x = c(1, 2, 0.5, NA, NA, 7),
+    f = factor(c(NA, NA, "v", "u", "w", "v")),
+    m = do.call(rbind, lapply(parts, `[[`, "m")),
+    t = c("a", NA, "b", "c", "", "d"),
+    none = NULL
+  )
+  expect_identical(load_values(stored), expected)
+})
