@@ -11,21 +11,15 @@ new_bins <- function(fit, cuts, has_missing) {
   list(cuts = cuts, has_missing = as.integer(has_missing), is_factor = as.integer(is_factor))
 }
 
-# The cuts are found for a sixteenth of the variables at a time, unless those are whole in memory.
-training_bins <- function(parts, fit, weights, max_bin) {
-  names <- names(parts[[1]]$predictors)
-  count <- if (length(parts) > 1L) 16L else 1L
-  blocks <- unname(split(names, ceiling(seq_along(names) * count / length(names))))
-  found <- with_progress(blocks, "finding the bins", function(names) {
-    # The block before has outlived some collections, and would wait long for the next.
-    if (length(parts) > 1L && fit$nobs > 1e7) {
-      collect_garbage(TRUE)
-    }
-    values <- load_values(lapply(parts, `[[`, "predictors"), names)
-    checked(native_boost_cuts(predictor_columns(fit, values, fit$nobs), weights, max_bin))
-  })
-  found <- bind_columns(found)
-  new_bins(fit, found$cuts, found$has_missing)
+# The `bins` and the `table` of the predictors that wait in some parts.
+binned_parts <- function(parts, fit, weights, max_bin) {
+  names <- unique(fit$predictors$variable)
+  pieces <- lapply(names, pieces_of, stored = lapply(parts, `[[`, "predictors"))
+  pieces <- pieces[match(fit$predictors$variable, names)]
+  columns <- Map(native_pieces, pieces, fit$predictors$column, fit$xlevels[fit$predictors$variable])
+  found <- checked(native_boost_cuts(columns, weights, max_bin))
+  bins <- new_bins(fit, found$cuts, found$has_missing)
+  list(bins = bins, table = checked(native_boost_table(columns, bins)))
 }
 
 # The predictors that some variables' `values` give in `n` rows, as plain numbers. The environment

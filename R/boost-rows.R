@@ -4,7 +4,7 @@
 # `weights` and `offset`. A part is a chunk that waits to be binned. It has its `position`, its
 # number of `rows`, and in the store what is `given` of each row and its `predictors`.
 
-# Parts are read only twice, so files cost little time and save most of the memory.
+# Parts are read only three times, so files cost little time and save most of the memory.
 most_waiting_bytes <- 5e8
 
 # The `sample`, and what a `fit` keeps of its data. The `extras` and the response's `levels` are for
@@ -30,12 +30,7 @@ training_rows <- function(data, blueprint, loss, max_bin) {
     abort_input("boosted trees take at most 2,147,483,647 rows")
   }
   sample <- joined_rows(list(load_values(lapply(parts, `[[`, "given"))), levels)
-  sample$bins <- training_bins(parts, fit, sample$weights, max_bin)
-  groups <- grouped_parts(parts, 2^25 / nrow(fit$predictors))
-  sample$table <- bind_rows(with_progress(groups, "binning", function(group) {
-    values <- load_values(lapply(group, `[[`, "predictors"))
-    coded_table(fit, sample$bins, values, count_rows(values))
-  }))
+  sample <- c(sample, binned_parts(parts, fit, sample$weights, max_bin))
   idle <- parts[[1]]$idle
   rows <- with_idle(sample$row, idle$given$row, idle$places)
   is_all <- length(rows) == length(frame$names) && is.null(blueprint$picked)

@@ -31,18 +31,6 @@ show_progress <- function(fraction, status = "") {
   )
 }
 
-# As lapply(), with a progress bar once that has taken a while.
-with_progress <- function(items, status, f) {
-  on.exit(end_progress())
-  began <- Sys.time()
-  lapply(seq_along(items), function(k) {
-    if (seconds_since(began) > 2) {
-      show_progress((k - 1) / length(items), status)
-    }
-    f(items[[k]])
-  })
-}
-
 seconds_since <- function(time) as.double(Sys.time() - time, units = "secs")
 
 end_progress <- function() {

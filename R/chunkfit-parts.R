@@ -65,7 +65,8 @@ adopt_parts <- function(partition, parts) {
   partition$store <- new_store(partition)
   partition$is_stored <- TRUE
   width <- max(lengths(lapply(parts, `[[`, "names")))
-  for (group in grouped_parts(parts, min(2^20, 2^24 / width))) {
+  rows <- cumsum(vapply(parts, function(part) as.double(part$rows), 1))
+  for (group in split(parts, rows %/% min(2^20, 2^24 / width))) {
     of_each <- function(name) lapply(group, `[[`, name)
     variables <- Reduce(function(a, b) Map(merge_variables, a, b), of_each("variables"))
     values <- load_values(of_each("design"))

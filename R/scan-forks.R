@@ -74,7 +74,11 @@ forked_pool <- function(source, blueprint, count, stores) {
     }
     answers
   }
-  close <- function() c(unlink(folder, recursive = TRUE), if (!is.null(local)) local$close())
+  close <- function() {
+    on.exit(unlink(folder, recursive = TRUE))
+    files <- dir(folder, full.names = TRUE, recursive = TRUE)
+    if (is.null(local)) checked(native_remove(lapply(files, charToRaw))) else local$close()
+  }
   fall_back <- function() {
     close()
     local <<- local_pool(source, blueprint)

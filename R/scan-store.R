@@ -60,10 +60,24 @@ store_values <- function(store, values) {
   replace(pieces, !is_held, Map(piece, written, checked(native_append(charToRaw(file), written))))
 }
 
-# The columns named, with the rows of a list of what store_values() gave.
-load_values <- function(stored, names = NULL) {
-  joined <- function(name) joined_pieces(lapply(lapply(stored, `[[`, name), unserialised))
-  lapply(stats::setNames(nm = names %or% names(stored[[1]])), joined)
+# The columns with the rows of a list of what store_values() gave.
+load_values <- function(stored) {
+  lapply(stats::setNames(nm = names(stored[[1]])), \(name) joined_pieces(pieces_of(stored, name)))
+}
+
+pieces_of <- function(stored, name) lapply(lapply(stored, `[[`, name), unserialised)
+
+example_of <- function(piece) piece$example %or% rows_of(piece$value, 0L)
+
+# One `column` of some pieces of numbers, as the native code takes it. A factor gets these `levels`.
+native_pieces <- function(pieces, column, levels) {
+  lapply(pieces, function(piece) {
+    own <- example_of(piece)
+    rows <- (piece$length %or% length(piece$value)) / NCOL(own)
+    numbers <- c((min(column, NCOL(own)) - 1) * rows, rows, piece$offset %or% 0, is.double(own))
+    codes <- if (is.factor(own) && !identical(levels(own), levels)) match(levels(own), levels)
+    list(piece$value %or% charToRaw(piece$file), codes, numbers)
+  })
 }
 
 unserialised <- function(piece) {
@@ -81,7 +95,7 @@ joined_pieces <- function(pieces) {
   if (length(pieces) == 1L && is.null(pieces[[1]]$file)) {
     return(pieces[[1]]$value)
   }
-  examples <- lapply(pieces, function(piece) piece$example %or% rows_of(piece$value, 0L))
+  examples <- lapply(pieces, example_of)
   if (!all(vapply(examples, is_coded, NA))) {
     return(bind_rows(lapply(pieces, function(piece) joined_pieces(list(piece)))))
   }
@@ -89,24 +103,13 @@ joined_pieces <- function(pieces) {
   example <- unname(examples[[which.max(ranks)]])
   levels <- attr(example, "levels") <- unique(unlist(lapply(examples, levels)))
   width <- NCOL(example)
-  of_column <- function(piece, own, column) {
-    rows <- (piece$length %or% length(piece$value)) / width
-    codes <- if (!identical(levels(own), levels)) match(levels(own), levels)
-    numbers <- c((column - 1) * rows, rows, piece$offset %or% 0, is.double(own))
-    list(piece$value %or% charToRaw(piece$file), codes, numbers)
-  }
-  all <- unlist(lapply(seq_len(width), function(k) Map(of_column, pieces, examples, k)), FALSE)
+  all <- unlist(lapply(seq_len(width), native_pieces, pieces = pieces, levels = levels), FALSE)
   x <- checked(native_join(all, if (is.matrix(example)) c(example) else example))$values
   if (is.matrix(example)) {
     matrix(x, ncol = width, dimnames = list(NULL, colnames(examples[[1]])))
   } else {
     x
   }
-}
-
-# Consecutive parts, in groups of about so many rows.
-grouped_parts <- function(parts, rows) {
-  unname(split(parts, cumsum(vapply(parts, function(part) as.double(part$rows), 1)) %/% rows))
 }
 
 close_store <- function(partition) {

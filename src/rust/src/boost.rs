@@ -1,7 +1,8 @@
 //! Entry points for boosted trees. R counts predictors, levels and a tree's nodes from one.
 
 use crate::boundary::call;
-use crate::convert::{integers, items, named, reals, record, values_of};
+use crate::convert::{integers, items, named, reals, record};
+use crate::spill::Pieces;
 use crate::step_control::field;
 use crate::vectors::{copy_integers, copy_reals, raw_vector, vector};
 use extendr_api::prelude::*;
@@ -16,9 +17,10 @@ use gpurs_core::runtime::Job;
 #[extendr]
 fn native_boost_cuts(columns: Robj, weights: Robj, most_bins: usize) -> Robj {
     call(|job| {
-        let columns = items(&columns);
-        let binning = Binning::new(columns[0].len(), reals(&weights), most_bins);
-        let found = binning.cuts(job, &columns.iter().map(values_of).collect::<Vec<_>>())?;
+        let columns: Vec<Pieces> = items(&columns).into_iter().map(Pieces::new).collect();
+        let columns: Vec<_> = columns.iter().map(Pieces::column).collect();
+        let binning = Binning::new(columns[0].rows(), reals(&weights), most_bins);
+        let found = binning.cuts(job, &columns)?;
         let cuts = found.iter().map(|(cuts, _)| copy_reals(job, cuts.iter().copied()));
         Ok(record([
             ("cuts", List::from_values(cuts.collect::<Result<Vec<_>>>()?).into()),
@@ -46,9 +48,11 @@ fn layout(bins: &List) -> (Vec<Robj>, Layout) {
 #[extendr]
 fn native_boost_table(columns: Robj, bins: List) -> Robj {
     call(|job| {
-        let (columns, (cuts, layout)) = (items(&columns), layout(&bins));
-        let len = columns[0].len() * layout.width;
-        let columns: Vec<_> = columns.iter().map(values_of).zip(cuts.iter().map(reals)).collect();
+        let (cuts, layout) = layout(&bins);
+        let columns: Vec<Pieces> = items(&columns).into_iter().map(Pieces::new).collect();
+        let columns: Vec<_> = columns.iter().map(Pieces::column).collect();
+        let len = columns[0].rows() * layout.width;
+        let columns: Vec<_> = columns.iter().zip(cuts.iter().map(reals)).collect();
         raw_vector(job, len, |table| boost::encode(job, &layout, &columns, table))
     })
 }

@@ -53,13 +53,6 @@ fn add_cells(cells: impl Iterator<Item = u64>, rows: &mut [u64]) -> u64 {
 }
 
 impl Column<'_> {
-    fn len(&self) -> usize {
-        match self.values {
-            Values::Real(values) => values.len(),
-            Values::Integer(values) => values.len(),
-        }
-    }
-
     fn add_to(&self, start: usize, rows: &mut [u64]) -> u64 {
         match (self.values, &self.labels) {
             (Values::Real(x), _) if self.is_rounded => {
@@ -84,7 +77,7 @@ pub fn digest_rows(job: &Job, columns: &[Column], rows: usize) -> Result<Vec<f64
     let blocks: Vec<Vec<u64>> = job.map(rows.div_ceil(BLOCK), BLOCK * columns.len(), |block| {
         let hashes = &mut [0; BLOCK][..BLOCK.min(rows - block * BLOCK)];
         let of_column = |column: &Column| {
-            let starts = (block * BLOCK..column.len()).step_by(rows);
+            let starts = (block * BLOCK..column.values.count()).step_by(rows);
             starts.map(|start| column.add_to(start, hashes)).fold(0, u64::wrapping_add)
         };
         let mut sums: Vec<u64> = columns.iter().map(of_column).collect();

@@ -163,6 +163,87 @@ impl<'a> Values<'a> {
         }
     }
 
+    fn part(self, range: Range<usize>) -> Self {
+        assert!(range.end <= self.len(), "outside the matrix");
+        match self {
+            Self::Span { start, .. } => Self::Span { start: start + range.start, len: range.len() },
+            Self::List(list) => Self::List(&list[range]),
+        }
+    }
+
+    /// The range that holds the picks, and their places in it unless they are all of it.
+    pub fn locate(self, whole: usize) -> (Range<usize>, Option<&'a [u32]>) {
+        match self {
+            Self::Span { start, len } => (start..start + len, None),
+            Self::List(list) => (0..whole, Some(list)),
+        }
+    }
+
+    #[inline(always)]
+    fn multiply<V: Copy>(self, values: &[V], out: &mut [f64], read: impl Fn(V) -> f64) {
+        match self {
+            Self::Span { start, len } => {
+                out.iter_mut().zip(&values[start..start + len]).for_each(|(o, &v)| *o *= read(v));
+            }
+            Self::List(list) => {
+                out.iter_mut().zip(list).for_each(|(o, &row)| *o *= read(values[row as usize]));
+            }
+        }
+    }
+
+    /// For at most [`RUN`] picks.
+    fn multiply_sparse(self, indices: &[i32], values: &[f64], out: &mut [f64]) {
+        let first_from = |row: usize| indices.partition_point(|&index| (index as usize) < row);
+        let picked = &mut [0.0; RUN][..out.len()];
+        match self {
+            Self::Span { start, len } => (first_from(start)..first_from(start + len))
+                .for_each(|entry| picked[indices[entry] as usize - start] = values[entry]),
+            Self::List(list) => {
+                let (mut entry, mut last) = (0, u32::MAX);
+                for (picked, &row) in picked.iter_mut().zip(list) {
+                    // Rows mostly rise in small steps, and walking is then faster than searching.
+                    if row < last || row - last > 32 {
+                        entry = first_from(row as usize);
+                    }
+                    entry += indices[entry..].iter().take_while(|&&at| (at as u32) < row).count();
+                    if indices.get(entry) == Some(&(row as i32)) {
+                        *picked = values[entry];
+                    }
+                    last = row;
+                }
+            }
+        }
+        out.iter_mut().zip(picked).for_each(|(out, value)| *out *= *value);
+    }
+}
+
+/// A factor for each row of the whole data.
+#[derive(Clone, Copy)]
+pub enum Scale<'a> {
+    Host(&'a [f64]),
+    Device(In<'a>),
+}
+
+#[derive(Clone, Copy)]
+pub struct Source<'a> {
+    pub(crate) data: Data<'a>,
+    /// The shape of the whole data.
+    whole: (usize, usize),
+    pub(crate) row_pick: Pick<'a>,
+    pub(crate) col_pick: Pick<'a>,
+    /// For each column of the whole data, what is subtracted from it and what it is divided by.
+    pub(crate) standard: Option<&'a [[f64; 2]]>,
+    pub(crate) scale: Option<Scale<'a>>,
+}
+
+impl<'a> Values<'a> {
+    pub fn count(self) -> usize {
+        match self {
+            Self::Real(values) => values.len(),
+            Self::Integer(values) => values.len(),
+        }
+    }
+
     #[inline(always)]
     pub(crate) fn at(self, index: usize) -> f64 {
         match self {

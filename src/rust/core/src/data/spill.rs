@@ -1,14 +1,15 @@
-//! Columns that wait in files, and are joined again from their pieces on all threads.
+//! Columns whose pieces wait in memory or in files, and can be read by any thread.
 
 use super::Values;
 use crate::runtime::Job;
-use gpurs_array::{Error, Kind, NA, Result, ranges};
+use gpurs_array::{Kind, NA, Result};
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::ops::Range;
 use std::path::Path;
 
-const RUN: usize = 1 << 18;
+/// So many values fit the stack and the cache.
+pub const BLOCK: usize = 1 << 12;
 
 /// The numbers that a column holds. Every pattern of their bits is valid.
 pub trait Cell: Copy + Default + Send + Sync {
@@ -77,7 +78,8 @@ impl Piece<'_> {
         matches!(self.home, Home::Memory(Values::Real(_)) | Home::File { is_real: true, .. })
     }
 
-    fn read<T: Cell>(&self, start: usize, to: &mut [T]) -> io::Result<()> {
+    /// Reads values that are of the type `T` as they lie.
+    fn copy<T: Cell>(&self, start: usize, to: &mut [T]) -> io::Result<()> {
         match self.home {
             Home::Memory(values) => {
                 to.copy_from_slice(&T::all(values).expect("the piece's type")[start..][..to.len()]);
@@ -91,29 +93,69 @@ impl Piece<'_> {
             }
         }
     }
-}
 
-/// Fills `joined` with the pieces, one after another. It must be of doubles if any of them is.
-pub fn join<T: Cell>(job: &Job, pieces: &[Piece], mut joined: &mut [T]) -> Result<()> {
-    let lost = |error| -> Error { Kind::Input.error(format!("a temporary file is lost: {error}")) };
-    let runs = pieces.iter().flat_map(|piece| {
-        ranges(piece.places.len(), RUN).map(move |run| (piece, piece.places.start + run.start, run))
-    });
-    let runs = runs.map(|(piece, start, run)| {
-        (piece, start, joined.split_off_mut(..run.len()).expect("room for each piece"))
-    });
-    job.each(runs.collect::<Vec<_>>().into_iter(), |worker, (piece, start, to)| {
-        if piece.is_real() == T::IS_REAL && piece.codes.is_none() {
-            return piece.read(start, to).map_err(lost);
+    fn read<T: Cell>(&self, start: usize, to: &mut [T]) -> io::Result<()> {
+        if self.is_real() == T::IS_REAL && self.codes.is_none() {
+            return self.copy(start, to);
         }
-        assert!(!piece.is_real(), "doubles cannot become integers");
-        let mut whole = worker.filled(0i32, to.len())?;
-        piece.read(start, &mut whole).map_err(lost)?;
+        assert!(!self.is_real(), "doubles cannot become integers");
         let coded = |value: i32| {
             let code = |codes: &[i32]| codes.get((value as usize).wrapping_sub(1)).copied();
-            piece.codes.map_or(value, |codes| code(codes).unwrap_or(i32::MIN))
+            self.codes.map_or(value, |codes| code(codes).unwrap_or(i32::MIN))
         };
-        to.iter_mut().zip(whole).for_each(|(to, value)| *to = T::of_integer(coded(value)));
+        let mut whole = [0; BLOCK];
+        for (to, start) in to.chunks_mut(BLOCK).zip((start..).step_by(BLOCK)) {
+            self.copy(start, &mut whole[..to.len()])?;
+            to.iter_mut().zip(&whole).for_each(|(to, &value)| *to = T::of_integer(coded(value)));
+        }
         Ok(())
-    })
+    }
+}
+
+/// Some pieces, one after another.
+pub struct Column<'a> {
+    pieces: Vec<Piece<'a>>,
+    ends: Vec<usize>,
+}
+
+impl<'a> From<Values<'a>> for Column<'a> {
+    fn from(values: Values<'a>) -> Self {
+        Self::new(vec![Piece {
+            home: Home::Memory(values),
+            places: 0..values.count(),
+            codes: None,
+        }])
+    }
+}
+
+impl<'a> Column<'a> {
+    pub fn new(pieces: Vec<Piece<'a>>) -> Self {
+        let add = |end: &mut usize, piece: &Piece| {
+            *end += piece.places.len();
+            Some(*end)
+        };
+        Self { ends: pieces.iter().scan(0, add).collect(), pieces }
+    }
+
+    pub fn rows(&self) -> usize {
+        self.ends.last().copied().unwrap_or(0)
+    }
+
+    /// Fills `to` from a row on. It must be of doubles if any piece is.
+    pub fn read<T: Cell>(&self, mut row: usize, mut to: &mut [T]) -> Result<()> {
+        while !to.is_empty() {
+            let k = self.ends.partition_point(|&end| end <= row);
+            let (piece, left) = (&self.pieces[k], self.ends[k] - row);
+            let part = to.split_off_mut(..left.min(to.len())).expect("a part of the rest");
+            piece
+                .read(piece.places.end - left, part)
+                .map_err(|error| Kind::Input.error(format!("a temporary file is lost: {error}")))?;
+            row += part.len();
+        }
+        Ok(())
+    }
+
+    pub fn read_all<T: Cell>(&self, job: &Job, to: &mut [T]) -> Result<()> {
+        job.try_each_chunk(to, 64 * BLOCK, |_, row, to| self.read(row, to))
+    }
 }

@@ -2,10 +2,10 @@
 //! weighted quantiles. The result does not depend on the order of the rows.
 
 use super::search::each_rank;
-use crate::data::Values;
+use crate::data::spill::Column;
 use crate::runtime::random::uniform;
 use crate::runtime::sort::{of_ordinal, ordinal};
-use crate::runtime::{GRAIN, Job, Worker};
+use crate::runtime::{GRAIN, Job};
 use gpurs_array::{Result, ranges};
 use std::ops::Range;
 
@@ -35,16 +35,25 @@ impl<'a> Binning<'a> {
         Self { weights, unit, runs, rows, most_bins, most_sorted: GRAIN / 2 }
     }
 
-    pub fn cuts(&self, job: &Job, columns: &[Values]) -> Result<Vec<Cuts>> {
+    pub fn cuts(&self, job: &Job, columns: &[Column]) -> Result<Vec<Cuts>> {
         if self.rows > self.most_sorted * columns.len().min(job.settings.threads).min(8) {
-            return columns.iter().map(|&values| self.narrowed(job, values)).collect();
+            let mut found = Vec::new();
+            // With the usual bins the opened cells hold a 32nd of the rows, and with many far more.
+            for group in columns.chunks((4096 / self.most_bins).clamp(1, 16)) {
+                let group = group.iter().map(|values| self.narrowed(job, values));
+                let group = group.collect::<Result<Vec<_>>>()?.into_iter();
+                found.extend(job.map_items(group, self.rows, |_, _, (items, has_missing)| {
+                    Ok((chosen(std::mem::take(items), self.bins(*has_missing)), *has_missing))
+                })?);
+            }
+            return Ok(found);
         }
-        job.map_items(columns.iter(), 16 * self.rows, |worker, _, &mut &values| {
+        job.map_items(columns.iter(), 16 * self.rows, |worker, _, values| {
             let mut items = worker.vector(self.rows)?;
             for run in &self.runs {
                 self.each_known(values, run, &[], |value, weight, _| {
                     items.push((ordinal(value), weight))
-                });
+                })?;
             }
             let has_missing = items.len() < self.rows;
             Ok((chosen(items, self.bins(has_missing)), has_missing))
@@ -60,34 +69,36 @@ impl<'a> Binning<'a> {
     #[inline(always)]
     fn each_known(
         &self,
-        values: Values,
+        values: &Column,
         rows: &Range<usize>,
         marks: &[f64],
         mut visit: impl FnMut(f64, u64, usize),
-    ) {
+    ) -> Result<()> {
         let whole = |weight: &f64| ((weight / self.unit * 2f64.powi(32)) as u64).max(1);
         each_rank(marks, values, rows.clone(), |row, value, rank| {
             if !value.is_nan() {
                 visit(value, self.weights.get(row).map_or(1, whole), rank);
             }
-        });
+        })
     }
 
     /// Some of the values, in order. They decide how long the search takes, and not what it finds.
-    fn marks(&self, worker: &Worker, values: Values) -> Result<Vec<f64>> {
+    fn marks(&self, job: &Job, values: &Column) -> Result<Vec<f64>> {
         let count = (self.rows / 32).clamp(1, 32 * self.most_bins);
-        let drawn = (0..count).filter_map(|k| {
-            let row = (uniform(0, k) * self.rows as f64) as usize;
-            Some(values.at(row)).filter(|value| !value.is_nan())
-        });
-        let mut marks = worker.listed(drawn)?;
+        let mut marks = job.filled(0.0, count)?;
+        job.try_each_chunk(&mut marks, 256, |_, start, marks| {
+            let row = |k: usize| (uniform(0, k) * self.rows as f64) as usize;
+            marks.chunks_mut(1).zip(start..).try_for_each(|(mark, k)| values.read(row(k), mark))
+        })?;
+        marks.retain(|mark| !mark.is_nan());
         marks.sort_unstable_by(f64::total_cmp);
         marks.dedup();
         Ok(marks)
     }
 
-    /// Weighs the cells at and between some marks, and then sorts only those that hold a quantile.
-    fn narrowed(&self, job: &Job, values: Values) -> Result<Cuts> {
+    /// Weighs the cells at and between some marks, and lists only those that hold a quantile. Also
+    /// says whether values are missing.
+    fn narrowed(&self, job: &Job, values: &Column) -> Result<(Vec<Item>, bool)> {
         let marks = self.marks(job, values)?;
         let cells = 2 * marks.len() + 1;
         let groups = self.runs.chunks(self.runs.len().div_ceil(4 * job.settings.threads));
@@ -99,7 +110,7 @@ impl<'a> Binning<'a> {
                     let is_mark = marks.get(rank.wrapping_sub(1)) == Some(&value);
                     weights[2 * rank - usize::from(is_mark)] += weight;
                     known += 1;
-                });
+                })?;
             }
             Ok((weights, known))
         })?;
@@ -130,7 +141,7 @@ impl<'a> Binning<'a> {
                 if rank % 2 == 1 {
                     found.push((ordinal(value), weight));
                 }
-            });
+            })?;
             worker.listed(found.iter().copied())
         })?;
         let mut items = job.vector(marks.len() + inner.iter().map(Vec::len).sum::<usize>())?;
@@ -139,7 +150,7 @@ impl<'a> Binning<'a> {
             (ordinal(mark), weights[cell] + if is_opened(cell + 1) { 0 } else { weights[cell + 1] })
         }));
         items.extend(inner.into_iter().flatten());
-        Ok((chosen(items, bins), has_missing))
+        Ok((items, has_missing))
     }
 }
 

@@ -1,7 +1,7 @@
 //! Rows of predictors, with each value replaced by the number of its bin.
 
 use super::search::each_rank;
-use crate::data::Values;
+use crate::data::spill::Column;
 use crate::runtime::{GRAIN, Job};
 use gpurs_array::Result;
 
@@ -69,17 +69,17 @@ impl Table<'_> {
 pub fn encode(
     job: &Job,
     layout: &Layout,
-    columns: &[(Values, &[f64])],
+    columns: &[(&Column, &[f64])],
     table: &mut [u8],
 ) -> Result<()> {
     let width = layout.width;
-    job.each_chunk(table, (GRAIN / width).max(64) * width, |start, rows| {
+    job.try_each_chunk(table, (GRAIN / width).max(64) * width, |_, start, rows| {
         rows.fill(0);
         for (((values, cuts), predictor), &place) in
             columns.iter().zip(&layout.predictors).zip(&layout.places)
         {
             let first = start / width;
-            each_rank(cuts, *values, first..first + rows.len() / width, |row, value, rank| {
+            each_rank(cuts, values, first..first + rows.len() / width, |row, value, rank| {
                 let code = if value.is_nan() { predictor.bins } else { rank };
                 assert!(code < predictor.codes(), "a value has no code");
                 let at = (row - first) * width + place;
@@ -87,7 +87,8 @@ pub fn encode(
                 if predictor.is_wide() {
                     rows[at + 1] = (code >> 8) as u8;
                 }
-            });
+            })?;
         }
+        Ok(())
     })
 }

@@ -2,6 +2,7 @@ use super::cpu::Host;
 use super::rounds::{BATCH_SUMS, boost};
 use super::{Binning, Layout, Predictor, Problem, Sample, Settings, TRIAL, Table, encode, predict};
 use crate::data::Values;
+use crate::data::spill::{Column, Home, Piece};
 use crate::ops::testing::{Case, on_cpu};
 
 /// Values with ties, gaps and outliers, in shares that differ from case to case.
@@ -39,11 +40,12 @@ fn cuts_are_the_weighted_quantiles_however_they_are_found() {
         let (values, is_weighted) = (column(case, rows), case.flag());
         let weight = |_| if is_weighted { 2f64.powi(case.size(0..=3) as i32) } else { 1.0 };
         let weights: Vec<f64> = (0..rows).map(weight).collect();
+        let step = case.size(1..=rows);
         let mut binning = Binning::new(rows, if is_weighted { &weights } else { &[] }, bins);
         for most_sorted in [0, rows] {
             binning.most_sorted = most_sorted;
             let (cuts, has_missing) =
-                binning.cuts(case.job, &[Values::Real(&values)]).unwrap().remove(0);
+                binning.cuts(case.job, &[Column::new(pieces(&values, step))]).unwrap().remove(0);
             let rounded: Vec<f64> = cuts.iter().map(|&cut| f64::from(cut as f32)).collect();
             assert_eq!(rounded, naive_cuts(&values, &weights, bins));
             assert!(cuts.iter().all(|&cut| (cut.next_down() as f32) < cut as f32));
@@ -65,7 +67,7 @@ fn small_batches_of_nodes_grow_the_same_trees() {
     on_cpu(12, |case| {
         let (job, rows) = (case.job, case.size(50..=600));
         let columns: Vec<Vec<f64>> = (0..case.size(1..=7)).map(|_| column(case, rows)).collect();
-        let columns: Vec<_> = columns.iter().map(|values| Values::Real(values)).collect();
+        let columns: Vec<_> = columns.iter().map(|values| Values::Real(values).into()).collect();
         let cuts = Binning::new(rows, &[], case.size(2..=400)).cuts(job, &columns).unwrap();
         let predictor = |(cuts, has_missing): &(Vec<f64>, bool)| Predictor {
             bins: cuts.len() + 1,
@@ -75,7 +77,7 @@ fn small_batches_of_nodes_grow_the_same_trees() {
         let layout = &Layout::new(cuts.iter().map(predictor).collect());
         let mut bytes = vec![0; rows * layout.width];
         let columns: Vec<_> =
-            columns.iter().zip(&cuts).map(|(&values, cuts)| (values, &cuts.0[..])).collect();
+            columns.iter().zip(&cuts).map(|(values, cuts)| (values, &cuts.0[..])).collect();
         encode(job, layout, &columns, &mut bytes).unwrap();
         let y = case.matrix(rows, 1);
         let training = Sample {
@@ -92,4 +94,9 @@ fn small_batches_of_nodes_grow_the_same_trees() {
         assert_eq!(whole.linear_predictors.unwrap().values(), again.values());
         assert_eq!(parts.linear_predictors.unwrap().values(), again.values());
     });
+}
+
+fn pieces(values: &[f64], step: usize) -> Vec<Piece<'_>> {
+    let piece = |places| Piece { home: Home::Memory(Values::Real(values)), places, codes: None };
+    gpurs_array::ranges(values.len(), step).map(piece).collect()
 }
