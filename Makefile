@@ -5,7 +5,7 @@ export R_LIBS := $(CURDIR)/build/library$(if $(R_LIBS),:$(R_LIBS))
 export GPURS_XGBOOST_RSCRIPT ?= $(CURDIR)/build/xgboost/bin/Rscript
 CARGO_FLAGS = --manifest-path src/rust/Cargo.toml --workspace --locked
 
-.PHONY: demo test test-current setup install packages bench lint kernels xgboost generate tarball check
+.PHONY: demo test test-current test-sources setup install packages bench lint kernels xgboost generate tarball check
 
 demo: install
 	Rscript tools/demo.R build/dendrogram.png
@@ -14,11 +14,12 @@ test: install xgboost
 	cargo test $(CARGO_FLAGS) --exclude gpurs
 	Rscript tools/test.R
 
-# The R tests on the newest R, or those whose files match ARGS. They need micromamba.
-test-current: CURRENT = $(CURDIR)/build/current
-test-current: setup
-	test -e $(CURRENT)/ready || sh tools/current-r.sh $(CURRENT)
-	export PATH=$(CURRENT)/r/bin:$$PATH R_LIBS=$(CURRENT)/library CARGO_TARGET_DIR=$(CURRENT)/target; \
+# The R tests, or those whose files match ARGS, on the newest R or on one with arrow and duckdb.
+# They need micromamba.
+test-current test-sources: OTHER = $(CURDIR)/build/$(@:test-%=%)
+test-current test-sources: setup
+	test -e $(OTHER)/ready || sh tools/$(@:test-%=%)-r.sh $(OTHER)
+	export PATH=$(OTHER)/r/bin:$$PATH R_LIBS=$(OTHER)/library CARGO_TARGET_DIR=$(OTHER)/target; \
 	  R CMD INSTALL --preclean --clean . && Rscript tools/test.R $(ARGS)
 
 setup:
@@ -60,5 +61,5 @@ tarball: setup
 
 check: tarball
 	cd build && env -u CARGO_TARGET_DIR _R_CHECK_CRAN_INCOMING_=false _R_CHECK_SYSTEM_CLOCK_=false \
-	  R CMD check --as-cran --no-manual gpurs_*.tar.gz
+	  _R_CHECK_FORCE_SUGGESTS_=false R CMD check --as-cran --no-manual gpurs_*.tar.gz
 	! grep -E 'WARNING|ERROR' build/gpurs.Rcheck/00check.log

@@ -23,8 +23,10 @@ gpuBacksolve <- function(
   transpose = FALSE,
   useSingle = FALSE
 ) {
-  r <- as_number_matrix(r, "r", complex = TRUE)
-  solve_triangle(r, x, k, upper.tri, transpose, useSingle)
+  entry_point({
+    r <- as_number_matrix(r, "r", complex = TRUE)
+    solve_triangle(r, x, k, upper.tri, transpose, useSingle)
+  })
 }
 
 #' @rdname gpuBacksolve
@@ -37,8 +39,10 @@ gpuForwardsolve <- function(
   transpose = FALSE,
   useSingle = FALSE
 ) {
-  l <- as_number_matrix(l, "l", complex = TRUE)
-  solve_triangle(l, x, k, upper.tri, transpose, useSingle)
+  entry_point({
+    l <- as_number_matrix(l, "l", complex = TRUE)
+    solve_triangle(l, x, k, upper.tri, transpose, useSingle)
+  })
 }
 
 solve_triangle <- function(r, x, k, upper, transposed, single) {

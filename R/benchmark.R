@@ -40,28 +40,30 @@ gpuBenchmark <- function(
   useSingle = FALSE,
   limit = 1
 ) {
-  choices <- available_workloads()
-  operations <- unname(vapply(operations, match_choice, "", "operations", choices))
-  if (!length(operations) || (!is.null(sizes) && !length(sizes))) {
-    abort_input("`operations` and `sizes` must not be empty")
-  }
-  sizes <- sort(unique(vapply(sizes, check_count, 1L, "sizes", 2L)))
-  columns <- if (!is.null(columns)) check_count(columns, "columns")
-  single <- allows_single(useSingle)
-  limit <- check_number(limit, "limit")
-  paths <- c("base", "cpu", if (gpuInfo()$available) "gpu")
-  on.exit(end_progress())
-  times <- with_own_seed(do.call(
-    rbind,
-    lapply(seq_along(operations), function(k) {
-      show_progress((k - 1) / length(operations))
-      benchmark_sizes(operations[k], sizes, columns, single, limit, paths)
-    })
-  ))
-  if (any(!times$agree, na.rm = TRUE)) {
-    warn("the paths disagree on ", toString(unique(times$operation[which(!times$agree)])))
-  }
-  structure(times, class = c("gpuBenchmark", "data.frame"))
+  entry_point({
+    choices <- available_workloads()
+    operations <- unname(vapply(operations, match_choice, "", "operations", choices))
+    if (!length(operations) || (!is.null(sizes) && !length(sizes))) {
+      abort_input("`operations` and `sizes` must not be empty")
+    }
+    sizes <- sort(unique(vapply(sizes, check_count, 1L, "sizes", 2L)))
+    columns <- if (!is.null(columns)) check_count(columns, "columns")
+    single <- allows_single(useSingle)
+    limit <- check_number(limit, "limit")
+    paths <- c("base", "cpu", if (gpuInfo()$available) "gpu")
+    on.exit(end_progress())
+    times <- with_own_seed(do.call(
+      rbind,
+      lapply(seq_along(operations), function(k) {
+        show_progress((k - 1) / length(operations))
+        benchmark_sizes(operations[k], sizes, columns, single, limit, paths)
+      })
+    ))
+    if (any(!times$agree, na.rm = TRUE)) {
+      warn("the paths disagree on ", toString(unique(times$operation[which(!times$agree)])))
+    }
+    structure(times, class = c("gpuBenchmark", "data.frame"))
+  })
 }
 
 benchmark_sizes <- function(name, sizes, columns, single, limit, paths) {

@@ -34,18 +34,20 @@
 #' unlink(file)
 #' @export
 gpuBoostExport <- function(fit, file, nrounds = fit$nrounds) {
-  trees <- first_trees(fit, nrounds)
-  if (!is.character(file) || length(file) != 1L || is.na(file) || !nzchar(file)) {
-    abort_argument("file", "must be one path")
-  }
-  need_package("jsonlite", "writing a model")
-  warn_of_fine_thresholds(fit, trees)
-  text <- as_json(xgboost_model(fit, trees))
-  refuse <- function(problem) {
-    abort_argument("file", "cannot be written: ", conditionMessage(problem))
-  }
-  tryCatch(writeLines(enc2utf8(text), file, useBytes = TRUE), error = refuse, warning = refuse)
-  invisible(file)
+  entry_point({
+    trees <- first_trees(fit, nrounds)
+    if (!is.character(file) || length(file) != 1L || is.na(file) || !nzchar(file)) {
+      abort_argument("file", "must be one path")
+    }
+    need_package("jsonlite", "writing a model")
+    warn_of_fine_thresholds(fit, trees)
+    text <- as_json(xgboost_model(fit, trees))
+    refuse <- function(problem) {
+      abort_argument("file", "cannot be written: ", conditionMessage(problem))
+    }
+    tryCatch(writeLines(enc2utf8(text), file, useBytes = TRUE), error = refuse, warning = refuse)
+    invisible(file)
+  })
 }
 
 # xgboost takes no whole number where it expects a float. Nine digits tell all float32 values apart.

@@ -32,19 +32,21 @@ NULL
 #' @rdname gpuBoost-methods
 #' @export
 predict.gpuBoost <- function(object, newdata = NULL, type = "link", nrounds = object$nrounds, ...) {
-  chkDots(...)
-  on_response <- match_choice(type, "type", c("link", "response")) == "response"
-  trees <- first_trees(object, nrounds)
-  eta <- if (!is.null(newdata)) {
-    check_rows(newdata, "newdata")
-    boosted_values(upgraded(object), native_trees(object, trees), newdata)
-  } else if (nrounds == object$nrounds) {
-    object[["linear.predictors"]]
-  }
-  if (is.null(eta)) {
-    abort_input("`newdata` must be given for fewer rounds, and for a fit in chunks")
-  }
-  if (on_response && length(eta)) object$family$linkinv(eta) else eta
+  entry_point({
+    chkDots(...)
+    on_response <- match_choice(type, "type", c("link", "response")) == "response"
+    trees <- first_trees(object, nrounds)
+    eta <- if (!is.null(newdata)) {
+      check_rows(newdata, "newdata")
+      boosted_values(upgraded(object), native_trees(object, trees), newdata)
+    } else if (nrounds == object$nrounds) {
+      object[["linear.predictors"]]
+    }
+    if (is.null(eta)) {
+      abort_input("`newdata` must be given for fewer rounds, and for a fit in chunks")
+    }
+    if (on_response && length(eta)) object$family$linkinv(eta) else eta
+  })
 }
 
 boosted_values <- function(fit, native, newdata) {
@@ -140,16 +142,18 @@ summary.gpuBoost <- function(object, nrounds = object$nrounds, ...) {
 #' @rdname gpuBoost-methods
 #' @export
 print.summary.gpuBoost <- function(x, digits = max(3L, getOption("digits") - 3L), most = 20, ...) {
-  chkDots(...)
-  shown <- utils::head(x$importance, check_count(most, "most"))
-  print_boost_heading(x, digits)
-  cat("\nImportance:\n")
-  shown[c("gain", "cover")] <- round(shown[c("gain", "cover")], digits)
-  print(format(shown, scientific = FALSE), row.names = FALSE)
-  if (nrow(x$importance) > nrow(shown)) {
-    cat("and", nrow(x$importance) - nrow(shown), "more in $importance\n")
-  }
-  invisible(x)
+  entry_point({
+    chkDots(...)
+    shown <- utils::head(x$importance, check_count(most, "most"))
+    print_boost_heading(x, digits)
+    cat("\nImportance:\n")
+    shown[c("gain", "cover")] <- round(shown[c("gain", "cover")], digits)
+    print(format(shown, scientific = FALSE), row.names = FALSE)
+    if (nrow(x$importance) > nrow(shown)) {
+      cat("and", nrow(x$importance) - nrow(shown), "more in $importance\n")
+    }
+    invisible(x)
+  })
 }
 
 #' @rdname gpuBoost-methods

@@ -115,38 +115,45 @@ gpuBoost <- function(
   colsample_bytree = 1,
   max_bin = 256
 ) {
-  call <- match.call()
-  refuse_unknown_parameters(...names() %or% character(...length()))
-  family <- as_family(family, parent.frame())
-  loss <- boost_family(family)
-  parameters <- checked_parameters(environment(), loss)
-  patience <- checked_patience(early_stopping_rounds, validation)
-  is_random <- parameters$subsample < 1 || parameters$colsample_bytree < 1
-  seed <- if (is_random) sample.int(.Machine$integer.max, 1L) else 0
-  blueprint <- c(new_blueprint(call, environment(), parent.frame(), FALSE), takes_missing = TRUE)
-  training <- training_rows(if (!missing(data)) data, blueprint, loss, parameters$max_bin)
+  entry_point({
+    call <- match.call()
+    refuse_unknown_parameters(...names() %or% character(...length()))
+    family <- as_family(family, parent.frame())
+    loss <- boost_family(family)
+    parameters <- checked_parameters(environment(), loss)
+    patience <- checked_patience(early_stopping_rounds, validation)
+    is_random <- parameters$subsample < 1 || parameters$colsample_bytree < 1
+    seed <- if (is_random) sample.int(.Machine$integer.max, 1L) else 0
+    blueprint <- c(new_blueprint(call, environment(), parent.frame(), FALSE), takes_missing = TRUE)
+    training <- training_rows(if (!missing(data)) data, blueprint, loss, parameters$max_bin)
 
-  fit <- c(list(call = call, family = family, parameters = parameters), training$fit)
-  fit$version <- current_version("gpuBoost")
-  held_out <- if (!is.null(validation)) {
-    at_place("`validation`", validation_sample(fit, validation, training, loss))
-  }
-  settings <- list(intercept = attr(fit$terms, "intercept"), seed = seed, patience = patience)
-  settings <- c(lapply(c(parameters, settings), as.double), family = loss)
-  found <- checked(native_boost_fit(training$sample, held_out, settings, !is.null(training$names)))
+    fit <- c(list(call = call, family = family, parameters = parameters), training$fit)
+    fit$version <- current_version("gpuBoost")
+    held_out <- if (!is.null(validation)) {
+      at_place("`validation`", validation_sample(fit, validation, training, loss))
+    }
+    settings <- list(intercept = attr(fit$terms, "intercept"), seed = seed, patience = patience)
+    settings <- c(lapply(c(parameters, settings), as.double), family = loss)
+    found <- checked(native_boost_fit(
+      training$sample,
+      held_out,
+      settings,
+      !is.null(training$names)
+    ))
 
-  losses <- matrix(found$losses, 2L)
-  fit$loss <- data.frame(round = seq_len(ncol(losses)), training = losses[1L, ])
-  fit$loss$validation <- if (!is.null(held_out)) losses[2L, ]
-  fit$nrounds <- length(found$nodes$sizes)
-  fit$intercept <- found$intercept
-  fit$trees <- stored_trees(found$nodes, training$sample$bins)
-  check_splittable(fit, training$sample$weights)
-  if (!is.null(found$eta)) {
-    eta <- with_idle(found$eta, idle_predictions(fit, training$idle), training$idle$places)
-    fit$linear.predictors <- stats::setNames(eta, training$names)
-  }
-  structure(fit, class = "gpuBoost")
+    losses <- matrix(found$losses, 2L)
+    fit$loss <- data.frame(round = seq_len(ncol(losses)), training = losses[1L, ])
+    fit$loss$validation <- if (!is.null(held_out)) losses[2L, ]
+    fit$nrounds <- length(found$nodes$sizes)
+    fit$intercept <- found$intercept
+    fit$trees <- stored_trees(found$nodes, training$sample$bins)
+    check_splittable(fit, training$sample$weights)
+    if (!is.null(found$eta)) {
+      eta <- with_idle(found$eta, idle_predictions(fit, training$idle), training$idle$places)
+      fit$linear.predictors <- stats::setNames(eta, training$names)
+    }
+    structure(fit, class = "gpuBoost")
+  })
 }
 
 # Rows of zero weight have fitted values, as they do in glm().

@@ -19,24 +19,26 @@
 #' }
 #' @export
 gpuCalibrate <- function(seconds = 20) {
-  deadline <- Sys.time() +
-    check_number(seconds, "seconds", is.finite(seconds) && seconds > 0, "positive")
-  on.exit(end_progress())
-  info <- gpuInfo()
-  if (!info$available) {
-    message("Only the CPU is timed, as there is no usable GPU: ", info$reason, ".")
-  }
-  timings <- time_workloads(c("cpu", if (info$available) "gpu"), deadline, seconds)
-  groups <- split(timings, vapply(timings, function(at) paste(at$operation, at$device), ""))
-  corrections <- lapply(groups, fit_corrections)
-  file <- store_calibration(c(info$devices$name, "")[getGpuId() + 1L], corrections)
-  rows <- lapply(timings, function(at) {
-    data.frame(
-      at[c("operation", "device", "seconds")],
-      predicted = sum(at$terms * corrections[[paste(at$operation, at$device)]])
-    )
+  entry_point({
+    deadline <- Sys.time() +
+      check_number(seconds, "seconds", is.finite(seconds) && seconds > 0, "positive")
+    on.exit(end_progress())
+    info <- gpuInfo()
+    if (!info$available) {
+      message("Only the CPU is timed, as there is no usable GPU: ", info$reason, ".")
+    }
+    timings <- time_workloads(c("cpu", if (info$available) "gpu"), deadline, seconds)
+    groups <- split(timings, vapply(timings, function(at) paste(at$operation, at$device), ""))
+    corrections <- lapply(groups, fit_corrections)
+    file <- store_calibration(c(info$devices$name, "")[getGpuId() + 1L], corrections)
+    rows <- lapply(timings, function(at) {
+      data.frame(
+        at[c("operation", "device", "seconds")],
+        predicted = sum(at$terms * corrections[[paste(at$operation, at$device)]])
+      )
+    })
+    invisible(structure(do.call(rbind, rows), file = file))
   })
-  invisible(structure(do.call(rbind, rows), file = file))
 }
 
 # Goes through every workload at each size in turn, so that stopping early leaves none out. A

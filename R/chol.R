@@ -28,16 +28,18 @@ gpuChol <- function(
   ...,
   useSingle = FALSE
 ) {
-  chkDots(...)
-  refuse_linpack(!missing(LINPACK))
-  x <- check_square(as_number_matrix(x, "x"))
-  tol <- check_number(tol, "tol", TRUE, "a number")
-  single <- allows_single(useSingle)
-  factor <- if (!check_flag(pivot, "pivot")) checked(native_cholesky(x, single, isS4(x)))
-  if (is.null(factor)) {
-    return(through_host("chol.default", list(x, pivot = pivot, tol = tol)))
-  }
-  as_result(factor, isS4(x), is_single(x), attributes(x))
+  entry_point({
+    chkDots(...)
+    refuse_linpack(!missing(LINPACK))
+    x <- check_square(as_number_matrix(x, "x"))
+    tol <- check_number(tol, "tol", TRUE, "a number")
+    single <- allows_single(useSingle)
+    factor <- if (!check_flag(pivot, "pivot")) checked(native_cholesky(x, single, isS4(x)))
+    if (is.null(factor)) {
+      return(through_host("chol.default", list(x, pivot = pivot, tol = tol)))
+    }
+    as_result(factor, isS4(x), is_single(x), attributes(x))
+  })
 }
 
 #' @rdname gpuChol
@@ -48,12 +50,14 @@ gpuChol2inv <- function(
   LINPACK = FALSE, # nolint: object_name_linter.
   useSingle = FALSE
 ) {
-  refuse_linpack(!missing(LINPACK))
-  x <- as_number_matrix(x, "x")
-  size <- check_order(size, "size", min(dim(x)), "the rows and columns of `x`")
-  inverse <- checked(native_cholesky_inverse(x, size, allows_single(useSingle), isS4(x)))
-  if (is.null(inverse)) {
-    return(through_host("chol2inv", list(x, size)))
-  }
-  as_result(inverse, isS4(x), is_single(x))
+  entry_point({
+    refuse_linpack(!missing(LINPACK))
+    x <- as_number_matrix(x, "x")
+    size <- check_order(size, "size", min(dim(x)), "the rows and columns of `x`")
+    inverse <- checked(native_cholesky_inverse(x, size, allows_single(useSingle), isS4(x)))
+    if (is.null(inverse)) {
+      return(through_host("chol2inv", list(x, size)))
+    }
+    as_result(inverse, isS4(x), is_single(x))
+  })
 }

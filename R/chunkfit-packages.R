@@ -68,37 +68,41 @@ sandwich_dispersion <- function(fit, sums) {
 
 #' @exportS3Method sandwich::bread
 bread.gpuChunkedFit <- function(x, ...) {
-  chkDots(...)
-  x <- upgraded(x)
-  kept <- !is.na(x$coefficients)
-  sums <- function() {
-    need_source(x, "bread()")
-    fold_scores(x, design_map(x), add_nothing)$sums
-  }
-  x$cov.unscaled[kept, kept, drop = FALSE] * x$nobs * sandwich_dispersion(x, sums())
+  entry_point({
+    chkDots(...)
+    x <- upgraded(x)
+    kept <- !is.na(x$coefficients)
+    sums <- function() {
+      need_source(x, "bread()")
+      fold_scores(x, design_map(x), add_nothing)$sums
+    }
+    x$cov.unscaled[kept, kept, drop = FALSE] * x$nobs * sandwich_dispersion(x, sums())
+  })
 }
 
 add_nothing <- function(total, scored) NULL
 
 #' @exportS3Method sandwich::estfun
 estfun.gpuChunkedFit <- function(x, ...) {
-  chkDots(...)
-  x <- upgraded(x)
-  need_source(x, "estfun()")
-  # sandwich::meatCL() is not generic, and after this call gives lm's default only to that class.
-  caller <- sys.parent()
-  if (is_linear(x) && caller > 0L && identical(sys.function(caller), sandwich::meatCL)) {
-    assign("type", parent.frame()$type %or% "HC1", parent.frame())
-  }
-  checked(native_require(16 * x$rows * x$rank, 0L))
-  map <- design_map(x)
-  kept <- map[, !is.na(x$coefficients), drop = FALSE]
-  add <- function(parts, scored) {
-    product <- if (!is.null(scored$design)) checked(native_design_product(scored$design, kept))
-    c(parts, if (!is.null(product)) list(product * scored$multipliers))
-  }
-  found <- fold_scores(x, map, add, in_order = TRUE)
-  `colnames<-`(bind_rows(found$totals[[1]]) / sandwich_dispersion(x, found$sums), colnames(kept))
+  entry_point({
+    chkDots(...)
+    x <- upgraded(x)
+    need_source(x, "estfun()")
+    # sandwich::meatCL() is not generic, and after this call gives lm's default only to that class.
+    caller <- sys.parent()
+    if (is_linear(x) && caller > 0L && identical(sys.function(caller), sandwich::meatCL)) {
+      assign("type", parent.frame()$type %or% "HC1", parent.frame())
+    }
+    checked(native_require(16 * x$rows * x$rank, 0L))
+    map <- design_map(x)
+    kept <- map[, !is.na(x$coefficients), drop = FALSE]
+    add <- function(parts, scored) {
+      product <- if (!is.null(scored$design)) checked(native_design_product(scored$design, kept))
+      c(parts, if (!is.null(product)) list(product * scored$multipliers))
+    }
+    found <- fold_scores(x, map, add, in_order = TRUE)
+    `colnames<-`(bind_rows(found$totals[[1]]) / sandwich_dispersion(x, found$sums), colnames(kept))
+  })
 }
 
 #' @exportS3Method broom::tidy
@@ -137,25 +141,27 @@ glance.gpuChunkedFit <- function(x, ...) {
 
 #' @exportS3Method emmeans::recover_data
 recover_data.gpuChunkedFit <- function(object, data = NULL, params = NULL, ...) {
-  terms <- stats::delete.response(object$terms)
-  params <- union(params, setdiff(all.vars(terms), object$columns))
-  if (is.null(data)) {
-    data <- grid_rows(upgraded(object), setdiff(all.vars(terms), params), wants_usual_grid())
-  }
-  frame <- list("(offset)" = data[[".offset."]])
-  found <- emmeans::recover_data(
-    object$call,
-    terms,
-    NULL,
-    data = data,
-    params = params,
-    frame = frame,
-    ...
-  )
-  if (is.data.frame(found) && nrow(found) == nrow(data)) {
-    found[["(weights)"]] <- data[["(weights)"]]
-  }
-  found
+  entry_point({
+    terms <- stats::delete.response(object$terms)
+    params <- union(params, setdiff(all.vars(terms), object$columns))
+    if (is.null(data)) {
+      data <- grid_rows(upgraded(object), setdiff(all.vars(terms), params), wants_usual_grid())
+    }
+    frame <- list("(offset)" = data[[".offset."]])
+    found <- emmeans::recover_data(
+      object$call,
+      terms,
+      NULL,
+      data = data,
+      params = params,
+      frame = frame,
+      ...
+    )
+    if (is.data.frame(found) && nrow(found) == nrow(data)) {
+      found[["(weights)"]] <- data[["(weights)"]]
+    }
+    found
+  })
 }
 
 # Whether the ref_grid() that is running will look at no more than grid_rows() keeps in brief.

@@ -14,44 +14,46 @@ predict.gpuChunkedFit <- function(
   weights = NULL,
   ...
 ) {
-  chkDots(...)
-  object <- upgraded(object)
-  if (missing(newdata)) {
-    abort_input("a fit in chunks keeps no rows, so `newdata` must be given")
-  }
-  type <- match_choice(type, "type", c("link", "response"))
-  on_response <- type == "response" && !is_linear(object)
-  se.fit <- check_flag(se.fit, "se.fit")
-  noise <- list(pred.var = pred.var, weights = weights)
-  interval <- checked_interval(object, interval, level, noise)
-  scale <- sqrt(chosen_dispersion(object, dispersion))
-  root <- if (se.fit || interval != "none") scale * covariance_root(object)
-  add <- function(parts, ...) c(parts, list(score_chunk(object, ..., root)))
-  parts <- fold_newdata(object, prediction_blueprint(object), newdata, add)
-  joined <- function(name) as.double(unlist(lapply(parts, `[[`, name), use.names = FALSE))
-  if (sum(joined("doubtful")) > 0) {
-    warn_as_stats("prediction from a rank-deficient fit may be misleading")
-  }
-  eta <- joined("eta")
-  names(eta) <- if (is.data.frame(newdata)) row.names(newdata)
-  fit <- if (on_response && length(eta)) object$family$linkinv(eta) else eta
-  if (interval != "none") {
-    noise <- if (interval == "prediction") {
-      prediction_variance(object, newdata, length(eta), pred.var, weights)
+  entry_point({
+    chkDots(...)
+    object <- upgraded(object)
+    if (missing(newdata)) {
+      abort_input("a fit in chunks keeps no rows, so `newdata` must be given")
     }
-    margin <- stats::qt((1 + level) / 2, object$df.residual) *
-      sqrt(joined("errors")^2 + (noise %or% 0))
-    fit <- cbind(fit, lwr = fit - margin, upr = fit + margin)
-  }
-  if (!se.fit) {
-    return(fit)
-  }
-  slope <- if (on_response && length(eta)) abs(object$family$mu.eta(eta)) else 1
-  c(
-    list(fit = fit, se.fit = stats::setNames(slope * joined("errors"), names(eta))),
-    if (is_linear(object)) list(df = object$df.residual),
-    list(residual.scale = scale)
-  )
+    type <- match_choice(type, "type", c("link", "response"))
+    on_response <- type == "response" && !is_linear(object)
+    se.fit <- check_flag(se.fit, "se.fit")
+    noise <- list(pred.var = pred.var, weights = weights)
+    interval <- checked_interval(object, interval, level, noise)
+    scale <- sqrt(chosen_dispersion(object, dispersion))
+    root <- if (se.fit || interval != "none") scale * covariance_root(object)
+    add <- function(parts, ...) c(parts, list(score_chunk(object, ..., root)))
+    parts <- fold_newdata(object, prediction_blueprint(object), newdata, add)
+    joined <- function(name) as.double(unlist(lapply(parts, `[[`, name), use.names = FALSE))
+    if (sum(joined("doubtful")) > 0) {
+      warn_as_stats("prediction from a rank-deficient fit may be misleading")
+    }
+    eta <- joined("eta")
+    names(eta) <- if (is.data.frame(newdata)) row.names(newdata)
+    fit <- if (on_response && length(eta)) object$family$linkinv(eta) else eta
+    if (interval != "none") {
+      noise <- if (interval == "prediction") {
+        prediction_variance(object, newdata, length(eta), pred.var, weights)
+      }
+      margin <- stats::qt((1 + level) / 2, object$df.residual) *
+        sqrt(joined("errors")^2 + (noise %or% 0))
+      fit <- cbind(fit, lwr = fit - margin, upr = fit + margin)
+    }
+    if (!se.fit) {
+      return(fit)
+    }
+    slope <- if (on_response && length(eta)) abs(object$family$mu.eta(eta)) else 1
+    c(
+      list(fit = fit, se.fit = stats::setNames(slope * joined("errors"), names(eta))),
+      if (is_linear(object)) list(df = object$df.residual),
+      list(residual.scale = scale)
+    )
+  })
 }
 
 # `noise` has the arguments that only an interval for a new observation uses.

@@ -38,36 +38,38 @@ NULL
 #' @rdname gpuChunkedFit-terms
 #' @export
 anova.gpuChunkedFit <- function(object, ...) {
-  arguments <- list(object, ...)
-  is_fit <- vapply(arguments, inherits, NA, c("gpuChunkedFit", "lm"))
-  is_ours <- vapply(arguments, inherits, NA, "gpuChunkedFit")
-  arguments[is_ours] <- lapply(arguments[is_ours], upgraded)
-  object <- arguments[[1]]
-  if (any(vapply(arguments[is_fit], is_linear, NA) != is_linear(object))) {
-    abort_input("the fits must all be linear models, or all generalised linear models")
-  }
-  if (is_linear(object)) {
-    arguments[is_ours] <- lapply(arguments[is_ours], standing_lm)
-    # R's method would take other arguments for fits, and gives one fit F tests whatever is asked.
-    is_several <- sum(is_fit) > 1L
-    idle <- setdiff(names(arguments)[!is_fit], c("", if (is_several) c("test", "scale")))
-    usual <- if (identical(arguments[["test"]], "F")) "test"
-    warn_disregarded(setdiff(idle, usual), "it does not apply here")
-    arguments[idle] <- NULL
-    return(run_method(standing_method("anova", "lm"), arguments))
-  }
-  terms <- NULL
-  if (sum(is_fit) > 1L && identical(arguments[["test"]], "Rao")) {
-    if (!all(is_ours[is_fit])) {
-      abort_input("for Rao's test, the fits must all be in chunks")
+  entry_point({
+    arguments <- list(object, ...)
+    is_fit <- vapply(arguments, inherits, NA, c("gpuChunkedFit", "lm"))
+    is_ours <- vapply(arguments, inherits, NA, "gpuChunkedFit")
+    arguments[is_ours] <- lapply(arguments[is_ours], upgraded)
+    object <- arguments[[1]]
+    if (any(vapply(arguments[is_fit], is_linear, NA) != is_linear(object))) {
+      abort_input("the fits must all be linear models, or all generalised linear models")
     }
-    lapply(arguments[is_ours], need_source, "Rao's test")
-    labels <- unlist(lapply(arguments[is_ours], function(fit) labels(fit$terms)))
-    terms <- with_labels(object, labels)
-  }
-  arguments[is_ours] <- lapply(arguments[is_ours], standing_glm)
-  with_refits(object, "anova()", terms, function(refits) {
-    run_method(standing_method("anova", "glm", glm.fit = refits$fit), arguments)
+    if (is_linear(object)) {
+      arguments[is_ours] <- lapply(arguments[is_ours], standing_lm)
+      # R's method would take other arguments for fits, and gives one fit F tests whatever is asked.
+      is_several <- sum(is_fit) > 1L
+      idle <- setdiff(names(arguments)[!is_fit], c("", if (is_several) c("test", "scale")))
+      usual <- if (identical(arguments[["test"]], "F")) "test"
+      warn_disregarded(setdiff(idle, usual), "it does not apply here")
+      arguments[idle] <- NULL
+      return(run_method(standing_method("anova", "lm"), arguments))
+    }
+    terms <- NULL
+    if (sum(is_fit) > 1L && identical(arguments[["test"]], "Rao")) {
+      if (!all(is_ours[is_fit])) {
+        abort_input("for Rao's test, the fits must all be in chunks")
+      }
+      lapply(arguments[is_ours], need_source, "Rao's test")
+      labels <- unlist(lapply(arguments[is_ours], function(fit) labels(fit$terms)))
+      terms <- with_labels(object, labels)
+    }
+    arguments[is_ours] <- lapply(arguments[is_ours], standing_glm)
+    with_refits(object, "anova()", terms, function(refits) {
+      run_method(standing_method("anova", "glm", glm.fit = refits$fit), arguments)
+    })
   })
 }
 
@@ -91,41 +93,45 @@ check_method_dots <- function(method, ...) {
 #' @rdname gpuChunkedFit-terms
 #' @export
 drop1.gpuChunkedFit <- function(object, scope, ...) {
-  object <- upgraded(object)
-  scope <- if (missing(scope)) stats::drop.scope(object$terms) else scope
-  if (is_linear(object)) {
-    method <- check_method_dots(standing_method("drop1", "lm"), ...)
-    return(as_input_error(method(standing_lm(object, short_fit(object, "drop1()")), scope, ...)))
-  }
-  with_refits(object, "drop1()", NULL, function(refits) {
-    method <- check_method_dots(standing_method("drop1", "glm", glm.fit = refits$fit), ...)
-    as_input_error(method(standing_glm(object), scope, ...))
+  entry_point({
+    object <- upgraded(object)
+    scope <- if (missing(scope)) stats::drop.scope(object$terms) else scope
+    if (is_linear(object)) {
+      method <- check_method_dots(standing_method("drop1", "lm"), ...)
+      return(as_input_error(method(standing_lm(object, short_fit(object, "drop1()")), scope, ...)))
+    }
+    with_refits(object, "drop1()", NULL, function(refits) {
+      method <- check_method_dots(standing_method("drop1", "glm", glm.fit = refits$fit), ...)
+      as_input_error(method(standing_glm(object), scope, ...))
+    })
   })
 }
 
 #' @rdname gpuChunkedFit-terms
 #' @export
 add1.gpuChunkedFit <- function(object, scope, ...) {
-  object <- upgraded(object)
-  need_source(object, "add1()")
-  if (!missing(scope) && !is.null(scope) && !is.character(scope)) {
-    scope <- as_input_error(stats::add.scope(object$terms, stats::update.formula(object, scope)))
-  }
-  if (missing(scope) || !length(scope)) {
-    abort_argument("scope", "must have terms that can be added")
-  }
-  terms <- with_labels(object, scope)
-  if (is_linear(object)) {
-    return(add1_linear(object, scope, terms, ...))
-  }
-  with_refits(object, "add1()", terms, function(refits) {
-    map <- added_design(object, refits$stored()$summary)
-    fit <- standing_glm(object, map)
-    if (!has_offset(object)) {
-      fit["offset"] <- list(NULL)
+  entry_point({
+    object <- upgraded(object)
+    need_source(object, "add1()")
+    if (!missing(scope) && !is.null(scope) && !is.character(scope)) {
+      scope <- as_input_error(stats::add.scope(object$terms, stats::update.formula(object, scope)))
     }
-    method <- check_method_dots(standing_method("add1", "glm", glm.fit = refits$fit), ...)
-    as_input_error(method(fit, scope, x = map, ...))
+    if (missing(scope) || !length(scope)) {
+      abort_argument("scope", "must have terms that can be added")
+    }
+    terms <- with_labels(object, scope)
+    if (is_linear(object)) {
+      return(add1_linear(object, scope, terms, ...))
+    }
+    with_refits(object, "add1()", terms, function(refits) {
+      map <- added_design(object, refits$stored()$summary)
+      fit <- standing_glm(object, map)
+      if (!has_offset(object)) {
+        fit["offset"] <- list(NULL)
+      }
+      method <- check_method_dots(standing_method("add1", "glm", glm.fit = refits$fit), ...)
+      as_input_error(method(fit, scope, x = map, ...))
+    })
   })
 }
 
@@ -168,17 +174,19 @@ extractAIC.gpuChunkedFit <- function(fit, scale = 0, k = 2, ...) {
 #' @rdname gpuChunkedFit-terms
 #' @export
 profile.gpuChunkedFit <- function(fitted, ...) {
-  if (is_linear(fitted)) {
-    abort_input("profile() is for generalised linear models. confint() is exact for this fit")
-  }
-  fitted <- upgraded(fitted)
-  need_source(fitted, "a profile of the likelihood")
-  if (getRversion() < "4.4") {
-    need_package("MASS", "a profile of the likelihood")
-  }
-  found <- with_refits(fitted, "profile()", NULL, function(refits) {
-    method <- check_method_dots(standing_method("profile", "glm", glm.fit = refits$fit), ...)
-    as_input_error(method(standing_glm(fitted), ...))
+  entry_point({
+    if (is_linear(fitted)) {
+      abort_input("profile() is for generalised linear models. confint() is exact for this fit")
+    }
+    fitted <- upgraded(fitted)
+    need_source(fitted, "a profile of the likelihood")
+    if (getRversion() < "4.4") {
+      need_package("MASS", "a profile of the likelihood")
+    }
+    found <- with_refits(fitted, "profile()", NULL, function(refits) {
+      method <- check_method_dots(standing_method("profile", "glm", glm.fit = refits$fit), ...)
+      as_input_error(method(standing_glm(fitted), ...))
+    })
+    `attr<-`(found, "original.fit", fitted)
   })
-  `attr<-`(found, "original.fit", fitted)
 }

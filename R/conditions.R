@@ -17,14 +17,14 @@ user_call <- function() {
   sys.call(max(entries))
 }
 
-# `f`, with R's own failures to allocate given our class. See zzz.R.
-as_entry_point <- function(f) {
-  body(f) <- call("withCallingHandlers", body(f), error = quote(memory_handler()))
-  f
-}
+# The body of a function that users call. Its errors blame that call, and memory that R cannot
+# allocate within it gives `gpurs_error_memory`.
+entry_point <- function(body) withCallingHandlers(body, error = memory_handler())
 
 is_entry_point <- function(f) {
-  is.call(body(f)) && identical(as.list(body(f))[["error"]], quote(memory_handler()))
+  code <- body(f)
+  code <- if (is.call(code) && identical(code[[1]], quote(`{`))) code[[length(code)]] else code
+  is.call(code) && identical(code[[1]], quote(entry_point))
 }
 
 # Raises a `gpurs_error` whose message is the parts pasted together. `fields` has the facts that the

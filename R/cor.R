@@ -23,7 +23,7 @@
 #' gpuCor(airquality[1:4], use = "pairwise.complete.obs")
 #' @export
 gpuCor <- function(x, y = NULL, use = "everything", method = "pearson", useSingle = FALSE) {
-  correlate(x, y, use, method, useSingle, with_tests = TRUE)
+  entry_point(correlate(x, y, use, method, useSingle, with_tests = TRUE))
 }
 
 correlate <- function(x, y, use, method, single, with_tests) {
@@ -63,18 +63,20 @@ correlate <- function(x, y, use, method, single, with_tests) {
 #' gpuTtest(50, cor(cars$speed, cars$dist))
 #' @export
 gpuTtest <- function(goodPairs, coeffs, useSingle = FALSE) {
-  n <- as_numbers(goodPairs, "goodPairs")
-  r <- as_numbers(coeffs, "coeffs")
-  allows_single(useSingle)
-  if (!length(n) %in% c(1L, length(r))) {
-    abort_argument(
-      "goodPairs",
-      "must be one number, or one for each of the ",
-      length(r),
-      " coefficients"
-    )
-  }
-  r * sqrt(((if (isS4(n)) n else as.vector(n)) - 2) / (1 - r^2))
+  entry_point({
+    n <- as_numbers(goodPairs, "goodPairs")
+    r <- as_numbers(coeffs, "coeffs")
+    allows_single(useSingle)
+    if (!length(n) %in% c(1L, length(r))) {
+      abort_argument(
+        "goodPairs",
+        "must be one number, or one for each of the ",
+        length(r),
+        " coefficients"
+      )
+    }
+    r * sqrt(((if (isS4(n)) n else as.vector(n)) - 2) / (1 - r^2))
+  })
 }
 
 pair_methods <- c("pearson", "kendall", "spearman")

@@ -19,18 +19,20 @@ gpuCov <- function(
   method = c("pearson", "kendall", "spearman"),
   useSingle = FALSE
 ) {
-  gives_matrix <- length(dim(x)) == 2L || length(dim(y)) == 2L
-  if (length(dim(x)) != 2L && is.null(y)) {
-    abort_argument("x", "must be a matrix, unless `y` is given")
-  }
-  is_default <- is.null(method) || identical(method, pair_methods)
-  request <- pair_request(x, y, use, if (is_default) "pearson" else method, useSingle)
-  request$single <- allows_single(useSingle)
-  if (request$pairwise && request$method != "pearson") {
-    abort_argument("use", "can be \"pairwise.complete.obs\" only with Pearson's method")
-  }
-  found <- covariances(if (NROW(request$x) > 1L) with_usable_rows(request) else request)
-  if (gives_matrix) found else as.vector(found)
+  entry_point({
+    gives_matrix <- length(dim(x)) == 2L || length(dim(y)) == 2L
+    if (length(dim(x)) != 2L && is.null(y)) {
+      abort_argument("x", "must be a matrix, unless `y` is given")
+    }
+    is_default <- is.null(method) || identical(method, pair_methods)
+    request <- pair_request(x, y, use, if (is_default) "pearson" else method, useSingle)
+    request$single <- allows_single(useSingle)
+    if (request$pairwise && request$method != "pearson") {
+      abort_argument("use", "can be \"pairwise.complete.obs\" only with Pearson's method")
+    }
+    found <- covariances(if (NROW(request$x) > 1L) with_usable_rows(request) else request)
+    if (gives_matrix) found else as.vector(found)
+  })
 }
 
 covariances <- function(request) {

@@ -12,19 +12,24 @@
 #' gpuDeterminant(cov(trees))
 #' @export
 gpuDeterminant <- function(x, logarithm = TRUE, ..., useSingle = FALSE) {
-  chkDots(...)
-  x <- check_square(as_number_matrix(x, "x"), least = 0L)
-  logarithm <- check_flag(logarithm, "logarithm")
-  single <- allows_single(useSingle)
-  factors <- if (nrow(x)) checked(native_determinant(x, single))
-  if (is.null(factors)) {
-    return(through_host("determinant", list(x, logarithm)))
-  }
-  # prod() works in extended precision, so it would not overflow where R's determinant does.
-  modulus <- if (logarithm) sum(log(abs(factors))) else Reduce(`*`, abs(factors))
-  is_negative <- sum(factors < 0) %% 2L == 1L && (logarithm || modulus > 0)
-  structure(
-    list(modulus = structure(modulus, logarithm = logarithm), sign = if (is_negative) -1L else 1L),
-    class = "det"
-  )
+  entry_point({
+    chkDots(...)
+    x <- check_square(as_number_matrix(x, "x"), least = 0L)
+    logarithm <- check_flag(logarithm, "logarithm")
+    single <- allows_single(useSingle)
+    factors <- if (nrow(x)) checked(native_determinant(x, single))
+    if (is.null(factors)) {
+      return(through_host("determinant", list(x, logarithm)))
+    }
+    # prod() works in extended precision, so it would not overflow where R's determinant does.
+    modulus <- if (logarithm) sum(log(abs(factors))) else Reduce(`*`, abs(factors))
+    is_negative <- sum(factors < 0) %% 2L == 1L && (logarithm || modulus > 0)
+    structure(
+      list(
+        modulus = structure(modulus, logarithm = logarithm),
+        sign = if (is_negative) -1L else 1L
+      ),
+      class = "det"
+    )
+  })
 }

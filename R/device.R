@@ -13,26 +13,32 @@
 #' gpuInfo()
 #' @export
 gpuInfo <- function() {
-  info <- checked(native_info(TRUE))
-  structure(
-    class = "gpuInfo",
-    list(
-      available = !length(info$problems),
-      reason = if (length(info$problems)) paste(info$problems, collapse = "; ") else NA_character_,
-      devices = data.frame(
-        id = seq_along(info$name) - 1L,
-        name = info$name,
-        memory = info$memory,
-        capability = info$architecture / 10,
-        singleToDouble = info$single_to_double
-      ),
-      versions = vapply(info$versions, identity, ""),
-      threads = checked(native_settings())$threads,
-      blas = unname(extSoftVersion()["BLAS"]),
-      notEmulated = info$not_emulated %or%
-        if (length(info$name)) NA_character_ else "it needs a GPU"
+  entry_point({
+    info <- checked(native_info(TRUE))
+    structure(
+      class = "gpuInfo",
+      list(
+        available = !length(info$problems),
+        reason = if (length(info$problems)) {
+          paste(info$problems, collapse = "; ")
+        } else {
+          NA_character_
+        },
+        devices = data.frame(
+          id = seq_along(info$name) - 1L,
+          name = info$name,
+          memory = info$memory,
+          capability = info$architecture / 10,
+          singleToDouble = info$single_to_double
+        ),
+        versions = vapply(info$versions, identity, ""),
+        threads = checked(native_settings())$threads,
+        blas = unname(extSoftVersion()["BLAS"]),
+        notEmulated = info$not_emulated %or%
+          if (length(info$name)) NA_character_ else "it needs a GPU"
+      )
     )
-  )
+  })
 }
 
 #' @export
@@ -74,26 +80,28 @@ print.gpuInfo <- function(x, ...) {
 #' gpuLastRun()
 #' @export
 gpuLastRun <- function() {
-  run <- native_last_run()
-  if (is.null(run)) {
-    return(NULL)
-  }
-  seconds <- stats::setNames(run$seconds, c("startup", "upload", "download", "total"))
-  structure(
-    class = "gpuLastRun",
-    list(
-      device = if (run$on_gpu) "gpu" else "cpu",
-      reason = paste(
-        c(run$reason, if (!is.null(run$note)) paste("it ran", run$note)),
-        collapse = "; "
-      ),
-      seconds = c(seconds[1:2], compute = max(0, seconds[[4]] - sum(seconds[1:3])), seconds[3]),
-      predicted = stats::setNames(run$predicted, c("cpu", "gpu")),
-      calibrated = run$calibrated,
-      kernel = if (is.null(run$kernel)) NA_character_ else run$kernel,
-      emulated = run$operations[2] / max(1, run$operations[1])
+  entry_point({
+    run <- native_last_run()
+    if (is.null(run)) {
+      return(NULL)
+    }
+    seconds <- stats::setNames(run$seconds, c("startup", "upload", "download", "total"))
+    structure(
+      class = "gpuLastRun",
+      list(
+        device = if (run$on_gpu) "gpu" else "cpu",
+        reason = paste(
+          c(run$reason, if (!is.null(run$note)) paste("it ran", run$note)),
+          collapse = "; "
+        ),
+        seconds = c(seconds[1:2], compute = max(0, seconds[[4]] - sum(seconds[1:3])), seconds[3]),
+        predicted = stats::setNames(run$predicted, c("cpu", "gpu")),
+        calibrated = run$calibrated,
+        kernel = if (is.null(run$kernel)) NA_character_ else run$kernel,
+        emulated = run$operations[2] / max(1, run$operations[1])
+      )
     )
-  )
+  })
 }
 
 #' @export
@@ -137,20 +145,22 @@ expect_fit <- function(formula, data, iterated) {
 #' getGpuId()
 #' @export
 chooseGpu <- function(deviceId = 0) {
-  id <- check_count(deviceId, "deviceId", 0L)
-  count <- if (id > 0L) length(checked(native_info(FALSE))$name) else 1L
-  if (id >= count) {
-    abort(
-      "device",
-      "there is no GPU number ",
-      id,
-      ": gpuInfo() lists ",
-      count,
-      ", counted from 0",
-      fields = list(id = id, count = count)
-    )
-  }
-  invisible(native_card(id))
+  entry_point({
+    id <- check_count(deviceId, "deviceId", 0L)
+    count <- if (id > 0L) length(checked(native_info(FALSE))$name) else 1L
+    if (id >= count) {
+      abort(
+        "device",
+        "there is no GPU number ",
+        id,
+        ": gpuInfo() lists ",
+        count,
+        ", counted from 0",
+        fields = list(id = id, count = count)
+      )
+    }
+    invisible(native_card(id))
+  })
 }
 
 #' @rdname chooseGpu

@@ -26,7 +26,7 @@ gpuDist <- function(
   upper = FALSE,
   useSingle = FALSE
 ) {
-  distances(points, method, p, diag, upper, useSingle, match.call())
+  entry_point(distances(points, method, p, diag, upper, useSingle, match.call()))
 }
 
 distances <- function(points, method, p, diag, upper, single, call) {

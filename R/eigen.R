@@ -27,26 +27,28 @@ gpuEigen <- function(
   EISPACK = FALSE, # nolint: object_name_linter.
   useSingle = FALSE
 ) {
-  x <- check_square(as_number_matrix(x, "x", complex = TRUE))
-  only.values <- check_flag(only.values, "only.values")
-  single <- allows_single(useSingle)
-  check_cells(x)
-  symmetric <- if (missing(symmetric)) is_symmetric(x) else check_flag(symmetric, "symmetric")
-  if (!symmetric || is.complex(x)) {
-    found <- through_host("eigen", list(x, symmetric, only.values))
-    if (isS4(x) && !only.values) {
-      found$vectors <- unrecorded(rewrapped(found$vectors, is_single(x)))
+  entry_point({
+    x <- check_square(as_number_matrix(x, "x", complex = TRUE))
+    only.values <- check_flag(only.values, "only.values")
+    single <- allows_single(useSingle)
+    check_cells(x)
+    symmetric <- if (missing(symmetric)) is_symmetric(x) else check_flag(symmetric, "symmetric")
+    if (!symmetric || is.complex(x)) {
+      found <- through_host("eigen", list(x, symmetric, only.values))
+      if (isS4(x) && !only.values) {
+        found$vectors <- unrecorded(rewrapped(found$vectors, is_single(x)))
+      }
+      return(found)
     }
-    return(found)
-  }
-  found <- checked(native_eigen(x, !only.values, single, isS4(x)))
-  if (only.values) {
-    return(list(values = found$values, vectors = NULL))
-  }
-  if (isS4(x)) {
-    found$vectors <- new_gpu_matrix(found$vectors, is_single(x))
-  }
-  structure(found, class = "eigen")
+    found <- checked(native_eigen(x, !only.values, single, isS4(x)))
+    if (only.values) {
+      return(list(values = found$values, vectors = NULL))
+    }
+    if (isS4(x)) {
+      found$vectors <- new_gpu_matrix(found$vectors, is_single(x))
+    }
+    structure(found, class = "eigen")
+  })
 }
 
 # isSymmetric()'s verdict: the mean difference between cells and their mirror images, over the cells

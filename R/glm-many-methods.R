@@ -85,16 +85,18 @@ as.data.frame.gpuGlmMany <- function(
   parm = NULL,
   stringsAsFactors = FALSE
 ) {
-  chkDots(...)
-  tests <- wald_tests(x, parm)
-  names <- dimnames(tests$estimate)
-  data.frame(
-    fit = rep(names[[2]], each = length(names[[1]])),
-    term = rep(names[[1]], length(names[[2]])),
-    lapply(tests, as.vector),
-    row.names = row.names,
-    stringsAsFactors = stringsAsFactors
-  )
+  entry_point({
+    chkDots(...)
+    tests <- wald_tests(x, parm)
+    names <- dimnames(tests$estimate)
+    data.frame(
+      fit = rep(names[[2]], each = length(names[[1]])),
+      term = rep(names[[1]], length(names[[2]])),
+      lapply(tests, as.vector),
+      row.names = row.names,
+      stringsAsFactors = stringsAsFactors
+    )
+  })
 }
 
 #' @rdname gpuGlmMany-methods
@@ -137,15 +139,17 @@ summary.gpuGlmMany <- function(object, level = 0.95, ...) {
 
 #' @export
 print.summary.gpuGlmMany <- function(x, digits = max(3L, getOption("digits") - 3L), ...) {
-  chkDots(...)
-  print_many_heading(x, x$count)
-  cat("Estimates over the fits:\n")
-  print(x$coefficients, digits = digits)
-  if (x$varying != "resamples") {
-    cat(sprintf("Significant: at a false discovery rate of %g%%\n", 100 * (1 - x$level)))
-  }
-  print_problems(x$problems)
-  invisible(x)
+  entry_point({
+    chkDots(...)
+    print_many_heading(x, x$count)
+    cat("Estimates over the fits:\n")
+    print(x$coefficients, digits = digits)
+    if (x$varying != "resamples") {
+      cat(sprintf("Significant: at a false discovery rate of %g%%\n", 100 * (1 - x$level)))
+    }
+    print_problems(x$problems)
+    invisible(x)
+  })
 }
 
 #' @rdname gpuGlmMany-methods

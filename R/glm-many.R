@@ -78,29 +78,31 @@ gpuGlmMany <- function(
   control = list(),
   contrasts = NULL
 ) {
-  call <- match.call()
-  family <- as_family(family, parent.frame())
-  control <- irls_control(c(control, list(...)), FALSE)
-  warn_disregarded(if (isTRUE(as.logical(control$trace))) "trace", "the fits run side by side")
-  control$trace <- FALSE
-  given <- list(responses = responses, predictors = predictors, resamples = resamples)
-  model <- varying_matrix(given, if (!missing(data)) data)
-  formula <- check_sides(if (!missing(formula)) formula, model$role, parent.frame())
-  numbers <- stats::setNames(list(seq_len(nrow(model$values))), model$role)
-  frame <- model_frame(call, environment(), parent.frame(), numbers)
-  model <- c(
-    model,
-    shared_design(frame, model, contrasts),
-    list(family = family, control = control)
-  )
-  model$start <- check_start(start, new_design(0L, model$names, NULL, model$names))
+  entry_point({
+    call <- match.call()
+    family <- as_family(family, parent.frame())
+    control <- irls_control(c(control, list(...)), FALSE)
+    warn_disregarded(if (isTRUE(as.logical(control$trace))) "trace", "the fits run side by side")
+    control$trace <- FALSE
+    given <- list(responses = responses, predictors = predictors, resamples = resamples)
+    model <- varying_matrix(given, if (!missing(data)) data)
+    formula <- check_sides(if (!missing(formula)) formula, model$role, parent.frame())
+    numbers <- stats::setNames(list(seq_len(nrow(model$values))), model$role)
+    frame <- model_frame(call, environment(), parent.frame(), numbers)
+    model <- c(
+      model,
+      shared_design(frame, model, contrasts),
+      list(family = family, control = control)
+    )
+    model$start <- check_start(start, new_design(0L, model$names, NULL, model$names))
 
-  # Each fit has its estimates and errors, and some hundred numbers on their way to the result.
-  checked(native_require(ncol(model$values) * (16 * length(model$names) + 800), 0L))
-  fits <- fit_together(model)
-  fits <- (if (all(fits$pending)) identity else unrecorded)(fit_each_alone(model, fits))
-  warn_of_problems(fits)
-  new_many_fits(fits, model, call)
+    # Each fit has its estimates and errors, and some hundred numbers on their way to the result.
+    checked(native_require(ncol(model$values) * (16 * length(model$names) + 800), 0L))
+    fits <- fit_together(model)
+    fits <- (if (all(fits$pending)) identity else unrecorded)(fit_each_alone(model, fits))
+    warn_of_problems(fits)
+    new_many_fits(fits, model, call)
+  })
 }
 
 # The `role` and the `values` of the one matrix that is given.

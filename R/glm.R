@@ -48,57 +48,59 @@ gpuGlm <- function(
   ...,
   singular.ok = TRUE
 ) {
-  call <- match.call()
-  family <- as_family(family, parent.frame())
-  if (!missing(data) && is_source(data)) {
-    check_chunk_arguments(call, environment(), c("gpuGlm.fit", "glm.fit"))
-    control <- irls_control(control, FALSE)
-    caller <- parent.frame()
-    return(warning_once(
-      chunked_glm(call, environment(), caller, family, control, start, contrasts, singular.ok)
-    ))
-  }
-  if (!missing(data) && !missing(formula)) {
-    expect_fit(formula, data, TRUE)
-  }
-  frame <- model_frame(call, environment(), parent.frame())
-  if (identical(method, "model.frame")) {
-    return(frame)
-  }
-  terms <- attr(frame, "terms")
-  check_has_response(terms)
-  ours <- identical(method, gpuGlm.fit) ||
-    isTRUE(is.character(method) && method %in% c("gpuGlm.fit", "glm.fit"))
-  fitter <- if (ours) {
-    function(...) fit_glm(..., single = useSingle)
-  } else {
-    as_input_error(match.fun(method))
-  }
-  if (ours) {
-    control <- irls_control(control, allows_single(useSingle))
-  }
-  design <- frame_design(terms, frame, contrasts, if (x || !ours) Inf else 2e5)
-  offset <- as.vector(stats::model.offset(frame))
-  fit <- fit_with_null(fitter, design, frame, offset, family, control, start, singular.ok)
-  # A part that was not asked for, or does not apply, is absent. The rest are there even if NULL.
-  optional <- list(
-    model = if (model) frame,
-    na.action = attr(frame, "na.action"),
-    x = if (x) design
-  )
-  optional["y"] <- if (!y) list(NULL)
-  described <- list(
-    call = call,
-    formula = formula,
-    terms = terms,
-    data = if (missing(data)) environment(formula) else data,
-    offset = offset,
-    control = control,
-    method = if (ours) "glm.fit" else method,
-    contrasts = attr(design, "contrasts"),
-    xlevels = frame_levels(terms, frame)
-  )
-  `class<-`(c(with_parts(fit, optional), described), c(fit$class, "glm", "lm"))
+  entry_point({
+    call <- match.call()
+    family <- as_family(family, parent.frame())
+    if (!missing(data) && is_source(data)) {
+      check_chunk_arguments(call, environment(), c("gpuGlm.fit", "glm.fit"))
+      control <- irls_control(control, FALSE)
+      caller <- parent.frame()
+      return(warning_once(
+        chunked_glm(call, environment(), caller, family, control, start, contrasts, singular.ok)
+      ))
+    }
+    if (!missing(data) && !missing(formula)) {
+      expect_fit(formula, data, TRUE)
+    }
+    frame <- model_frame(call, environment(), parent.frame())
+    if (identical(method, "model.frame")) {
+      return(frame)
+    }
+    terms <- attr(frame, "terms")
+    check_has_response(terms)
+    ours <- identical(method, gpuGlm.fit) ||
+      isTRUE(is.character(method) && method %in% c("gpuGlm.fit", "glm.fit"))
+    fitter <- if (ours) {
+      function(...) fit_glm(..., single = useSingle)
+    } else {
+      as_input_error(match.fun(method))
+    }
+    if (ours) {
+      control <- irls_control(control, allows_single(useSingle))
+    }
+    design <- frame_design(terms, frame, contrasts, if (x || !ours) Inf else 2e5)
+    offset <- as.vector(stats::model.offset(frame))
+    fit <- fit_with_null(fitter, design, frame, offset, family, control, start, singular.ok)
+    # A part that was not asked for, or does not apply, is absent. The rest are there even if NULL.
+    optional <- list(
+      model = if (model) frame,
+      na.action = attr(frame, "na.action"),
+      x = if (x) design
+    )
+    optional["y"] <- if (!y) list(NULL)
+    described <- list(
+      call = call,
+      formula = formula,
+      terms = terms,
+      data = if (missing(data)) environment(formula) else data,
+      offset = offset,
+      control = control,
+      method = if (ours) "glm.fit" else method,
+      contrasts = attr(design, "contrasts"),
+      xlevels = frame_levels(terms, frame)
+    )
+    `class<-`(c(with_parts(fit, optional), described), c(fit$class, "glm", "lm"))
+  })
 }
 
 # With an offset and an intercept, the null deviance takes a fit of its own.
@@ -168,21 +170,23 @@ gpuGlm.fit <- function(
   intercept = TRUE,
   singular.ok = TRUE
 ) {
-  family <- as_family(family, parent.frame())
-  fit_glm(
-    x,
-    checked(native_copy_columns(list(y)))$copy[[1L]],
-    weights,
-    start,
-    etastart,
-    mustart,
-    offset,
-    family,
-    control,
-    intercept,
-    singular.ok,
-    useSingle
-  )
+  entry_point({
+    family <- as_family(family, parent.frame())
+    fit_glm(
+      x,
+      checked(native_copy_columns(list(y)))$copy[[1L]],
+      weights,
+      start,
+      etastart,
+      mustart,
+      offset,
+      family,
+      control,
+      intercept,
+      singular.ok,
+      useSingle
+    )
+  })
 }
 
 # The arguments are glm.fit()'s. A sub-model has a `parent`, as with_engine() describes, and gets

@@ -20,15 +20,17 @@ NULL
 #' @method solve gpuMatrix
 #' @export
 solve.gpuMatrix <- function(a, b = NULL, tol = NULL, ...) {
-  if (is_sparse(a)) {
-    through_host("solve", Filter(Negate(is.null), list(a, b, tol = tol, ...)), FALSE)
-  } else {
-    chkDots(...)
-    if (NROW(a) != NCOL(a)) {
-      abort_argument("a", "must be square, but is ", NROW(a), " x ", NCOL(a))
+  entry_point({
+    if (is_sparse(a)) {
+      through_host("solve", Filter(Negate(is.null), list(a, b, tol = tol, ...)), FALSE)
+    } else {
+      chkDots(...)
+      if (NROW(a) != NCOL(a)) {
+        abort_argument("a", "must be square, but is ", NROW(a), " x ", NCOL(a))
+      }
+      gpuSolve(a, b, tol)
     }
-    gpuSolve(a, b, tol)
-  }
+  })
 }
 
 #' @export

@@ -38,14 +38,16 @@ recycled_shape <- function(e1, e2) {
   if (all(prod(shape) %% sizes == 0)) shape
 }
 
-operator_method <- as_entry_point(function(e1, e2) {
-  operator <- as.vector(.Generic) # nolint: object_usage_linter.
-  if (missing(e2)) {
-    negated <- if (operator == "-" && is.double(e1)) operate("*", e1, -1)
-    return(negated %or% through_host(operator, list(e1)))
-  }
-  operate(operator, e1, e2) %or% through_host(operator, list(e1, e2))
-})
+operator_method <- function(e1, e2) {
+  entry_point({
+    operator <- as.vector(.Generic) # nolint: object_usage_linter.
+    if (missing(e2)) {
+      negated <- if (operator == "-" && is.double(e1)) operate("*", e1, -1)
+      return(negated %or% through_host(operator, list(e1)))
+    }
+    operate(operator, e1, e2) %or% through_host(operator, list(e1, e2))
+  })
+}
 
 # A function of each value. A predicate keeps no attribute but the shape and its names.
 map_cells <- function(name, x, ..., is_predicate = FALSE) {
@@ -79,18 +81,14 @@ set_pair_methods("Ops", operator_method, c("vector", "structure", "array", "Matr
 
 #' @rdname gpuMatrix-methods
 #' @export
-setMethod("Math", "gpuMatrix", as_entry_point(function(x) map_cells(as.vector(.Generic), x)))
+setMethod("Math", "gpuMatrix", function(x) entry_point(map_cells(as.vector(.Generic), x)))
 
 #' @rdname gpuMatrix-methods
 #' @export
-setMethod(
-  "Math2",
-  "gpuMatrix",
-  as_entry_point(function(x, digits) {
-    name <- as.vector(.Generic)
-    if (missing(digits)) map_cells(name, x) else map_cells(name, x, digits)
-  })
-)
+setMethod("Math2", "gpuMatrix", function(x, digits) {
+  name <- as.vector(.Generic)
+  entry_point(if (missing(digits)) map_cells(name, x) else map_cells(name, x, digits))
+})
 
 logarithm <- function(x, base) {
   if (missing(base)) {
@@ -104,22 +102,22 @@ logarithm <- function(x, base) {
 
 #' @rdname gpuMatrix-methods
 #' @export
-setMethod("log", "gpuMatrix", as_entry_point(function(x, ...) logarithm(x, ...)))
+setMethod("log", "gpuMatrix", function(x, ...) entry_point(logarithm(x, ...)))
 
 #' @export
-`!.gpuMatrix` <- function(x) map_cells("!", x, is_predicate = TRUE)
+`!.gpuMatrix` <- function(x) entry_point(map_cells("!", x, is_predicate = TRUE))
 
 #' @export
-is.na.gpuMatrix <- function(x) map_cells("is.na", x, is_predicate = TRUE)
+is.na.gpuMatrix <- function(x) entry_point(map_cells("is.na", x, is_predicate = TRUE))
 
 #' @export
-is.nan.gpuMatrix <- function(x) map_cells("is.nan", x, is_predicate = TRUE)
+is.nan.gpuMatrix <- function(x) entry_point(map_cells("is.nan", x, is_predicate = TRUE))
 
 #' @export
-is.finite.gpuMatrix <- function(x) map_cells("is.finite", x, is_predicate = TRUE)
+is.finite.gpuMatrix <- function(x) entry_point(map_cells("is.finite", x, is_predicate = TRUE))
 
 #' @export
-is.infinite.gpuMatrix <- function(x) map_cells("is.infinite", x, is_predicate = TRUE)
+is.infinite.gpuMatrix <- function(x) entry_point(map_cells("is.infinite", x, is_predicate = TRUE))
 
 # Whether `values` is one plain value for each row, or each column, of the matrix `x`.
 spans_margin <- function(values, x, margin) {

@@ -3,18 +3,20 @@
 
 #' @export
 `[.gpuMatrix` <- function(x, i, j, ..., drop = TRUE) {
-  count <- nargs() - 1L - !missing(drop)
-  if (count < 2L && missing(i)) {
-    return(x)
-  }
-  i <- if (missing(i)) seq_len(NROW(x)) else on_host(i)
-  j <- if (missing(j)) seq_len(NCOL(x)) else on_host(j)
-  values <- unwrapped(x)
-  part <- if (native_is_resident(values)) gather(values, picked_cells(values, count, i, j), drop)
-  rewrapped(
-    part %or% as_input_error(if (count < 2L) values[i] else values[i, j, ..., drop = drop]),
-    is_single(x)
-  )
+  entry_point({
+    count <- nargs() - 1L - !missing(drop)
+    if (count < 2L && missing(i)) {
+      return(x)
+    }
+    i <- if (missing(i)) seq_len(NROW(x)) else on_host(i)
+    j <- if (missing(j)) seq_len(NCOL(x)) else on_host(j)
+    values <- unwrapped(x)
+    part <- if (native_is_resident(values)) gather(values, picked_cells(values, count, i, j), drop)
+    rewrapped(
+      part %or% as_input_error(if (count < 2L) values[i] else values[i, j, ..., drop = drop]),
+      is_single(x)
+    )
+  })
 }
 
 gather <- function(x, cells, drop) {
@@ -64,30 +66,32 @@ cell_positions <- function(x, subscript) {
 
 #' @export
 `[<-.gpuMatrix` <- function(x, i, j, ..., value) {
-  count <- nargs() - 2L
-  # A direct call may give the value in the last place, without its name.
-  if (missing(value)) {
-    value <- if (count == 1L) j else ...elt(count - 1L)
-  }
-  if (missing(i)) {
-    i <- seq_len(if (count < 2L) length(x) else NROW(x))
-  }
-  j <- if (count > 1L && !missing(j)) on_host(j) else seq_len(NCOL(x))
-  changed <- if (is_on_card(x)) changed_on_card(x, count, i, j, value)
-  if (!is.null(changed)) {
-    return(new_gpu_matrix(changed, is_single(x), attributes(x)))
-  }
-  values <- on_host(x)
-  as_input_error(
-    if (count < 2L) {
-      values[on_host(i)] <- on_host(value)
-    } else if (count == 2L) {
-      values[on_host(i), j] <- on_host(value)
-    } else {
-      values[on_host(i), j, ...] <- on_host(value)
+  entry_point({
+    count <- nargs() - 2L
+    # A direct call may give the value in the last place, without its name.
+    if (missing(value)) {
+      value <- if (count == 1L) j else ...elt(count - 1L)
     }
-  )
-  rewrapped(values, is_single(x))
+    if (missing(i)) {
+      i <- seq_len(if (count < 2L) length(x) else NROW(x))
+    }
+    j <- if (count > 1L && !missing(j)) on_host(j) else seq_len(NCOL(x))
+    changed <- if (is_on_card(x)) changed_on_card(x, count, i, j, value)
+    if (!is.null(changed)) {
+      return(new_gpu_matrix(changed, is_single(x), attributes(x)))
+    }
+    values <- on_host(x)
+    as_input_error(
+      if (count < 2L) {
+        values[on_host(i)] <- on_host(value)
+      } else if (count == 2L) {
+        values[on_host(i), j] <- on_host(value)
+      } else {
+        values[on_host(i), j, ...] <- on_host(value)
+      }
+    )
+    rewrapped(values, is_single(x))
+  })
 }
 
 # NULL if the assignment is left to R.

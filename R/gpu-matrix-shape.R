@@ -35,26 +35,30 @@ setMethod("drop", "gpuMatrix", function(x) {
 
 #' @export
 t.gpuMatrix <- function(x) {
-  values <- if (suits_kernels(x) && is.matrix(x)) checked(native_transpose(x))
-  if (is.null(values)) {
-    return(through_host("t", list(x)))
-  }
-  kept <- attributes(x)
-  kept[c("dim", "dimnames", "names")] <- list(dim(values), rev(dimnames(x)), NULL)
-  new_gpu_matrix(values, is_single(x), kept)
+  entry_point({
+    values <- if (suits_kernels(x) && is.matrix(x)) checked(native_transpose(x))
+    if (is.null(values)) {
+      return(through_host("t", list(x)))
+    }
+    kept <- attributes(x)
+    kept[c("dim", "dimnames", "names")] <- list(dim(values), rev(dimnames(x)), NULL)
+    new_gpu_matrix(values, is_single(x), kept)
+  })
 }
 
 #' @export
 cbind.gpuMatrix <- function(..., deparse.level = 1) {
-  if (any(vapply(list(...), is.data.frame, NA))) {
-    return(cbind.data.frame(..., deparse.level = deparse.level))
-  }
-  bind(labelled(list(...), substitute(list(...)), binding_level(deparse.level)), 2L)
+  entry_point({
+    if (any(vapply(list(...), is.data.frame, NA))) {
+      return(cbind.data.frame(..., deparse.level = deparse.level))
+    }
+    bind(labelled(list(...), substitute(list(...)), binding_level(deparse.level)), 2L)
+  })
 }
 
 #' @export
 rbind.gpuMatrix <- function(..., deparse.level = 1) {
-  bind(labelled(list(...), substitute(list(...)), binding_level(deparse.level)), 1L)
+  entry_point(bind(labelled(list(...), substitute(list(...)), binding_level(deparse.level)), 1L))
 }
 
 # Older versions of R keep `deparse.level` from the method, in the frame of the generic.

@@ -50,26 +50,30 @@ condensed_on_card <- function(x, name, skip_na) {
 
 #' @export
 Summary.gpuMatrix <- function(..., na.rm = FALSE) {
-  name <- .Generic # nolint: object_usage_linter.
-  parts <- if ("finite" %in% ...names()) {
-    lapply(list(...), on_host)
-  } else {
-    lapply(list(...), condensed, name, check_flag(na.rm, "na.rm"))
-  }
-  through_host(name, c(parts, na.rm = na.rm))
+  entry_point({
+    name <- .Generic # nolint: object_usage_linter.
+    parts <- if ("finite" %in% ...names()) {
+      lapply(list(...), on_host)
+    } else {
+      lapply(list(...), condensed, name, check_flag(na.rm, "na.rm"))
+    }
+    through_host(name, c(parts, na.rm = na.rm))
+  })
 }
 
 #' @export
 mean.gpuMatrix <- function(x, trim = 0, na.rm = FALSE, ...) {
-  if (is_sparse(x) && missing(trim) && missing(na.rm) && !...length()) {
-    return(sum(x) / length(x))
-  }
-  if (!is_on_card(x) || length(x) <= most_summed_on_host || !missing(trim) || ...length()) {
-    return(mean(as_dense(x), trim, na.rm, ...))
-  }
-  found <- if (isTRUE(na.rm)) sum(x, na.rm = TRUE) / sum(!is.na(x)) else sum(x) / length(x)
-  # A mean may be finite where its sum is not.
-  if (is.infinite(found)) mean(on_host(x), na.rm = na.rm) else found
+  entry_point({
+    if (is_sparse(x) && missing(trim) && missing(na.rm) && !...length()) {
+      return(sum(x) / length(x))
+    }
+    if (!is_on_card(x) || length(x) <= most_summed_on_host || !missing(trim) || ...length()) {
+      return(mean(as_dense(x), trim, na.rm, ...))
+    }
+    found <- if (isTRUE(na.rm)) sum(x, na.rm = TRUE) / sum(!is.na(x)) else sum(x) / length(x)
+    # A mean may be finite where its sum is not.
+    if (is.infinite(found)) mean(on_host(x), na.rm = na.rm) else found
+  })
 }
 
 #' @rdname gpuMatrix-methods

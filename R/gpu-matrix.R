@@ -99,25 +99,27 @@ set_pair_methods <- function(generic, method, rivals = character()) {
 #' @export
 #' @exportClass gpuMatrix gpuDenseMatrix gpuSingleMatrix gpuSparseMatrix
 gpuMatrix <- function(x, useSingle = FALSE) {
-  if (is_sparse(x)) {
-    return(new_sparse_gpu_matrix(x, allows_single(useSingle)))
-  }
-  x <- as_number_matrix(x, "x")
-  single <- allows_single(useSingle, if (missing(useSingle)) x)
-  x <- unwrapped(x)
-  if (is.object(x)) {
-    attributes(x) <- shape_attributes(x)
-  }
-  if (length(x) && !native_is_resident(x)) {
-    uploaded <- checked(native_upload(x))
-    if (!is.null(uploaded)) {
-      return(new_gpu_matrix(uploaded, single, attributes(x)))
+  entry_point({
+    if (is_sparse(x)) {
+      return(new_sparse_gpu_matrix(x, allows_single(useSingle)))
     }
-  }
-  if (is.integer(x)) {
-    storage.mode(x) <- "double"
-  }
-  new_gpu_matrix(x, single)
+    x <- as_number_matrix(x, "x")
+    single <- allows_single(useSingle, if (missing(useSingle)) x)
+    x <- unwrapped(x)
+    if (is.object(x)) {
+      attributes(x) <- shape_attributes(x)
+    }
+    if (length(x) && !native_is_resident(x)) {
+      uploaded <- checked(native_upload(x))
+      if (!is.null(uploaded)) {
+        return(new_gpu_matrix(uploaded, single, attributes(x)))
+      }
+    }
+    if (is.integer(x)) {
+      storage.mode(x) <- "double"
+    }
+    new_gpu_matrix(x, single)
+  })
 }
 
 # S4 goes by the first name. The others serve S3 where a function copies the class to an object that
@@ -216,21 +218,25 @@ through_host <- function(name, arguments, single = any(vapply(arguments, is_sing
 
 #' @export
 as.matrix.gpuMatrix <- function(x, ...) {
-  chkDots(...)
-  as.matrix(on_host(x))
+  entry_point({
+    chkDots(...)
+    as.matrix(on_host(x))
+  })
 }
 
 #' @export
-as.double.gpuMatrix <- function(x, ...) as.double(as.matrix(x, ...))
+as.double.gpuMatrix <- function(x, ...) entry_point(as.double(as.matrix(x, ...)))
 
 #' @export
 as.vector.gpuMatrix <- function(x, mode = "any") {
-  # Matrix() takes any S4 matrix for a vector, and would make one column of it.
-  frame <- frame_of("Matrix", "Matrix", c(sys.parent(), sys.parent(2L)))
-  if (!is.null(frame) && eval(quote(missing(nrow) && missing(ncol)), frame)) {
-    abort_input("Matrix() cannot see the shape of a gpuMatrix. Give it as.matrix(x)")
-  }
-  as.vector(as.matrix(x), mode)
+  entry_point({
+    # Matrix() takes any S4 matrix for a vector, and would make one column of it.
+    frame <- frame_of("Matrix", "Matrix", c(sys.parent(), sys.parent(2L)))
+    if (!is.null(frame) && eval(quote(missing(nrow) && missing(ncol)), frame)) {
+      abort_input("Matrix() cannot see the shape of a gpuMatrix. Give it as.matrix(x)")
+    }
+    as.vector(as.matrix(x), mode)
+  })
 }
 
 # The frame, among those of these numbers, that belongs to a package's function. NULL if none does.
@@ -257,7 +263,7 @@ on_values <- function(...) {
 
 #' @export
 as.data.frame.gpuMatrix <- function(x, row.names = NULL, optional = FALSE, ...) {
-  as.data.frame(as_dense(x), row.names, optional, ..., nm = deparse1(substitute(x)))
+  entry_point(as.data.frame(as_dense(x), row.names, optional, ..., nm = deparse1(substitute(x))))
 }
 
 #' @export

@@ -58,20 +58,22 @@ gpuHclust <- function(
   beta = 0.5,
   useSingle = FALSE
 ) {
-  linkage <- match_linkage(method, "method")
-  n <- distance_rows(distances)
-  labels <- attr(distances, "Labels")
-  tree <- checked(
-    native_hclust(
-      distances,
-      check_members(members, n),
-      linkage,
-      check_beta(beta),
-      allows_single(useSingle)
-    ),
-    labels
-  )
-  new_hclust(tree, labels, linkage, match.call(), attr(distances, "method"))
+  entry_point({
+    linkage <- match_linkage(method, "method")
+    n <- distance_rows(distances)
+    labels <- attr(distances, "Labels")
+    tree <- checked(
+      native_hclust(
+        distances,
+        check_members(members, n),
+        linkage,
+        check_beta(beta),
+        allows_single(useSingle)
+      ),
+      labels
+    )
+    new_hclust(tree, labels, linkage, match.call(), attr(distances, "method"))
+  })
 }
 
 #' @rdname gpuHclust
@@ -84,7 +86,7 @@ gpuDistClust <- function(
   beta = 0.5,
   useSingle = FALSE
 ) {
-  dist_clust(points, distmethod, clustmethod, p, beta, useSingle, match.call())
+  entry_point(dist_clust(points, distmethod, clustmethod, p, beta, useSingle, match.call()))
 }
 
 most_hclust_rows <- 65536L

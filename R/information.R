@@ -14,28 +14,30 @@
 #' gpuMi(iris[1:4], bins = 10, splineOrder = 3)
 #' @export
 gpuMi <- function(x, y = NULL, bins = 2, splineOrder = 1, useSingle = FALSE) {
-  x <- as_number_matrix(with_declared_na(x), "x")
-  y <- second_columns(with_declared_na(y), x)
-  order <- check_count(splineOrder, "splineOrder")
-  bins <- check_count(bins, "bins", order)
-  allows_single(useSingle)
-  if (nrow(x) == 0L) {
-    abort_input("`x` has no rows")
-  }
-  if (as.double(bins) * max(ncol(x), ncol(y)) > .Machine$integer.max) {
-    abort_input("`bins` is too large")
-  }
-  check_finite(x, "`x`")
-  if (!is.null(y)) {
-    check_finite(y, "`y`")
-  }
-  rows <- if (is.null(y)) x else y
-  information <- checked(native_mutual_information(
-    rows,
-    if (!is.null(y)) x,
-    bins,
-    order
-  ))
-  dimnames(information) <- pair_names(rows, x)
-  information
+  entry_point({
+    x <- as_number_matrix(with_declared_na(x), "x")
+    y <- second_columns(with_declared_na(y), x)
+    order <- check_count(splineOrder, "splineOrder")
+    bins <- check_count(bins, "bins", order)
+    allows_single(useSingle)
+    if (nrow(x) == 0L) {
+      abort_input("`x` has no rows")
+    }
+    if (as.double(bins) * max(ncol(x), ncol(y)) > .Machine$integer.max) {
+      abort_input("`bins` is too large")
+    }
+    check_finite(x, "`x`")
+    if (!is.null(y)) {
+      check_finite(y, "`y`")
+    }
+    rows <- if (is.null(y)) x else y
+    information <- checked(native_mutual_information(
+      rows,
+      if (!is.null(y)) x,
+      bins,
+      order
+    ))
+    dimnames(information) <- pair_names(rows, x)
+    information
+  })
 }

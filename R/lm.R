@@ -46,61 +46,63 @@ gpuLm <- function(
   offset,
   ...
 ) {
-  call <- match.call()
-  if (!missing(formula) && !is.null(known <- attr(formula, "gpurs_fit"))) {
-    # update() has made this fit from a larger one, for the call as it left it.
-    attr(call$formula, "gpurs_fit") <- attr(formula, "gpurs_fit") <- NULL
-    if (identical(call, known$call)) {
-      return(known)
+  entry_point({
+    call <- match.call()
+    if (!missing(formula) && !is.null(known <- attr(formula, "gpurs_fit"))) {
+      # update() has made this fit from a larger one, for the call as it left it.
+      attr(call$formula, "gpurs_fit") <- attr(formula, "gpurs_fit") <- NULL
+      if (identical(call, known$call)) {
+        return(known)
+      }
     }
-  }
-  if (!missing(data) && is_source(data)) {
-    check_chunk_arguments(call, environment(), "qr")
-    return(chunked_lm(call, environment(), parent.frame(), contrasts, singular.ok, ...))
-  }
-  if (!missing(data) && !missing(formula)) {
-    expect_fit(formula, data, FALSE)
-  }
-  frame <- model_frame(call, environment(), parent.frame())
-  if (identical(method, "model.frame")) {
-    return(frame)
-  }
-  terms <- attr(frame, "terms")
-  response <- numeric_response(frame)
-  weights <- check_weights(stats::model.weights(frame), "weights", nrow(frame))
-  offset <- check_per_row(stats::model.offset(frame), "offset", nrow(frame), NCOL(response))
-  if (!is.matrix(response)) {
-    offset <- as.vector(offset)
-  }
-  design <- NULL
-  if (stats::is.empty.model(terms)) {
-    fit <- empty_lm(response, weights, offset)
-  } else {
-    design <- frame_design(terms, frame, contrasts, if (x) Inf else 2e5)
-    fit <- gpuLm.fit(
-      design,
-      response,
-      weights,
-      offset,
-      method,
-      useSingle,
-      singular.ok = singular.ok,
-      ...
+    if (!missing(data) && is_source(data)) {
+      check_chunk_arguments(call, environment(), "qr")
+      return(chunked_lm(call, environment(), parent.frame(), contrasts, singular.ok, ...))
+    }
+    if (!missing(data) && !missing(formula)) {
+      expect_fit(formula, data, FALSE)
+    }
+    frame <- model_frame(call, environment(), parent.frame())
+    if (identical(method, "model.frame")) {
+      return(frame)
+    }
+    terms <- attr(frame, "terms")
+    response <- numeric_response(frame)
+    weights <- check_weights(stats::model.weights(frame), "weights", nrow(frame))
+    offset <- check_per_row(stats::model.offset(frame), "offset", nrow(frame), NCOL(response))
+    if (!is.matrix(response)) {
+      offset <- as.vector(offset)
+    }
+    design <- NULL
+    if (stats::is.empty.model(terms)) {
+      fit <- empty_lm(response, weights, offset)
+    } else {
+      design <- frame_design(terms, frame, contrasts, if (x) Inf else 2e5)
+      fit <- gpuLm.fit(
+        design,
+        response,
+        weights,
+        offset,
+        method,
+        useSingle,
+        singular.ok = singular.ok,
+        ...
+      )
+    }
+    class(fit) <- c(if (is.matrix(response)) "mlm", "lm")
+    extras <- list(
+      na.action = attr(frame, "na.action"),
+      offset = offset,
+      contrasts = attr(design, "contrasts"),
+      xlevels = frame_levels(terms, frame),
+      call = call,
+      terms = terms,
+      model = if (model) frame,
+      x = if (x) design,
+      y = if (y) response
     )
-  }
-  class(fit) <- c(if (is.matrix(response)) "mlm", "lm")
-  extras <- list(
-    na.action = attr(frame, "na.action"),
-    offset = offset,
-    contrasts = attr(design, "contrasts"),
-    xlevels = frame_levels(terms, frame),
-    call = call,
-    terms = terms,
-    model = if (model) frame,
-    x = if (x) design,
-    y = if (y) response
-  )
-  with_parts(fit, c(extras, if (!qr) list(qr = NULL)))
+    with_parts(fit, c(extras, if (!qr) list(qr = NULL)))
+  })
 }
 
 # The fit with these parts set, and without those that are NULL.
@@ -153,35 +155,37 @@ gpuLm.fit <- function(
   singular.ok = TRUE,
   ...
 ) {
-  x <- as_design(x)
-  y <- check_response(y, x, keeps_times = TRUE)
-  w <- check_weights(w, "w", nrow(x))
-  offset <- check_per_row(offset, "offset", nrow(x), NCOL(y))
-  if (!identical(method, "qr")) {
-    warn("`method` must be \"qr\", which is used instead")
-  }
-  chkDots(...)
-  if (!is.null(offset)) {
-    y <- y - if (NCOL(offset) == 1L) as.vector(offset) else offset
-  }
-  rows <- if (!is.null(w) && min(w) == 0) which(w > 0)
-  if (ncol(x) == 0L || identical(rows, integer())) {
-    return(fit_of_nothing(x, y, w))
-  }
-  # Whatever float32's tolerance would alias is beyond float32, and so is judged in float64.
-  tol <- if (missing(tol)) gpuLm.defaultTol() else check_number(tol, "tol")
-  fit <- least_squares(x, y, tol, allows_single(useSingle, x), rows, if (!is.null(w)) sqrt(w))
-  if (fit$rank < ncol(x) && !check_flag(singular.ok, "singular.ok")) {
-    abort_aliased(x, fit$coefficients[, 1])
-  }
-  attributes(fit$qr) <- pivoted_attributes(x, fit$pivot, rows)
-  # Here the long parts have one owner, so they take their attributes without a copy.
-  if (!is.null(w)) {
-    fit$residuals <- unweighted_residuals(fit, x, y, w, rows)
-  }
-  attributes(fit$residuals) <- attributes(y)
-  attributes(fit$effects) <- effect_attributes(fit, x, y, rows)
-  new_lm_fit(fit, x, y, w, offset, tol)
+  entry_point({
+    x <- as_design(x)
+    y <- check_response(y, x, keeps_times = TRUE)
+    w <- check_weights(w, "w", nrow(x))
+    offset <- check_per_row(offset, "offset", nrow(x), NCOL(y))
+    if (!identical(method, "qr")) {
+      warn("`method` must be \"qr\", which is used instead")
+    }
+    chkDots(...)
+    if (!is.null(offset)) {
+      y <- y - if (NCOL(offset) == 1L) as.vector(offset) else offset
+    }
+    rows <- if (!is.null(w) && min(w) == 0) which(w > 0)
+    if (ncol(x) == 0L || identical(rows, integer())) {
+      return(fit_of_nothing(x, y, w))
+    }
+    # Whatever float32's tolerance would alias is beyond float32, and so is judged in float64.
+    tol <- if (missing(tol)) gpuLm.defaultTol() else check_number(tol, "tol")
+    fit <- least_squares(x, y, tol, allows_single(useSingle, x), rows, if (!is.null(w)) sqrt(w))
+    if (fit$rank < ncol(x) && !check_flag(singular.ok, "singular.ok")) {
+      abort_aliased(x, fit$coefficients[, 1])
+    }
+    attributes(fit$qr) <- pivoted_attributes(x, fit$pivot, rows)
+    # Here the long parts have one owner, so they take their attributes without a copy.
+    if (!is.null(w)) {
+      fit$residuals <- unweighted_residuals(fit, x, y, w, rows)
+    }
+    attributes(fit$residuals) <- attributes(y)
+    attributes(fit$effects) <- effect_attributes(fit, x, y, rows)
+    new_lm_fit(fit, x, y, w, offset, tol)
+  })
 }
 
 # `keeps_times` lets dates and times through with their class, as lm.fit() does.

@@ -19,58 +19,65 @@ gpuLsfit <- function(
   tolerance = gpuLm.defaultTol(useSingle),
   yname = NULL
 ) {
-  x <- as_number_matrix(x, "x")
-  y <- on_host(as_number_matrix(y, "y"))
-  check_response(y, x)
-  tol <- if (missing(tolerance)) gpuLm.defaultTol() else check_number(tolerance, "tolerance")
-  yname <- yname %or% if (ncol(y) > 1L) numbered_names("Y", y)
-  wt <- decoded(wt)
-  complete <- complete_rows(x, y, wt)
-  design <- matrix_design(if (all(complete)) x else x[complete, , drop = FALSE], intercept)
-  if (nrow(design) < ncol(design)) {
-    abort_input("there are only ", nrow(design), " complete rows for ", ncol(design), " columns")
-  }
-  response <- y[complete, , drop = FALSE]
-  w <- check_weights(wt[complete], "wt", nrow(design))
-  fit <- least_squares(
-    design,
-    response,
-    tol,
-    allows_single(useSingle, x),
-    scale = if (!is.null(w)) sqrt(w)
-  )
+  entry_point({
+    x <- as_number_matrix(x, "x")
+    y <- on_host(as_number_matrix(y, "y"))
+    check_response(y, x)
+    tol <- if (missing(tolerance)) gpuLm.defaultTol() else check_number(tolerance, "tolerance")
+    yname <- yname %or% if (ncol(y) > 1L) numbered_names("Y", y)
+    wt <- decoded(wt)
+    complete <- complete_rows(x, y, wt)
+    design <- matrix_design(if (all(complete)) x else x[complete, , drop = FALSE], intercept)
+    if (nrow(design) < ncol(design)) {
+      abort_input("there are only ", nrow(design), " complete rows for ", ncol(design), " columns")
+    }
+    response <- y[complete, , drop = FALSE]
+    w <- check_weights(wt[complete], "wt", nrow(design))
+    fit <- least_squares(
+      design,
+      response,
+      tol,
+      allows_single(useSingle, x),
+      scale = if (!is.null(w)) sqrt(w)
+    )
 
-  residuals <- matrix(NA_real_, nrow(y), ncol(y), dimnames = if (!is.null(yname)) list(NULL, yname))
-  residuals[complete, ] <- if (is.null(w)) {
-    fit$residuals
-  } else {
-    unweighted_residuals(fit, design, response, w, NULL)
-  }
-  coefficients <- fit$coefficients[fit$pivot, , drop = FALSE]
-  coefficients[is.na(coefficients)] <- 0
-  dimnames(coefficients) <- list(colnames(design), yname)
-  collinear <- fit$rank < ncol(design)
-  if (collinear) {
-    warn(gettext("'X' matrix was collinear", domain = "R-stats"))
-  }
-  dimnames(fit$qr) <- list(if (!collinear) rownames(design), colnames(design)[fit$pivot])
-  qt <- matrix(fit$effects, ncol = ncol(y), dimnames = list(rownames(response), yname))
-  decomposition <- list(
-    qt = drop(qt),
-    qr = fit$qr,
-    qraux = fit$qraux,
-    rank = fit$rank,
-    pivot = fit$pivot,
-    tol = tol
-  )
-  c(
-    list(
-      coefficients = if (is.null(yname)) coefficients[, 1] else coefficients,
-      residuals = if (is.null(yname)) drop(residuals) else residuals
-    ),
-    if (!is.null(wt)) list(wt = replace(rep(NA, nrow(y)), complete, w)),
-    list(intercept = intercept, qr = structure(decomposition, class = "qr"))
-  )
+    residuals <- matrix(
+      NA_real_,
+      nrow(y),
+      ncol(y),
+      dimnames = if (!is.null(yname)) list(NULL, yname)
+    )
+    residuals[complete, ] <- if (is.null(w)) {
+      fit$residuals
+    } else {
+      unweighted_residuals(fit, design, response, w, NULL)
+    }
+    coefficients <- fit$coefficients[fit$pivot, , drop = FALSE]
+    coefficients[is.na(coefficients)] <- 0
+    dimnames(coefficients) <- list(colnames(design), yname)
+    collinear <- fit$rank < ncol(design)
+    if (collinear) {
+      warn(gettext("'X' matrix was collinear", domain = "R-stats"))
+    }
+    dimnames(fit$qr) <- list(if (!collinear) rownames(design), colnames(design)[fit$pivot])
+    qt <- matrix(fit$effects, ncol = ncol(y), dimnames = list(rownames(response), yname))
+    decomposition <- list(
+      qt = drop(qt),
+      qr = fit$qr,
+      qraux = fit$qraux,
+      rank = fit$rank,
+      pivot = fit$pivot,
+      tol = tol
+    )
+    c(
+      list(
+        coefficients = if (is.null(yname)) coefficients[, 1] else coefficients,
+        residuals = if (is.null(yname)) drop(residuals) else residuals
+      ),
+      if (!is.null(wt)) list(wt = replace(rep(NA, nrow(y)), complete, w)),
+      list(intercept = intercept, qr = structure(decomposition, class = "qr"))
+    )
+  })
 }
 
 complete_rows <- function(x, y, wt) {

@@ -244,8 +244,6 @@ design_values <- function(column, rows, n) {
   Reduce(`*`, lapply(column, value), rep(1, length(rows)))
 }
 
-as_design <- function(x) if (inherits(x, "gpurs_design")) x else as_number_matrix(x, "x")
-
 # The design times coefficients, in which NA marks an aliased column.
 linear_predictor <- function(x, coefficients) {
   checked(native_linear_predictor(

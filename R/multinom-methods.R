@@ -46,13 +46,15 @@ stacked_estimates <- function(fit) {
 
 #' @export
 vcov.gpuMultinom <- function(object, complete = TRUE, ...) {
-  chkDots(...)
-  estimates <- stacked_estimates(object)
-  known <- !is.na(estimates)
-  names <- names(estimates)
-  covariance <- matrix(NA_real_, length(names), length(names), dimnames = list(names, names))
-  covariance[known, known] <- upgraded(object)$covariance
-  if (check_flag(complete, "complete")) covariance else covariance[known, known, drop = FALSE]
+  entry_point({
+    chkDots(...)
+    estimates <- stacked_estimates(object)
+    known <- !is.na(estimates)
+    names <- names(estimates)
+    covariance <- matrix(NA_real_, length(names), length(names), dimnames = list(names, names))
+    covariance[known, known] <- upgraded(object)$covariance
+    if (check_flag(complete, "complete")) covariance else covariance[known, known, drop = FALSE]
+  })
 }
 
 # In the shape of coef().
@@ -133,13 +135,15 @@ summary.gpuMultinom <- function(
 
 #' @export
 print.summary.gpuMultinom <- function(x, digits = x$digits, ...) {
-  tables <- list(
-    Coefficients = x$coefficients,
-    "Std. Errors" = x$standard.errors,
-    "Wald statistics" = x$Wald.ratios,
-    Correlations = x$correlation
-  )
-  print_multinom(x, Filter(length, tables), digits, ...)
+  entry_point({
+    tables <- list(
+      Coefficients = x$coefficients,
+      "Std. Errors" = x$standard.errors,
+      "Wald statistics" = x$Wald.ratios,
+      Correlations = x$correlation
+    )
+    print_multinom(x, Filter(length, tables), digits, ...)
+  })
 }
 
 print_multinom <- function(x, tables, digits = NULL, ...) {
@@ -212,25 +216,30 @@ anova.gpuMultinom <- function(object, ..., test = c("Chisq", "none")) {
 #' @rdname gpuMultinom-methods
 #' @export
 predict.gpuMultinom <- function(object, newdata, type = c("class", "probs"), ...) {
-  chkDots(...)
-  type <- as_input_error(match.arg(type))
-  if (missing(newdata)) {
-    probabilities <- stats::napredict(object$na.action, object$fitted.values)
-    if (has_one_logit(object)) probabilities <- cbind(1 - probabilities, probabilities)
-  } else {
-    frame <- prediction_frame(object, as.data.frame(newdata))
-    design <- stats::model.matrix(attr(frame, "terms"), frame, object$contrasts)
-    scores <- cbind(0, gpuTcrossprod(design, replace(object$estimates, is.na(object$estimates), 0)))
-    offset <- class_offset(frame, length(object$lev))
-    if (!is.null(offset)) {
-      scores <- scores + offset
+  entry_point({
+    chkDots(...)
+    type <- as_input_error(match.arg(type))
+    if (missing(newdata)) {
+      probabilities <- stats::napredict(object$na.action, object$fitted.values)
+      if (has_one_logit(object)) probabilities <- cbind(1 - probabilities, probabilities)
+    } else {
+      frame <- prediction_frame(object, as.data.frame(newdata))
+      design <- stats::model.matrix(attr(frame, "terms"), frame, object$contrasts)
+      scores <- cbind(
+        0,
+        gpuTcrossprod(design, replace(object$estimates, is.na(object$estimates), 0))
+      )
+      offset <- class_offset(frame, length(object$lev))
+      if (!is.null(offset)) {
+        scores <- scores + offset
+      }
+      odds <- exp(scores - scores[cbind(seq_len(nrow(scores)), max.col(scores, "first"))])
+      probabilities <- odds / rowSums(odds)
     }
-    odds <- exp(scores - scores[cbind(seq_len(nrow(scores)), max.col(scores, "first"))])
-    probabilities <- odds / rowSums(odds)
-  }
-  if (type == "class") {
-    return(factor(max.col(probabilities, "first"), seq_along(object$lev), object$lev))
-  }
-  colnames(probabilities) <- object$lev
-  probabilities[, object$shown]
+    if (type == "class") {
+      return(factor(max.col(probabilities, "first"), seq_along(object$lev), object$lev))
+    }
+    colnames(probabilities) <- object$lev
+    probabilities[, object$shown]
+  })
 }

@@ -30,74 +30,76 @@ gpuMultinom <- function(
   maxit = 100,
   useSingle = FALSE
 ) {
-  call <- match.call()
-  frame <- model_frame(call, environment(), parent.frame())
-  terms <- attr(frame, "terms")
-  observed <- class_counts(frame)
-  weights <- check_weights(stats::model.weights(frame), "weights", nrow(frame))
-  counts <- if (is.null(weights)) observed else observed * weights
-  totals <- rowSums(counts)
-  classes <- colnames(counts)
-  design <- frame_design(terms, frame, contrasts)
-  basis <- working_basis(design, totals, is_categorical_column(terms, design))
-  kept <- basis$kept
-  offset <- class_offset(frame, length(classes))
-  if (!is.null(offset)) {
-    check_finite(offset, "the offset")
-  }
-  fit <- checked(native_multinom(
-    basis$design,
-    counts,
-    offset,
-    check_count(maxit, "maxit"),
-    allows_single(useSingle)
-  ))
-  if (!fit$converged) {
-    warn("the fit did not converge in ", maxit, " iterations")
-  }
-  if (fit$separated) {
-    warn(
-      "fitted probabilities numerically 0 or 1 occurred. If the classes are separated, ",
-      "the largest estimates and their standard errors mean nothing"
-    )
-  }
+  entry_point({
+    call <- match.call()
+    frame <- model_frame(call, environment(), parent.frame())
+    terms <- attr(frame, "terms")
+    observed <- class_counts(frame)
+    weights <- check_weights(stats::model.weights(frame), "weights", nrow(frame))
+    counts <- if (is.null(weights)) observed else observed * weights
+    totals <- rowSums(counts)
+    classes <- colnames(counts)
+    design <- frame_design(terms, frame, contrasts)
+    basis <- working_basis(design, totals, is_categorical_column(terms, design))
+    kept <- basis$kept
+    offset <- class_offset(frame, length(classes))
+    if (!is.null(offset)) {
+      check_finite(offset, "the offset")
+    }
+    fit <- checked(native_multinom(
+      basis$design,
+      counts,
+      offset,
+      check_count(maxit, "maxit"),
+      allows_single(useSingle)
+    ))
+    if (!fit$converged) {
+      warn("the fit did not converge in ", maxit, " iterations")
+    }
+    if (fit$separated) {
+      warn(
+        "fitted probabilities numerically 0 or 1 occurred. If the classes are separated, ",
+        "the largest estimates and their standard errors mean nothing"
+      )
+    }
 
-  coefficients <- matrix(
-    NA_real_,
-    length(classes) - 1L,
-    ncol(design),
-    dimnames = list(classes[-1], colnames(design))
-  )
-  coefficients[, kept] <- t(basis$map %*% fit$coefficients)
-  dimnames(fit$probabilities) <- list(row.names(frame), classes)
-  shown <- if (length(classes) == 2L && !is.matrix(frame[[1]])) 2L else seq_along(classes)
-  edf <- length(fit$coefficients)
-  structure(
-    class = "gpuMultinom",
-    list(
-      version = current_version("gpuMultinom"),
-      estimates = coefficients,
-      Hessian = by_class(t(basis$inverse), fit$hessian),
-      covariance = by_class(basis$map, inverse_information(fit$hessian)),
-      aliases = basis$aliases,
-      lev = classes,
-      shown = shown,
-      fitted.values = fit$probabilities[, shown, drop = FALSE],
-      residuals = (observed / rowSums(observed) - fit$probabilities)[, shown, drop = FALSE],
-      weights = totals,
-      deviance = fit$deviance,
-      edf = edf,
-      AIC = fit$deviance + 2 * edf,
-      rank = length(kept),
-      iter = fit$iterations,
-      converged = fit$converged,
-      call = call,
-      terms = terms,
-      na.action = attr(frame, "na.action"),
-      contrasts = attr(design, "contrasts"),
-      xlevels = stats::.getXlevels(terms, frame)
+    coefficients <- matrix(
+      NA_real_,
+      length(classes) - 1L,
+      ncol(design),
+      dimnames = list(classes[-1], colnames(design))
     )
-  )
+    coefficients[, kept] <- t(basis$map %*% fit$coefficients)
+    dimnames(fit$probabilities) <- list(row.names(frame), classes)
+    shown <- if (length(classes) == 2L && !is.matrix(frame[[1]])) 2L else seq_along(classes)
+    edf <- length(fit$coefficients)
+    structure(
+      class = "gpuMultinom",
+      list(
+        version = current_version("gpuMultinom"),
+        estimates = coefficients,
+        Hessian = by_class(t(basis$inverse), fit$hessian),
+        covariance = by_class(basis$map, inverse_information(fit$hessian)),
+        aliases = basis$aliases,
+        lev = classes,
+        shown = shown,
+        fitted.values = fit$probabilities[, shown, drop = FALSE],
+        residuals = (observed / rowSums(observed) - fit$probabilities)[, shown, drop = FALSE],
+        weights = totals,
+        deviance = fit$deviance,
+        edf = edf,
+        AIC = fit$deviance + 2 * edf,
+        rank = length(kept),
+        iter = fit$iterations,
+        converged = fit$converged,
+        call = call,
+        terms = terms,
+        na.action = attr(frame, "na.action"),
+        contrasts = attr(design, "contrasts"),
+        xlevels = stats::.getXlevels(terms, frame)
+      )
+    )
+  })
 }
 
 # A column for each class, holding each row's count in it.

@@ -105,3 +105,5 @@ refuse_linpack <- function(is_given) {
 allows_single <- function(flag, a = NULL, b = NULL) {
   check_flag(flag, "useSingle") || (is.object(a) && is_single(a)) || (is.object(b) && is_single(b))
 }
+
+as_design <- function(x) if (inherits(x, "gpurs_design")) x else as_number_matrix(x, "x")

@@ -18,18 +18,20 @@
 #' gpuPrcomp(~ Ozone + Wind + Temp, airquality, rank. = 2)
 #' @export
 gpuPrcomp <- function(x, ..., useSingle = FALSE) {
-  single <- allows_single(useSingle)
-  if (!missing(x) && !inherits(x, "formula")) {
-    return(principal_components(x, ..., single = single))
-  }
-  call <- match.call(envir = parent.frame())
-  names(call)[names(call) == "x"] <- "formula"
-  request <- list(call = match.call(formula_components, call), caller = parent.frame())
-  if (missing(x)) {
-    formula_components(..., request = request, single = single)
-  } else {
-    formula_components(x, ..., request = request, single = single)
-  }
+  entry_point({
+    single <- allows_single(useSingle)
+    if (!missing(x) && !inherits(x, "formula")) {
+      return(principal_components(x, ..., single = single))
+    }
+    call <- match.call(envir = parent.frame())
+    names(call)[names(call) == "x"] <- "formula"
+    request <- list(call = match.call(formula_components, call), caller = parent.frame())
+    if (missing(x)) {
+      formula_components(..., request = request, single = single)
+    } else {
+      formula_components(x, ..., request = request, single = single)
+    }
+  })
 }
 
 # `request` has the user's `call`, and the environment of its `caller`.

@@ -25,32 +25,36 @@
 #' gpuMatMult(matrix(1:6, 3), 1:2)
 #' @export
 gpuMatMult <- function(a, b, useSingle = FALSE) {
-  if (is.null(b)) {
-    abort_argument("b", "must be numeric, not NULL")
-  }
-  product(a, FALSE, b, FALSE, useSingle)
+  entry_point({
+    if (is.null(b)) {
+      abort_argument("b", "must be numeric, not NULL")
+    }
+    product(a, FALSE, b, FALSE, useSingle)
+  })
 }
 
 #' @rdname gpuMatMult
 #' @export
 gpuCrossprod <- function(a, b = NULL, useSingle = FALSE) {
-  product(a, TRUE, b, FALSE, useSingle)
+  entry_point(product(a, TRUE, b, FALSE, useSingle))
 }
 
 #' @rdname gpuMatMult
 #' @export
 gpuTcrossprod <- function(a, b = NULL, useSingle = FALSE) {
-  product(a, FALSE, b, TRUE, useSingle)
+  entry_point(product(a, FALSE, b, TRUE, useSingle))
 }
 
 #' @rdname gpuMatMult
 #' @export
 cpuMatMult <- function(a, b, useSingle = FALSE) {
-  force(a)
-  force(b)
-  old <- options(gpurs.device = "cpu")
-  on.exit(options(old))
-  gpuMatMult(a, b, useSingle)
+  entry_point({
+    force(a)
+    force(b)
+    old <- options(gpurs.device = "cpu")
+    on.exit(options(old))
+    gpuMatMult(a, b, useSingle)
+  })
 }
 
 # `ta` and `tb` say which operands are transposed. Without `b`, `a` stands on both sides.

@@ -15,15 +15,17 @@
 #' qr.coef(decomposition, cars$dist)
 #' @export
 gpuQr <- function(x, tol = 1e-07, useSingle = FALSE) {
-  x <- as_number_matrix(x, "x", complex = TRUE)
-  if (is.complex(x)) {
-    return(qr(x))
-  }
-  fit <- least_squares(x, NULL, check_number(tol, "tol"), allows_single(useSingle, x))
-  attributes(fit$qr) <- pivoted_attributes(x, fit$pivot)
-  fit[c("coefficients", "effects", "residuals")] <- NULL
-  class(fit) <- "qr"
-  fit
+  entry_point({
+    x <- as_number_matrix(x, "x", complex = TRUE)
+    if (is.complex(x)) {
+      return(qr(x))
+    }
+    fit <- least_squares(x, NULL, check_number(tol, "tol"), allows_single(useSingle, x))
+    attributes(fit$qr) <- pivoted_attributes(x, fit$pivot)
+    fit[c("coefficients", "effects", "residuals")] <- NULL
+    class(fit) <- "qr"
+    fit
+  })
 }
 
 # Regresses `y` on `x`, on the listed rows or all, after multiplying each row by its `scale`.

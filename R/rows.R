@@ -94,3 +94,8 @@ format_count <- function(n) formatC(n, format = "f", digits = 0, big.mark = ",",
 copied <- function(columns) new_frame(checked(native_copy_columns(columns))$copy)
 
 quote_text <- function(text) encodeString(text, quote = "\"")
+
+# Whether a column has only missing values, which tell nothing of its type.
+is_blank <- function(x) {
+  is.atomic(x) && (!length(x) || (is.na(x[1]) && all(is.na(x)))) && !nlevels(x)
+}

@@ -15,18 +15,25 @@
 #' head(gpuScale(trees))
 #' @export
 gpuScale <- function(x, center = TRUE, scale = TRUE, useSingle = FALSE) {
-  x <- as_number_matrix(x, "x", complex = TRUE)
-  allows_single(useSingle)
-  center <- check_per_column(center, "center", x)
-  scale <- check_per_column(scale, "scale", x)
-  may_stay_whole <- isFALSE(scale) && (isFALSE(center) || (!is.double(x) && !isTRUE(center)))
-  standard <- if (suits_kernels(x) && !may_stay_whole) column_standard(x, center, scale)
-  if (is.null(standard)) {
-    return(through_host("scale", list(x, center, scale)))
-  }
-  kept <- attributes(x)
-  kept[sprintf("scaled:%s", names(standard))] <- standard
-  as_result(checked(native_scale(standardised(x, standard), isS4(x))), isS4(x), is_single(x), kept)
+  entry_point({
+    x <- as_number_matrix(x, "x", complex = TRUE)
+    allows_single(useSingle)
+    center <- check_per_column(center, "center", x)
+    scale <- check_per_column(scale, "scale", x)
+    may_stay_whole <- isFALSE(scale) && (isFALSE(center) || (!is.double(x) && !isTRUE(center)))
+    standard <- if (suits_kernels(x) && !may_stay_whole) column_standard(x, center, scale)
+    if (is.null(standard)) {
+      return(through_host("scale", list(x, center, scale)))
+    }
+    kept <- attributes(x)
+    kept[sprintf("scaled:%s", names(standard))] <- standard
+    as_result(
+      checked(native_scale(standardised(x, standard), isS4(x))),
+      isS4(x),
+      is_single(x),
+      kept
+    )
+  })
 }
 
 # TRUE, FALSE, or a number for each column of `x`.

@@ -21,10 +21,6 @@ kind_of <- function(x) {
   c(names(known)[known %in% classes], other)[1]
 }
 
-is_blank <- function(x) {
-  is.atomic(x) && (!length(x) || (is.na(x[1]) && all(is.na(x)))) && !nlevels(x)
-}
-
 new_type <- function(example, blank = FALSE) {
   kind <- kind_of(example)
   detail <- switch(

@@ -17,39 +17,41 @@
 #' gpuSolve(cbind(1, cars$speed), cars$dist)
 #' @export
 gpuSolve <- function(x, y = NULL, tol = NULL, useSingle = FALSE) {
-  x <- as_number_matrix(x, "x", complex = TRUE)
-  if (!is.null(y)) {
-    y <- as_numbers(y, "y", complex = TRUE)
-  }
-  check_system(x, y)
-  square <- dim(x)[1L] == dim(x)[2L]
-  tol <- if (!is.null(tol)) {
-    check_number(tol, "tol")
-  } else if (square) {
-    .Machine$double.eps
-  } else {
-    1e-7
-  }
-  if (is.complex(x) || is.complex(y)) {
-    return(qr.solve(on_host(x), if (is.null(y)) diag(nrow(x)) else on_host(y), tol))
-  }
-  single <- allows_single(useSingle, x, y)
-  resident <- (isS4(x) || isS4(y)) && (is.null(y) || length(dim(y)) == 2L)
-  result <- if (square) {
-    checked(native_solve(x, y, tol, single, resident))
-  } else {
-    solve_tall(x, y, tol, single, resident)
-  }
-  if (!is.null(y) && length(dim(y)) != 2L) {
-    dim(result) <- NULL
-    names(result) <- dimnames(x)[[2L]]
-    return(result)
-  }
-  names <- list(dimnames(x)[[2L]], if (is.null(y)) dimnames(x)[[1L]] else dimnames(y)[[2L]])
-  if (any(lengths(names))) {
-    dimnames(result) <- names
-  }
-  if (resident) new_gpu_matrix(result, single) else result
+  entry_point({
+    x <- as_number_matrix(x, "x", complex = TRUE)
+    if (!is.null(y)) {
+      y <- as_numbers(y, "y", complex = TRUE)
+    }
+    check_system(x, y)
+    square <- dim(x)[1L] == dim(x)[2L]
+    tol <- if (!is.null(tol)) {
+      check_number(tol, "tol")
+    } else if (square) {
+      .Machine$double.eps
+    } else {
+      1e-7
+    }
+    if (is.complex(x) || is.complex(y)) {
+      return(qr.solve(on_host(x), if (is.null(y)) diag(nrow(x)) else on_host(y), tol))
+    }
+    single <- allows_single(useSingle, x, y)
+    resident <- (isS4(x) || isS4(y)) && (is.null(y) || length(dim(y)) == 2L)
+    result <- if (square) {
+      checked(native_solve(x, y, tol, single, resident))
+    } else {
+      solve_tall(x, y, tol, single, resident)
+    }
+    if (!is.null(y) && length(dim(y)) != 2L) {
+      dim(result) <- NULL
+      names(result) <- dimnames(x)[[2L]]
+      return(result)
+    }
+    names <- list(dimnames(x)[[2L]], if (is.null(y)) dimnames(x)[[1L]] else dimnames(y)[[2L]])
+    if (any(lengths(names))) {
+      dimnames(result) <- names
+    }
+    if (resident) new_gpu_matrix(result, single) else result
+  })
 }
 
 check_system <- function(x, y) {

@@ -31,9 +31,11 @@
 #' unlink(file)
 #' @export
 gpuCsv <- function(files, transform = NULL, ..., chunkBytes = 2^27) {
-  files <- checked_paths(files, function(files) utils::file_test("-f", files))
-  source <- new_source("gpuCsv", "data.table", transform, chunkBytes, files = files)
-  replace(source, "settings", list(checked_csv_settings(list(...))))
+  entry_point({
+    files <- checked_paths(files, function(files) utils::file_test("-f", files))
+    source <- new_source("gpuCsv", "data.table", transform, chunkBytes, files = files)
+    replace(source, "settings", list(checked_csv_settings(list(...))))
+  })
 }
 
 # Checks those that are used before fread() can judge them.

@@ -28,16 +28,18 @@
 #' unlink(folder, recursive = TRUE)
 #' @export
 gpuParquet <- function(files, transform = NULL, ..., col_select = NULL, chunkBytes = 2^27) {
-  if (...length()) {
-    abort_input("`...` must be empty. The other arguments are `col_select` and `chunkBytes`")
-  }
-  if (!is.null(col_select) && !is.character(col_select)) {
-    abort_argument("col_select", "must be the names of columns")
-  }
-  source <- new_source("gpuParquet", "arrow", transform, chunkBytes, select = col_select)
-  found <- bind_columns(unname(Map(parquet_files, checked_paths(files, file.exists), files)))
-  keys <- folder_columns(found$folders)
-  replace(source, c("files", "keys"), list(found$files, keys))
+  entry_point({
+    if (...length()) {
+      abort_input("`...` must be empty. The other arguments are `col_select` and `chunkBytes`")
+    }
+    if (!is.null(col_select) && !is.character(col_select)) {
+      abort_argument("col_select", "must be the names of columns")
+    }
+    source <- new_source("gpuParquet", "arrow", transform, chunkBytes, select = col_select)
+    found <- bind_columns(unname(Map(parquet_files, checked_paths(files, file.exists), files)))
+    keys <- folder_columns(found$folders)
+    replace(source, c("files", "keys"), list(found$files, keys))
+  })
 }
 
 # The `files` at a path, and the `folders` of each that may name columns.

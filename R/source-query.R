@@ -23,18 +23,20 @@
 #' DBI::dbDisconnect(database)
 #' @export
 gpuQuery <- function(connection, statement, transform = NULL, ..., chunkBytes = 2^27) {
-  source <- new_source("gpuQuery", "DBI", transform, chunkBytes, arguments = list(...))
-  if (!inherits(connection, "DBIConnection")) {
-    abort_argument("connection", "must come from DBI::dbConnect(), not be ", class(connection)[1])
-  }
-  if (!is.character(statement) || length(statement) != 1L || is.na(statement)) {
-    abort_argument("statement", "must be one query, as text")
-  }
-  unknown <- setdiff(...names() %or% character(...length()), c("params", "immediate"))
-  if (length(unknown)) {
-    abort_input("`...` may have `params` and `immediate`, but not `", unknown[1], "`")
-  }
-  replace(source, c("connection", "statement"), list(connection, as.character(statement)))
+  entry_point({
+    source <- new_source("gpuQuery", "DBI", transform, chunkBytes, arguments = list(...))
+    if (!inherits(connection, "DBIConnection")) {
+      abort_argument("connection", "must come from DBI::dbConnect(), not be ", class(connection)[1])
+    }
+    if (!is.character(statement) || length(statement) != 1L || is.na(statement)) {
+      abort_argument("statement", "must be one query, as text")
+    }
+    unknown <- setdiff(...names() %or% character(...length()), c("params", "immediate"))
+    if (length(unknown)) {
+      abort_input("`...` may have `params` and `immediate`, but not `", unknown[1], "`")
+    }
+    replace(source, c("connection", "statement"), list(connection, as.character(statement)))
+  })
 }
 
 #' @export

@@ -21,20 +21,22 @@ gpuSvd <- function(
   LINPACK = FALSE, # nolint: object_name_linter.
   useSingle = FALSE
 ) {
-  refuse_linpack(!missing(LINPACK))
-  x <- check_not_empty(as_number_matrix(x, "x", complex = TRUE))
-  n <- nrow(x)
-  p <- ncol(x)
-  nu <- min(check_count(nu, "nu", 0L), n)
-  nv <- min(check_count(nv, "nv", 0L), p)
-  single <- allows_single(useSingle)
-  check_cells(x)
-  if (is.complex(x)) {
-    return(through_host("svd", list(x, nu, nv)))
-  }
-  found <- checked(native_svd(x, nu, nv, single, isS4(x)))[c(TRUE, nu > 0L, nv > 0L)]
-  if (isS4(x)) {
-    found[-1L] <- lapply(found[-1L], new_gpu_matrix, is_single(x))
-  }
-  found
+  entry_point({
+    refuse_linpack(!missing(LINPACK))
+    x <- check_not_empty(as_number_matrix(x, "x", complex = TRUE))
+    n <- nrow(x)
+    p <- ncol(x)
+    nu <- min(check_count(nu, "nu", 0L), n)
+    nv <- min(check_count(nv, "nv", 0L), p)
+    single <- allows_single(useSingle)
+    check_cells(x)
+    if (is.complex(x)) {
+      return(through_host("svd", list(x, nu, nv)))
+    }
+    found <- checked(native_svd(x, nu, nv, single, isS4(x)))[c(TRUE, nu > 0L, nv > 0L)]
+    if (isS4(x)) {
+      found[-1L] <- lapply(found[-1L], new_gpu_matrix, is_single(x))
+    }
+    found
+  })
 }

@@ -30,21 +30,9 @@
   setHook(event, Filter(function(f) !identical(f, introduce_to_matrix), getHook(event)), "replace")
 }
 
-# Runs last. Every function of the package that a user calls becomes an entry point: its errors
-# blame that call, and memory that R cannot allocate within it gives `gpurs_error_memory`.
-# Those that run the user's own code are left out, and so are methods that only read an attribute.
-local({
-  package <- topenv()
-  public <- ls(package, pattern = "^(gpu|cpu|choose|get)[A-Z]|[.]gpu[A-Z]")
-  left_out <- c("gpuProfile", paste0(c("dim", "dimnames", "length"), ".gpuMatrix"))
-  for (name in setdiff(public, left_out)) {
-    assign(name, as_entry_point(get(name, package)), package)
-  }
-})
-
 # An error that is raised while S4 evaluates an argument for dispatch loses its class. So the
-# generics that stand in for base R's functions evaluate those arguments first. Loading makes the
-# generics anew, so this is done after it.
+# generics that stand in for base R's functions evaluate those arguments first. The methods package
+# makes those generics anew at each loading, so no source can say that.
 methods::setLoadAction(function(package) {
   for (name in grep("^[.]__T__[a-z]", ls(package, all.names = TRUE), value = TRUE)) {
     name <- sub("^[.]__T__(.*):.*", "\\1", name)

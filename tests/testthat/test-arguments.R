@@ -57,7 +57,7 @@ test_that("every exported function is an entry point", {
     asNamespace("gpurs")
   )
   unwrapped <- names(Filter(function(f) !isS4(f) && !is_entry_point(f), exported))
-  expect_setequal(unwrapped, c("withGpu", "useGpu", "gpuProfile"))
+  expect_setequal(unwrapped, c("withGpu", "useGpu", "gpuProfile", "getGpuId", "gpuLm.defaultTol"))
 })
 
 # A call of each function of matrices, in which `as` is applied to each numeric argument.

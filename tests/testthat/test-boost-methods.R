@@ -55,7 +55,7 @@ test_that("new data that cannot be used is refused by name", {
   expect_input_error(predict(fit, data, "class"), "`type`")
   expect_input_error(predict(fit, 1:3), "`newdata`")
   expect_input_error(residuals(fit), "keep no response")
-  expect_input_error(predict(`[[<-`(fit, "version", 2L), data), "later version")
+  expect_input_error(predict(`[[<-`(fit, "version", 3L), data), "later version")
   for (column in c("left", "predictor")) {
     damaged <- fit
     damaged$trees[[column]][1] <- 1000L
