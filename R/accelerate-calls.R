@@ -1,5 +1,5 @@
-# What happens when a stub hands over its call: it is left to R, is given variables of ours, or is taken
-# over.
+# What happens when a stub hands over its call: it is left to R, is given variables of ours, or is
+# taken over.
 
 # Says how the stub is to go on: with the "original" code, with its "source", or with our "result".
 handle_call <- function(name, is_large) {

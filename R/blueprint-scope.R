@@ -2,24 +2,19 @@
 #
 # The code sees its own variables through bindings that note each one that it reads, and that give
 # the same treatment to each of the user's functions that it calls. A variable is known by its path:
-# a root, which is "terms" or "transform", then the functions that led to it, and its name. An option
-# or a variable of the environment has the root "getOption" or "Sys.getenv".
+# a root, which is "terms" or "transform", then the functions that led to it, and its name. An
+# option has the root "options".
 
 # `roots` has the formula's environment as `terms`, and the `transform` itself.
 new_scope <- function(schema, env, transform = NULL, observes = FALSE) {
   scope <- list2env(list(schema = schema, observes = observes, reads = list(), run = new.env()))
   scope$enclosures <- list()
   scope$roots <- list(terms = env, transform = transform)
-  noting <- function(name) {
-    function(x, ...) {
-      if (!missing(x)) {
-        note_read(scope, c(name, x))
-      }
-      get(name, baseenv())(x, ...)
-    }
+  option <- function(x, default = NULL) {
+    note_read(scope, c("options", x))
+    getOption(x, default)
   }
-  settings <- sapply(c("getOption", "Sys.getenv"), noting)
-  scope$replacements <- c(call_replacements(schema, scope$run), settings)
+  scope$replacements <- c(call_replacements(schema, scope$run), getOption = option)
   scope
 }
 
@@ -74,8 +69,8 @@ note_read <- function(scope, path) {
   }
 }
 
-# The `digest` of the value at a path, if there is one. A value `is_opaque` if it holds a function or
-# an environment, whose own variables cannot be observed.
+# The `digest` of the value at a path, if there is one. A value `is_opaque` if it holds a function
+# or an environment, whose own variables cannot be observed.
 snapshot <- function(path, roots) {
   follow <- function(x, name) get(name, if (is.environment(x)) x else environment(x))
   is_opaque <- FALSE
@@ -92,9 +87,8 @@ snapshot <- function(path, roots) {
     }
   }
   digest <- function() {
-    is_setting <- !path[1] %in% names(roots)
-    x <- if (is_setting) {
-      get(path[1], baseenv())(path[-1])
+    x <- if (path[1] == "options") {
+      getOption(path[2])
     } else {
       Reduce(follow, path[-1], roots[[path[1]]])
     }

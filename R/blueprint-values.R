@@ -51,7 +51,8 @@ check_columns <- function(columns, frame, chunk = NULL) {
       toString(paste0("`", absent, "`"), 200),
       paste(" among", toString(encodeString(names), 200)),
       if (!all(validEnc(names))) ". Give the file's `encoding`",
-      if (!is.null(chunk$tallies)) ". If these names are from a title, give `skip`",
+      if (any(tolower(absent) %in% tolower(iconv(names, sub = "")))) ". Case matters in names",
+      if (!is.null(chunk$tallies)) ". If these are from a title, give `skip`",
       fields = list(columns = absent)
     )
   }
@@ -78,8 +79,7 @@ chunk_columns <- function(blueprint, schema, frame) {
 # A few rows on which the expressions have worked, in the types that the data now has.
 example_rows <- function(schema) {
   columns <- kept_rows(schema, "terms", " example")
-  recast <- function(x, type) if (identical(type_of(x)$form, type$form)) x else cast(x, type)
-  if (is.null(schema$fixed)) Map(recast, columns, schema$types$data[names(columns)]) else columns
+  if (is.null(schema$fixed)) in_types(columns, schema$types$data) else columns
 }
 
 # The value of one expression in `n` rows.

@@ -51,9 +51,9 @@ with_expressions <- function(terms, expressions) {
   `attr<-`(terms, "predvars", as.call(c(quote(list), unname(own))))
 }
 
-# The blueprint with its `terms`, which the `names` of the data's columns settle. It then has all its
-# `expressions`, the `columns` that they use, and those that are `computed` with. The `members` of a
-# term are its variables, in an order that does not depend on the formula.
+# The blueprint with its `terms`, which the `names` of the data's columns settle. It then has all
+# its `expressions`, the `columns` that they use, and those that are `computed` with. The `members`
+# of a term are its variables, in an order that does not depend on the formula.
 bind_blueprint <- function(blueprint, names) {
   heading <- list2DF(stats::setNames(rep(list(NA), length(names)), names))
   terms <- as_input_error(stats::terms(blueprint$formula, data = heading))

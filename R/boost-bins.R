@@ -62,8 +62,8 @@ label_places <- function(x, labels, name, unseen) {
   places[x]
 }
 
-# As fold_newdata(), where `add(total, model, values, n, coded)` has `coded(values, n)` to make a
-# table. Gives one warning for all unseen levels.
+# As fold_newdata(), where `add(total, blueprint, values, n, coded)` has `coded(values, n)` to make
+# a table. Gives one warning for all unseen levels.
 fold_coded <- function(fit, bins, blueprint, newdata, add) {
   unseen <- list2env(list(labels = list()))
   coded <- function(values, n) coded_table(fit, bins, values, n, unseen)

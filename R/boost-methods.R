@@ -10,7 +10,7 @@
 #' A predictor's importance is the share of all the splits' gains that its own have.
 #'
 #' @param object,x A fit, or for `print()` also its summary.
-#' @param newdata A data frame, a [gpuCsv()] or a function. A fit to a data frame
+#' @param newdata A data frame or a source. A fit to a data frame
 #'   needs none for its own rows.
 #' @param type Whether to predict on the scale of the `"link"` or the `"response"`.
 #' @param nrounds How many of the first trees to use.

@@ -63,6 +63,10 @@ described_data <- function(summary, expressions, outside) {
     is_declared <- variable$kind == "factor" && all(variable$labels %in% declared)
     if (is_declared) declared else variable$labels
   }
+  # The fit keeps no transform, and so must not keep what is around one.
+  if (!any(vapply(c(globalenv(), blueprint$env), identical, NA, summary$enclosed$home))) {
+    summary$enclosed$home <- NULL
+  }
   types <- summary$types
   types[c("data", "terms")] <- lapply(types[c("data", "terms")], Filter, f = \(type) !type$blank)
   list(

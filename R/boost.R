@@ -39,7 +39,7 @@
 #' @param family `gaussian`, `binomial` or `poisson`, with its usual link. A
 #'   binomial response is numbers from 0 to 1, a logical, a factor or text of two
 #'   levels whose first is failure, or two columns of successes and failures.
-#' @param data A data frame, a [gpuCsv()], or a function as for [gpuChunkedFit].
+#' @param data A data frame, or a source as for [gpuChunkedFit].
 #' @param nrounds The number of trees.
 #' @param ... Must be empty, so that a misspelt parameter is an error.
 #' @param weights,subset,offset As for [glm()].

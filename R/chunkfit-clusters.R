@@ -1,8 +1,8 @@
 # The sums of a fit's scores in each cluster.
 #
-# A way of clustering is by one label, or by a pair. While a partition reads, each way has the native
-# `handle` of its sums and, piece by piece, the `labels` of its clusters. Afterwards it has the
-# labels whole, and the `sums`.
+# A way of clustering is by one label, or by a pair. While a partition reads, each way has the
+# native `handle` of its sums and, piece by piece, the `labels` of its clusters. Afterwards it has
+# the labels whole, and the `sums`.
 
 # The labels that a formula names, as expressions to carry.
 cluster_expressions <- function(cluster, type) {

@@ -125,8 +125,8 @@ dispersion_divisor <- function(family) {
   if (!is.na(found)) c("rows", "weight", "weight")[found]
 }
 
-# One part's term of minus twice the log-likelihood. Given its portion of the deviance, a part arrives
-# at the dispersion of the whole. Another family that needs the deviance gives NA.
+# One part's term of minus twice the log-likelihood. Given its portion of the deviance, a part
+# arrives at the dispersion of the whole. Another family that needs the deviance gives NA.
 part_aic <- function(family, data, mu, sums, totals) {
   by <- dispersion_divisor(family)
   if (is.null(by)) {

@@ -1,7 +1,7 @@
 # What a fit keeps of its reading, so that it can do more: alone, or by reading its source again.
 #
-# An origin has the `source` and what was `seen` of it, the `counts`, `variables` and `incomplete` of
-# the summary, and the parts of the blueprint that was read. It has the factor `r` of the last
+# An origin has the `source` and what was `seen` of it, the `counts`, `variables` and `incomplete`
+# of the summary, and the parts of the blueprint that was read. It has the factor `r` of the last
 # least-squares problem, with its `tol`. That of a glm also has the final `point`, and the one it
 # was `solved_at`. The sub-models of an lm share its origin. One that stored.R has made has only a
 # factor and its `map`.
@@ -64,8 +64,8 @@ extended_blueprint <- function(fit, terms) {
   c(origin_blueprint(fit, terms), list(types = source_types(renewed_types(fit$types))))
 }
 
-# The bound blueprint of some terms, if the origin has all their columns for the rows that they would
-# keep. Otherwise NULL.
+# The bound blueprint of some terms, if the origin has all their columns for the rows that they
+# would keep. Otherwise NULL.
 stored_blueprint <- function(fit, terms) {
   origin <- fit$origin
   blueprint <- bind_blueprint(origin_blueprint(fit, terms), origin$columns)

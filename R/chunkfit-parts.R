@@ -1,7 +1,8 @@
 # The chunks of a generalised linear model, as the parts that each partition keeps between passes.
 
-# Reads a source once. Gives its `summary`, `ask(step, ...)`, which has `step(partition, plan, ...)` of
-# each partition, and `close()`. The plan has the `family`, the response's `levels` and the `types`.
+# Reads a source once. Gives its `summary`, `ask(step, ...)`, which has `step(partition, plan, ...)`
+# of each partition, and `close()`. The plan has the `family`, the response's `levels` and the
+# `types`.
 store_source <- function(source, blueprint, family) {
   kept <- with_kept_constants(source, blueprint)
   on.exit(kept$close())

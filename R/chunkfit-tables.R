@@ -3,13 +3,10 @@
 #' For a [gpuChunkedFit], these give what they give for the fit in memory.
 #' [step()] works through them.
 #'
-#' A linear model keeps a triangular factor of its rows. So `anova()`, `drop1()`
-#' and an `update()` that only removes terms read nothing, even if the files are
-#' gone, and nor does putting such terms back. `update()` does read again if a
-#' removed variable had missing values, which gives the model more rows. So it does
-#' if `data` or its files have changed, or a function or short vector that the model
-#' or `transform` refers to. A change to a table that they use, or to the database
-#' behind a function, is not noticed. `add1()` reads once for all new terms.
+#' A linear model keeps a triangular factor of its rows. So `anova()` and `drop1()` read nothing,
+#' and `add1()` reads once for all new terms. For files, nor does an `update()` that only removes
+#' terms or puts them back, even if the files are gone. It reads again if a removed variable had
+#' missing values, or if the files or your variables may have changed.
 #'
 #' For a generalised linear model, each call reads the source once and keeps it as
 #' [gpuGlm()] does, while it fits the sub-models. `anova()` of several fits reads
@@ -21,8 +18,7 @@
 #' @param ... As for the method for [lm()] or [glm()]: further fits for `anova()`,
 #'   and `test`. For `update()`, arguments of the call to change.
 #' @return What the method for [lm()] or [glm()] returns. `profile()` is for
-#'   generalised linear models, and `confint(profile(fit))` has the intervals that
-#'   `confint()` gives in memory.
+#'   generalised linear models.
 #' @examplesIf requireNamespace("data.table", quietly = TRUE)
 #' file <- tempfile(fileext = ".csv")
 #' write.csv(mtcars, file)

@@ -1,100 +1,75 @@
 #' Models fitted in chunks
 #'
-#' [gpuLm()] and [gpuGlm()] return this when `data` is a [gpuCsv()] or a function.
-#' Its coefficients, covariance, rank, deviance and AIC equal those of [lm()] or
-#' [glm()] on the joined data. It holds nothing for each row, so it has no
-#' residuals or fitted values; `predict()` computes those. It is always fitted in
-#' float64. [gpuChunkedFit-terms] has `anova()`, `drop1()`, `add1()`, `step()` and
-#' `update()`.
+#' [gpuLm()] and [gpuGlm()] return this when `data` is a source: a [gpuCsv()], a [gpuParquet()], an
+#' Arrow dataset or table, a [gpuQuery()] or a function. It equals the fit of [lm()] or [glm()] to
+#' all the rows, in float64, but holds nothing for each row: `predict()` gives fitted values.
+#' [gpuChunkedFit-terms] has `anova()`, `drop1()`, `add1()`, `step()` and `update()`.
 #'
-#' A function as `data` has one argument, `reset`. With `TRUE` it goes back to the
-#' start, and with `FALSE` it returns the next data frame, or `NULL` after the last.
+#' A function as `data` has one argument, `reset`. With `TRUE` it goes back to the start, and with
+#' `FALSE` it returns the next data frame, or `NULL` after the last. It must give the same rows
+#' after every reset. Its chunks may differ in type as far as `rbind()` could join them; durations
+#' get the finest unit among them, and times the first time zone.
 #'
 #' @section One answer, however the data is divided:
-#' Each column has one type, unit, time zone and set of levels for the whole source,
-#' and `predict()` converts new data to them. If a later chunk needs a wider type,
-#' such as text after numbers or times after dates, the source is read again. So a
-#' function must give the same rows after every reset. Its chunks may differ in
-#' type as far as `rbind()` could join them; durations get the finest unit among
-#' them, and times the first time zone.
+#' Each column has one type, unit, time zone and set of levels for the whole source, and
+#' `predict()` converts new data to them. A chunk that needs a wider type may cost another reading.
 #'
-#' In the formula, in `transform` and in your own functions that those call,
-#' `factor()`, `ordered()`, `as.factor()`, `as.ordered()`, `addNA()`, `droplevels()`
-#' and `interaction()` give the levels that they would give on all the rows, and a
-#' difference of times has the unit that it would have there. Any other factor must
-#' show the order of its levels: the chunks together imply it, or each has them
-#' sorted. Otherwise it is refused.
+#' The terms and `transform` must treat each row by itself. They are run again on every row among
+#' other rows, and a column that changes, such as `x - mean(x)` or `cut(x, 3)`, is refused. These
+#' get what all the rows would give them:
 #'
-#' `scale()`, `poly()`, `splines::ns()` and `splines::bs()` in the formula get the
-#' constants that all the rows give them, and `predict()` keeps those. Finding them
-#' takes one more pass over the source for all such terms, or as a rule two if a
-#' spline's variable has over 131,072 distinct values. Any other term whose value
-#' depends on other rows, such as `cut(x, 3)` or `I(x - mean(x))`, is refused. Every
-#' row is checked for that.
+#' * `scale()`, `poly()`, `splines::ns()` and `splines::bs()` in the formula, by a pass or two.
+#' * `factor()`, `ordered()`, `as.factor()`, `as.ordered()`, `addNA()`, `droplevels()`,
+#'   `interaction()` and differences of times, also in `transform` and in your own functions. Any
+#'   other factor must show the order of its levels: the chunks imply it, or each has them sorted.
+#' * Random numbers, if one call draws one for each row, as in `d[runif(nrow(d)) < 0.1, ]`.
+#'
+#' A fit remembers its source, the size and time of each file, and a digest of each of your
+#' variables that its code has read. If one of those has changed, `update()` reads again, and other
+#' methods that depend on it give an error.
 #'
 #' @section Robust and clustered errors:
-#' `vcov()`, `summary()` and `confint()` take `type` and `cluster`, and then read the
-#' source once more. The result is that of `sandwich::vcovHC()` or
-#' `sandwich::vcovCL()` on the fit in memory. As there, rows of zero weight shrink
-#' it, so leave those out by `subset`. Tests and intervals keep their distribution,
-#' and the summary's F statistic becomes Wald's.
+#' `vcov()`, `summary()` and `confint()` take `type` and `cluster`, and then read the source once
+#' more. The result is that of `sandwich::vcovHC()` or `sandwich::vcovCL()`. As there, rows of zero
+#' weight shrink it, so leave those out by `subset`. The summary's F statistic becomes Wald's.
 #'
-#' The cluster column need not be in the model, but every fitted row needs a label.
-#' Each cluster takes up to 16 bytes for each coefficient, and about 100 more.
-#' With two columns, so does each pair of labels that occurs.
-#'
-#' A fit remembers its source, and the size and time of each file. It refuses to
-#' read files that have changed, or rows that no longer give its deviance.
+#' Every fitted row needs a label of its cluster. Each cluster, and with two columns each pair of
+#' labels, takes up to 16 bytes for each coefficient and about 100 more.
 #'
 #' @section Other packages:
-#' These give what they give for the fit in memory:
-#'
-#' * lmtest's `coeftest()`, `coefci()`, `waldtest()` and `lrtest()`, and car's
-#'   `linearHypothesis()`.
-#' * broom's `tidy()` and `glance()`, which also take `type` and `cluster`. Without
-#'   those, the intervals of a generalised linear model come from [profile()], which
-#'   makes about ten fits for each coefficient.
-#' * sandwich's `vcovHC()`, `bread()` and `estfun()`, whose result has a row for
-#'   each row. In place of `vcovCL()`, which is not generic, use `vcov()`.
-#' * emmeans, which reads the source once unless it is given `data`. With its own
-#'   `cov.reduce`, `cov.keep` or `counterfactuals`, the predictors of all rows must
-#'   fit in memory.
-#'
-#' A fit that an earlier version saved has those that need no further reading. The
-#' others ask for it to be fitted again.
+#' * lmtest's `coeftest()`, `coefci()`, `waldtest()` and `lrtest()`, and car's `linearHypothesis()`.
+#' * broom's `tidy()` and `glance()`, which also take `type` and `cluster`.
+#' * sandwich's `vcovHC()`, `bread()` and `estfun()`. Its `vcovCL()` takes a vector of labels only.
+#' * emmeans, which reads the source once unless it is given `data`. With its own `cov.reduce`,
+#'   `cov.keep` or `counterfactuals`, the predictors of all rows must fit in memory.
 #'
 #' @section Workers:
-#' Under a [future::plan()], each worker parses an equal share of the files, which
-#' must be visible to it, and takes its turn among the GPUs of its machine. Workers
-#' that share a file each read all its bytes. A worker has the main process's options
-#' for gpurs and data.table, and those that format numbers and code factors. Without
-#' `gpurs.threads`, it uses the cores that the plan gives it.
+#' On Linux with four threads or more, forked copies of R read large files side by side. What
+#' `transform` assigns outside itself is then lost. `options(gpurs.fork = FALSE)` prevents that.
 #'
-#' In [gpuGlm()], the workers of `multisession` and `cluster` keep their chunks and
-#' share the iterations. Those of other plans hand their chunks to the main process,
-#' through its [tempdir()] if they can see that, and otherwise in memory.
+#' Under a [future::plan()] its workers divide the files, which they must be able to see, and take
+#' turns among the GPUs of their machine. They have your options for gpurs and data.table, and those
+#' that format numbers and code factors. In [gpuGlm()], the workers of `multisession` and `cluster`
+#' keep their chunks for the iterations. Others hand them over, through [tempdir()] if they can.
 #'
 #' @param object,x A fit, or for `print()` also its summary.
-#' @param newdata A data frame, a [gpuCsv()] or a function.
-#' @param type For `predict()`, whether to predict on the scale of the `"link"` or
-#'   the `"response"`. Otherwise `NULL` for the usual covariance, or one of `"HC0"`,
-#'   `"HC1"`, `"HC2"` and `"HC3"`. With `cluster`, only the first two: the default is
-#'   `"HC1"` for a linear model and `"HC0"` for others.
-#' @param cluster `NULL`, or a formula of one or two columns of labels, such as `~id`
-#'   or `~id + year`.
+#' @param newdata A data frame or a source.
+#' @param type For `predict()`, the scale: `"link"` or `"response"`. Otherwise `NULL` for the usual
+#'   covariance, or one of `"HC0"`, `"HC1"`, `"HC2"` and `"HC3"`. With `cluster`, only the first
+#'   two: the default is `"HC1"` for a linear model and `"HC0"` for others.
+#' @param cluster `NULL`, or a formula of one or two columns of labels, such as `~id + year`.
 #' @param se.fit Whether to return a list with the `fit` and its `se.fit`.
 #' @param interval,pred.var,weights For a linear model, as for [predict.lm()].
-#' @param parm,level As for [confint()]. The intervals of a generalised linear
-#'   model are Wald's, as from [confint.default()].
+#' @param parm,level As for [confint()]. For a generalised linear model that takes about ten fits
+#' for
+#'   each coefficient. [confint.default()] gives Wald's at once. So do `type` and `cluster`.
 #' @param complete Whether to include aliased coefficients.
-#' @param dispersion The dispersion of a generalised linear model, or `NULL` for
-#'   the fit's own.
+#' @param dispersion That of a generalised linear model, or `NULL` for the fit's own.
 #' @param correlation Whether to add the correlations of the estimates.
 #' @param use.fallback Has no effect, as the number of rows is always known.
 #' @param digits The number of significant digits.
-#' @param ... Passed to [printCoefmat()] by the summary's `print()`. Otherwise
-#'   disregarded, with a warning.
-#' @return `summary()` gives those fields of [summary.lm()] or [summary.glm()]
+#' @param ... For [printCoefmat()], in the summary's `print()`. Otherwise disregarded, with a
+#' warning. @return `summary()` gives those fields of [summary.lm()] or [summary.glm()]
 #'   that do not depend on single rows. `predict()` gives a value for each row, with
 #'   `NA` where a predictor is missing. [coef()], [deviance()], [df.residual()],
 #'   [family()], [formula()], [AIC()] and [BIC()] work too.

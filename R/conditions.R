@@ -133,12 +133,13 @@ decline <- function(reason) {
   signalCondition(structure(list(message = reason), class = c("gpurs_declined", "condition")))
 }
 
-# Says where bad input was met.
+# Says where bad input was met, unless it `is_of_all_rows`.
 at_place <- function(place, expr) {
   withCallingHandlers(expr, gpurs_error_input = function(error) {
-    error$message <- paste0(sprintf("in %s: ", place), error$message)
-    error$place <- place
-    stop(error)
+    if (!isTRUE(error$is_of_all_rows)) {
+      error[c("message", "place")] <- list(paste0(sprintf("in %s: ", place), error$message), place)
+      stop(error)
+    }
   })
 }
 

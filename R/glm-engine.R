@@ -1,9 +1,9 @@
 # One fit of rows in memory. The design and every per-row value stay on the device. A family with
 # functions of the user's own has those run here.
 
-# The report of its step control, what row_values() gives, and as `last` the `ending` of glm/whole.rs.
-# `data` is from initialise_family(), and `how` has the `control`, `singular_ok`, `single` and any
-# `parent`. It is one native call, unless R has something to do between the steps.
+# The report of its step control, what row_values() gives, and as `last` the `ending` of
+# glm/whole.rs. `data` is from initialise_family(), and `how` has the `control`, `singular_ok`,
+# `single` and any `parent`. It is one native call, unless R has something to do between the steps.
 fit_by_irls <- function(x, family, data, how, ending) {
   start <- if (is.null(data$etastart)) as_start(data$start)
   eta <- if (is.null(start)) starting_eta(family, data)

@@ -8,8 +8,8 @@
 #' A row of tiny weight gets its design row times the coefficients as its
 #' fitted value, where `lm()` returns rounding noise.
 #'
-#' @param data As in base R. For data larger than memory, a [gpuCsv()] or a
-#'   function that returns chunks; the result is then a [gpuChunkedFit].
+#' @param data As in base R. For data larger than memory, a source such as [gpuCsv()],
+#'   [gpuParquet()] or [gpuQuery()]; the result is then a [gpuChunkedFit].
 #' @param formula,subset,weights,na.action,model,qr,singular.ok,contrasts,offset
 #'   As for [lm()].
 #' @param method `"qr"`, or for `gpuLm()` also `"model.frame"`.

@@ -134,7 +134,7 @@ questions_of <- function(request) {
       request$name,
       scale = moment_question(1L, FALSE),
       poly = moment_question(poly_degree(request$settings), TRUE),
-      quantile_question(spline_shares(request), request$settings$Boundary.knots)
+      quantile_question(spline_probs(request), request$settings$Boundary.knots)
     )
   })
   # Within a call, a column's units and codes count as they do for the function.
@@ -217,7 +217,7 @@ poly_degree <- function(settings) {
 }
 
 # The quantiles at which a spline has its inner knots.
-spline_shares <- function(request) {
+spline_probs <- function(request) {
   settings <- request$settings[names(request$settings) != "Boundary.knots"]
   basis <- function() {
     suppressWarnings(do.call(standard_function(request$name), c(list(0:1), settings)))

@@ -1,8 +1,8 @@
-# Reads large files in forked copies of this process, since parsing and the user's code each need R's
-# one thread. Whatever a fork cannot do, this process does again from the start.
+# Reads large files in forked copies of this process, since parsing and the user's code each need
+# R's one thread. Whatever a fork cannot do, this process does again from the start.
 
-# Forks gain nothing on fewer `bytes` or `threads`. One that sleeps for so many `seconds` is taken to
-# hang. Tests lower all three.
+# Forks gain nothing on fewer `bytes` or `threads`. One that sleeps for so many `seconds` is taken
+# to hang. Tests lower all three.
 fork_limits <- list2env(list(bytes = 2^28, threads = 4, seconds = 20))
 
 # The `home` is the process that loaded gpurs. A fork has a `report` file for its progress.

@@ -1,18 +1,22 @@
 # A source whose columns have been parsed and transformed once, and wait in a store.
 
 # The `source`, its `blueprint`, and a function to `close()` it. The source has what was `seen` of
-# the `original`, and the `reads` of its transform.
+# the `original`, and the `reads` of its transform. Its factors have their final levels.
 kept_source <- function(source, blueprint) {
   pool <- new_pool(source, blueprint, stores = TRUE, may_hold = FALSE)
   on.exit(pool$close())
   read <- scan_pool(pool, source, blueprint, keep_partition)
-  on.exit()
-  kept <- list(
-    chunks = in_source_order(unlist(read$totals, FALSE)),
-    original = read[c("seen", "reads")]
+  types <- read$scope$schema$types
+  factors <- Filter(function(type) type$kind == "factor", types$data)
+  Map(
+    function(type, name) known_levels(type$order, is.ordered(type$example), name),
+    factors,
+    names(factors)
   )
-  kept$size <- sum(file.size(source$files))
-  blueprint$types <- source_types(read$scope$schema$types)
+  on.exit()
+  kept <- list(chunks = in_source_order(unlist(read$totals, FALSE)), types = types$data)
+  kept[c("original", "size")] <- list(read[c("seen", "reads")], sum(file.size(source$files)))
+  blueprint$types <- source_types(types)
   list(source = structure(kept, class = "kept_source"), blueprint = blueprint, close = pool$close)
 }
 
@@ -33,7 +37,7 @@ in_source_order <- function(chunks) {
 each_chunk.kept_source <- function(source, request, visit) {
   for (k in seq_along(source$chunks)) {
     chunk <- source$chunks[[k]]
-    chunk$data <- load_values(list(chunk$columns))
+    chunk$data <- in_types(load_values(list(chunk$columns)), source$types)
     if (!visit(c(chunk, fraction = k / length(source$chunks)))) break
   }
 }

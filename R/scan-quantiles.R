@@ -9,12 +9,12 @@
 quantile_limits <- list2env(list(cells = 2^17))
 
 # Values beyond the `bounds` do not count, if there are any.
-quantile_question <- function(shares, bounds) {
+quantile_question <- function(probs, bounds) {
   list(
-    shares = shares,
+    probs = probs,
     bounds = if (!is.null(bounds)) range(as.double(bounds)),
     # With fewer cells, a pass might not narrow them.
-    most = max(quantile_limits$cells, 8 * length(shares)),
+    most = max(quantile_limits$cells, 8 * length(probs)),
     add = add_to_histogram,
     merge = merge_histograms,
     conclude = conclude_quantiles
@@ -32,7 +32,7 @@ add_to_histogram <- function(total, x, question) {
     x <- x[coarsened(x, question$within$bits) %in% question$within$cells]
   }
   own <- list(ends = if (length(x)) range(x), count = as.double(length(x)), bits = 0L)
-  own$cells <- if (length(question$shares)) x else double()
+  own$cells <- if (length(question$probs)) x else double()
   own$counts <- rep(1, length(own$cells))
   merge_histograms(total %or% list(count = 0), own, question)
 }
@@ -65,7 +65,7 @@ conclude_quantiles <- function(total, question) {
     if (total$count == 0) {
       abort_input("it has no value", if (!is.null(question$bounds)) " within `Boundary.knots`")
     }
-    places <- 1 + (total$count - 1) * question$shares
+    places <- 1 + (total$count - 1) * question$probs
     question[c("ends", "fractions")] <- list(total$ends, places - floor(places))
     question$ranks <- c(floor(places), ceiling(places))
   } else if (total$count != question$within$count) {

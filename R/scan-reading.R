@@ -2,12 +2,13 @@
 #
 # Beside its formula, a blueprint may say what is known of its source: the `types` that are settled,
 # what an earlier reading has `seen`, and for new data the `fixed` types of a fit. It may say that
-# its columns `are_judged` for text among numbers already, or that its code `is_tried` already.
+# its columns `are_judged` for text among numbers already, or that its code `is_tried` already,
+# and that the rows must come `in_order`.
 #
-# A reading has the bound `blueprint`, the `types` it ended with and the `total` that was made of its
-# chunks, which is of no use after a `failure`. It has the number of `rows` and their `digests`, its
-# `trials`, `warnings` and the `reads` of its scope. It has the `tallies` of its columns, and the
-# names of those whose text is `consequential`.
+# A reading has the bound `blueprint`, the `types` it ended with and the `total` that was made of
+# its chunks, which is of no use after a `failure`. It has the number of `rows` and their `digests`,
+# its `trials`, `warnings` and the `reads` of its scope. It has the `tallies` of its columns, and
+# the names of those whose text is `consequential`.
 
 most_readings <- 50
 
@@ -55,10 +56,10 @@ read_once <- function(source, blueprint, schema, add, affordable) {
     frame <- at_place(chunk$place, typed_frame(schema, chunk, request$computed))
     count_chunk(reading, source, scope, chunk, frame)
     if (is_trusted(schema, "transform")) {
-      take <- function() {
-        at_place(chunk$place, take_chunk(reading, scope, trials, chunk, frame, add))
-      }
-      tryCatch(take(), gpurs_error_input = function(error) note_failure(reading, schema, error))
+      tryCatch(
+        at_place(chunk$place, take_chunk(reading, scope, trials, chunk, frame, add)),
+        gpurs_error_input = function(error) note_failure(reading, schema, error)
+      )
     }
     reading$fraction <- chunk$fraction %or% 1
     show_rows(reading$rows, began, chunk$fraction %or% NA, reading$failure)
@@ -131,48 +132,7 @@ count_chunk <- function(reading, source, scope, chunk, frame) {
     reading$digests <- add_digests(reading$digests, digest_rows(sorted, is_rounded = TRUE))
   }
   if (length(chunk$tallies) && !isTRUE(blueprint$are_judged)) {
-    was_text <- names(Filter(
-      \(type) type$kind == "text",
-      c(blueprint$fixed$file, blueprint$fixed$data)
-    ))
-    reading$tallies <- merge_tallies(
-      reading$tallies,
-      chunk$tallies[!names(chunk$tallies) %in% was_text]
-    )
-    text <- make.unique(names(frame))[vapply(frame, is.character, NA)]
-    open <- reading$tallies[setdiff(intersect(text, names(reading$tallies)), reading$consequential)]
-    open <- names(Filter(
-      function(tally) is_numeric_tally(tally, isTRUE(source$is_partition)),
-      open
-    ))
-    reading$consequential <- c(reading$consequential, consequential(open, frame, blueprint, scope))
-  }
-}
-
-# Those of the columns named that give the model other data as text than they would as numbers.
-consequential <- function(names, frame, blueprint, scope) {
-  if (!length(names) || is.null(scope$roots$transform)) {
-    return(names)
-  }
-  used <- blueprint$columns %or% free_names(unbound_expressions(blueprint))
-  outcome <- function(numbers) {
-    frame <- copied(frame)
-    places <- match(numbers, make.unique(names(frame)), 0L)
-    frame[places] <- lapply(frame[places], as.double)
-    result <- function() as.list(tentatively(scope$schema, transformed(scope, frame)))
-    found <- keeping_seed(unless_failing(result(), conditionMessage))
-    if (is.list(found) && !"." %in% used) found[intersect(used, names(found))] else found
-  }
-  suppressWarnings({
-    expected <- outcome(names)
-    Filter(function(name) !identical(outcome(setdiff(names, name)), expected), names)
-  })
-}
-
-check_tallies <- function(readings) {
-  doubtful <- doubtful_tallies(Reduce(merge_tallies, lapply(readings, `[[`, "tallies"), NULL))
-  for (name in intersect(names(doubtful), unlist(lapply(readings, `[[`, "consequential")))) {
-    abort_offence(name, doubtful[[name]]$offence)
+    add_tallies(reading, chunk$tallies, frame, scope, isTRUE(source$is_partition))
   }
 }
 
@@ -222,10 +182,8 @@ take_chunk <- function(reading, scope, trials, chunk, frame, add) {
 # Refuses what has been `seen` of a source, unless its rows are those that were seen `before`.
 check_same_rows <- function(seen, before) {
   shared <- intersect(names(seen$digests), names(before$digests))
-  if (
-    any(unlist(seen$digests[shared]) != unlist(before$digests[shared])) ||
-      any(seen$rows != before$rows)
-  ) {
+  is_other <- unlist(seen$digests[shared]) != unlist(before$digests[shared])
+  if (any(is_other, seen$rows != before$rows)) {
     abort_other_rows()
   }
 }

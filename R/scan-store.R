@@ -1,11 +1,11 @@
-# Where a partition keeps its chunks between iterations: on the GPU while there is room, then in memory
-# up to a quarter of what was free, then in temporary files.
+# Where a partition keeps its chunks between iterations: on the GPU while there is room, then in
+# memory up to a quarter of what was free, then in temporary files.
 
 # Tests set `host` to a number of bytes.
 store_limits <- new.env(parent = emptyenv())
 
-# A partition that hands its chunks over leaves them in files, if it can see the folder for them. Any
-# other keeps at `most` so many bytes in memory.
+# A partition that hands its chunks over leaves them in files, if it can see the folder for them.
+# Any other keeps at `most` so many bytes in memory.
 new_store <- function(partition, most = Inf) {
   free <- checked(native_settings())$free
   hands_over <- isTRUE(partition$hands_over)
@@ -14,12 +14,8 @@ new_store <- function(partition, most = Inf) {
   } else {
     store_limits$host %or% min(most, if (is.na(free)) 2e9 else free / 4)
   }
-  list2env(list(
-    room = room,
-    folder = partition$folder,
-    device_has_room = !hands_over,
-    device_bytes = 0
-  ))
+  device <- list(device_has_room = !hands_over, device_bytes = 0)
+  list2env(c(device, room = room, folder = partition$folder))
 }
 
 # A vector or design as a matrix on the GPU, or else `otherwise`.

@@ -24,10 +24,8 @@ tried_blueprint <- function(blueprint, scope) {
 }
 
 trial_output <- function(tried, forged) {
-  c(
-    forged$columns[tried$columns],
-    forged$values[names(forged$values) %in% names(tried$expressions)]
-  )
+  is_tried <- names(forged$values) %in% names(tried$expressions)
+  c(forged$columns[tried$columns], forged$values[is_tried])
 }
 
 # The outputs of some data frames. If the code fails, or makes what the data's types cannot hold,
@@ -83,12 +81,12 @@ close_window <- function(trials, tried, scope, is_all = FALSE) {
     trial_outputs(c(list(window), company, whole), tried, scope)
   }
   if (has_outputs(found)) {
-    lapply(found[-seq_len(1L + length(company))], \(x) {
-      compare_outputs(list(x), trials$outputs, tried)
-    })
+    if (length(whole)) {
+      compare_outputs(found[length(found)], trials$outputs, tried)
+    }
     compare_outputs(found[1], c(found[1L + seq_along(company)], trials$outputs), tried)
   } else {
-    # Code that needs its rows in order, or that draws random numbers, gets them in two other chunks.
+    # Code that needs its rows in order, or that draws random numbers, gets them in two halves.
     halves <- split(own(), seq_along(own()) > (nrow(window) - count) %/% 4L * 2L + 1L)
     found <- trial_outputs(lapply(halves, frame_rows, frame = window), tried, scope, trials$seed)
     if (!has_outputs(found)) {
@@ -98,13 +96,7 @@ close_window <- function(trials, tried, scope, is_all = FALSE) {
     compare_outputs(found, trials$outputs, tried)
   }
   # All the rows at once show the true order of levels, which must not rest on that of the chunks.
-  shown <- if (!is_all) {
-    c(found, trials$outputs)
-  } else if (is_first) {
-    found
-  } else {
-    trials$outputs
-  }
+  shown <- c(if (!is_all || is_first) found, if (!is_all || !is_first) trials$outputs)
   lapply(shown, note_orders, trials)
   trials$windows <- trials$windows + 1
   trials$inputs <- trials$outputs <- trials$window <- NULL
@@ -121,11 +113,8 @@ company_rows <- function(window, count) {
   gaps <- vapply(Filter(\(x) is.character(x) && anyNA(x), vectors), \(x) which.max(is.na(x)), 1L)
   notable <- c(gaps, checked(native_notable_rows(Filter(is_coded, vectors))))
   spread <- function(from, n, most) from + round(seq(1, n, length.out = min(n, most)))
-  unique(c(
-    utils::head(notable, 512L),
-    spread(0, count, 384L),
-    spread(count, nrow(window) - count, 128L)
-  ))
+  others <- c(spread(0, count, 384L), spread(count, nrow(window) - count, 128L))
+  unique(c(utils::head(notable, 512L), others))
 }
 
 # Refuses two lists of outputs unless they have the same rows, in any order.
@@ -151,29 +140,24 @@ compare_outputs <- function(a, b, tried) {
 
 # The BLAS may round a row's result by its place.
 is_rounding <- function(a, b) {
-  is_alike <- is.double(a) &&
-    is.double(b) &&
-    length(a) == length(b) &&
-    sum(is.na(a)) == sum(is.na(b))
-  if (is_alike) {
-    a <- sort(a)
-    b <- sort(b)
-    usual <- stats::median(abs(b[is.finite(b)]))
+  if (!is.double(a) || !is.double(b) || length(a) != length(b) || sum(is.na(a)) != sum(is.na(b))) {
+    return(FALSE)
   }
-  is_alike && isTRUE(all(a == b | abs(a - b) / (abs(b) + usual) <= 1e-12))
+  a <- sort(a)
+  b <- sort(b)
+  isTRUE(all(a == b | abs(a - b) / (abs(b) + stats::median(abs(b[is.finite(b)]))) <= 1e-12))
 }
 
 abort_dependence <- function(name, tried) {
-  is_term <- name %in% names(tried$expressions)
+  advice <- c(
+    ". Give it its constants, as in cut(x, c(0, 5, 10)) or I(x - 4.2)",
+    ": `transform` gives it other values, or keeps other rows, when rows are grouped otherwise"
+  )
   abort_input(
     sprintf("`%s` depends on all the rows at once, so it cannot be computed in chunks", name),
-    if (is_term) {
-      ". Give it its constants, as in cut(x, c(0, 5, 10)) or I(x - 4.2)"
-    } else {
-      ": `transform` gives it other values, or keeps other rows, when the rows are grouped otherwise"
-    },
+    advice[match(name %in% names(tried$expressions), c(TRUE, FALSE))],
     ". scale(), poly(), ns() and bs() get the constants of all the rows if the formula calls them",
-    fields = list(column = name)
+    fields = list(column = name, is_of_all_rows = TRUE)
   )
 }
 

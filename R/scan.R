@@ -1,8 +1,8 @@
 # A pass over a source: its partitions are read until one schema holds for all.
 
-# Has each partition of a pool read by `step(partition, types, ...)`. Gives their `totals`, the bound
-# `blueprint`, a `scope` with the schema, the `orders` of the levels of terms, what was `seen` of the source, and the
-# `reads` of the user's code.
+# Has each partition of a pool read by `step(partition, types, ...)`. Gives their `totals`, the
+# bound `blueprint`, a `scope` with the schema, the `orders` of the levels of terms, what was `seen`
+# of the source, and the `reads` of the user's code.
 scan_pool <- function(pool, source, blueprint, step, ...) {
   scan <- function() scan_partitions(pool, source, blueprint, step, ...)
   if (is.null(pool$fall_back)) {
@@ -56,15 +56,8 @@ joined_readings <- function(readings, source, blueprint, types, stamps) {
   tried <- if (length(readings[[1]]$trials) && !is.null(bound$terms)) tried_blueprint(bound, scope)
   orders <- if (!is.null(tried)) finish_trials(of_each("trials"), tried, scope)
   lapply(joined("warnings"), warning)
-  reads <- c(source$original$reads, joined("reads"))
-  list(
-    totals = of_each("total"),
-    blueprint = bound,
-    scope = scope,
-    orders = orders,
-    seen = seen,
-    reads = reads
-  )
+  found <- list(totals = of_each("total"), reads = c(source$original$reads, joined("reads")))
+  c(found, list(blueprint = bound, scope = scope, orders = orders, seen = seen))
 }
 
 check_stamps <- function(source, seen) {
@@ -83,8 +76,8 @@ check_stamps <- function(source, seen) {
 
 changed_files <- function(source, seen) source$files[source_stamps(source) != seen$stamps]
 
-# A pass in which `add(total, blueprint, values, ...)` takes in each chunk. `finish(total, ...)` makes
-# a partition's total one that can travel. Only this process can read the chunks `in_order`.
+# A pass in which `add(total, blueprint, values, ...)` takes in each chunk. `finish(total, ...)`
+# makes a partition's total one that can travel.
 fold_source <- function(source, blueprint, add, ..., finish = NULL) {
   pool <- new_pool(source, blueprint)
   on.exit(pool$close())
@@ -100,7 +93,7 @@ fold_partition <- function(partition, types, add, finish, ...) {
   reading
 }
 
-# The same for `step(partition, types, ...)`, in a partition that has a new `store` for each reading.
+# Reads a partition, which has a new `store` for each reading.
 fold_into_store <- function(partition, types, add, most = Inf) {
   read_source(partition$source, partition$blueprint, types, function(total, blueprint, values) {
     if (is.null(total)) {
@@ -113,44 +106,3 @@ fold_into_store <- function(partition, types, add, most = Inf) {
 
 # The warnings of a pass were given when the fit first made one.
 quietly_again <- function(expr) suppressWarnings(expr, classes = "simpleWarning")
-
-# What `add(total, blueprint, values, n)` makes of each chunk of a fit's new data in turn, or NULL
-# without rows.
-fold_newdata <- function(fit, blueprint, newdata, add) {
-  blueprint[c("fixed", "in_order")] <- list(fitted_types(fit, blueprint), TRUE)
-  if (is_source(newdata)) {
-    source <- as_source(newdata)
-  } else {
-    newdata <- as_input_error(as.data.frame(newdata))
-    source <- frame_source(newdata, nrow(newdata))
-    blueprint$is_whole <- TRUE
-  }
-  # Files are read with the types that the fit's had, if they pass through the same transform.
-  is_same <- !is.null(source$transform) && identical(transform_text(source), fit[["transform"]])
-  text <- names(Filter(function(type) type$kind == "text", blueprint$fixed$data))
-  blueprint$types <- new_schema()$types
-  if (inherits(source, "gpuCsv") && is.null(source$transform)) {
-    blueprint$types$file[text] <- list(c(new_type(character()), is_bare = TRUE))
-  } else if (inherits(source, "gpuCsv") && is_same) {
-    blueprint$types$file <- blueprint$fixed$file
-  }
-  is_same <- is_same && identical(environment(source$transform), fit$enclosed$home)
-  check_enclosed(fit, source$transform, c(names(blueprint$expressions), if (is_same) "", NA))
-  adding <- function(total, blueprint, values) {
-    add(total, blueprint, values, attr(values, "chunk")$rows)
-  }
-  fold_source(source, blueprint, adding)$totals[[1]]
-}
-
-transform_text <- function(source) if (!is.null(source$transform)) deparse(source$transform)
-
-# The types of a fit, where each column also has the `labels` of the terms that use it.
-fitted_types <- function(fit, blueprint) {
-  types <- renewed_types(fit$types)
-  for (term in intersect(names(fit$xlevels), names(blueprint$expressions))) {
-    for (name in intersect(free_names(blueprint$expressions[term]), names(types$data))) {
-      types$data[[name]]$labels <- union(types$data[[name]]$labels, fit$xlevels[[term]])
-    }
-  }
-  types
-}

@@ -36,8 +36,8 @@ join_distinct <- function(a, b) {
   new_distinct(values)
 }
 
-# `make(x)`, which is a factor, with the levels that it has for all the values of this call. Only the
-# labels count of one that `is_bare`.
+# `make(x)`, which is a factor, with the levels that it has for all the values of this call. Only
+# the labels count of one that `is_bare`.
 among_all_values <- function(schema, run, name, x, make, is_bare) {
   if (!kind_of(x) %in% c(plain_kinds, "date", "time", "factor")) {
     return(make(x))

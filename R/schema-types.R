@@ -123,6 +123,12 @@ cast <- function(x, type) {
   )
 }
 
+# Columns in the `types` of their names.
+in_types <- function(columns, types) {
+  recast <- function(x, type) if (identical(type_of(x)$form, type$form)) x else cast(x, type)
+  Map(recast, columns, types[names(columns)])
+}
+
 # Whether results computed from a column of the type `old` are wrong once it has the type `new`.
 # A column that `is_bare` enters the model as it is, and no function has seen it.
 invalidates <- function(old, new, is_bare) {

@@ -64,8 +64,9 @@ abort_offence <- function(name, offence) {
     sprintf("in %s: the numeric column `%s` has the text ", offence$place, name),
     sprintf("%s on line %.0f. ", quote_text(offence$text), offence$line),
     if (number_kinds(offence$text, other_mark) == 2L) {
-      sprintf("If that is a decimal mark, give `dec = \"%s\"`", other_mark)
-    } else if (grepl("^[^[:alpha:]]*[0-9][^[:alpha:]]*$", offence$text, useBytes = TRUE)) {
+      sprintf("If that is a decimal mark, give `dec = \"%s\"`. ", other_mark)
+    },
+    if (grepl("^[^[:alpha:]]*[0-9][^[:alpha:]]*$", offence$text, useBytes = TRUE)) {
       "For marks between thousands or other signs, read it as text and convert it in `transform`"
     } else if (offence$text == "NA") {
       "If it is quoted and means a missing value, give `na.strings = c(\"NA\", \"\", '\"NA\"')`"
@@ -85,7 +86,7 @@ shows_decimal_point <- function(written) {
   if (length(pointed) && all(grepl("^-?[1-9][0-9]{0,2}[.][0-9]{3}$", unlist(pointed)))) {
     abort_input(
       sprintf("`%s` has the value %s. ", names(pointed)[1], pointed[[1]][1]),
-      "If that is a fraction, give `dec = \".\"`. If the point marks thousands, give `dec = \",\"`. ",
+      "For a fraction, give `dec = \".\"`. If the point marks thousands, give `dec = \",\"`. ",
       conversion_advice,
       fields = list(column = names(pointed)[1], text = pointed[[1]][1])
     )

@@ -9,8 +9,8 @@
 #' `transform`, a fit reads only the columns that it needs.
 #'
 #' An Arrow dataset, table or dplyr query may be `data` as it is. The main process reads it, and
-#' arrow reads ahead as far as it likes. Files that exceed memory are better given here. After a join
-#' or a summary, use `arrange()` to fix the order of the rows for `predict()`.
+#' arrow reads ahead as far as it likes. Files that exceed memory are better given here. After a
+#' join or a summary, use `arrange()` to fix the order of the rows for `predict()`.
 #'
 #' @param files Paths of files, or of folders of them. In a folder, names that begin with `.` or `_`
 #'   are passed over.

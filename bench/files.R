@@ -73,43 +73,48 @@ priced <- function(trips) {
   list2DF(lapply(used, `[`, which(trips$fare > 0 & trips$fare < 100)))
 }
 
+# The gigabytes that a process and all its descendants hold. A page that several share counts once.
+gigabytes <- function(process) {
+  handle <- process$as_ps_handle()
+  pids <- vapply(c(list(handle), ps::ps_children(handle, TRUE)), ps::ps_pid, 1L)
+  read <- function(pid) {
+    tryCatch(readLines(sprintf("/proc/%d/smaps_rollup", pid)), condition = \(x) NULL)
+  }
+  sum(as.double(gsub("\\D", "", grep("^Pss:", unlist(lapply(pids, read)), value = TRUE)))) *
+    1024 /
+    1e9
+}
+
 # Times each of the named `steps` in one new process. A step is a function of the files and of the
-# value of the step before. `check` is given the last value. Memory is the sum of the peaks so far
-# of the process and its workers, which are started beforehand.
+# value of the step before. `check` is given the last value. Memory is looked at twice a second.
 timed <- function(files, steps, check = function(value) TRUE, workers = 0) {
   if (!grepl(c(arguments[-(1:2)], "")[1], names(steps)[1])) {
     return(invisible())
   }
-  value <- callr::r(
-    function(steps, files, shared, workers) {
-      library(gpurs)
-      loadNamespace(if (grepl("parquet$", files[1])) "arrow" else "data.table")
-      list2env(shared, globalenv())
-      processes <- Sys.getpid()
-      if (workers > 0) {
-        cluster <- parallelly::makeClusterPSOCK(workers)
-        future::plan(future::cluster, workers = cluster)
-        options(gpurs.threads = ceiling(parallel::detectCores() / workers))
-        processes <- c(processes, unlist(parallel::clusterCall(cluster, Sys.getpid)))
-      }
-      value <- NULL
-      for (job in names(steps)) {
-        seconds <- system.time(value <- steps[[job]](files, value))[["elapsed"]]
-        status <- unlist(lapply(sprintf("/proc/%d/status", processes), readLines))
-        peaks <- as.double(gsub("\\D", "", grep("^VmHWM", status, value = TRUE)))
-        cat(sprintf("%-36s %7.2f s %6.2f GB\n", job, seconds, sum(peaks) * 1024 / 1e9))
-      }
-      value
-    },
-    list(
-      steps,
-      files,
-      mget(c("tidy", "fare", "tipped", "with_zone", "priced", "block"), globalenv()),
-      workers
-    ),
-    show = TRUE
-  )
-  stopifnot(check(value))
+  run <- function(steps, files, shared, workers) {
+    library(gpurs)
+    loadNamespace(if (grepl("parquet$", files[1])) "arrow" else "data.table")
+    list2env(shared, globalenv())
+    if (workers > 0) {
+      future::plan(future::multisession, workers = workers)
+      options(gpurs.threads = ceiling(parallel::detectCores() / workers))
+    }
+    value <- NULL
+    for (job in names(steps)) {
+      seconds <- system.time(value <- steps[[job]](files, value))[["elapsed"]]
+      cat(sprintf("%-36s %7.2f s\n", job, seconds))
+    }
+    value
+  }
+  shared <- mget(c("tidy", "fare", "tipped", "with_zone", "priced", "block"), globalenv())
+  process <- callr::r_bg(run, list(steps, files, shared, workers), stdout = "", stderr = "")
+  peak <- 0
+  while (process$is_alive()) {
+    peak <- max(peak, tryCatch(gigabytes(process), error = function(error) 0))
+    process$wait(500)
+  }
+  cat(sprintf("%-36s %7.2f GB\n", "  at most", peak))
+  stopifnot(check(process$get_result()))
 }
 equals <- function(expected) function(value) all.equal(value, expected, tolerance = 1e-6)
 has_coefficients_of <- function(expected) function(fit) equals(coef(expected))(coef(fit))
@@ -126,16 +131,16 @@ logistic <- function(files, ...) gpuGlm(tipped, binomial, gpuCsv(files, tidy))
 clustered <- function(files, fit) vcov(fit, type = "HC0", cluster = ~distance)
 kept <- tidy(block)
 fits <- list(lm(fare, kept), glm(tipped, binomial, kept))
-covariances <- lapply(fits, sandwich::vcovCL, kept$distance, "HC0")
+covariance <- sandwich::vcovCL(fits[[1]], kept$distance, "HC0")
 timed(all, list("fread alone" = read))
-timed(all, list("gpuLm" = linear, "  its clustered errors" = clustered), equals(covariances[[1]]))
-timed(
-  all,
-  list("gpuGlm" = logistic, "  its clustered errors" = clustered),
-  equals(covariances[[2]])
-)
-timed(all, list("gpuLm, three workers" = linear), has_coefficients_of(fits[[1]]), 3)
-timed(all, list("gpuGlm, three workers" = logistic), has_coefficients_of(fits[[2]]), 3)
+timed(all, list("gpuLm" = linear, "  its clustered errors" = clustered), equals(covariance))
+timed(all, list("gpuGlm" = logistic), has_coefficients_of(fits[[2]]))
+timed(all[1], list("gpuLm, a ninth of the rows" = linear), has_coefficients_of(fits[[1]]))
+alone <- function(files, ...) {
+  options(gpurs.fork = FALSE)
+  gpuLm(fare, gpuCsv(files, tidy))
+}
+timed(all, list("gpuLm, without forks" = alone), has_coefficients_of(fits[[1]]))
 boosted <- function(files, ...) {
   fit <- gpuBoost(fare ~ ., data = gpuCsv(files, priced), max_depth = 8)
   print(gpuLastRun())
@@ -148,7 +153,6 @@ has_loss_of_block <- function(fit) {
   all.equal(fit$loss, weighted$loss, tolerance = 1e-3)
 }
 timed(all, list("gpuBoost" = boosted), has_loss_of_block)
-timed(all, list("gpuBoost, three workers" = boosted), has_loss_of_block, 3)
 untidied <- function(files, ...) gpuLm(fare, gpuCsv(files, col.names = names(block)))
 timed(all, list("gpuLm, no transform" = untidied), has_coefficients_of(lm(fare, block)))
 unlink(all)

@@ -22,7 +22,7 @@
 \arguments{
 \item{object, x}{A fit, or for \code{print()} also its summary.}
 
-\item{newdata}{A data frame, a \code{\link[=gpuCsv]{gpuCsv()}} or a function. A fit to a data frame
+\item{newdata}{A data frame or a source. A fit to a data frame
 needs none for its own rows.}
 
 \item{type}{Whether to predict on the scale of the \code{"link"} or the \code{"response"}.}

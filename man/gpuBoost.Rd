@@ -34,7 +34,7 @@ gpuBoost(
 binomial response is numbers from 0 to 1, a logical, a factor or text of two
 levels whose first is failure, or two columns of successes and failures.}
 
-\item{data}{A data frame, a \code{\link[=gpuCsv]{gpuCsv()}}, or a function as for \link{gpuChunkedFit}.}
+\item{data}{A data frame, or a source as for \link{gpuChunkedFit}.}
 
 \item{nrounds}{The number of trees.}
 

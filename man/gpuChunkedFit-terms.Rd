@@ -34,21 +34,17 @@ and \code{test}. For \code{update()}, arguments of the call to change.}
 }
 \value{
 What the method for \code{\link[=lm]{lm()}} or \code{\link[=glm]{glm()}} returns. \code{profile()} is for
-generalised linear models, and \code{confint(profile(fit))} has the intervals that
-\code{confint()} gives in memory.
+generalised linear models.
 }
 \description{
 For a \link{gpuChunkedFit}, these give what they give for the fit in memory.
 \code{\link[=step]{step()}} works through them.
 }
 \details{
-A linear model keeps a triangular factor of its rows. So \code{anova()}, \code{drop1()}
-and an \code{update()} that only removes terms read nothing, even if the files are
-gone, and nor does putting such terms back. \code{update()} does read again if a
-removed variable had missing values, which gives the model more rows. So it does
-if \code{data} or its files have changed, or a function or short vector that the model
-or \code{transform} refers to. A change to a table that they use, or to the database
-behind a function, is not noticed. \code{add1()} reads once for all new terms.
+A linear model keeps a triangular factor of its rows. So \code{anova()} and \code{drop1()} read nothing,
+and \code{add1()} reads once for all new terms. For files, nor does an \code{update()} that only removes
+terms or puts them back, even if the files are gone. It reads again if a removed variable had
+missing values, or if the files or your variables may have changed.
 
 For a generalised linear model, each call reads the source once and keeps it as
 \code{\link[=gpuGlm]{gpuGlm()}} does, while it fits the sub-models. \code{anova()} of several fits reads

@@ -59,28 +59,29 @@
 
 \item{complete}{Whether to include aliased coefficients.}
 
-\item{dispersion}{The dispersion of a generalised linear model, or \code{NULL} for
-the fit's own.}
+\item{dispersion}{That of a generalised linear model, or \code{NULL} for the fit's own.}
 
-\item{type}{For \code{predict()}, whether to predict on the scale of the \code{"link"} or
-the \code{"response"}. Otherwise \code{NULL} for the usual covariance, or one of \code{"HC0"},
-\code{"HC1"}, \code{"HC2"} and \code{"HC3"}. With \code{cluster}, only the first two: the default is
-\code{"HC1"} for a linear model and \code{"HC0"} for others.}
+\item{type}{For \code{predict()}, the scale: \code{"link"} or \code{"response"}. Otherwise \code{NULL} for the usual
+covariance, or one of \code{"HC0"}, \code{"HC1"}, \code{"HC2"} and \code{"HC3"}. With \code{cluster}, only the first
+two: the default is \code{"HC1"} for a linear model and \code{"HC0"} for others.}
 
-\item{cluster}{\code{NULL}, or a formula of one or two columns of labels, such as \code{~id}
-or \code{~id + year}.}
+\item{cluster}{\code{NULL}, or a formula of one or two columns of labels, such as \code{~id + year}.}
 
-\item{...}{Passed to \code{\link[=printCoefmat]{printCoefmat()}} by the summary's \code{print()}. Otherwise
-disregarded, with a warning.}
+\item{...}{For \code{\link[=printCoefmat]{printCoefmat()}}, in the summary's \code{print()}. Otherwise disregarded, with a
+warning. @return \code{summary()} gives those fields of \code{\link[=summary.lm]{summary.lm()}} or \code{\link[=summary.glm]{summary.glm()}}
+that do not depend on single rows. \code{predict()} gives a value for each row, with
+\code{NA} where a predictor is missing. \code{\link[=coef]{coef()}}, \code{\link[=deviance]{deviance()}}, \code{\link[=df.residual]{df.residual()}},
+\code{\link[=family]{family()}}, \code{\link[=formula]{formula()}}, \code{\link[=AIC]{AIC()}} and \code{\link[=BIC]{BIC()}} work too.}
 
-\item{parm, level}{As for \code{\link[=confint]{confint()}}. The intervals of a generalised linear
-model are Wald's, as from \code{\link[=confint.default]{confint.default()}}.}
+\item{parm, level}{As for \code{\link[=confint]{confint()}}. For a generalised linear model that takes about ten fits
+for
+each coefficient. \code{\link[=confint.default]{confint.default()}} gives Wald's at once. So do \code{type} and \code{cluster}.}
 
 \item{correlation}{Whether to add the correlations of the estimates.}
 
 \item{digits}{The number of significant digits.}
 
-\item{newdata}{A data frame, a \code{\link[=gpuCsv]{gpuCsv()}} or a function.}
+\item{newdata}{A data frame or a source.}
 
 \item{se.fit}{Whether to return a list with the \code{fit} and its \code{se.fit}.}
 
@@ -88,95 +89,69 @@ model are Wald's, as from \code{\link[=confint.default]{confint.default()}}.}
 
 \item{use.fallback}{Has no effect, as the number of rows is always known.}
 }
-\value{
-\code{summary()} gives those fields of \code{\link[=summary.lm]{summary.lm()}} or \code{\link[=summary.glm]{summary.glm()}}
-that do not depend on single rows. \code{predict()} gives a value for each row, with
-\code{NA} where a predictor is missing. \code{\link[=coef]{coef()}}, \code{\link[=deviance]{deviance()}}, \code{\link[=df.residual]{df.residual()}},
-\code{\link[=family]{family()}}, \code{\link[=formula]{formula()}}, \code{\link[=AIC]{AIC()}} and \code{\link[=BIC]{BIC()}} work too.
-}
 \description{
-\code{\link[=gpuLm]{gpuLm()}} and \code{\link[=gpuGlm]{gpuGlm()}} return this when \code{data} is a \code{\link[=gpuCsv]{gpuCsv()}} or a function.
-Its coefficients, covariance, rank, deviance and AIC equal those of \code{\link[=lm]{lm()}} or
-\code{\link[=glm]{glm()}} on the joined data. It holds nothing for each row, so it has no
-residuals or fitted values; \code{predict()} computes those. It is always fitted in
-float64. \link{gpuChunkedFit-terms} has \code{anova()}, \code{drop1()}, \code{add1()}, \code{step()} and
-\code{update()}.
+\code{\link[=gpuLm]{gpuLm()}} and \code{\link[=gpuGlm]{gpuGlm()}} return this when \code{data} is a source: a \code{\link[=gpuCsv]{gpuCsv()}}, a \code{\link[=gpuParquet]{gpuParquet()}}, an
+Arrow dataset or table, a \code{\link[=gpuQuery]{gpuQuery()}} or a function. It equals the fit of \code{\link[=lm]{lm()}} or \code{\link[=glm]{glm()}} to
+all the rows, in float64, but holds nothing for each row: \code{predict()} gives fitted values.
+\link{gpuChunkedFit-terms} has \code{anova()}, \code{drop1()}, \code{add1()}, \code{step()} and \code{update()}.
 }
 \details{
-A function as \code{data} has one argument, \code{reset}. With \code{TRUE} it goes back to the
-start, and with \code{FALSE} it returns the next data frame, or \code{NULL} after the last.
+A function as \code{data} has one argument, \code{reset}. With \code{TRUE} it goes back to the start, and with
+\code{FALSE} it returns the next data frame, or \code{NULL} after the last. It must give the same rows
+after every reset. Its chunks may differ in type as far as \code{rbind()} could join them; durations
+get the finest unit among them, and times the first time zone.
 }
 \section{One answer, however the data is divided}{
 
-Each column has one type, unit, time zone and set of levels for the whole source,
-and \code{predict()} converts new data to them. If a later chunk needs a wider type,
-such as text after numbers or times after dates, the source is read again. So a
-function must give the same rows after every reset. Its chunks may differ in
-type as far as \code{rbind()} could join them; durations get the finest unit among
-them, and times the first time zone.
+Each column has one type, unit, time zone and set of levels for the whole source, and
+\code{predict()} converts new data to them. A chunk that needs a wider type may cost another reading.
 
-In the formula, in \code{transform} and in your own functions that those call,
-\code{factor()}, \code{ordered()}, \code{as.factor()}, \code{as.ordered()}, \code{addNA()}, \code{droplevels()}
-and \code{interaction()} give the levels that they would give on all the rows, and a
-difference of times has the unit that it would have there. Any other factor must
-show the order of its levels: the chunks together imply it, or each has them
-sorted. Otherwise it is refused.
+The terms and \code{transform} must treat each row by itself. They are run again on every row among
+other rows, and a column that changes, such as \code{x - mean(x)} or \code{cut(x, 3)}, is refused. These
+get what all the rows would give them:
+\itemize{
+\item \code{scale()}, \code{poly()}, \code{splines::ns()} and \code{splines::bs()} in the formula, by a pass or two.
+\item \code{factor()}, \code{ordered()}, \code{as.factor()}, \code{as.ordered()}, \code{addNA()}, \code{droplevels()},
+\code{interaction()} and differences of times, also in \code{transform} and in your own functions. Any
+other factor must show the order of its levels: the chunks imply it, or each has them sorted.
+\item Random numbers, if one call draws one for each row, as in \code{d[runif(nrow(d)) < 0.1, ]}.
+}
 
-\code{scale()}, \code{poly()}, \code{splines::ns()} and \code{splines::bs()} in the formula get the
-constants that all the rows give them, and \code{predict()} keeps those. Finding them
-takes one more pass over the source for all such terms, or as a rule two if a
-spline's variable has over 131,072 distinct values. Any other term whose value
-depends on other rows, such as \code{cut(x, 3)} or \code{I(x - mean(x))}, is refused. Every
-row is checked for that.
+A fit remembers its source, the size and time of each file, and a digest of each of your
+variables that its code has read. If one of those has changed, \code{update()} reads again, and other
+methods that depend on it give an error.
 }
 
 \section{Robust and clustered errors}{
 
-\code{vcov()}, \code{summary()} and \code{confint()} take \code{type} and \code{cluster}, and then read the
-source once more. The result is that of \code{sandwich::vcovHC()} or
-\code{sandwich::vcovCL()} on the fit in memory. As there, rows of zero weight shrink
-it, so leave those out by \code{subset}. Tests and intervals keep their distribution,
-and the summary's F statistic becomes Wald's.
+\code{vcov()}, \code{summary()} and \code{confint()} take \code{type} and \code{cluster}, and then read the source once
+more. The result is that of \code{sandwich::vcovHC()} or \code{sandwich::vcovCL()}. As there, rows of zero
+weight shrink it, so leave those out by \code{subset}. The summary's F statistic becomes Wald's.
 
-The cluster column need not be in the model, but every fitted row needs a label.
-Each cluster takes up to 16 bytes for each coefficient, and about 100 more.
-With two columns, so does each pair of labels that occurs.
-
-A fit remembers its source, and the size and time of each file. It refuses to
-read files that have changed, or rows that no longer give its deviance.
+Every fitted row needs a label of its cluster. Each cluster, and with two columns each pair of
+labels, takes up to 16 bytes for each coefficient and about 100 more.
 }
 
 \section{Other packages}{
 
-These give what they give for the fit in memory:
 \itemize{
-\item lmtest's \code{coeftest()}, \code{coefci()}, \code{waldtest()} and \code{lrtest()}, and car's
-\code{linearHypothesis()}.
-\item broom's \code{tidy()} and \code{glance()}, which also take \code{type} and \code{cluster}. Without
-those, the intervals of a generalised linear model come from \code{\link[=profile]{profile()}}, which
-makes about ten fits for each coefficient.
-\item sandwich's \code{vcovHC()}, \code{bread()} and \code{estfun()}, whose result has a row for
-each row. In place of \code{vcovCL()}, which is not generic, use \code{vcov()}.
-\item emmeans, which reads the source once unless it is given \code{data}. With its own
-\code{cov.reduce}, \code{cov.keep} or \code{counterfactuals}, the predictors of all rows must
-fit in memory.
+\item lmtest's \code{coeftest()}, \code{coefci()}, \code{waldtest()} and \code{lrtest()}, and car's \code{linearHypothesis()}.
+\item broom's \code{tidy()} and \code{glance()}, which also take \code{type} and \code{cluster}.
+\item sandwich's \code{vcovHC()}, \code{bread()} and \code{estfun()}. Its \code{vcovCL()} takes a vector of labels only.
+\item emmeans, which reads the source once unless it is given \code{data}. With its own \code{cov.reduce},
+\code{cov.keep} or \code{counterfactuals}, the predictors of all rows must fit in memory.
 }
-
-A fit that an earlier version saved has those that need no further reading. The
-others ask for it to be fitted again.
 }
 
 \section{Workers}{
 
-Under a \code{\link[future:plan]{future::plan()}}, each worker parses an equal share of the files, which
-must be visible to it, and takes its turn among the GPUs of its machine. Workers
-that share a file each read all its bytes. A worker has the main process's options
-for gpurs and data.table, and those that format numbers and code factors. Without
-\code{gpurs.threads}, it uses the cores that the plan gives it.
+On Linux with four threads or more, forked copies of R read large files side by side. What
+\code{transform} assigns outside itself is then lost. \code{options(gpurs.fork = FALSE)} prevents that.
 
-In \code{\link[=gpuGlm]{gpuGlm()}}, the workers of \code{multisession} and \code{cluster} keep their chunks and
-share the iterations. Those of other plans hand their chunks to the main process,
-through its \code{\link[=tempdir]{tempdir()}} if they can see that, and otherwise in memory.
+Under a \code{\link[future:plan]{future::plan()}} its workers divide the files, which they must be able to see, and take
+turns among the GPUs of their machine. They have your options for gpurs and data.table, and those
+that format numbers and code factors. In \code{\link[=gpuGlm]{gpuGlm()}}, the workers of \code{multisession} and \code{cluster}
+keep their chunks for the iterations. Others hand them over, through \code{\link[=tempdir]{tempdir()}} if they can.
 }
 
 \examples{

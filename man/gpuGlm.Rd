@@ -45,8 +45,8 @@ gpuGlm.fit(
 \arguments{
 \item{formula, family, weights, subset, na.action, offset, model, contrasts, singular.ok}{As for \code{\link[=glm]{glm()}}.}
 
-\item{data}{As in base R. For data larger than memory, a \code{\link[=gpuCsv]{gpuCsv()}} or a
-function that returns chunks; the result is then a \link{gpuChunkedFit}.}
+\item{data}{As in base R. For data larger than memory, a source such as \code{\link[=gpuCsv]{gpuCsv()}},
+\code{\link[=gpuParquet]{gpuParquet()}} or \code{\link[=gpuQuery]{gpuQuery()}}; the result is then a \link{gpuChunkedFit}.}
 
 \item{start, etastart, mustart}{Starting values, as for \code{\link[=glm]{glm()}}.}
 

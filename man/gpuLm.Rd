@@ -41,8 +41,8 @@ gpuLm.fit(
 \arguments{
 \item{formula, subset, weights, na.action, model, qr, singular.ok, contrasts, offset}{As for \code{\link[=lm]{lm()}}.}
 
-\item{data}{As in base R. For data larger than memory, a \code{\link[=gpuCsv]{gpuCsv()}} or a
-function that returns chunks; the result is then a \link{gpuChunkedFit}.}
+\item{data}{As in base R. For data larger than memory, a source such as \code{\link[=gpuCsv]{gpuCsv()}},
+\code{\link[=gpuParquet]{gpuParquet()}} or \code{\link[=gpuQuery]{gpuQuery()}}; the result is then a \link{gpuChunkedFit}.}
 
 \item{method}{\code{"qr"}, or for \code{gpuLm()} also \code{"model.frame"}.}
 

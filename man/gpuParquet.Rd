@@ -35,8 +35,8 @@ in order of appearance. A folder such as \code{year=2024} gives its files that c
 \code{transform}, a fit reads only the columns that it needs.
 
 An Arrow dataset, table or dplyr query may be \code{data} as it is. The main process reads it, and
-arrow reads ahead as far as it likes. Files that exceed memory are better given here. After a join
-or a summary, use \code{arrange()} to fix the order of the rows for \code{predict()}.
+arrow reads ahead as far as it likes. Files that exceed memory are better given here. After a
+join or a summary, use \code{arrange()} to fix the order of the rows for \code{predict()}.
 }
 \examples{
 \dontshow{if (requireNamespace("arrow", quietly = TRUE)) (if (getRversion() >= "3.4") withAutoprint else force)(\{ # examplesIf}

@@ -36,7 +36,7 @@ test_that("update() reads again after any enclosed value has changed, and only t
   }
 })
 
-test_that("update() reads a function again, since nothing else tells whether its rows have changed", {
+test_that("update() reads a function again, since its rows may have changed", {
   source <- chunks_of(mtcars, 20)
   fit <- gpuLm(mpg ~ wt + hp, source)
   environment(source)$data$wt[3] <- 9

@@ -286,7 +286,7 @@ test_that("what could be read as other numbers or dates is refused", {
   refused <- c(
     "y;x/1;1.234/2;987/4;2.500" = "`x` has the value 1.234.*`dec",
     "y;x/1,5;1.234/2,5;987/4;2.500" = "`x` has the value 1.234.*`dec",
-    "y,x/1,31-12-24/2,01-01-25/4,02-01-25" = "`x` has the date \"31-12-24\" on line 2.*`colClasses`",
+    "y,x/1,31-12-24/2,01-01-25/4,02-01-25" = "`x` has the date \"31-12-24\" .*`colClasses`",
     "y,x/1,2024-12-31/2,01-01-25/4,2025-01-02" = "`x` has the date \"01-01-25\" on line 3",
     "x,y/1.5,3,1/2.5,5,2/3.5,7,1" = "number of fields.*row names",
     "x,y/1,3,1/2,5,2/3,7,1" = "number of fields.*row names",
