@@ -86,7 +86,7 @@ setMethod("Math", "gpuMatrix", function(x) entry_point(map_cells(as.vector(.Gene
 #' @rdname gpuMatrix-methods
 #' @export
 setMethod("Math2", "gpuMatrix", function(x, digits) {
-  name <- as.vector(.Generic)
+  name <- as.vector(.Generic) # nolint: object_usage_linter.
   entry_point(if (missing(digits)) map_cells(name, x) else map_cells(name, x, digits))
 })
 

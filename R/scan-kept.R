@@ -33,8 +33,10 @@ in_source_order <- function(chunks) {
   chunks[order(positions[1L, ], positions[2L, ])]
 }
 
+# nolint start: object_name_linter. The generic is in source.R.
 #' @export
 each_chunk.kept_source <- function(source, request, visit) {
+  # nolint end
   for (k in seq_along(source$chunks)) {
     chunk <- source$chunks[[k]]
     chunk$data <- in_types(load_values(list(chunk$columns)), source$types)
@@ -42,8 +44,10 @@ each_chunk.kept_source <- function(source, request, visit) {
   }
 }
 
+# nolint start: object_name_linter. The generic is in source.R.
 #' @export
 divide_source.kept_source <- function(source, count) {
+  # nolint end
   owners <- ceiling(seq_along(source$chunks) * count / length(source$chunks))
   lapply(unname(split(source$chunks, owners)), function(own) replace(source, "chunks", list(own)))
 }

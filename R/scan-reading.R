@@ -157,14 +157,8 @@ take_chunk <- function(reading, scope, trials, chunk, frame, add) {
   }
   found <- forged(blueprint, scope, frame)
   tried <- reading$tried <- reading$tried %or% tried_blueprint(blueprint, scope)
-  has_drawn <- !identical(seed, random_seed())
-  if (has_drawn) {
-    leave_fork()
-  }
-  if (has_drawn && is_tried()) {
-    trials$is_random <- TRUE
-    # Only numbers that were drawn from a known seed can be drawn again.
-    scope$schema$outdated <- if (is.null(seed)) length(stages) else Inf
+  if (!identical(seed, random_seed())) {
+    note_drawing(if (is_tried()) trials, scope$schema, seed)
   }
   if (!is.null(tried) && is_tried()) {
     if (!has_transform) {
@@ -176,6 +170,16 @@ take_chunk <- function(reading, scope, trials, chunk, frame, add) {
   if (!is.null(found) && is_sound(reading, scope$schema)) {
     facts <- c(chunk[c("place", "position")], list(rows = nrow(frame), columns = found$columns))
     reading$total <- add(reading$total, blueprint, `attr<-`(found$values, "chunk", facts))
+  }
+}
+
+# The user's code has drawn random numbers, from this `seed`.
+note_drawing <- function(trials, schema, seed) {
+  leave_fork()
+  if (!is.null(trials)) {
+    trials$is_random <- TRUE
+    # Only numbers that were drawn from a known seed can be drawn again.
+    schema$outdated <- if (is.null(seed)) length(stages) else Inf
   }
 }
 

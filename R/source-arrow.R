@@ -29,8 +29,10 @@ each_slice <- function(table, rows, coded, visit, describe) {
   TRUE
 }
 
+# nolint start: object_name_linter. The generic is in source.R.
 #' @export
 each_chunk.arrow_source <- function(source, request, visit) {
+  # nolint end
   need_package("arrow", "an Arrow dataset or table")
   names <- as_arrow_error(names(source$data))
   needed <- names[needed_columns(names, request)]

@@ -69,8 +69,10 @@ print.gpuCsv <- function(x, ...) {
 }
 
 # The next excerpt is cut while one is parsed, even if it is of the next file.
+# nolint start: object_name_linter. The generic is in source.R.
 #' @export
 each_chunk.gpuCsv <- function(source, request, visit) {
+  # nolint end
   need_package("data.table", "gpuCsv()")
   dir.create(folder <- tempfile("gpurs", source$folder %or% tempdir()))
   space <- list2env(list(scratch = file.path(folder, 0), buffers = file.path(folder, 1:2)))
@@ -110,8 +112,10 @@ slots_per_worker <- 4L
 # So workers that share a file all go through it, and take `turns` at parsing its excerpts: excerpt
 # `i` belongs to slot `i` modulo the number of slots. The slots of all files are laid end to end,
 # and each worker gets an equal length of them, with the `numbers` of its files among all.
+# nolint start: object_name_linter. The generic is in source.R.
 #' @export
 divide_source.gpuCsv <- function(source, count) {
+  # nolint end
   sizes <- pmax(file.size(source$files), 1, na.rm = TRUE)
   slots <- ifelse(sizes > min(source$bytes, 2^16), slots_per_worker * count, 1L)
   file <- rep(seq_along(sizes), slots)

@@ -1,7 +1,9 @@
 # A function that gives one data frame after another.
 
+# nolint start: object_name_linter. The generic is in source.R.
 #' @export
 each_chunk.function_source <- function(source, request, visit) {
+  # nolint end
   if (!"reset" %in% names(formals(source$next_chunk))) {
     abort_input("a function as `data` must have the argument `reset`")
   }

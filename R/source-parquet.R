@@ -78,15 +78,19 @@ print.gpuParquet <- function(x, ...) {
 }
 
 # Each worker gets the same `span` of all the files' bytes, as two places in a line of the files.
+# nolint start: object_name_linter. The generic is in source.R.
 #' @export
 divide_source.gpuParquet <- function(source, count) {
+  # nolint end
   ends <- cumsum(c(0, pmax(file.size(source$files), 1, na.rm = TRUE)))
   places <- stats::approx(ends, seq_along(ends) - 1, seq(0, max(ends), length.out = count + 1))$y
   lapply(seq_len(count), function(k) replace(source, "span", list(places[k + 0:1])))
 }
 
+# nolint start: object_name_linter. The generic is in source.R.
 #' @export
 each_chunk.gpuParquet <- function(source, request, visit) {
+  # nolint end
   need_package("arrow", "gpuParquet()")
   make_room(0)
   span <- source$span %or% c(0, length(source$files))

@@ -69,8 +69,10 @@ narrowed_query <- function(source, request) {
   list(statement = select(toString(needed)), names = names)
 }
 
+# nolint start: object_name_linter. The generic is in source.R.
 #' @export
 each_chunk.gpuQuery <- function(source, request, visit) {
+  # nolint end
   asking <- function(expr) as_reader_error("the query failed", expr)
   if (!asking(DBI::dbIsValid(source$connection))) {
     abort_input("the connection of the query is closed. Open one, and fit the model again")

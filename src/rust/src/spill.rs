@@ -78,7 +78,8 @@ fn native_remove(paths: Robj) -> Robj {
         let paths = items(&paths);
         let paths: Vec<&[u8]> = paths.iter().filter_map(Robj::as_raw_slice).collect();
         job.each(paths.into_iter(), |_, path| {
-            Ok(std::fs::remove_file(path_of(path)).unwrap_or(()))
+            std::fs::remove_file(path_of(path)).ok();
+            Ok(())
         })?;
         Ok(().into())
     })

@@ -121,7 +121,7 @@ mod tests {
 
     #[test]
     fn hashes_keep_their_values() {
-        assert_eq!(as_digest(hash_bytes(Some(b"a stored hash"))), 0.0);
+        assert_eq!(as_digest(hash_bytes(Some(b"a stored hash"))), 56_861_151_107_624.0);
     }
 
     #[test]
