@@ -24,7 +24,7 @@ csv_layout <- function(reader, records) {
   at_place(sprintf("%s, lines 1 to %.0f", reader$name, max(records$line)), {
     skipped <- skipped_records(reader, records)
     text <- utils::head(records$text[seq_along(records$text) > skipped], layout_records + 1)
-    head <- with_row_names(reader, with_decimal_mark(reader, text))
+    head <- with_decimal_mark(reader, text)
     before <- length(head$text) - nrow(head$chunk)
     has_header <- !isFALSE(settings$header) && before > 0
     may_be_data <- !has_header || !is.null(settings$col.names) || has_number(names(head$chunk))
@@ -51,7 +51,7 @@ csv_layout <- function(reader, records) {
 }
 
 # The records that `skip` passes over. Without it, those of a title that a spreadsheet has padded
-# with separators, which fread takes for a header that names only its first column.
+# with separators, which have only a first field. fread would take one for the header.
 skipped_records <- function(reader, records) {
   skip <- reader$settings$skip
   if (is.character(skip)) {
@@ -62,8 +62,8 @@ skipped_records <- function(reader, records) {
     return(sum(records$line <= skip))
   }
   is_header <- function(text) {
-    names <- names(parse_text(reader, text, list(header = TRUE))$chunk)
-    length(names) < 2L || any(names[-1] != paste0("V", seq_along(names))[-1])
+    fields <- parse_text(reader, text, list(header = FALSE, na.strings = ""))$chunk
+    length(fields) < 2L || !all(is.na(fields[-1]))
   }
   Position(is_header, records$text, nomatch = 1L) - 1L
 }
@@ -106,12 +106,13 @@ found_separator <- function(reader, head) {
 with_decimal_mark <- function(reader, text) {
   given <- reader$settings
   given <- given[setdiff(names(given), c(column_settings, "skip", "comment.char"))]
-  head <- parse_head(reader, text, replace(given, "dec", given$dec %or% "."))
+  parse <- function(settings) with_row_names(reader, parse_head(reader, text, settings))
+  head <- parse(replace(given, "dec", given$dec %or% "."))
   has_semicolons <- grepl(";", text[length(text)], fixed = TRUE, useBytes = TRUE)
   if (!is.null(given$dec) || !has_semicolons || !identical(given$sep %or% ";", ";")) {
     return(head)
   }
-  other <- parse_head(reader, text, replace(given, c("sep", "dec"), c(";", ",")))
+  other <- parse(replace(given, c("sep", "dec"), c(";", ",")))
   count <- function(head) sum(vapply(head$chunk, is.numeric, NA))
   gain <- count(other) - count(head) + (count(other) > 0L && head$settings$sep != ";")
   if (head$settings$sep == ";" && gain < 1L) {

@@ -160,6 +160,8 @@ test_that("quotes, encodings, row names and white space are read as they were wr
     warnings <- capture_warnings(expect_coefficients(dist ~ ., file, coef(lm(dist ~ ., cars))))
     expect_match(warnings, "fread\\(\\) says: .*row names")
   }
+  write.table(data.frame(y = c(1.5, 2, 4), x = c(2, 3, 7)), file, sep = ";", dec = ",")
+  suppressWarnings(expect_coefficients(y ~ x, file, c(0.5, 0.5)))
   # A separator at the end of each row is not a sign of row names.
   ended <- local_text_files("y,x/1,2,/2,3,/4,5,")
   expect_input_error(gpuLm(y ~ x, gpuCsv(ended)), "end in a separator.*`fill = TRUE`")
@@ -314,4 +316,9 @@ test_that("a time without a zone is a reading of the clock, in a file as in a da
   expect_equal(predict(gpuLm(formula, chunks_of(data, 20)), gpuCsv(file)), data$y)
   fit <- gpuLm(as.numeric(at) ~ at, gpuCsv(file))
   expect_equal(unname(predict(fit, data)), as.numeric(data$at), tolerance = 1e-12)
+})
+
+test_that("a header may have the names that fread gives to columns without any", {
+  data <- stats::setNames(cars, c("V1", "V2"))
+  expect_coefficients(V1 ~ V2, local_csv_files(data), coef(lm(V1 ~ V2, data)))
 })

@@ -32,6 +32,7 @@ mod vectors;
 
 use extendr_api::prelude::*;
 use gpurs_core::ops::dist::POWER;
+use gpurs_core::runtime::system::keep_signals_from_nvrtc;
 use gpurs_core::runtime::{Allocator, hold_reserve};
 
 #[global_allocator]
@@ -74,6 +75,7 @@ extern "C" fn gpurs_initialise(library: *mut extendr_api::DllInfo) {
     std::panic::set_hook(Box::new(|_| {}));
     hold_reserve();
     POWER.get_or_init(|| R_pow);
+    keep_signals_from_nvrtc();
     jump::initialise();
     R_init_gpurs_extendr(library);
     altrep::register(library);

@@ -13,7 +13,10 @@ use std::collections::BTreeMap;
 use std::ffi::{CString, c_char};
 use std::path::PathBuf;
 use std::ptr::{null, null_mut};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
+
+/// Runs before each compilation, once NVRTC is loaded.
+pub static BEFORE_COMPILING: OnceLock<fn()> = OnceLock::new();
 
 fn options(architecture: i32) -> [String; 3] {
     [
@@ -27,6 +30,7 @@ fn options(architecture: i32) -> [String; 3] {
 /// Compiles to machine code: a driver older than the toolkit cannot load its PTX.
 pub fn compile(program: &Program, platform: Platform) -> Result<Vec<u8>> {
     Library::Compiler.version(platform)?;
+    BEFORE_COMPILING.get().inspect(|prepare| prepare());
     let text = |text: &str| CString::new(text).expect("sources and options hold no NUL");
     let source = text(&program.source());
     let options = options(platform.architecture).map(|option| text(&option));

@@ -36,7 +36,7 @@ pub use ahead::Needs;
 pub use argument::{Argument, Choice, In, Out};
 pub use blas::{Triangle, product_operations};
 pub use card::{Card, cards, driver_version, is_probed};
-pub use compiler::compile;
+pub use compiler::{BEFORE_COMPILING, compile};
 pub use context::{Caller, Context, Spent, is_started};
 pub use emulation::{Accuracy, emulation_bytes};
 pub use gpurs_array::Result;

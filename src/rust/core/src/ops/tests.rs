@@ -5,6 +5,7 @@ use super::testing::{Case, Plain, assert_close, case, last, plain, source};
 use super::{PROFILES, determinant, product, ranks, resident, solve};
 use crate::data::Source;
 use crate::runtime::Preference;
+use crate::runtime::system::keep_signals_from_nvrtc;
 use gpurs_array::{Kind, Result};
 use gpurs_cuda::{Platform, compile, fail_allocation};
 use std::sync::atomic::Ordering::Relaxed;
@@ -171,6 +172,7 @@ fn each_workload_runs_the_operation_that_owns_it() {
 #[test]
 #[ignore = "needs NVRTC; `make kernels` runs it"]
 fn every_kernel_compiles_and_takes_what_rust_passes() {
+    keep_signals_from_nvrtc();
     let own = PROFILES.iter().flat_map(|profile| (profile.programs)());
     for program in own.chain([crate::backend::program::<f64>(), crate::backend::program::<f32>()]) {
         // The oldest architecture of CUDA 13, and one with every instruction that is used.
@@ -186,6 +188,7 @@ fn every_kernel_compiles_and_takes_what_rust_passes() {
 #[ignore = "needs NVRTC; `make kernels` runs it"]
 fn a_kernel_that_is_declared_wrongly_does_not_compile() {
     use gpurs_cuda::{In, Prelude, kernels};
+    keep_signals_from_nvrtc();
     kernels! {
         struct Kernels<T> in ["matrix.cu"];
         fn fill(diagonal: f64, to: In<T>);
@@ -194,6 +197,26 @@ fn a_kernel_that_is_declared_wrongly_does_not_compile() {
     let program = Kernels::<f64>::with(Prelude::default()).program;
     let error = compile(&program, Platform { driver: 13, architecture: 90 }).unwrap_err();
     assert!(error.message.contains("Rust has void (double, In<double>)"), "{}", error.message);
+}
+
+#[test]
+#[ignore = "needs NVRTC; `make kernels` runs it"]
+fn compiling_leaves_the_handler_of_interrupts_alone() {
+    let handler = || {
+        // SAFETY: the call only reads the action, and zeros are a valid one.
+        unsafe {
+            let mut action: libc::sigaction = std::mem::zeroed();
+            libc::sigaction(libc::SIGINT, std::ptr::null(), &mut action);
+            action.sa_sigaction
+        }
+    };
+    keep_signals_from_nvrtc();
+    let platform = Platform { driver: 13, architecture: 90 };
+    let build = move || compile(&crate::backend::program::<f32>(), platform).unwrap();
+    let (before, compiling) = (handler(), std::thread::spawn(build));
+    while !compiling.is_finished() {
+        assert_eq!(handler(), before);
+    }
 }
 
 #[test]

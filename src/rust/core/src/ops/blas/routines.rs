@@ -349,5 +349,5 @@ pub fn redirect(is_on: bool) -> usize {
         to: addresses[usize::from(is_on)],
     };
     // SAFETY: a stand-in takes its routine's arguments, and ignores the lengths that follow.
-    unsafe { system::redirect(&table().into_iter().map(redirection).collect::<Vec<_>>()) }
+    unsafe { system::redirect(&table().into_iter().map(redirection).collect::<Vec<_>>(), "") }
 }

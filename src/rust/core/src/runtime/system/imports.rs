@@ -17,7 +17,7 @@ pub use elf::{calling_library, redirect};
 /// # Safety
 /// Each pair of addresses must be functions that take the same arguments.
 #[cfg(not(all(target_os = "linux", target_env = "gnu", target_pointer_width = "64")))]
-pub unsafe fn redirect(_: &[Redirection]) -> usize {
+pub unsafe fn redirect(_: &[Redirection], _: &str) -> usize {
     0
 }
 
@@ -153,12 +153,13 @@ mod elf {
         }
     }
 
-    /// Rewrites the slots, and says how many. Our own library is left alone, and so are those that
-    /// hold the functions. So is a slot that leads to another function of the same name.
+    /// Rewrites the slots of the libraries whose path has this `part`, and says how many. Our own
+    /// library is left alone, and so are those that hold the functions. So is a slot that leads to
+    /// another function of the same name.
     ///
     /// # Safety
     /// Each pair of addresses must be functions that take the same arguments.
-    pub unsafe fn redirect(all: &[Redirection]) -> usize {
+    pub unsafe fn redirect(all: &[Redirection], part: &str) -> usize {
         // A slot that has not been used yet leads back into its own library, and from there to the
         // first definition. That is asked now, since the loader's locks must be taken in order.
         // SAFETY: the names end in NUL.
@@ -166,7 +167,8 @@ mod elf {
         let is_first: Vec<bool> = all.iter().map(|one| first(one.name) == one.from).collect();
         let mut count = 0;
         each_library(|library| {
-            if library.is_ours() || all.iter().any(|one| library.contains(one.from)) {
+            let is_meant = library.path.to_string_lossy().contains(part);
+            if !is_meant || library.is_ours() || all.iter().any(|one| library.contains(one.from)) {
                 return;
             }
             for (slot, name) in library.imports() {

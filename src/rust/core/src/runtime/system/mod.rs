@@ -113,6 +113,27 @@ pub(crate) fn advise(addresses: Range<usize>, advice: Advice) -> bool {
     }
 }
 
+/// Stops NVRTC from taking over Ctrl-C and SIGTERM. It would end the process on either while it
+/// compiles, and for good after two threads have compiled at once.
+pub fn keep_signals_from_nvrtc() {
+    use libc::{SIG_DFL, SIGINT, SIGTERM, c_int, sighandler_t};
+    unsafe extern "C" fn stand_in(signal: c_int, handler: sighandler_t) -> sighandler_t {
+        // SAFETY: the call is NVRTC's own.
+        if [SIGINT, SIGTERM].contains(&signal) {
+            SIG_DFL
+        } else {
+            unsafe { libc::signal(signal, handler) }
+        }
+    }
+    gpurs_cuda::BEFORE_COMPILING.get_or_init(|| {
+        || {
+            let [from, to] = [libc::signal as *const (), stand_in as *const ()].map(|f| f.addr());
+            // SAFETY: both functions take the same arguments.
+            unsafe { redirect(&[Redirection { name: c"signal", from, to }], "libnvrtc.") };
+        }
+    });
+}
+
 /// Has the C library keep so many bytes of freed memory for reuse, instead of returning them to the
 /// system. Zero sets the limits that glibc reaches by itself once large blocks have been freed.
 pub fn keep_freed(bytes: usize) {
