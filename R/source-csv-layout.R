@@ -113,7 +113,7 @@ with_decimal_mark <- function(reader, text) {
     return(head)
   }
   other <- parse(replace(given, c("sep", "dec"), c(";", ",")))
-  count <- function(head) sum(vapply(head$chunk, is.numeric, NA))
+  count <- function(head) sum(lengths(Filter(is.numeric, head$chunk)))
   gain <- count(other) - count(head) + (count(other) > 0L && head$settings$sep != ";")
   if (head$settings$sep == ";" && gain < 1L) {
     written <- parse_text(reader, head$text, c(head$settings, colClasses = "character"))$chunk
