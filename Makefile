@@ -59,7 +59,12 @@ generate: install
 tarball: setup
 	sh tools/make-tarball.sh build
 
+# R asks CRAN whether a suggested package that is absent, such as arrow, has been orphaned. An empty
+# list answers for it, so that the check needs no network.
 check: tarball
+	mkdir -p build/cran/web/packages
+	Rscript -e 'saveRDS(cbind(Package = "", Maintainer = "")[0, ], "build/cran/web/packages/packages.rds")'
 	cd build && env -u CARGO_TARGET_DIR _R_CHECK_CRAN_INCOMING_=false _R_CHECK_SYSTEM_CLOCK_=false \
-	  _R_CHECK_FORCE_SUGGESTS_=false R CMD check --as-cran --no-manual gpurs_*.tar.gz
+	  _R_CHECK_FORCE_SUGGESTS_=false R_CRAN_WEB=file://$(CURDIR)/build/cran \
+	  R CMD check --as-cran --no-manual gpurs_*.tar.gz
 	! grep -E 'WARNING|ERROR' build/gpurs.Rcheck/00check.log
