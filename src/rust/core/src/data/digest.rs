@@ -1,6 +1,6 @@
 //! Summaries of a table's rows that tell whether two computations gave the same ones.
 
-use super::Values;
+use super::source::Values;
 use crate::runtime::Job;
 use gpurs_array::Result;
 

@@ -1,6 +1,6 @@
 //! Columns whose pieces wait in memory or in files, and can be read by any thread.
 
-use super::Values;
+use super::source::Values;
 use crate::runtime::Job;
 use gpurs_array::{Kind, NA, Result};
 use std::fs::File;
