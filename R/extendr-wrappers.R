@@ -46,6 +46,7 @@ native_svd <- function(x, nu, nv, single, resident) .Call(wrap__native_svd, x, n
 native_info <- function(libraries) .Call(wrap__native_info, libraries)
 native_settings <- function() .Call(wrap__native_settings)
 native_require <- function(bytes, threads) .Call(wrap__native_require, bytes, threads)
+native_pause <- function() .Call(wrap__native_pause)
 native_start <- function() .Call(wrap__native_start)
 native_expect_fit <- function(rows, cols, iterated) .Call(wrap__native_expect_fit, rows, cols, iterated)
 native_hold_reserve <- function() .Call(wrap__native_hold_reserve)

@@ -64,7 +64,8 @@ forked_pool <- function(source, blueprint, count, stores) {
     answers <- vector("list", length(sources))
     waiting <- fork_monitor(reports)
     while (length(jobs)) {
-      done <- suppressWarnings(parallel::mccollect(jobs, wait = FALSE, timeout = 0.2))
+      native_pause()
+      done <- suppressWarnings(parallel::mccollect(jobs, wait = FALSE, timeout = 0))
       jobs[names(done)] <- NULL
       for (k in names(done)) {
         answer <- if (is.list(done[[k]])) done[[k]][[1]] else simpleError("a fork was lost")

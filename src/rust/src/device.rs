@@ -69,6 +69,12 @@ fn native_require(bytes: f64, threads: usize) -> Robj {
     })
 }
 
+/// A short sleep. During R's own, an interrupt that another thread receives crashes R.
+#[extendr]
+fn native_pause() {
+    std::thread::sleep(std::time::Duration::from_millis(20));
+}
+
 /// Starts the card in the background, unless the settings rule it out.
 #[extendr]
 fn native_start() -> Robj {
@@ -162,6 +168,7 @@ extendr_module! {
     fn native_info;
     fn native_settings;
     fn native_require;
+    fn native_pause;
     fn native_start;
     fn native_expect_fit;
     fn native_hold_reserve;
