@@ -69,7 +69,7 @@ fold_coded <- function(fit, bins, blueprint, newdata, add) {
   coded <- function(values, n) coded_table(fit, bins, values, n, unseen)
   total <- fold_newdata(fit, blueprint, newdata, function(...) add(..., coded))
   if (length(unseen$labels)) {
-    listed <- vapply(unseen$labels, function(x) toString(encodeString(x, quote = "\""), 60), "")
+    listed <- vapply(unseen$labels, function(x) toString(quote_text(x), 60), "")
     listed <- paste0("`", names(listed), "` has ", listed)
     warn("levels that the fit has not seen count as missing: ", paste(listed, collapse = "; "))
   }

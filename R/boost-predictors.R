@@ -20,7 +20,7 @@ check_level_counts <- function(blueprint, variables) {
   if (counts[1] > 2L) {
     abort_input(
       "the response has over two levels: ",
-      toString(encodeString(utils::head(variables[[1]]$labels, 20L), quote = "\""), 100),
+      toString(quote_text(utils::head(variables[[1]]$labels, 20L)), 100),
       ". Compare it with those that count as a success"
     )
   }

@@ -64,7 +64,7 @@ joined_rows <- function(givens, levels) {
     }
     numbers <- (match(levels(x), levels) - 1)[x]
     if (anyNA(numbers)) {
-      label <- encodeString(as.character(x[is.na(numbers)][1]), quote = "\"")
+      label <- quote_text(as.character(x[is.na(numbers)][1]))
       abort_input("the response has the level ", label, ", which the fit has not seen")
     }
     numbers

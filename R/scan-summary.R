@@ -10,7 +10,7 @@ with_coded_text <- function(values, names) {
   list(values = values, was_text = is_text)
 }
 
-# `use(model, variables, values, weights, offset)` gives the pieces of a chunk's factor, or NULL.
+# `use(blueprint, variables, values, weights, offset)` gives any pieces of a chunk's factor.
 add_summary <- function(total, blueprint, values, use) {
   merge_either(total, summarise_chunk(blueprint, values, use), merge_summaries, blueprint)
 }
@@ -39,7 +39,7 @@ summarise_chunk <- function(blueprint, values, use) {
   summary
 }
 
-# `check(model, variables)` refuses too many levels as soon as they are met. A variable is NULL
+# `check(blueprint, variables)` refuses too many levels as soon as they are met. A variable is NULL
 # while it has had no value.
 merge_summaries <- function(a, b, blueprint, check = wide_layout) {
   merge_all <- function(a, b) {

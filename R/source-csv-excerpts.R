@@ -30,11 +30,12 @@ open_csv_file <- function(source, k, request, space) {
 # The `text` and the `line` of the first thousand records or so.
 first_records <- function(reader) {
   skip <- reader$settings$skip
-  most <- 1000 + if (is.numeric(skip)) skip else 0
+  skipped <- if (is.numeric(skip)) skip else 0
+  most <- 1000 + skipped
   on.exit(close_records(reader))
   count <- at_place(reader$name, {
     open_records(reader, reader$settings$sep)
-    start_excerpt(reader, reader$space$scratch, 2^20, most - 899)
+    start_excerpt(reader, reader$space$scratch, 2^20, skipped + 1 + layout_records)
     finish_excerpt(reader)$records
   })
   if (count == 0) {
