@@ -43,13 +43,7 @@ calling_package <- function(frame) {
     home <- topenv(frame, NULL)
     name <- if (isNamespace(home)) environmentName(home) else NA_character_
     # The tests run in a copy of our namespace.
-    if (identical(home, topenv())) {
-      "base"
-    } else if (!name %in% "gpurs") {
-      name
-    } else {
-      NA_character_
-    }
+    if (identical(home, topenv())) "base" else replace(name, name %in% "gpurs", NA)
   }
   frames <- NULL
   while ((name <- owner(frame)) %in% passed) {
@@ -170,11 +164,7 @@ attempt <- function(frame, expr, is_work = TRUE) {
     if (inherits(condition, "gpurs_error_device")) {
       stop(condition)
     }
-    is_meant <- inherits(
-      condition,
-      c("gpurs_declined", "gpurs_error_input", "gpurs_error_singular")
-    )
-    if (!is_meant) {
+    if (!inherits(condition, c("gpurs_declined", "gpurs_error_input", "gpurs_error_singular"))) {
       on_exit_of(frame, judge_error, frame, conditionMessage(condition))
     }
     list(reason = conditionMessage(condition))

@@ -72,12 +72,8 @@ with_row_squares <- function(dim, dimnames, full, row_sums, ...) {
 deferred_design <- function(parent, picks = NULL) {
   design <- parent$design
   if (!is.null(picks)) {
-    design <- new_design(
-      nrow(design),
-      design$columns[picks],
-      rownames(design),
-      colnames(design)[picks]
-    )
+    names <- colnames(design)[picks]
+    design <- new_design(nrow(design), design$columns[picks], rownames(design), names)
   }
   described <- attributes(design)[setdiff(names(attributes(design)), c("names", "class"))]
   picks <- picks %or% seq_len(ncol(design))

@@ -26,10 +26,8 @@ return_own_fit <- function(frame, values) {
   own <- if (identical(call_from(frame, sys.function), stats::lm)) "gpuLm" else "gpuGlm"
   call <- direct <- call_from(frame, match.call)
   values <- values[names(values) %in% names(call)]
-  direct[c(1L, match(names(values), names(call)))] <- c(
-    call("::", quote(gpurs), as.name(own)),
-    values
-  )
+  direct[[1L]] <- call("::", quote(gpurs), as.name(own))
+  direct[names(values)] <- values
   fit <- eval(direct, call_from(frame, parent.frame))
   fit$call <- if (inherits(fit, "lm")) call else `[[<-`(call, 1L, direct[[1L]])
   acceleration$taken <- acceleration$taken + 1
@@ -110,11 +108,7 @@ described_design <- function(frame, terms, data, contrasts, fit = NULL, is_fitte
     return(NULL)
   }
   least <- if (is_forced()) 0 else 2e5
-  design <- attempt(
-    frame,
-    frame_design(terms, data, contrasts, least, is_fitted),
-    is_work = FALSE
-  )$value
+  design <- attempt(frame, frame_design(terms, data, contrasts, least, is_fitted), FALSE)$value
   if (is.list(design) && ncol(design)) {
     deferred_design(list2env(list(design = design, fit = fit), parent = emptyenv()))
   } else if (is.matrix(design)) {

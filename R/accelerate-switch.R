@@ -64,10 +64,8 @@ replace_functions <- function(state) {
   for (package in Filter(isNamespaceLoaded, replaced_packages)) {
     home <- asNamespace(package)
     if (!any(vapply(acceleration$homes, function(known) identical(known$home, home), NA))) {
-      acceleration$homes <- c(
-        acceleration$homes,
-        list(list(home = home, targets = targets_in(home)))
-      )
+      found <- list(home = home, targets = targets_in(home))
+      acceleration$homes <- c(acceleration$homes, list(found))
     }
   }
   targets <- unlist(lapply(acceleration$homes, `[[`, "targets"))
@@ -94,14 +92,9 @@ replace_routines <- function(is_on) {
 # Tells the routines all that they cannot ask R for.
 intercept_routines <- function() {
   record <- if (!acceleration$is_suspended) acceleration$record
+  least <- if (acceleration$takes_all) 0 else least_blas_operations
   native_intercept_blas(
-    if (acceleration$is_suspended) {
-      Inf
-    } else if (acceleration$takes_all) {
-      0
-    } else {
-      least_blas_operations
-    },
+    if (acceleration$is_suspended) Inf else least,
     !is.null(record),
     isTRUE(record$compare),
     acceleration$scopes > 0L,

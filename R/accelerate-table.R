@@ -31,7 +31,18 @@ replacement <- function(
   mget(names(formals()))
 }
 
+# A row whose work the exported function named does, given all of the call's arguments.
+replaced_by <- function(own, functions, unless, is_large, ...) {
+  ours <- function(...) get(own)(...)
+  replacement(functions, sprintf("[%s()]", own), unless, is_large, ours, ...)
+}
+
 table_classes <- c("data.frame", "data.table", "tbl", "tbl_df")
+
+# The same for a function that also takes a data frame.
+of_table <- function(own, functions, unless, is_large, compared = function(found, ...) found) {
+  replaced_by(own, functions, unless, is_large, table_classes, compared = compared)
+}
 
 algebra_replacements <- function() {
   # These functions only copy a matrix and call LAPACK, so below this order nothing is left to gain
@@ -46,83 +57,40 @@ algebra_replacements <- function() {
     work <- bquote((NROW(y) >= 100) * length(.(packed)) * as.double(NCOL(y)))
     bquote(!is.object(y) && length(y) >= 2e4 && is.list(qr) && .(is_over(work, least)))
   }
-  applying <- function(name) {
-    ours <- function(qr, y) apply_q(qr, y, name)
-    replacement(
-      paste0("qr.", name),
-      "blocked reflections",
-      no_q,
-      has_q(1e6),
-      ours,
-      "qr",
-      compared = product_parts
-    )
+  on_q <- function(name, ...) {
+    unless <- "LAPACK's decomposition, and values that are not finite"
+    replacement(paste0("qr.", name), "blocked reflections", unless, ..., classes = "qr")
   }
+  applying <- function(name) {
+    on_q(name, has_q(1e6), function(qr, y) apply_q(qr, y, name), compared = product_parts)
+  }
+  is_big_x <- is_big(quote(x))
+  is_tall <- bquote(.(factoring(2e4, 2e6)) && NCOL(x) > 4L)
   odd <- "values that are not finite"
-  no_q <- "LAPACK's decomposition, and values that are not finite"
   list(
     replacement("solve.default", "[gpuSolve()]", odd, is_big(quote(a), 1 / 2), square_solution),
-    replacement(
-      "chol.default",
-      "[gpuChol()]",
-      paste("`pivot = TRUE`, and", odd),
-      is_big(quote(x)),
-      \(...) gpuChol(...)
-    ),
-    replacement(
-      "chol2inv",
-      "[gpuChol2inv()]",
-      odd,
-      bquote(size[1L] >= .(order) && !is.na(size[1L])),
-      \(...) gpuChol2inv(...)
-    ),
-    replacement("backsolve", "[gpuBacksolve()]", odd, is_big(quote(x)), \(...) gpuBacksolve(...)),
-    replacement("forwardsolve", "[gpuForwardsolve()]", odd, is_big(quote(x)), \(...) {
-      gpuForwardsolve(...)
-    }),
-    replacement("determinant.matrix", "[gpuDeterminant()]", odd, is_big(quote(x)), \(...) {
-      gpuDeterminant(...)
-    }),
-    replacement(
-      "eigen",
-      "[gpuEigen()]",
-      "an unsymmetric matrix",
-      factoring(513^2, 513^3),
-      \(...) gpuEigen(...),
-      table_classes,
-      compared = eigen_parts
-    ),
-    replacement(
-      "svd",
-      "[gpuSvd()]",
-      odd,
-      factoring(2e5, 1e8),
-      \(...) gpuSvd(...),
-      table_classes,
-      compared = svd_parts
-    ),
+    replaced_by("gpuChol", "chol.default", paste("`pivot = TRUE`, and", odd), is_big_x),
+    replaced_by("gpuChol2inv", "chol2inv", odd, bquote(size[1L] >= .(order) && !is.na(size[1L]))),
+    replaced_by("gpuBacksolve", "backsolve", odd, is_big_x),
+    replaced_by("gpuForwardsolve", "forwardsolve", odd, is_big_x),
+    replaced_by("gpuDeterminant", "determinant.matrix", odd, is_big_x),
+    of_table("gpuEigen", "eigen", "an unsymmetric matrix", factoring(513^2, 513^3), eigen_parts),
+    of_table("gpuSvd", "svd", odd, factoring(2e5, 1e8), svd_parts),
     replacement(
       "qr.default",
       "[gpuQr()]",
       "`LAPACK = TRUE`",
-      bquote(.(factoring(2e4, 2e6)) && NCOL(x) > 4L),
+      is_tall,
       linpack_qr,
       table_classes,
       compared = qr_parts
     ),
-    replacement(
-      "qr.Q",
-      "blocked reflections",
-      no_q,
-      bquote(is.list(qr) && length(.(packed)) >= 5e4),
-      q_columns,
-      "qr"
-    ),
+    on_q("Q", bquote(is.list(qr) && length(.(packed)) >= 5e4), q_columns),
     applying("qy"),
     applying("qty"),
     applying("fitted"),
     applying("resid"),
-    replacement("qr.coef", "blocked reflections", no_q, has_q(3e6), q_coefficients, "qr"),
+    on_q("coef", has_q(3e6), q_coefficients),
     replacement(c("det", "qr.X", "qr.solve"))
   )
 }
@@ -138,16 +106,8 @@ multivariate_replacements <- function() {
   of_pairs <- bquote(
     NROW(x) * (20 + NCOL(x)) * .(right) * switch(.(method), k = NROW(x) / 20, s = 1, .(gains))
   )
-  values <- quote(
-    (if (is.object(x)) 1e4 else length(x)) +
-      (if (is.null(y)) {
-        0
-      } else if (is.object(y)) {
-        1e4
-      } else {
-        length(y)
-      })
-  )
+  length_of <- function(x) bquote((if (is.object(.(x))) 1e4 else length(.(x))))
+  values <- bquote(.(length_of(quote(x))) + .(length_of(quote(y))))
   has_columns <- quote(!is.null(dim(x)) || !is.null(dim(y)))
   may_gain <- bquote(.(values) >= 1e3 && (!missing(method) || (.(values) >= 1e4 && .(has_columns))))
   has_pairs <- bquote(.(may_gain) && .(is_over(of_pairs, 1e6)))
@@ -158,10 +118,12 @@ multivariate_replacements <- function() {
       switch(method[1L], flexible = , `flexible group` = , wpgma = TRUE, FALSE)) ||
       if (is.double(d) || is.integer(d)) any(attr(d, "Size") >= 250L, na.rm = TRUE) else is.list(d)
   )
+  has_cells <- is_matrix_over(2e4, cells, quote(if (isFALSE(scale)) 3e5 else 2e4))
+  is_wide <- is_matrix_over(1e4, bquote(.(cells) * NCOL(x)), 3e5)
   few <- "Pearson's method with few columns"
   list(
     replacement("cor", "[gpuCor()]", few, has_pairs, correlations, table_classes),
-    replacement("cov", "[gpuCov()]", few, has_pairs, \(...) gpuCov(...), table_classes),
+    of_table("gpuCov", "cov", few, has_pairs),
     replacement(
       "dist",
       "[gpuDist()], or within `hclust()` [gpuDistClust()]",
@@ -186,23 +148,8 @@ multivariate_replacements <- function() {
       distance_matrix,
       "dist"
     ),
-    replacement(
-      "scale.default",
-      "[gpuScale()]",
-      "a centre or scale that is not finite",
-      is_matrix_over(2e4, cells, quote(if (isFALSE(scale)) 3e5 else 2e4)),
-      \(...) gpuScale(...),
-      table_classes
-    ),
-    replacement(
-      "prcomp.default",
-      "[gpuPrcomp()]",
-      "values that are not finite",
-      is_matrix_over(1e4, bquote(.(cells) * NCOL(x)), 3e5),
-      \(...) gpuPrcomp(...),
-      table_classes,
-      compared = prcomp_parts
-    ),
+    of_table("gpuScale", "scale.default", "a centre or scale that is not finite", has_cells),
+    of_table("gpuPrcomp", "prcomp.default", "values that are not finite", is_wide, prcomp_parts),
     replacement("princomp.default", compared = princomp_parts),
     replacement("cancor", compared = cancor_parts),
     replacement("cmdscale", compared = cmdscale_parts),
@@ -241,28 +188,13 @@ model_replacements <- function() {
       prepare = prepare_fit,
       role = "caller",
       compared = fit_parts,
-      unforced = c(
-        "formula",
-        "data",
-        "subset",
-        "weights",
-        "na.action",
-        "offset",
-        "etastart",
-        "mustart"
-      )
+      unforced = c("formula", "data", "na.action", extra_arguments)
     )
   }
   spline <- function(name, prepare = NULL) {
-    by <- "a row for each distinct value"
-    replacement(
-      name,
-      by,
-      "values that seldom repeat",
-      quote(length(x) >= 1e4 && is.numeric(x) && length(unique(unclass(x)[1:1000])) <= 500),
-      basis_by_value(name),
-      prepare = prepare
-    )
+    repeats <- quote(length(x) >= 1e4 && is.numeric(x) && length(unique(unclass(x)[1:1000])) <= 500)
+    says <- c("a row for each distinct value", "values that seldom repeat")
+    replacement(name, says[1], says[2], repeats, basis_by_value(name), prepare = prepare)
   }
   on_design <- function(functions, by, is_large, prepare, ...) {
     replacement(functions, by, "a fit that keeps its `x`", is_large, prepare = prepare, ...)
@@ -387,12 +319,8 @@ spreading_replacements <- function() {
 }
 
 replacement_table <- function() {
-  c(
-    algebra_replacements(),
-    multivariate_replacements(),
-    model_replacements(),
-    spreading_replacements()
-  )
+  computing <- c(algebra_replacements(), multivariate_replacements(), model_replacements())
+  c(computing, spreading_replacements())
 }
 
 # The same for the BLAS and LAPACK. `ops/blas/routines.rs` decodes each routine's arguments.
@@ -422,11 +350,7 @@ routine_table <- function() {
 # The rows as a list for the help page. Those that say the same are joined.
 markdown_list <- function(rows) {
   rows <- Filter(function(row) !is.null(row$by), rows)
-  says <- vapply(
-    rows,
-    function(row) paste0(c(row$by, row$unless), ".", collapse = " Falls back for "),
-    ""
-  )
+  says <- vapply(rows, \(row) paste0(c(row$by, row$unless), ".", collapse = " Falls back for "), "")
   functions <- split(lapply(rows, `[[`, "functions"), factor(says, unique(says)))
   named <- vapply(functions, function(names) toString(paste0("`", unlist(names), "`")), "")
   paste0("* ", named, ": ", names(named), collapse = "\n")

@@ -34,10 +34,7 @@ accelerated_task <- function(task, arguments, library, settings) {
   # The worker's own settings hold, and so does any change that the task makes.
   settings <- settings[vapply(names(settings), function(name) is.null(getOption(name)), NA)]
   before <- options(settings)
-  on.exit(options(before[vapply(
-    names(before),
-    \(name) identical(getOption(name), settings[[name]]),
-    NA
-  )]))
+  is_unchanged <- function(name) identical(getOption(name), settings[[name]])
+  on.exit(options(before[vapply(names(before), is_unchanged, NA)]))
   gpurs::withGpu(do.call(task, arguments, quote = TRUE))
 }

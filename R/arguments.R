@@ -39,11 +39,8 @@ decoded <- function(x) {
 
 # A data frame or list with those of the columns named that are encoded made plain.
 decoded_columns <- function(data, names = TRUE) {
-  encoded <- vapply(data, is_encoded, NA)
-  encoded <- which(
-    if (any(encoded) && !isTRUE(names)) encoded & names(data) %in% names else encoded
-  )
-  for (column in encoded) {
+  encoded <- which(vapply(data, is_encoded, NA))
+  for (column in if (isTRUE(names)) encoded else encoded[names(data)[encoded] %in% names]) {
     data <- `class<-`(`[[<-`(unclass(data), column, decoded(data[[column]])), oldClass(data))
   }
   data
@@ -76,12 +73,8 @@ check_number <- function(x, name, valid = x >= 0, expected = "a number that is n
 }
 
 check_count <- function(x, name, least = 1L) {
-  as.integer(check_number(
-    x,
-    name,
-    x >= least && x <= .Machine$integer.max && x == round(x),
-    paste("a whole number of at least", least)
-  ))
+  is_count <- function() x >= least && x <= .Machine$integer.max && x == round(x)
+  as.integer(check_number(x, name, is_count(), paste("a whole number of at least", least)))
 }
 
 # The choice that `x` names or begins. `aliases` maps other names to choices.
@@ -97,12 +90,8 @@ match_choice <- function(x, name, choices, aliases = character()) {
       return(found)
     }
   }
-  abort_argument(
-    name,
-    "must be one of ",
-    toString(dQuote(choices, FALSE)),
-    fields = list(choices = choices)
-  )
+  listed <- toString(dQuote(choices, FALSE))
+  abort_argument(name, "must be one of ", listed, fields = list(choices = choices))
 }
 
 check_has_response <- function(formula) {

@@ -52,13 +52,11 @@ gpuBenchmark <- function(
     limit <- check_number(limit, "limit")
     paths <- c("base", "cpu", if (gpuInfo()$available) "gpu")
     on.exit(end_progress())
-    times <- with_own_seed(do.call(
-      rbind,
-      lapply(seq_along(operations), function(k) {
-        show_progress((k - 1) / length(operations))
-        benchmark_sizes(operations[k], sizes, columns, single, limit, paths)
-      })
-    ))
+    timed <- function(k) {
+      show_progress((k - 1) / length(operations))
+      benchmark_sizes(operations[k], sizes, columns, single, limit, paths)
+    }
+    times <- with_own_seed(do.call(rbind, lapply(seq_along(operations), timed)))
     if (any(!times$agree, na.rm = TRUE)) {
       warn("the paths disagree on ", toString(unique(times$operation[which(!times$agree)])))
     }
@@ -68,24 +66,14 @@ gpuBenchmark <- function(
 
 benchmark_sizes <- function(name, sizes, columns, single, limit, paths) {
   sizes <- if (length(sizes)) sizes else workloads[[name]]$sizes
-  times <- data.frame(
-    operation = name,
-    size = sizes,
-    base = NA_real_,
-    cpu = NA_real_,
-    gpu = NA_real_,
-    agree = NA
-  )
+  times <- data.frame(operation = name, size = sizes)
+  times[c("base", "cpu", "gpu", "agree")] <- list(NA_real_, NA_real_, NA_real_, NA)
   for (row in seq_along(sizes)) {
     if (!length(paths)) {
       break
     }
-    job <- make_workload(
-      name,
-      sizes[row],
-      c(columns, workloads[[name]]$columns(sizes[row]))[1],
-      single
-    )
+    width <- columns %or% workloads[[name]]$columns(sizes[row])
+    job <- make_workload(name, sizes[row], width, single)
     reference <- NULL
     for (path in setdiff(paths, if (is.null(job$base)) "base")) {
       timed <- if (path == "base") time_on("cpu", job$base) else time_on(path, job$ours)
@@ -94,12 +82,8 @@ benchmark_sizes <- function(name, sizes, columns, single, limit, paths) {
         reference <- job$part(timed$value)
         next
       }
-      same <- all.equal(
-        reference,
-        job$part(timed$value),
-        tolerance = if (single) 1e-3 else 1e-7,
-        check.attributes = FALSE
-      )
+      tol <- if (single) 1e-3 else 1e-7
+      same <- all.equal(reference, job$part(timed$value), tolerance = tol, check.attributes = FALSE)
       times$agree[row] <- isTRUE(same) && !isFALSE(times$agree[row])
     }
     paths <- paths[which(times[row, paths] <= limit)]

@@ -110,14 +110,9 @@ unit_values <- function(variable, places) {
     return(places == 2L)
   }
   contrasts <- attr(example, "contrasts")
-  structure(
-    places,
-    levels = variable$labels,
-    class = c(if (is.ordered(example)) "ordered", "factor"),
-    contrasts = if (is.character(contrasts) || identical(levels(example), variable$labels)) {
-      contrasts
-    }
-  )
+  is_kept <- is.character(contrasts) || identical(levels(example), variable$labels)
+  class <- c(if (is.ordered(example)) "ordered", "factor")
+  structure(places, levels = variable$labels, class = class, contrasts = if (is_kept) contrasts)
 }
 
 # The `map` from the wide basis to the model matrix, and what `predict()` needs. R's own
@@ -133,7 +128,7 @@ final_coding <- function(blueprint, variables, contrasts) {
     places <- replace(rep(1L, length(term)), layout$column[own], layout$place[own])
     if (length(own)) unit_values(variables[[k]], places) else numeric(length(term))
   })
-  frame <- structure(frame, row.names = seq_along(term), class = "data.frame", terms = terms)
+  frame <- structure(new_frame(frame, length(term)), terms = terms)
   design <- as_input_error(stats::model.matrix(terms, frame, contrasts))
   if (ncol(design) == 0L) {
     abort_input("the model has no coefficient to estimate")

@@ -47,9 +47,7 @@ check_columns <- function(columns, frame, chunk = NULL) {
   if (length(absent)) {
     names <- chunk$names %or% names(frame)
     abort_input(
-      "there is no column ",
-      toString(paste0("`", absent, "`"), 200),
-      paste(" among", toString(encodeString(names), 200)),
+      paste("there is no column", quote_names(absent), "among", toString(encodeString(names), 200)),
       if (!all(validEnc(names))) ". Give the file's `encoding`",
       if (any(tolower(absent) %in% tolower(iconv(names, sub = "")))) ". Case matters in names",
       if (!is.null(chunk$tallies)) ". If these are from a title, give `skip`",
@@ -93,13 +91,17 @@ expression_value <- function(name, blueprint, scope, columns, n) {
     stop("it must have a value for each row")
   }
   if (length(run$unseen) && !is.factor(value) && !is.character(value)) {
-    stop("it has new levels that the fit has not seen: ", toString(quote_text(run$unseen), 200))
+    stop("it ", describe_unseen(run$unseen))
   }
   decoded(value)
 }
 
-# The same, for a chunk. Some functions fail on rows that are all missing, or on one row, so a
-# failure is tried again after the rows of the example.
+describe_unseen <- function(levels) {
+  paste("has new levels that the fit has not seen:", toString(quote_text(levels), 200))
+}
+
+# As expression_value(), for a chunk. Some functions fail on rows that are all missing, or on one
+# row, so a failure is tried again after the rows of the example.
 chunk_value <- function(name, blueprint, scope, columns, n) {
   unless_failing(expression_value(name, blueprint, scope, columns, n), function(error) {
     refuse <- function(again) abort_user_code(error, "cannot compute `", name, "`: ")

@@ -19,11 +19,7 @@ extra_arguments <- c("subset", "weights", "offset", "etastart", "mustart")
 fails_on_missing <- function(call, frame) {
   action <- if ("na.action" %in% names(call)) frame$na.action else getOption("na.action", "na.fail")
   actions <- mget(c("na.fail", "na.omit", "na.exclude"), asNamespace("stats"))
-  is_asked <- Map(
-    \(f, name) identical(action, f) || identical(action, name),
-    actions,
-    names(actions)
-  )
+  is_asked <- Map(\(f, x) identical(action, f) || identical(action, x), actions, names(actions))
   if (!any(unlist(is_asked))) {
     abort_input("for data in chunks, `na.action` must be na.omit, na.exclude or na.fail")
   }

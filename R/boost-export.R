@@ -70,9 +70,8 @@ warn_of_fine_thresholds <- function(fit, trees) {
   if (any(is_fine)) {
     names <- fit$predictors$name[sort(unique(trees$predictor[cut[is_fine]]))]
     warn(
-      "the trees part values of ",
-      toString(paste0("`", names, "`"), 200),
-      " that are equal in float32, so xgboost will predict some rows differently. ",
+      sprintf("the trees part values of %s that are equal in float32, ", quote_names(names)),
+      "so xgboost will predict some rows differently. ",
       "Centre or round them before the fit"
     )
   }
@@ -94,41 +93,24 @@ xgboost_model <- function(fit, trees) {
   )
   count <- sprintf("%d", nrow(fit$predictors))
   each <- unname(split(trees, trees$round))
-  loss <- boost_family(fit$family)
-  list(
-    learner = list(
-      attributes = list(codings = as_json(lapply(fit$codings, I))),
-      feature_names = I(make.unique(gsub(
-        "<",
-        "lt",
-        chartr("[]", "()", fit$predictors$name),
-        fixed = TRUE
-      ))),
-      feature_types = I(ifelse(fit$predictors$kind == "factor", "c", "float")),
-      gradient_booster = list(
-        name = "gbtree",
-        model = list(
-          cats = xgboost_categories(fit$codings[fit$predictors$variable]),
-          gbtree_model_param = list(
-            num_parallel_tree = "1",
-            num_trees = sprintf("%d", length(each))
-          ),
-          iteration_indptr = I(0:length(each)),
-          tree_info = I(integer(length(each))),
-          trees = lapply(each, xgboost_tree, count)
-        )
-      ),
-      learner_model_param = list(
-        base_score = sprintf("%.9g", fit$family$linkinv(0)),
-        boost_from_average = "0",
-        num_class = "0",
-        num_feature = count,
-        num_target = "1"
-      ),
-      objective = xgboost_objective(loss, fit$parameters)
-    ),
-    version = c(3L, 1L, 0L)
+  names <- gsub("<", "lt", chartr("[]", "()", fit$predictors$name), fixed = TRUE)
+  model <- list(
+    cats = xgboost_categories(fit$codings[fit$predictors$variable]),
+    gbtree_model_param = list(num_parallel_tree = "1", num_trees = sprintf("%d", length(each))),
+    iteration_indptr = I(0:length(each)),
+    tree_info = I(integer(length(each))),
+    trees = lapply(each, xgboost_tree, count)
   )
+  start <- list(base_score = sprintf("%.9g", fit$family$linkinv(0)), boost_from_average = "0")
+  learner <- list(
+    attributes = list(codings = as_json(lapply(fit$codings, I))),
+    feature_names = I(make.unique(names)),
+    feature_types = I(ifelse(fit$predictors$kind == "factor", "c", "float")),
+    gradient_booster = list(name = "gbtree", model = model),
+    learner_model_param = c(start, num_class = "0", num_feature = count, num_target = "1"),
+    objective = xgboost_objective(boost_family(fit$family), fit$parameters)
+  )
+  list(learner = learner, version = c(3L, 1L, 0L))
 }
 
 # Each predictor's labels as signed bytes of UTF-8, and the order in which xgboost searches them.
@@ -186,11 +168,7 @@ xgboost_tree <- function(tree, predictors) {
     split_type = as.integer(sizes > 0L),
     sum_hessian = in_single(tree$cover)
   )
-  size <- list(
-    num_deleted = "0",
-    num_feature = predictors,
-    num_nodes = sprintf("%d", nrow(tree)),
-    size_leaf_vector = "1"
-  )
+  size <- list(num_deleted = "0", num_feature = predictors, num_nodes = sprintf("%d", nrow(tree)))
+  size$size_leaf_vector <- "1"
   c(lapply(arrays, I), list(id = tree$round[1] - 1L, tree_param = size))
 }

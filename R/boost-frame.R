@@ -19,12 +19,8 @@ whole_frame <- function(data, blueprint) {
   others <- mget(others, blueprint$env, ifnotfound = list(NULL), inherits = TRUE)
   others <- Filter(function(x) length(x) && NROW(x) == n, others)
   source <- frame_source(c(as.list(data), Filter(is.atomic, others)), n, "`data`")
-  list(
-    source = source,
-    blueprint = blueprint,
-    names = names,
-    outside = names(Filter(is.data.frame, others))
-  )
+  outside <- names(Filter(is.data.frame, others))
+  list(source = source, blueprint = blueprint, names = names, outside = outside)
 }
 
 picked_rows <- function(subset, names) {
@@ -40,12 +36,8 @@ picked_rows <- function(subset, names) {
 # What a whole data frame adds to a chunk's `values`: the `expressions` with the constants that all
 # its rows gave them, and each row's number.
 whole_frame_values <- function(blueprint, values) {
-  is_call <- names(values) %in% names(Filter(is.call, term_expressions(blueprint$terms)))
-  calls <- Map(
-    stats::makepredictcall,
-    values[is_call],
-    blueprint$expressions[names(values)[is_call]]
-  )
+  called <- intersect(names(values), names(Filter(is.call, term_expressions(blueprint$terms))))
+  calls <- Map(stats::makepredictcall, values[called], blueprint$expressions[called])
   values[["(row)"]] <- seq_len(NROW(values[[1]]))
   if (!is.null(blueprint$picked)) {
     values <- lapply(values, rows_of, blueprint$picked)

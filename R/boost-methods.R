@@ -90,27 +90,17 @@ print.gpuBoost <- function(x, digits = max(3L, getOption("digits") - 3L), ...) {
 
 print_boost_heading <- function(x, digits) {
   counted <- function(n, noun) paste0(format_count(n), " ", noun, if (n != 1) "s")
-  cat("Call:", deparse(x$call), "", sep = "\n")
-  cat(
-    counted(x$nrounds, "tree"),
-    " of the ",
-    x$family$family,
-    " family, on ",
-    counted(x$nobs, "row"),
-    " and ",
-    counted(nrow(x$predictors), "predictor"),
-    ".\n",
-    if (x$dropped > 0) {
-      paste(
-        "Dropped for a missing response, weight or offset:",
-        paste0(counted(x$dropped, "row"), ".\n")
-      )
-    },
+  sizes <- c(counted(x$nobs, "row"), counted(nrow(x$predictors), "predictor"))
+  trees <- paste(counted(x$nrounds, "tree"), "of the", x$family$family, "family")
+  dropped <- "Dropped for a missing response, weight or offset: %s."
+  writeLines(c(
+    c("Call:", deparse(x$call), ""),
+    sprintf("%s, on %s and %s.", trees, sizes[1], sizes[2]),
+    if (x$dropped > 0) sprintf(dropped, counted(x$dropped, "row")),
     if (nrow(x$loss) > x$nrounds) {
-      sprintf("Of %d rounds, those up to the best were kept.\n", nrow(x$loss))
-    },
-    sep = ""
-  )
+      sprintf("Of %d rounds, those up to the best were kept.", nrow(x$loss))
+    }
+  ))
   loss <- unlist(x$loss[x$nrounds, -1L, drop = FALSE])
   cat("Mean deviance: ", toString(paste(signif(loss, digits), "in", names(loss))), ".\n", sep = "")
 }
@@ -171,17 +161,10 @@ plot.gpuBoost <- function(x, which = c("loss", "importance"), most = 20, ...) {
   invisible(x)
 }
 
-plot_loss <- function(
-  fit,
-  xlab = "Round",
-  ylab = "Mean deviance",
-  type = "l",
-  col = 1,
-  lty = 1:2,
-  ...
-) {
+plot_loss <- function(fit, xlab = "Round", ylab = "Mean deviance", col = 1, lty = 1:2, ...) {
   losses <- fit$loss[-1L]
-  graphics::matplot(fit$loss$round, losses, type, lty, xlab = xlab, ylab = ylab, col = col, ...)
+  draw <- function(..., type = "l") graphics::matplot(fit$loss$round, losses, type, lty, ...)
+  draw(xlab = xlab, ylab = ylab, col = col, ...)
   if (ncol(losses) > 1L) {
     graphics::legend("topright", names(losses), col = col, lty = lty, bty = "n")
   }

@@ -18,11 +18,9 @@ check_has_values <- function(names, values) {
 check_level_counts <- function(blueprint, variables) {
   counts <- vapply(variables, function(x) if (is.character(x$labels)) length(x$labels) else 0L, 1L)
   if (counts[1] > 2L) {
-    abort_input(
-      "the response has over two levels: ",
-      toString(quote_text(utils::head(variables[[1]]$labels, 20L)), 100),
-      ". Compare it with those that count as a success"
-    )
+    some <- toString(quote_text(utils::head(variables[[1]]$labels, 20L)), 100)
+    advice <- ". Compare it with those that count as a success"
+    abort_input("the response has over two levels: ", some, advice)
   }
   if (any(counts > most_levels)) {
     name <- names(which.max(counts))
@@ -47,12 +45,9 @@ described_data <- function(summary, expressions, outside) {
   column_names <- function(variable, name, count) {
     if (count > 1L) paste0(name, colnames(variable$example) %or% seq_len(count)) else name
   }
+  names <- unlist(Map(column_names, variables, names(variables), counts), FALSE, FALSE)
   predictors <- data.frame(
-    name = make.unique(unlist(
-      Map(column_names, variables, names(variables), counts),
-      FALSE,
-      FALSE
-    )),
+    name = make.unique(names),
     variable = rep(names(variables), counts),
     column = sequence(counts),
     kind = rep(unname(kinds), counts)

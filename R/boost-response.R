@@ -31,12 +31,8 @@ boost_response <- function(y, weights, loss) {
     return(list(y = if (is.factor(y)) y else code_text(c(y)), weights = weights))
   }
   if (!is_numeric_response(y) || NCOL(y) > 1L + is_binomial) {
-    abort_input(
-      "the response of the ",
-      loss,
-      " family must be ",
-      if (is_binomial) "one column, or two of counts" else "one numeric column"
-    )
+    expected <- if (is_binomial) "one column, or two of counts" else "one numeric column"
+    abort_input("the response of the ", loss, " family must be ", expected)
   }
   check_finite(y, "the response")
   if (loss == "gaussian") {

@@ -134,12 +134,8 @@ gpuBoost <- function(
     }
     settings <- list(intercept = attr(fit$terms, "intercept"), seed = seed, patience = patience)
     settings <- c(lapply(c(parameters, settings), as.double), family = loss)
-    found <- checked(native_boost_fit(
-      training$sample,
-      held_out,
-      settings,
-      !is.null(training$names)
-    ))
+    is_whole <- !is.null(training$names)
+    found <- checked(native_boost_fit(training$sample, held_out, settings, is_whole))
 
     losses <- matrix(found$losses, 2L)
     fit$loss <- data.frame(round = seq_len(ncol(losses)), training = losses[1L, ])
@@ -171,9 +167,7 @@ check_splittable <- function(fit, weights) {
     abort_argument(
       "weights",
       "are so small that no tree can split: all the rows together have a curvature of ",
-      signif(whole, 3L),
-      ", and each leaf needs a `min_child_weight` of ",
-      least,
+      paste0(signif(whole, 3L), ", and each leaf needs a `min_child_weight` of ", least),
       ". Scale them to a mean of one, or lower that"
     )
   }
@@ -182,16 +176,10 @@ check_splittable <- function(fit, weights) {
 refuse_unknown_parameters <- function(names) {
   if (length(names)) {
     known <- names(formals(gpuBoost))[-(1:5)]
-    abort_input(
-      if (nzchar(names[1])) {
-        sprintf("there is no parameter `%s`", names[1])
-      } else {
-        "the arguments after `nrounds` need names"
-      },
-      ". They are ",
-      toString(known),
-      fields = list(argument = names[1], choices = known)
-    )
+    fault <- "the arguments after `nrounds` need names"
+    fault <- if (nzchar(names[1])) sprintf("there is no parameter `%s`", names[1]) else fault
+    facts <- list(argument = names[1], choices = known)
+    abort_input(fault, ". They are ", toString(known), fields = facts)
   }
 }
 

@@ -31,13 +31,9 @@ gpuCalibrate <- function(seconds = 20) {
     groups <- split(timings, vapply(timings, function(at) paste(at$operation, at$device), ""))
     corrections <- lapply(groups, fit_corrections)
     file <- store_calibration(c(info$devices$name, "")[getGpuId() + 1L], corrections)
-    rows <- lapply(timings, function(at) {
-      data.frame(
-        at[c("operation", "device", "seconds")],
-        predicted = sum(at$terms * corrections[[paste(at$operation, at$device)]])
-      )
-    })
-    invisible(structure(do.call(rbind, rows), file = file))
+    predicted <- function(at) sum(at$terms * corrections[[paste(at$operation, at$device)]])
+    row <- \(at) data.frame(at[c("operation", "device", "seconds")], predicted = predicted(at))
+    invisible(structure(do.call(rbind, lapply(timings, row)), file = file))
   })
 }
 
@@ -144,20 +140,13 @@ stored_calibration <- function(card) {
   if (is.null(calibration) && file.exists(file)) {
     calibration <- suppressWarnings(readRDS(file))
   }
-  if (
-    identical(calibration$version, calibration_version) && identical(calibration$machine, machine)
-  ) {
-    calibration$corrections
-  }
+  is_current <- identical(calibration$version, calibration_version)
+  if (is_current && identical(calibration$machine, machine)) calibration$corrections
 }
 
 # The same for each card that has any, for code that cannot ask.
 stored_calibrations <- function() {
-  files <- list.files(
-    tools::R_user_dir("gpurs", "config"),
-    "^calibration-.*rds$",
-    full.names = TRUE
-  )
+  files <- dir(tools::R_user_dir("gpurs", "config"), "^calibration-.*rds$", full.names = TRUE)
   read <- function(file) tryCatch(suppressWarnings(readRDS(file))$machine, error = \(error) NULL)
   machines <- c(lapply(files, read), eapply(unsaved_calibration, `[[`, "machine"))
   cards <- unique(unlist(lapply(Filter(is.character, machines), `[`, 1L), use.names = FALSE))

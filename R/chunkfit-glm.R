@@ -94,7 +94,7 @@ finish_partition <- function(partition, plan, point, solved_at, totals, has_inte
   family <- plan$family
   merge <- function(a, b) list(sums = a$sums + b$sums, means = range(a$means, b$means))
   total <- over_parts(partition, plan, merge, function(part, rows, engine, go_to) {
-    root_weights <- if (!has_fixed_dispersion(family)) root_weights_at(solved_at, engine, go_to)
+    roots <- if (!has_fixed_dispersion(family)) root_weights_at(solved_at, engine, go_to)
     deviance <- go_to(point)$deviance
     mu <- engine$get("mu")
     needed <- if (part$binary && has_intercept) "y" else setdiff(names(rows), "eta")
@@ -105,11 +105,7 @@ finish_partition <- function(partition, plan, point, solved_at, totals, has_inte
       family$linkinv(data$offset)
     }
     sums <- c(
-      pearson = if (is.null(root_weights)) {
-        0
-      } else {
-        pearson_sum(root_weights^2, engine$get("residual"))
-      },
+      pearson = if (length(roots)) pearson_sum(roots^2, engine$get("residual")) else 0,
       null = deviance_at(family, data, mean),
       aic = if (part$binary) deviance else part_aic(family, data, mu, part$sums, totals)
     )

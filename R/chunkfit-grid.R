@@ -12,18 +12,10 @@
 grid_rows <- function(fit, names, is_brief) {
   need_source(fit, "emmeans, if it is given no `data`,")
   carried <- stats::setNames(lapply(names, as.name), sprintf("(%d)", seq_along(names)))
-  factors <- names(Filter(function(variable) variable$kind == "factor", fit$origin$variables))
+  factors <- names(types_of_kind(fit$origin$variables, "factor"))
   coerced <- free_names(term_expressions(fit$terms)[intersect(factors, names(fit$xlevels))])
   is_brief <- is_brief && !any(vapply(fit$types$data[names], \(type) NCOL(type$example) > 1L, NA))
-  blueprint <- reread_blueprint(fit, carried)
-  read <- quietly_again(fold_source(
-    source_of(fit),
-    blueprint,
-    add_grid_rows,
-    names,
-    coerced,
-    is_brief
-  ))
+  read <- fold_origin(fit, carried, NULL, add_grid_rows, names, coerced, is_brief)
   if (is_brief) {
     return(brief_rows(merge_totals(read$totals, merge_briefs, coerced)))
   }

@@ -27,11 +27,10 @@ has_source <- function(fit) !is.null(fit$origin$source)
 # `purpose` says what needs it.
 need_source <- function(fit, purpose) {
   if (!has_source(fit)) {
-    lack <- sprintf(
-      "this fit was saved by an earlier version of gpurs, and lacks what %s needs",
-      purpose
+    abort_input(
+      sprintf("this fit was saved by an earlier version of gpurs, and lacks what %s ", purpose),
+      "needs. Fit it again, as with update(fit)"
     )
-    abort_input(lack, ". Fit it again, as with update(fit)")
   }
 }
 
@@ -46,10 +45,8 @@ source_of <- function(fit) {
 # The blueprint of a fit's rows with these terms, which keep the constants that they have there.
 origin_blueprint <- function(fit, terms = fit$terms) {
   formula <- with_expressions(terms, fit$origin$expressions)
-  c(
-    list(formula = formula, env = environment(fit$terms)),
-    fit$origin[c("extras", "keeps_na", "seen")]
-  )
+  kept <- fit$origin[c("extras", "keeps_na", "seen")]
+  c(list(formula = formula, env = environment(fit$terms)), kept)
 }
 
 # That for reading a fit's rows again, and with them the named expressions that are `carried`.
@@ -59,7 +56,12 @@ reread_blueprint <- function(fit, carried = list()) {
   c(blueprint, list(carried = names(carried), types = renewed_types(fit$types), are_judged = TRUE))
 }
 
-# The same for more terms, which may lose rows.
+# A pass over those rows, as by fold_source(). What is `known` goes into their blueprint.
+fold_origin <- function(fit, carried, known, ...) {
+  quietly_again(fold_source(source_of(fit), c(reread_blueprint(fit, carried), known), ...))
+}
+
+# The blueprint for more terms, which may lose rows.
 extended_blueprint <- function(fit, terms) {
   c(origin_blueprint(fit, terms), list(types = source_types(renewed_types(fit$types))))
 }

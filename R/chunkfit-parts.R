@@ -29,13 +29,8 @@ given_rows <- function(values, weights, offset) {
 
 store_partition <- function(partition, types) {
   use <- function(blueprint, variables, values, weights, offset) {
-    keep_part(
-      partition,
-      blueprint,
-      variables,
-      values[names(variables)],
-      given_rows(values, weights, offset)
-    )
+    given <- given_rows(values, weights, offset)
+    keep_part(partition, blueprint, variables, values[names(variables)], given)
     NULL
   }
   close_store(partition)
@@ -80,19 +75,15 @@ adopt_parts <- function(partition, parts) {
 family_rows <- function(given, plan, width) {
   y <- if (is.null(plan$levels)) given$y else factor(given$y, plan$levels)
   x <- new_design(NROW(y), vector("list", width), NULL, NULL)
-  others <- list(given$weights, given$offset, NULL, given$etastart, given$mustart)
-  data <- do.call(initialise_family, c(list(plan$family, x, y), others))
+  data <- initialise_family(plan$family, x, replace(given, "y", list(y)))
   rows <- list(y = data$y, weights = data$weights, offset = data$offset, n = data$n)
   rows$eta <- starting_eta(plan$family, data)
   n <- length(data$y)
+  w <- data$weights
   sums <- if (data$binary) {
     c(used = n, weight = n, response = sum(data$y))
   } else {
-    c(
-      used = sum(data$weights != 0),
-      weight = sum(data$weights),
-      response = sum(data$weights * data$y)
-    )
+    c(used = sum(w != 0), weight = sum(w), response = sum(w * data$y))
   }
   rows <- lapply(Filter(Negate(is.null), rows), as.double)
   list(rows = rows, binary = data$binary, sums = c(rows = n, sums))

@@ -93,12 +93,7 @@ with_fitted_levels <- function(x, levels, name, fit) {
   }
   new <- labels[is.na(codes) & !is.na(labels) & tabulate(x, length(labels)) > 0L]
   if (length(new)) {
-    abort_input(
-      "`",
-      name,
-      "` has new levels that the fit has not seen: ",
-      toString(quote_text(new), 200)
-    )
+    abort_input("`", name, "` ", describe_unseen(new))
   }
   structure(codes[unclass(x)], levels = levels, class = "factor")
 }

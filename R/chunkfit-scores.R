@@ -9,14 +9,8 @@ fold_scores <- function(fit, map, add, ..., carried = list(), finish = identity,
   plan$point <- origin$point %or% wide_point(map, fit$coefficients)
   plan <- c(plan, variables = list(origin$variables), solved_at = list(origin$solved_at))
   plan[c("add", "finish")] <- list(add, finish)
-  blueprint <- c(reread_blueprint(fit, carried), in_order = in_order, is_tried = !length(carried))
-  read <- quietly_again(fold_source(
-    source_of(fit),
-    blueprint,
-    add_scores,
-    plan,
-    finish = finish_scores
-  ))
+  known <- list(in_order = in_order, is_tried = !length(carried))
+  read <- fold_origin(fit, carried, known, add_scores, plan, finish = finish_scores)
   found <- Filter(Negate(is.null), read$totals)
   sums <- Reduce(`+`, lapply(found, `[[`, "sums"))
   check_same_deviance(fit, plan$point, sums[["rows"]], sums[["deviance"]])

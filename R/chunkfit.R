@@ -61,15 +61,15 @@
 #' @param se.fit Whether to return a list with the `fit` and its `se.fit`.
 #' @param interval,pred.var,weights For a linear model, as for [predict.lm()].
 #' @param parm,level As for [confint()]. For a generalised linear model that takes about ten fits
-#' for
-#'   each coefficient. [confint.default()] gives Wald's at once. So do `type` and `cluster`.
+#'   for each coefficient. [confint.default()] gives Wald's at once. So do `type` and `cluster`.
 #' @param complete Whether to include aliased coefficients.
 #' @param dispersion That of a generalised linear model, or `NULL` for the fit's own.
 #' @param correlation Whether to add the correlations of the estimates.
 #' @param use.fallback Has no effect, as the number of rows is always known.
 #' @param digits The number of significant digits.
 #' @param ... For [printCoefmat()], in the summary's `print()`. Otherwise disregarded, with a
-#' warning. @return `summary()` gives those fields of [summary.lm()] or [summary.glm()]
+#'   warning.
+#' @return `summary()` gives those fields of [summary.lm()] or [summary.glm()]
 #'   that do not depend on single rows. `predict()` gives a value for each row, with
 #'   `NA` where a predictor is missing. [coef()], [deviance()], [df.residual()],
 #'   [family()], [formula()], [AIC()] and [BIC()] work too.
@@ -95,10 +95,8 @@ check_chunk_arguments <- function(call, frame, methods) {
   }
   allows_single(frame$useSingle)
   given <- intersect(c("model", "x", "y", "qr"), names(call))
-  warn_disregarded(
-    Filter(\(name) check_flag(frame[[name]], name), given),
-    "a fit in chunks keeps no rows"
-  )
+  given <- Filter(function(name) check_flag(frame[[name]], name), given)
+  warn_disregarded(given, "a fit in chunks keeps no rows")
 }
 
 new_chunked_fit <- function(call, origin, summary, coding, solved) {
@@ -147,14 +145,8 @@ print_heading <- function(x) {
   dropped <- sprintf("; %s more were dropped for missing values", format_count(x$dropped))
   notes <- c(if (x$dropped > 0) dropped, if (isFALSE(x$converged)) "; the fit did not converge")
   cat("Call:", deparse(x$call), "", sep = "\n")
-  cat(
-    "Fitted in chunks to ",
-    format_count(x$nobs),
-    " rows",
-    notes,
-    ".\n\nCoefficients:\n",
-    sep = ""
-  )
+  cat("Fitted in chunks to ", format_count(x$nobs), " rows", notes, ".\n", sep = "")
+  cat("\nCoefficients:\n")
 }
 
 # as.formula() offers an `env` for a formula that has none.

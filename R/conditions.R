@@ -42,17 +42,16 @@ abort_argument <- function(name, ..., fields = list()) {
   abort_input("`", name, "` ", ..., fields = c(list(argument = name), fields))
 }
 
+abort_shape <- function(name, x, ...) abort_argument(name, ..., ", but is ", describe_shape(x))
+
+abort_no_rows <- function(...) abort_input("there are no complete rows to fit", ...)
+
 # `operands` is a named list of the two.
 abort_nonconforming <- function(operands) {
-  described <- sprintf("`%s` is %s", names(operands), vapply(operands, describe_shape, ""))
+  sizes <- vapply(operands, describe_shape, "")
+  described <- paste0("`", names(operands), "` is ", sizes, collapse = " and ")
   shapes <- lapply(operands, function(x) dim(x) %or% length(x))
-  abort_input(
-    described[1],
-    " and ",
-    described[2],
-    ", which do not conform",
-    fields = list(shapes = shapes)
-  )
+  abort_input(described, ", which do not conform", fields = list(shapes = shapes))
 }
 
 warn <- function(..., class = NULL) {
@@ -61,7 +60,7 @@ warn <- function(..., class = NULL) {
 
 # For arguments that cannot be honoured. chkDots() does the same for those that are not known.
 warn_disregarded <- function(names, reason) {
-  if (length(names)) warn(toString(paste0("`", names, "`")), " will be disregarded: ", reason)
+  if (length(names)) warn(quote_names(names), " will be disregarded: ", reason)
 }
 
 # The same for those of the names `given` that neither are nor begin one that is `known`.
@@ -145,10 +144,13 @@ at_place <- function(place, expr) {
 
 need_package <- function(package, purpose) {
   if (!requireNamespace(package, quietly = TRUE)) {
-    abort_input(sprintf(
-      "%1$s needs the %2$s package. Run install.packages(\"%2$s\")",
+    abort_input(
       purpose,
-      package
-    ))
+      " needs the ",
+      package,
+      " package. Run install.packages(\"",
+      package,
+      "\")"
+    )
   }
 }

@@ -68,12 +68,8 @@ gpuTtest <- function(goodPairs, coeffs, useSingle = FALSE) {
     r <- as_numbers(coeffs, "coeffs")
     allows_single(useSingle)
     if (!length(n) %in% c(1L, length(r))) {
-      abort_argument(
-        "goodPairs",
-        "must be one number, or one for each of the ",
-        length(r),
-        " coefficients"
-      )
+      expected <- sprintf("one number, or one for each of the %.0f coefficients", length(r))
+      abort_argument("goodPairs", "must be ", expected)
     }
     r * sqrt(((if (isS4(n)) n else as.vector(n)) - 2) / (1 - r^2))
   })
@@ -103,23 +99,15 @@ pair_request <- function(x, y, use, method, single) {
   }
   x <- as_columns(x, "x")
   y <- second_columns(y, x, as_columns)
-  list(
-    x = x,
-    y = y,
-    rows = NULL,
-    use = use,
-    method = method,
-    pairwise = pairwise,
-    single = allows_single(single, x, y)
-  )
+  single <- allows_single(single, x, y)
+  list(x = x, y = y, rows = NULL, use = use, method = method, pairwise = pairwise, single = single)
 }
 
 # The request with its `rows`, if its `use` leaves some out for every pair of columns.
 with_usable_rows <- function(request) {
   is_whole <- function(side) is.null(side) || is_finite_throughout(side)
-  if (
-    request$use == "everything" || request$pairwise || (is_whole(request$x) && is_whole(request$y))
-  ) {
+  keeps_all <- request$use == "everything" || request$pairwise
+  if (keeps_all || (is_whole(request$x) && is_whole(request$y))) {
     return(request)
   }
   rows <- checked(native_complete_rows(request$x, request$y))
@@ -142,6 +130,12 @@ second_columns <- function(y, x, as_columns = as_number_matrix) {
     abort_input("`x` has ", NROW(x), " rows but `y` has ", NROW(y))
   }
   y
+}
+
+finite_columns <- function(x, name) {
+  x <- as_number_matrix(with_declared_na(x), name)
+  check_finite(x, paste0("`", name, "`"))
+  x
 }
 
 pair_names <- function(x, y) {

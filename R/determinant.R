@@ -24,12 +24,7 @@ gpuDeterminant <- function(x, logarithm = TRUE, ..., useSingle = FALSE) {
     # prod() works in extended precision, so it would not overflow where R's determinant does.
     modulus <- if (logarithm) sum(log(abs(factors))) else Reduce(`*`, abs(factors))
     is_negative <- sum(factors < 0) %% 2L == 1L && (logarithm || modulus > 0)
-    structure(
-      list(
-        modulus = structure(modulus, logarithm = logarithm),
-        sign = if (is_negative) -1L else 1L
-      ),
-      class = "det"
-    )
+    modulus <- structure(modulus, logarithm = logarithm)
+    structure(list(modulus = modulus, sign = if (is_negative) -1L else 1L), class = "det")
   })
 }

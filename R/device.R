@@ -15,29 +15,18 @@
 gpuInfo <- function() {
   entry_point({
     info <- checked(native_info(TRUE))
-    structure(
-      class = "gpuInfo",
-      list(
-        available = !length(info$problems),
-        reason = if (length(info$problems)) {
-          paste(info$problems, collapse = "; ")
-        } else {
-          NA_character_
-        },
-        devices = data.frame(
-          id = seq_along(info$name) - 1L,
-          name = info$name,
-          memory = info$memory,
-          capability = info$architecture / 10,
-          singleToDouble = info$single_to_double
-        ),
-        versions = vapply(info$versions, identity, ""),
-        threads = checked(native_settings())$threads,
-        blas = unname(extSoftVersion()["BLAS"]),
-        notEmulated = info$not_emulated %or%
-          if (length(info$name)) NA_character_ else "it needs a GPU"
-      )
+    cards <- data.frame(id = seq_along(info$name) - 1L, name = info$name, memory = info$memory)
+    cards[c("capability", "singleToDouble")] <- list(info$architecture / 10, info$single_to_double)
+    found <- list(
+      available = !length(info$problems),
+      reason = if (length(info$problems)) paste(info$problems, collapse = "; ") else NA_character_,
+      devices = cards,
+      versions = vapply(info$versions, identity, ""),
+      threads = checked(native_settings())$threads,
+      blas = unname(extSoftVersion()["BLAS"]),
+      notEmulated = info$not_emulated %or% if (nrow(cards)) NA_character_ else "it needs a GPU"
     )
+    structure(found, class = "gpuInfo")
   })
 }
 
@@ -45,15 +34,11 @@ gpuInfo <- function() {
 print.gpuInfo <- function(x, ...) {
   chkDots(...)
   cards <- x$devices
+  rates <- sprintf("float64 at 1/%.0f of float32's rate", cards$singleToDouble)
+
   writeLines(c(
     if (!x$available) paste0("No usable GPU: ", x$reason, "."),
-    sprintf(
-      "GPU %d: %s, %.0f GB, float64 at 1/%.0f of float32's rate",
-      cards$id,
-      cards$name,
-      cards$memory / 1e9,
-      cards$singleToDouble
-    ),
+    sprintf("GPU %d: %s, %.0f GB, %s", cards$id, cards$name, cards$memory / 1e9, rates),
     if (length(x$versions)) paste("CUDA:", toString(paste(names(x$versions), x$versions))),
     if (x$available && length(x$notEmulated)) {
       why <- x$notEmulated
@@ -86,21 +71,16 @@ gpuLastRun <- function() {
       return(NULL)
     }
     seconds <- stats::setNames(run$seconds, c("startup", "upload", "download", "total"))
-    structure(
-      class = "gpuLastRun",
-      list(
-        device = if (run$on_gpu) "gpu" else "cpu",
-        reason = paste(
-          c(run$reason, if (!is.null(run$note)) paste("it ran", run$note)),
-          collapse = "; "
-        ),
-        seconds = c(seconds[1:2], compute = max(0, seconds[[4]] - sum(seconds[1:3])), seconds[3]),
-        predicted = stats::setNames(run$predicted, c("cpu", "gpu")),
-        calibrated = run$calibrated,
-        kernel = if (is.null(run$kernel)) NA_character_ else run$kernel,
-        emulated = run$operations[2] / max(1, run$operations[1])
-      )
+    found <- list(
+      device = if (run$on_gpu) "gpu" else "cpu",
+      reason = paste(c(run$reason, sprintf("it ran %s", run$note)), collapse = "; "),
+      seconds = c(seconds[1:2], compute = max(0, seconds[[4]] - sum(seconds[1:3])), seconds[3]),
+      predicted = stats::setNames(run$predicted, c("cpu", "gpu")),
+      calibrated = run$calibrated,
+      kernel = run$kernel %or% NA_character_,
+      emulated = run$operations[2] / max(1, run$operations[1])
     )
+    structure(found, class = "gpuLastRun")
   })
 }
 
@@ -149,15 +129,8 @@ chooseGpu <- function(deviceId = 0) {
     id <- check_count(deviceId, "deviceId", 0L)
     count <- if (id > 0L) length(checked(native_info(FALSE))$name) else 1L
     if (id >= count) {
-      abort(
-        "device",
-        "there is no GPU number ",
-        id,
-        ": gpuInfo() lists ",
-        count,
-        ", counted from 0",
-        fields = list(id = id, count = count)
-      )
+      fault <- sprintf("there is no GPU number %d: gpuInfo() lists %d, counted from 0", id, count)
+      abort("device", fault, fields = list(id = id, count = count))
     }
     invisible(native_card(id))
   })

@@ -18,12 +18,8 @@ fit_by_irls <- function(x, family, data, how, ending) {
     })
   } else {
     columns <- list(y = data$y, prior = data$weights, offset = data$offset, eta = eta)
-    request <- list(
-      parts = parts,
-      control = native_control(how$control),
-      start = start,
-      ending = ending
-    )
+    control <- native_control(how$control)
+    request <- list(parts = parts, control = control, start = start, ending = ending)
     fit <- checked(native_glm_fit(x, how$single, how$parent, columns, request))
     tell_of(fit$step_control, colnames(x))
     if (ending == "decomposition") {

@@ -146,42 +146,22 @@ is_like_binomial <- function(family) {
     has_parts_of(family, reference, c("aic", "dev.resids"))
 }
 
-# Runs the family's own preparation, which may recode the response and the weights. `weights` and
-# `offset` may be NULL.
-initialise_family <- function(family, x, y, weights, offset, start, etastart, mustart) {
+# Runs the family's own preparation, which may recode the response and the weights. What is `given`
+# has the response `y`, and any `weights`, `offset`, `etastart` and `mustart`.
+initialise_family <- function(family, x, given, start = NULL) {
   shape <- dim(x)
-  binary <- is_single_trials(family, y, weights)
-  if (is.null(weights)) {
-    weights <- checked(native_repeated(1, shape[1L]))
-  }
-  if (is.null(offset)) {
-    offset <- checked(native_repeated(0, shape[1L]))
-  }
-  state <- list2env(
-    list(
-      family = family,
-      x = x,
-      y = y,
-      weights = weights,
-      offset = offset,
-      nobs = NROW(y),
-      nvars = shape[2L],
-      start = start,
-      etastart = etastart,
-      mustart = mustart,
-      n = NULL,
-      binary = binary
-    ),
-    new.env(FALSE, .getNamespace("stats"))
-  )
-  if (binary) {
-    state$y <- as.double(y)
+  state <- list(family = family, x = x, nobs = NROW(given$y), nvars = shape[2L], n = NULL)
+  state[c("start", "etastart", "mustart")] <- list(start, given$etastart, given$mustart)
+  state <- list2env(state, new.env(FALSE, .getNamespace("stats")))
+  state$binary <- is_single_trials(family, given$y, given$weights)
+  state$y <- if (state$binary) as.double(given$y) else given$y
+  state$weights <- given$weights %or% checked(native_repeated(1, shape[1L]))
+  state$offset <- given$offset %or% checked(native_repeated(0, shape[1L]))
+  if (state$binary) {
     return(state)
   }
   as_input_error(eval(family$initialize, state))
-  if (!is.null(mustart)) {
-    state$mustart <- mustart
-  }
+  state$mustart <- given$mustart %or% state$mustart
   if (!is_numeric_response(state$y) || length(state$y) != shape[1L]) {
     abort_input("the response must be one numeric column for the ", family$family, " family")
   }

@@ -62,7 +62,7 @@ fit_alone <- function(model, inputs, column) {
   if (anyNA(column)) {
     frame <- model$frame[!is.na(column), , drop = FALSE]
     if (!nrow(frame)) {
-      abort_input("there are no complete rows to fit")
+      abort_no_rows()
     }
     x <- design_of_part(model, frame)
     inputs <- frame_inputs(frame)
@@ -79,7 +79,7 @@ fit_alone <- function(model, inputs, column) {
     x <- with_column(x, column)
     places <- c(places, length(model$names))
   }
-  data <- initialise_inputs(model$family, x, inputs, model$start[places])
+  data <- initialise_family(model$family, x, inputs, model$start[places])
   how <- list(control = model$control, singular_ok = TRUE, single = FALSE)
   used <- sum(data$weights != 0)
   own <- keeping_warnings(fit_by_irls(x, model$family, data, how, "triangle"))

@@ -51,7 +51,7 @@ shared_values <- function(model, inputs) {
   n <- nrow(model$frame)
   prepared <- NULL
   if (model$role != "responses") {
-    prepared <- keeping_warnings(initialise_inputs(family, model$x, inputs, model$start))
+    prepared <- keeping_warnings(initialise_family(family, model$x, inputs, model$start))
     inputs[c("y", "weights")] <- mget(c("y", "weights"), prepared$value)
     # Two columns of counts give a start that the proportions and weights alone do not.
     if (NCOL(model$frame[[1]]) == 2L) inputs$mustart <- prepared$value$mustart
@@ -68,20 +68,6 @@ shared_values <- function(model, inputs) {
     start = if (is.null(inputs$etastart)) as.double(model$start),
     dispersion = as.double(fixed_dispersion(family)),
     warnings = prepared$warnings
-  )
-}
-
-# `inputs` are as frame_inputs() gives them.
-initialise_inputs <- function(family, x, inputs, start) {
-  initialise_family(
-    family,
-    x,
-    inputs$y,
-    inputs$weights,
-    inputs$offset,
-    start,
-    inputs$etastart,
-    inputs$mustart
   )
 }
 

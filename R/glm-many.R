@@ -89,11 +89,8 @@ gpuGlmMany <- function(
     formula <- check_sides(if (!missing(formula)) formula, model$role, parent.frame())
     numbers <- stats::setNames(list(seq_len(nrow(model$values))), model$role)
     frame <- model_frame(call, environment(), parent.frame(), numbers)
-    model <- c(
-      model,
-      shared_design(frame, model, contrasts),
-      list(family = family, control = control)
-    )
+    model <- c(model, shared_design(frame, model, contrasts))
+    model[c("family", "control")] <- list(family, control)
     model$start <- check_start(start, new_design(0L, model$names, NULL, model$names))
 
     # Each fit has its estimates and errors, and some hundred numbers on their way to the result.
@@ -121,9 +118,7 @@ varying_matrix <- function(given, data) {
   if (length(dim(data)) == 2L && NROW(values) != nrow(data)) {
     abort_argument(
       role,
-      "must have a row for each of the ",
-      nrow(data),
-      " rows of `data`, but is ",
+      sprintf("must have a row for each of the %d rows of `data`, but is ", nrow(data)),
       describe_shape(values),
       if (NCOL(values) == nrow(data)) ". Transpose it with t()"
     )
@@ -134,9 +129,7 @@ varying_matrix <- function(given, data) {
   } else {
     as_number_matrix(with_declared_na(values), role)
   }
-  if (any(dim(values) == 0L)) {
-    abort_argument(role, "must have rows and columns, but is ", describe_shape(values))
-  }
+  check_not_empty(values, role)
   check_row_order(if (length(dim(data)) == 2L) data, rownames(values), role)
   if (role == "resamples" && !is_meant && are_row_numbers(values)) {
     abort_argument(
@@ -153,9 +146,8 @@ check_row_order <- function(data, names, role) {
   places <- if (!is.null(names)) match(names, rownames(data))
   has_text <- is.character(attr(data, "row.names") %or% rownames(data))
   is_moved <- names[!is.na(places)] != rownames(data)[!is.na(places)]
-  if (
-    any(is_moved) && (setequal(names, rownames(data)) || (has_text && mean(is.na(places)) < 0.5))
-  ) {
+  are_shared <- \() setequal(names, rownames(data)) || (has_text && mean(is.na(places)) < 0.5)
+  if (any(is_moved) && are_shared()) {
     abort_argument(role, "has the row names of `data` in another order. Put its rows in theirs")
   }
 }
@@ -190,7 +182,7 @@ check_sides <- function(formula, role, caller) {
 # the `names` of the coefficients.
 shared_design <- function(frame, model, contrasts) {
   if (!nrow(frame)) {
-    abort_input("there are no complete rows to fit")
+    abort_no_rows()
   }
   rows <- frame[[paste0("(", model$role, ")")]]
   frame <- with_factors(frame)
@@ -200,26 +192,17 @@ shared_design <- function(frame, model, contrasts) {
     abort_argument("formula", "leaves no coefficient to estimate")
   }
   check_finite(x, "a variable of the formula")
-  list(
-    frame = frame,
-    x = x,
-    contrasts = contrasts,
-    rows = if (!identical(rows, seq_len(nrow(model$values)))) rows,
-    names = names
-  )
+  rows <- if (!identical(rows, seq_len(nrow(model$values)))) rows
+  list(frame = frame, x = x, contrasts = contrasts, rows = rows, names = names)
 }
 
 # What a frame has for each row besides the design, and beside that the response if it has one.
 frame_inputs <- function(frame) {
-  n <- nrow(frame)
   y <- if (attr(attr(frame, "terms"), "response")) frame[[1]]
-  list(
-    y = if (is.null(y) || is.factor(y)) y else unname(check_response(y, frame)),
-    weights = check_weights(stats::model.weights(frame), "weights", n),
-    offset = bare_values(check_per_row(stats::model.offset(frame), "offset", n)),
-    etastart = bare_values(check_per_row(frame[["(etastart)"]], "etastart", n)),
-    mustart = bare_values(check_per_row(frame[["(mustart)"]], "mustart", n))
-  )
+  y <- if (is.null(y) || is.factor(y)) y else unname(check_response(y, frame))
+  weights <- stats::model.weights(frame)
+  offset <- stats::model.offset(frame)
+  row_inputs(y, nrow(frame), weights, offset, frame[["(etastart)"]], frame[["(mustart)"]])
 }
 
 new_many_fits <- function(fits, model, call) {

@@ -82,11 +82,8 @@ gpuGlm <- function(
     offset <- as.vector(stats::model.offset(frame))
     fit <- fit_with_null(fitter, design, frame, offset, family, control, start, singular.ok)
     # A part that was not asked for, or does not apply, is absent. The rest are there even if NULL.
-    optional <- list(
-      model = if (model) frame,
-      na.action = attr(frame, "na.action"),
-      x = if (x) design
-    )
+    optional <- list(model = if (model) frame, na.action = attr(frame, "na.action"))
+    optional$x <- if (x) design
     optional["y"] <- if (!y) list(NULL)
     described <- list(
       call = call,
@@ -109,7 +106,7 @@ fit_with_null <- function(fitter, design, frame, offset, family, control, start,
   if (length(dim(y)) == 1L) {
     y <- stats::setNames(as.vector(y), rownames(y))
   }
-  weights <- as.vector(stats::model.weights(frame))
+  w <- as.vector(stats::model.weights(frame))
   intercept <- attr(attr(frame, "terms"), "intercept") > 0L
   extra <- function(name) {
     if (!is.null(.subset2(frame, paste0("(", name, ")")))) {
@@ -117,29 +114,19 @@ fit_with_null <- function(fitter, design, frame, offset, family, control, start,
     }
   }
   fit_to <- function(x, ...) {
-    fitter(
-      x = x,
-      y = y,
-      weights = weights,
-      offset = offset,
-      family = family,
-      control = control,
-      intercept = intercept,
-      ...
-    )
+    fitter(x = x, y = y, weights = w, offset = offset, family = family, control = control, ...)
   }
   fit <- fit_to(
     design,
     start = start,
     etastart = extra("etastart"),
     mustart = extra("mustart"),
+    intercept = intercept,
     singular.ok = singular_ok
   )
   if (length(offset) && intercept) {
-    null_fit <- unrecorded(fit_to(
-      matrix(1, nrow(frame), dimnames = list(NULL, "(Intercept)")),
-      mustart = fit$fitted.values
-    ))
+    ones <- matrix(1, nrow(frame), dimnames = list(NULL, "(Intercept)"))
+    null_fit <- unrecorded(fit_to(ones, mustart = fit$fitted.values, intercept = TRUE))
     if (!null_fit$converged) {
       warn_of_null_fit()
     }
@@ -172,20 +159,9 @@ gpuGlm.fit <- function(
 ) {
   entry_point({
     family <- as_family(family, parent.frame())
-    fit_glm(
-      x,
-      checked(native_copy_columns(list(y)))$copy[[1L]],
-      weights,
-      start,
-      etastart,
-      mustart,
-      offset,
-      family,
-      control,
-      intercept,
-      singular.ok,
-      useSingle
-    )
+    y <- checked(native_copy_columns(list(y)))$copy[[1L]]
+    fit_to <- function(...) fit_glm(x, y, weights, start, etastart, mustart, offset, family, ...)
+    fit_to(control, intercept, singular.ok, useSingle)
   })
 }
 
@@ -218,16 +194,8 @@ fit_glm <- function(
   if (!is.matrix(y) && !is.null(row_names)) {
     names(y) <- NULL
   }
-  data <- initialise_family(
-    family,
-    x,
-    y,
-    check_weights(weights, "weights", n),
-    bare_values(check_per_row(offset, "offset", n)),
-    check_start(start, x),
-    check_per_row(etastart, "etastart", n),
-    check_per_row(mustart, "mustart", n)
-  )
+  given <- row_inputs(y, n, weights, offset, etastart, mustart)
+  data <- initialise_family(family, x, given, check_start(start, x))
   how <- list(control = control, singular_ok = singular.ok, single = single, parent = parent)
   if (ncol(x) == 0L) {
     fit <- with_engine(x, data, family, single, function(engine) {
@@ -245,18 +213,23 @@ fit_glm <- function(
   new_glm_fit(fit, family, data, row_names, check_flag(intercept, "intercept"))
 }
 
+# What initialise_family() is given of each of `n` rows.
+row_inputs <- function(y, n, weights, offset, etastart, mustart) {
+  list(
+    y = y,
+    weights = check_weights(weights, "weights", n),
+    offset = bare_values(check_per_row(offset, "offset", n)),
+    etastart = bare_values(check_per_row(etastart, "etastart", n)),
+    mustart = bare_values(check_per_row(mustart, "mustart", n))
+  )
+}
+
 check_start <- function(start, x) {
   start <- decoded(start)
-  if (
-    !is.null(start) && (!is.numeric(start) || length(start) != ncol(x) || !all(is.finite(start)))
-  ) {
-    abort_argument(
-      "start",
-      "must be ",
-      ncol(x),
-      " finite numbers, one for each of ",
-      toString(colnames(x, FALSE), 200)
-    )
+  is_sound <- is.numeric(start) && length(start) == ncol(x) && all(is.finite(start))
+  if (!is.null(start) && !is_sound) {
+    names <- toString(colnames(x, FALSE), 200)
+    abort_argument("start", "must be ", ncol(x), " finite numbers, one for each of ", names)
   }
   start
 }

@@ -62,11 +62,8 @@ map_cells <- function(name, x, ..., is_predicate = FALSE) {
   if (result$made_nan) {
     warn(gettext("NaNs produced", domain = "R"))
   }
-  new_gpu_matrix(
-    result$values,
-    is_single(x),
-    if (is_predicate) shape_attributes(x) else attributes(x)
-  )
+  kept <- if (is_predicate) shape_attributes(x) else attributes(x)
+  new_gpu_matrix(result$values, is_single(x), kept)
 }
 
 #' @name gpuMatrix-methods

@@ -14,12 +14,8 @@ introduce_to_matrix <- function(...) {
     })
     setMethod(generic, "gpuMatrix", as.function(c(formals(generic), steps), tables), tables)
   }
+  as_matrix <- function(from) methods::as(on_host(from), "Matrix")
   for (from in c("gpuDenseMatrix", "gpuSingleMatrix")) {
-    methods::setAs(
-      from,
-      "Matrix",
-      function(from) methods::as(on_host(from), "Matrix"),
-      where = tables
-    )
+    methods::setAs(from, "Matrix", as_matrix, where = tables)
   }
 }

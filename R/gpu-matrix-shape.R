@@ -92,11 +92,8 @@ bind <- function(parts, margin) {
   across <- Find(length, lapply(blocks, function(x) dimnames(x)[[3L - margin]]))
   is_named <- any(vapply(blocks, function(x) length(dimnames(x)[[margin]]) > 0L, NA))
   names <- list(if (is_named) unlist(along, use.names = FALSE), across)[c(margin, 3L - margin)]
-  new_gpu_matrix(
-    values,
-    any(vapply(parts, is_single, NA)),
-    list(dim = dim(values), dimnames = if (any(lengths(names))) names)
-  )
+  shape <- list(dim = dim(values), dimnames = if (any(lengths(names))) names)
+  new_gpu_matrix(values, any(vapply(parts, is_single, NA)), shape)
 }
 
 # The parts as matrices that fit together, or NULL if binding them is left to R.

@@ -28,10 +28,8 @@ setClass(
 # other packages have a method with a "matrix".
 set_pair_methods <- function(generic, method, rivals = character()) {
   others <- c("gpuMatrix", "ANY", rivals)
-  for (signature in unique(c(
-    lapply(others, c, "gpuMatrix"),
-    lapply(others, append, "gpuMatrix", 0L)
-  ))) {
+  signatures <- c(lapply(others, c, "gpuMatrix"), lapply(others, append, "gpuMatrix", 0L))
+  for (signature in unique(signatures)) {
     # The Matrix package need not be there.
     suppressMessages(setMethod(generic, signature, method, where = topenv()))
   }
@@ -272,14 +270,9 @@ print.gpuMatrix <- function(x, ...) {
     print(on_host(x), ...)
     return(invisible(x))
   }
-  cat(
-    if (is_sparse(x)) "<sparse gpuMatrix " else "<gpuMatrix ",
-    describe_shape(x),
-    " on the ",
-    if (is_on_card(x) || (is_sparse(x) && native_sparse_is_resident(x@handle))) "GPU" else "CPU",
-    ">\n",
-    sep = ""
-  )
+  is_resident <- is_on_card(x) || (is_sparse(x) && native_sparse_is_resident(x@handle))
+  kind <- if (is_sparse(x)) "sparse gpuMatrix" else "gpuMatrix"
+  cat(sprintf("<%s %s on the %s>\n", kind, describe_shape(x), if (is_resident) "GPU" else "CPU"))
   corner <- pmin(dim(x), 10L)
   print(unrecorded(as.matrix(x[seq_len(corner[1]), seq_len(corner[2]), drop = FALSE])), ...)
   if (any(corner < dim(x))) {

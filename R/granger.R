@@ -15,8 +15,8 @@
 #' @export
 gpuGranger <- function(x, y = NULL, lag, useSingle = FALSE) {
   entry_point({
-    x <- as_number_matrix(with_declared_na(x), "x")
-    y <- second_columns(with_declared_na(y), x)
+    x <- finite_columns(x, "x")
+    y <- second_columns(y, x, finite_columns)
     if (missing(lag)) {
       abort_argument("lag", "must be given")
     }
@@ -24,27 +24,16 @@ gpuGranger <- function(x, y = NULL, lag, useSingle = FALSE) {
     allows_single(useSingle)
     freedom <- nrow(x) - 3 * lag - 1
     if (freedom < 1) {
-      abort_input(
-        "a lag of ",
-        lag,
-        " needs at least ",
-        3 * lag + 2,
-        " rows, but there are ",
-        nrow(x)
-      )
+      needed <- sprintf("a lag of %d needs at least %.0f rows", lag, 3 * lag + 2)
+      abort_input(needed, ", but there are ", nrow(x))
     }
-    check_finite(x, "`x`")
-    if (!is.null(y)) {
-      check_finite(y, "`y`")
-    }
+
     statistics <- checked(native_granger(x, y %or% x, lag))
     if (is.null(y)) {
       diag(statistics) <- 0
     }
     dimnames(statistics) <- pair_names(x, y)
-    list(
-      fStatistics = statistics,
-      pValues = stats::pf(statistics, lag, freedom, lower.tail = FALSE)
-    )
+    chances <- stats::pf(statistics, lag, freedom, lower.tail = FALSE)
+    list(fStatistics = statistics, pValues = chances)
   })
 }

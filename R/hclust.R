@@ -62,16 +62,9 @@ gpuHclust <- function(
     linkage <- match_linkage(method, "method")
     n <- distance_rows(distances)
     labels <- attr(distances, "Labels")
-    tree <- checked(
-      native_hclust(
-        distances,
-        check_members(members, n),
-        linkage,
-        check_beta(beta),
-        allows_single(useSingle)
-      ),
-      labels
-    )
+    members <- check_members(members, n)
+    single <- allows_single(useSingle)
+    tree <- checked(native_hclust(distances, members, linkage, check_beta(beta), single), labels)
     new_hclust(tree, labels, linkage, match.call(), attr(distances, "method"))
   })
 }
@@ -109,28 +102,15 @@ dist_clust <- function(
   if (nrow(points) < 2L) {
     abort_argument("points", "must have at least two rows to cluster")
   }
-  tree <- checked(
-    native_dist_clust(
-      points,
-      metric,
-      check_power(p, metric),
-      linkage,
-      check_beta(beta),
-      allows_single(single, points),
-      most_matrix_rows
-    ),
-    rownames(points)
-  )
-  new_hclust(tree, rownames(points), linkage, call, metric)
+  p <- check_power(p, metric)
+  single <- allows_single(single, points)
+  tree <- native_dist_clust(points, metric, p, linkage, check_beta(beta), single, most_matrix_rows)
+  new_hclust(checked(tree, rownames(points)), rownames(points), linkage, call, metric)
 }
 
 new_hclust <- function(tree, labels, linkage, call, metric) {
-  tree <- c(
-    tree,
-    list(labels = labels, method = linkage, call = call, dist.method = metric)
-  )
-  class(tree) <- "hclust"
-  tree
+  described <- list(labels = labels, method = linkage, call = call, dist.method = metric)
+  `class<-`(c(tree, described), "hclust")
 }
 
 match_linkage <- function(method, name) {
@@ -155,13 +135,8 @@ distance_rows <- function(distances) {
     abort_argument("distances", "must be of at least two rows to cluster")
   }
   if (length(distances) != n * (n - 1) / 2) {
-    abort_input(
-      "`distances` has ",
-      length(distances),
-      " values, which does not suit its ",
-      n,
-      " rows"
-    )
+    has <- sprintf("`distances` has %.0f values", length(distances))
+    abort_input(has, ", which does not suit its ", n, " rows")
   }
   n
 }

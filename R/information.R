@@ -15,8 +15,8 @@
 #' @export
 gpuMi <- function(x, y = NULL, bins = 2, splineOrder = 1, useSingle = FALSE) {
   entry_point({
-    x <- as_number_matrix(with_declared_na(x), "x")
-    y <- second_columns(with_declared_na(y), x)
+    x <- finite_columns(x, "x")
+    y <- second_columns(y, x, finite_columns)
     order <- check_count(splineOrder, "splineOrder")
     bins <- check_count(bins, "bins", order)
     allows_single(useSingle)
@@ -26,17 +26,9 @@ gpuMi <- function(x, y = NULL, bins = 2, splineOrder = 1, useSingle = FALSE) {
     if (as.double(bins) * max(ncol(x), ncol(y)) > .Machine$integer.max) {
       abort_input("`bins` is too large")
     }
-    check_finite(x, "`x`")
-    if (!is.null(y)) {
-      check_finite(y, "`y`")
-    }
+
     rows <- if (is.null(y)) x else y
-    information <- checked(native_mutual_information(
-      rows,
-      if (!is.null(y)) x,
-      bins,
-      order
-    ))
+    information <- checked(native_mutual_information(rows, if (!is.null(y)) x, bins, order))
     dimnames(information) <- pair_names(rows, x)
     information
   })

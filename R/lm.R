@@ -197,7 +197,7 @@ check_response <- function(y, x, keeps_times = FALSE) {
     class(y) <- "Date"
   }
   if (nrow(x) == 0L) {
-    abort_input("there are no complete rows to fit")
+    abort_no_rows()
   }
   if (NROW(y) != nrow(x) || NCOL(y) == 0L) {
     abort_nonconforming(list(x = x, y = y))
@@ -207,29 +207,18 @@ check_response <- function(y, x, keeps_times = FALSE) {
 
 abort_aliased <- function(x, coefficients) {
   names <- coefficient_names(x)[is.na(coefficients)]
-  abort(
-    "singular",
-    "`singular.ok` is FALSE, but other columns already span ",
-    toString(names, 200),
-    fields = list(aliased = names)
-  )
+  fault <- "`singular.ok` is FALSE, but other columns already span "
+  abort("singular", fault, toString(names, 200), fields = list(aliased = names))
 }
 
 # With no column, or no row of any weight, nothing is estimated. Which parts such a fit has, and of
 # which types, depends on whether it is weighted.
 fit_of_nothing <- function(x, y, w) {
-  is_weighted <- !is.null(w)
   keep <- function(values) if (ncol(x) == 0L) values else numeric()
   fit <- list(coefficients = rep(NA_real_, ncol(x)), residuals = keep(y))
-  with_parts(
-    fit,
-    list(
-      fitted.values = 0 * fit$residuals,
-      weights = keep(w),
-      rank = vector(if (is_weighted) "integer" else "double", 1L),
-      df.residual = length(fit$residuals)
-    )
-  )
+  fit$fitted.values <- 0 * fit$residuals
+  fit$weights <- keep(w)
+  c(fit, list(rank = if (is.null(w)) 0 else 0L, df.residual = length(fit$residuals)))
 }
 
 # For a design without names the last `rank` are NA, as in glm.fit.
@@ -268,14 +257,7 @@ new_lm_fit <- function(fit, x, y, w, offset, tol) {
   if (!is.null(offset)) {
     fitted <- fitted + if (NCOL(offset) == 1L) as.vector(offset) else offset
   }
-  decomposition <- list(
-    qr = fit$qr,
-    qraux = fit$qraux,
-    pivot = fit$pivot,
-    tol = tol,
-    rank = fit$rank
-  )
-  class(decomposition) <- "qr"
+  decomposition <- `class<-`(c(fit[c("qr", "qraux", "pivot")], tol = tol, fit["rank"]), "qr")
   c(
     list(coefficients = coefficients, residuals = residuals),
     if (is.null(w)) {
@@ -283,11 +265,7 @@ new_lm_fit <- function(fit, x, y, w, offset, tol) {
     } else {
       list(fitted.values = fitted, effects = effects, weights = w, rank = fit$rank)
     },
-    list(
-      assign = attr(x, "assign"),
-      qr = decomposition,
-      df.residual = nrow(fit$qr) - fit$rank
-    )
+    list(assign = attr(x, "assign"), qr = decomposition, df.residual = nrow(fit$qr) - fit$rank)
   )
 }
 

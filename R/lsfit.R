@@ -33,20 +33,10 @@ gpuLsfit <- function(
     }
     response <- y[complete, , drop = FALSE]
     w <- check_weights(wt[complete], "wt", nrow(design))
-    fit <- least_squares(
-      design,
-      response,
-      tol,
-      allows_single(useSingle, x),
-      scale = if (!is.null(w)) sqrt(w)
-    )
+    scale <- if (!is.null(w)) sqrt(w)
+    fit <- least_squares(design, response, tol, allows_single(useSingle, x), scale = scale)
 
-    residuals <- matrix(
-      NA_real_,
-      nrow(y),
-      ncol(y),
-      dimnames = if (!is.null(yname)) list(NULL, yname)
-    )
+    residuals <- array(NA_real_, dim(y), if (!is.null(yname)) list(NULL, yname))
     residuals[complete, ] <- if (is.null(w)) {
       fit$residuals
     } else {
@@ -61,14 +51,7 @@ gpuLsfit <- function(
     }
     dimnames(fit$qr) <- list(if (!collinear) rownames(design), colnames(design)[fit$pivot])
     qt <- matrix(fit$effects, ncol = ncol(y), dimnames = list(rownames(response), yname))
-    decomposition <- list(
-      qt = drop(qt),
-      qr = fit$qr,
-      qraux = fit$qraux,
-      rank = fit$rank,
-      pivot = fit$pivot,
-      tol = tol
-    )
+    decomposition <- c(list(qt = drop(qt)), fit[c("qr", "qraux", "rank", "pivot")], tol = tol)
     c(
       list(
         coefficients = if (is.null(yname)) coefficients[, 1] else coefficients,
@@ -102,10 +85,6 @@ matrix_design <- function(x, intercept) {
   intercept <- check_flag(intercept, "intercept")
   names <- colnames(x) %or% numbered_names("X", x)
   columns <- lapply(seq_len(ncol(x)), function(column) list(list(x, column)))
-  new_design(
-    nrow(x),
-    c(if (intercept) list(list()), columns),
-    rownames(x),
-    c(if (intercept) "Intercept", names)
-  )
+  names <- c(if (intercept) "Intercept", names)
+  new_design(nrow(x), c(if (intercept) list(list()), columns), rownames(x), names)
 }

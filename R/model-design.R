@@ -161,19 +161,16 @@ design_width <- function(terms, frame, contrasts, is_fitted) {
   widths <- if (length(codings)) exp(colSums((codings > 0L) * log(each[seq_len(nrow(codings))])))
   width <- 1 + round(sum(widths))
   if (is_fitted && max(widths, 0) > 100) {
+    widest <- names(which.max(widths))
     bytes <- 8 * width * (nrow(frame) + min(width, nrow(frame)))
     withCallingHandlers(checked(native_require(bytes, 0L)), gpurs_error_memory = function(error) {
       abort(
         "memory",
-        sprintf(
-          "the term `%s` has %.0f levels or columns, ",
-          names(which.max(widths)),
-          max(widths)
-        ),
+        sprintf("the term `%s` has %.0f levels or columns, ", widest, max(widths)),
         sprintf("so the design of %d rows needs %.1f GB, ", nrow(frame), bytes / 1e9),
         "more than is free. ",
         many_levels_advice,
-        fields = list(term = names(which.max(widths)), bytes = bytes)
+        fields = list(term = widest, bytes = bytes)
       )
     })
   }
@@ -181,10 +178,8 @@ design_width <- function(terms, frame, contrasts, is_fitted) {
 }
 
 new_design <- function(rows, columns, row_names, column_names) {
-  structure(
-    list(rows = rows, columns = columns, names = list(row_names, column_names)),
-    class = "gpurs_design"
-  )
+  design <- list(rows = rows, columns = columns, names = list(row_names, column_names))
+  `class<-`(design, "gpurs_design")
 }
 
 #' @export
@@ -246,10 +241,7 @@ design_values <- function(column, rows, n) {
 
 # The design times coefficients, in which NA marks an aliased column.
 linear_predictor <- function(x, coefficients) {
-  checked(native_linear_predictor(
-    x,
-    as.double(replace(coefficients, is.na(coefficients), 0))
-  ))
+  checked(native_linear_predictor(x, as.double(replace(coefficients, is.na(coefficients), 0))))
 }
 
 # Weights or an offset: NULL, or a finite number for each of `n` rows.

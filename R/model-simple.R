@@ -22,11 +22,8 @@ simple_frame <- function(formula, data) {
   }
   attr(terms, "predvars") <- variables
   attr(terms, "dataClasses") <- classes
-  rows <- .row_names_info(data, 0L)
-  `attributes<-`(
-    frame,
-    list(names = names(frame), terms = terms, row.names = rows, class = "data.frame")
-  )
+  layout <- list(names = names(frame), terms = terms, row.names = .row_names_info(data, 0L))
+  `attributes<-`(frame, c(layout, class = "data.frame"))
 }
 
 # NA for a column that model.frame() might change. Long ones are left to it too, since

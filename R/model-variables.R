@@ -59,13 +59,8 @@ decoded_data <- function(expressions, data, formula) {
 
 check_decoded <- function(values) {
   for (name in if (has_encoded(values)) names(values)[vapply(values, is_encoded, NA)]) {
-    abort_input(
-      "`",
-      name,
-      "` is of class ",
-      class(values[[name]])[1],
-      ". Convert it with as.double(), or make it a column of `data`"
-    )
+    advice <- ". Convert it with as.double(), or make it a column of `data`"
+    abort_input("`", name, "` is of class ", class(values[[name]])[1], advice)
   }
   values
 }

@@ -225,14 +225,9 @@ predict.gpuMultinom <- function(object, newdata, type = c("class", "probs"), ...
     } else {
       frame <- prediction_frame(object, as.data.frame(newdata))
       design <- stats::model.matrix(attr(frame, "terms"), frame, object$contrasts)
-      scores <- cbind(
-        0,
-        gpuTcrossprod(design, replace(object$estimates, is.na(object$estimates), 0))
-      )
-      offset <- class_offset(frame, length(object$lev))
-      if (!is.null(offset)) {
-        scores <- scores + offset
-      }
+      estimates <- replace(object$estimates, is.na(object$estimates), 0)
+      scores <- cbind(0, gpuTcrossprod(design, estimates))
+      scores <- scores + (class_offset(frame, length(object$lev)) %or% 0)
       odds <- exp(scores - scores[cbind(seq_len(nrow(scores)), max.col(scores, "first"))])
       probabilities <- odds / rowSums(odds)
     }

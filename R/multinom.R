@@ -46,13 +46,8 @@ gpuMultinom <- function(
     if (!is.null(offset)) {
       check_finite(offset, "the offset")
     }
-    fit <- checked(native_multinom(
-      basis$design,
-      counts,
-      offset,
-      check_count(maxit, "maxit"),
-      allows_single(useSingle)
-    ))
+    steps <- check_count(maxit, "maxit")
+    fit <- checked(native_multinom(basis$design, counts, offset, steps, allows_single(useSingle)))
     if (!fit$converged) {
       warn("the fit did not converge in ", maxit, " iterations")
     }
@@ -63,12 +58,8 @@ gpuMultinom <- function(
       )
     }
 
-    coefficients <- matrix(
-      NA_real_,
-      length(classes) - 1L,
-      ncol(design),
-      dimnames = list(classes[-1], colnames(design))
-    )
+    names <- list(classes[-1], colnames(design))
+    coefficients <- matrix(NA_real_, length(classes) - 1L, ncol(design), dimnames = names)
     coefficients[, kept] <- t(basis$map %*% fit$coefficients)
     dimnames(fit$probabilities) <- list(row.names(frame), classes)
     shown <- if (length(classes) == 2L && !is.matrix(frame[[1]])) 2L else seq_along(classes)

@@ -4,11 +4,7 @@
 values_of_object <- function(x, name) {
   if (is.data.frame(x)) {
     x <- decoded_columns(x)
-    usable <- vapply(
-      x,
-      function(column) is.numeric(column) || is.logical(column) || is.complex(column),
-      NA
-    )
+    usable <- vapply(x, function(x) is.numeric(x) || is.logical(x) || is.complex(x), NA)
     if (!all(usable)) {
       abort_argument(name, "must be numeric, but its column `", names(x)[!usable][1], "` is not")
     }
@@ -57,43 +53,28 @@ check_cells <- function(x) {
   }
   x <- on_host(x)
   place <- arrayInd(which.min(is.finite(x)), dim(x))
-  abort_input(
-    "`x` must be finite, but has ",
-    format(x[place]),
-    " in row ",
-    describe_place(place[1L], rownames(x)),
-    ", column ",
-    describe_place(place[2L], colnames(x)),
-    fields = list(argument = "x", places = as.vector(place))
-  )
+  at <- c(describe_place(place[1L], rownames(x)), describe_place(place[2L], colnames(x)))
+  fault <- paste0("must be finite, but has ", format(x[place]), " in row ", at[1])
+  abort_argument("x", fault, ", column ", at[2], fields = list(places = as.vector(place)))
 }
 
 check_square <- function(x, least = 1L) {
   if (nrow(x) != ncol(x) || nrow(x) < least) {
-    abort_argument(
-      "x",
-      "must be square",
-      if (least) " and not empty",
-      ", but is ",
-      describe_shape(x)
-    )
+    abort_shape("x", x, "must be square", if (least) " and not empty")
   }
   x
 }
 
-check_not_empty <- function(x) {
-  if (!length(x)) {
-    abort_argument("x", "must have rows and columns, but is ", describe_shape(x))
+check_not_empty <- function(x, name = "x") {
+  if (any(dim(x) == 0L)) {
+    abort_shape(name, x, "must have rows and columns")
   }
   x
 }
 
 # A number from 1 to `most`, which `limit` describes. R drops its fraction.
 check_order <- function(x, name, most, limit = NULL) {
-  expected <- paste0(
-    "a number from 1",
-    if (length(limit)) paste0(" to ", most, ", to suit ", limit)
-  )
+  expected <- paste0("a number from 1", sprintf(" to %.0f, to suit %s", most, limit))
   trunc(check_number(x, name, is.finite(x) && x >= 1 && trunc(x) <= most, expected))
 }
 

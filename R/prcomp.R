@@ -108,11 +108,7 @@ check_standard <- function(standard, x) {
   }
   if (any(standard$scale == 0)) {
     place <- which(standard$scale == 0)[[1L]]
-    abort_input(
-      "column ",
-      describe_place(place, colnames(x)),
-      " is constant or has a scale of zero, so it cannot be given unit variance",
-      fields = list(places = place)
-    )
+    fault <- " is constant or has a scale of zero, so it cannot be given unit variance"
+    abort_input("column ", describe_place(place, colnames(x)), fault, fields = list(places = place))
   }
 }

@@ -68,14 +68,7 @@ product <- function(a, ta, b, tb, single) {
   right <- if (is.null(b)) a else b
   sizes <- product_sizes(a, ta, right, tb)
   if (is.complex(a) || is.complex(b)) {
-    in_base <- if (ta) {
-      base::crossprod
-    } else if (tb) {
-      base::tcrossprod
-    } else {
-      base::`%*%`
-    }
-    return(in_base(on_host(a), on_host(right)))
+    return(get(product_name(ta, tb), baseenv())(on_host(a), on_host(right)))
   }
   single <- allows_single(single, a, b)
   resident <- isS4(a) || isS4(b)
@@ -91,6 +84,8 @@ product <- function(a, ta, b, tb, single) {
   }
   if (resident) new_gpu_matrix(result, single) else result
 }
+
+product_name <- function(ta, tb) c("%*%", "crossprod", "tcrossprod")[1L + ta + 2L * tb]
 
 as_column <- function(x) array(x, c(length(x), 1L), c(dimnames(x) %or% list(NULL), list(NULL)))
 

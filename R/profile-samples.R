@@ -55,11 +55,8 @@ sampled_place <- function(line, caller) {
 sampled_calls <- function(file, caller, rest) {
   counts <- table(readLines(file)[-1L])
   places <- vapply(as.character(names(counts)), sampled_place, character(2L), caller)
-  found <- data.frame(
-    call = places[1L, ],
-    within = places[2L, ],
-    seconds = sample_seconds * c(counts)
-  )
+  found <- data.frame(call = places[1L, ], within = places[2L, ])
+  found$seconds <- sample_seconds * c(counts)
   found <- found[!is.na(found$call), ]
   # The clock of older versions of R counts the time of every thread.
   found$seconds <- found$seconds * min(1, rest / max(sum(found$seconds), sample_seconds))

@@ -68,17 +68,9 @@ gpuProfile <- function(expr, ...) {
   if (record$comparing > 0) {
     outside[nrow(outside) + 1L, ] <- list("(comparing)", NA, record$comparing)
   }
-  structure(
-    list(
-      value = value,
-      seconds = seconds,
-      calls = calls,
-      outside = outside,
-      blas = recorded_routines(record),
-      errors = record$errors
-    ),
-    class = "gpuProfile"
-  )
+  found <- list(value = value, seconds = seconds, calls = calls, outside = outside)
+  found[c("blas", "errors")] <- list(recorded_routines(record), record$errors)
+  structure(found, class = "gpuProfile")
 }
 
 #' @rdname gpuProfile
@@ -93,10 +85,8 @@ print.gpuProfile <- function(x, ...) {
     calls$times <- c(table(key)[key])
     calls$seconds <- c(tapply(calls$total, key, sum)[key])
     columns <- c("call", "package", "size", "times", "seconds", "device", "reason")
-    print_longest(
-      calls[!duplicated(key), setdiff(columns, if (all(is.na(calls$package))) "package")],
-      "calls"
-    )
+    columns <- setdiff(columns, if (all(is.na(calls$package))) "package")
+    print_longest(calls[!duplicated(key), columns], "calls")
   }
   cat(sprintf("\nOther R code took %.3f s:\n", sum(x$outside$seconds)))
   outside <- x$outside[c(TRUE, any(!is.na(x$outside$within)), TRUE)]
@@ -118,14 +108,8 @@ print_longest <- function(calls, part) {
   longest <- sort(utils::head(order(-calls$seconds), 30L))
   writeLines(table_lines(calls[longest, ]))
   if (nrow(calls) > length(longest)) {
-    cat(
-      "and ",
-      nrow(calls) - length(longest),
-      " shorter kinds of call, which are in $",
-      part,
-      "\n",
-      sep = ""
-    )
+    rest <- nrow(calls) - length(longest)
+    cat(sprintf("and %d shorter kinds of call, which are in $%s\n", rest, part))
   }
 }
 
@@ -149,14 +133,8 @@ plot.gpuProfile <- function(x, ...) {
   given <- list(...)
   do.call(graphics::plot, c(blank[!names(blank) %in% setdiff(names(given), "")], given))
   heights <- match(bars$label, labels)
-  graphics::rect(
-    bars$from,
-    heights - 0.35,
-    bars$to,
-    heights + 0.35,
-    col = colours[bars$device],
-    border = colours[bars$device]
-  )
+  fills <- colours[bars$device]
+  graphics::rect(bars$from, heights - 0.35, bars$to, heights + 0.35, col = fills, border = fills)
   graphics::axis(2L, seq_along(labels), labels, las = 1L, tick = FALSE)
   legend <- c("GPU", "CPU, by gpurs", "base R")
   graphics::legend("bottom", legend, fill = colours, horiz = TRUE, bty = "n", inset = 1, xpd = NA)

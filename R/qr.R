@@ -30,10 +30,7 @@ gpuQr <- function(x, tol = 1e-07, useSingle = FALSE) {
 
 # Regresses `y` on `x`, on the listed rows or all, after multiplying each row by its `scale`.
 least_squares <- function(x, y, tol, single, rows = NULL, scale = NULL, detailed = TRUE) {
-  checked(
-    native_least_squares(x, y, rows, scale, tol, single, detailed),
-    colnames(x)
-  )
+  checked(native_least_squares(x, y, rows, scale, tol, single, detailed), colnames(x))
 }
 
 # The attributes that a decomposition of `x` inherits. Picking rows keeps only shape and names.

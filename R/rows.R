@@ -50,10 +50,10 @@ merge_totals <- function(totals, merge, ...) {
   Reduce(function(a, b) merge_either(a, b, merge, ...), totals)
 }
 
-# Two named lists as one, with `merge(a, b)` of the items that both have.
-merge_named <- function(a, b, merge) {
+# Two named lists as one, with `merge(a, b)` of the items that both have, or `merge(name, a, b)`.
+merge_named <- function(a, b, merge, is_named = FALSE) {
   shared <- intersect(names(a), names(b))
-  b[shared] <- Map(merge, a[shared], b[shared])
+  b[shared] <- do.call(Map, c(merge, if (is_named) list(shared), list(a[shared], b[shared])))
   replace(as.list(a), names(b), b)
 }
 
@@ -92,6 +92,8 @@ format_count <- function(n) formatC(n, format = "f", digits = 0, big.mark = ",",
 
 # A copy that nothing else can change in place.
 copied <- function(columns) new_frame(checked(native_copy_columns(columns))$copy)
+
+quote_names <- function(names) toString(paste0("`", names, "`"), 200)
 
 quote_text <- function(text) encodeString(text, quote = "\"")
 

@@ -27,12 +27,8 @@ gpuScale <- function(x, center = TRUE, scale = TRUE, useSingle = FALSE) {
     }
     kept <- attributes(x)
     kept[sprintf("scaled:%s", names(standard))] <- standard
-    as_result(
-      checked(native_scale(standardised(x, standard), isS4(x))),
-      isS4(x),
-      is_single(x),
-      kept
-    )
+    data <- standardised(x, standard)
+    as_result(checked(native_scale(data, isS4(x))), isS4(x), is_single(x), kept)
   })
 }
 
@@ -74,8 +70,6 @@ column_standard <- function(x, center, scale) {
 # What the native code reads as `x` with its columns centred and scaled, without making that matrix.
 standardised <- function(x, standard) {
   each <- function(values, otherwise) rep_len(as.double(values %or% otherwise), ncol(x))
-  structure(
-    list(x, rbind(each(standard$center, 0), each(standard$scale, 1))),
-    class = "gpurs_standardised"
-  )
+  constants <- rbind(each(standard$center, 0), each(standard$scale, 1))
+  `class<-`(list(x, constants), "gpurs_standardised")
 }

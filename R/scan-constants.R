@@ -52,7 +52,7 @@ with_constants <- function(source, blueprint) {
 # function to `close()` the source. Text is parsed once for all the passes.
 with_kept_constants <- function(source, blueprint) {
   found <- list(source = source, blueprint = blueprint, close = function() NULL)
-  if (inherits(source, "gpuCsv") && needs_constants(blueprint)) {
+  if (describe_source(source)$is_text && needs_constants(blueprint)) {
     found <- kept_source(source, first_blueprint(source, blueprint))
   }
   on.exit(found$close())
@@ -164,7 +164,7 @@ answer_questions <- function(source, blueprint, questions) {
     blueprint$seen <- read$seen
     totals <- merge_totals(read$totals, \(a, b) Map(\(q, a, b) q$merge(a, b, q), asked, a, b))
     if (is.null(totals)) {
-      abort_input("there are no complete rows to fit")
+      abort_no_rows()
     }
     found <- Map(\(q, total) as_constants_error(q$label, q$conclude(total, q)), asked, totals)
     answers[open] <- lapply(found, `[[`, "answer")

@@ -12,15 +12,11 @@ process <- new.env(parent = emptyenv())
 # rows has them if that is asked for.
 count_forks <- function(source, stores) {
   settings <- checked(native_settings())
-  # Parquet takes about a quarter of the room of text.
-  bytes <- sum(file.size(as.character(source$files)), source$size, na.rm = TRUE)
-  bytes <- bytes * if (inherits(source, "gpuParquet")) 4 else 1
   is_able <- identical(Sys.getpid(), process$home) && file.exists("/proc/self/stat")
   is_wanted <- check_flag(getOption("gpurs.fork", TRUE), "gpurs.fork") &&
-    is.null(source$settings$nThread) &&
     (stores || settings$device != "gpu")
-  may_gain <- bytes > fork_limits$bytes && settings$threads >= fork_limits$threads
-  if (!is_able || !is_wanted || !may_gain) {
+  is_large <- isTRUE(describe_source(source)$size > fork_limits$bytes)
+  if (!is_able || !is_wanted || !is_large || settings$threads < fork_limits$threads) {
     return(0)
   }
   # A collection in a fork copies all of R's small objects.

@@ -7,15 +7,12 @@ kept_source <- function(source, blueprint) {
   on.exit(pool$close())
   read <- scan_pool(pool, source, blueprint, keep_partition)
   types <- read$scope$schema$types
-  factors <- Filter(function(type) type$kind == "factor", types$data)
-  Map(
-    function(type, name) known_levels(type$order, is.ordered(type$example), name),
-    factors,
-    names(factors)
-  )
+  for (name in names(types_of_kind(types$data, "factor"))) {
+    known_column_levels(types$data[[name]], name)
+  }
   on.exit()
   kept <- list(chunks = in_source_order(unlist(read$totals, FALSE)), types = types$data)
-  kept[c("original", "size")] <- list(read[c("seen", "reads")], sum(file.size(source$files)))
+  kept[c("original", "size")] <- list(read[c("seen", "reads")], describe_source(source)$size)
   blueprint$types <- source_types(types)
   list(source = structure(kept, class = "kept_source"), blueprint = blueprint, close = pool$close)
 }
@@ -33,10 +30,8 @@ in_source_order <- function(chunks) {
   chunks[order(positions[1L, ], positions[2L, ])]
 }
 
-# nolint start: object_name_linter. The generic is in source.R.
-#' @export
-each_chunk.kept_source <- function(source, request, visit) {
-  # nolint end
+#' @rawNamespace S3method(each_chunk, kept_source, each_kept_chunk)
+each_kept_chunk <- function(source, request, visit) {
   for (k in seq_along(source$chunks)) {
     chunk <- source$chunks[[k]]
     chunk$data <- in_types(load_values(list(chunk$columns)), source$types)
@@ -44,10 +39,8 @@ each_chunk.kept_source <- function(source, request, visit) {
   }
 }
 
-# nolint start: object_name_linter. The generic is in source.R.
-#' @export
-divide_source.kept_source <- function(source, count) {
-  # nolint end
+#' @rawNamespace S3method(divide_source, kept_source, divide_kept)
+divide_kept <- function(source, count) {
   owners <- ceiling(seq_along(source$chunks) * count / length(source$chunks))
   lapply(unname(split(source$chunks, owners)), function(own) replace(source, "chunks", list(own)))
 }

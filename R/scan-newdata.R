@@ -13,19 +13,16 @@ fold_newdata <- function(fit, blueprint, newdata, add) {
   }
   # Files are read with the types that the fit's had, if they pass through the same transform.
   is_same <- !is.null(source$transform) && identical(transform_text(source), fit[["transform"]])
-  text <- names(Filter(function(type) type$kind == "text", blueprint$fixed$data))
+  text <- names(types_of_kind(blueprint$fixed$data, "text"))
   blueprint$types <- new_schema()$types
-  if (inherits(source, "gpuCsv") && is.null(source$transform)) {
+  if (describe_source(source)$is_text && is.null(source$transform)) {
     blueprint$types$file[text] <- list(c(new_type(character()), is_bare = TRUE))
-  } else if (inherits(source, "gpuCsv") && is_same) {
+  } else if (describe_source(source)$is_text && is_same) {
     blueprint$types$file <- blueprint$fixed$file
   }
   is_same <- is_same && identical(environment(source$transform), fit$enclosed$home)
-  check_enclosed(
-    fit,
-    source$transform,
-    c(as.character(names(blueprint$expressions)), if (is_same) "")
-  )
+  owners <- c(as.character(names(blueprint$expressions)), if (is_same) "")
+  check_enclosed(fit, source$transform, owners)
   adding <- function(total, blueprint, x) add(total, blueprint, x, attr(x, "chunk")$rows)
   fold_source(source, blueprint, adding)$totals[[1]]
 }

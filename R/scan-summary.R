@@ -65,30 +65,18 @@ joint_summary <- function(read, source, ...) {
   summary <- merge_totals(read$totals, merge_summaries, blueprint, ...)
   if (is.null(summary) || summary$counts[["weighted"]] == 0) {
     empty <- names(Filter(function(type) isTRUE(type$blank), types$terms))
-    abort_input(
-      "there are no complete rows to fit",
-      utils::head(sprintf(": `%s` has no value", empty), 1L)
-    )
+    abort_no_rows(utils::head(sprintf(": `%s` has no value", empty), 1L))
   }
   check_column_orders(blueprint, read$scope)
-  summary$variables <- Map(
-    with_final_levels,
-    summary$variables,
-    names(summary$variables),
-    list(read)
-  )
+  summary$variables[] <- lapply(names(summary$variables), with_final_levels, summary, read)
   environment(blueprint$terms) <- blueprint$env
-  enclosed <- enclosed_values(read$reads, blueprint$env, source$transform)
-  c(
-    summary,
-    list(blueprint = blueprint, types = lasting_types(types), enclosed = enclosed),
-    read["seen"]
-  )
+  summary$enclosed <- enclosed_values(read$reads, blueprint$env, source$transform)
+  c(summary, list(blueprint = blueprint, types = lasting_types(types), seen = read$seen))
 }
 
 # Refuses a factor of the data whose order is not known, unless another order gives the same values.
 check_column_orders <- function(blueprint, scope) {
-  types <- Filter(function(type) type$kind == "factor", scope$schema$types$data)
+  types <- types_of_kind(scope$schema$types$data, "factor")
   example <- if (length(types)) example_rows(scope$schema)
   values <- function(columns) {
     found <- function() chunk_values(blueprint, scope, columns, count_rows(columns))
@@ -96,20 +84,17 @@ check_column_orders <- function(blueprint, scope) {
   }
   for (name in names(types)) {
     x <- example[[name]]
-    known <- function() known_levels(types[[name]]$order, is.ordered(x), name)
-    tryCatch(known(), gpurs_error_input = function(error) {
-      turned <- replace(
-        example,
-        name,
-        list(factor(x, c(levels(x)[-1], levels(x)[1]), exclude = NULL))
-      )
+    tryCatch(known_column_levels(types[[name]], name), gpurs_error_input = function(error) {
+      turned <- example
+      turned[[name]] <- factor(x, c(levels(x)[-1], levels(x)[1]), exclude = NULL)
       if (!identical(values(example), values(turned))) stop(error)
     })
   }
 }
 
-# The variable with its labels in the order that they would have in the joined data.
-with_final_levels <- function(variable, name, read) {
+# A variable with its labels in the order that they would have in the joined data.
+with_final_levels <- function(name, summary, read) {
+  variable <- summary$variables[[name]]
   types <- read$scope$schema$types
   if (identical(variable$kind, "text")) {
     variable$labels <- as_input_error(sort(variable$labels))

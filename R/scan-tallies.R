@@ -3,7 +3,7 @@
 # A reading of one partition `is_partial`.
 add_tallies <- function(reading, tallies, frame, scope, is_partial) {
   fixed <- scope$schema$fixed
-  was_text <- names(Filter(function(type) type$kind == "text", c(fixed$file, fixed$data)))
+  was_text <- names(types_of_kind(c(fixed$file, fixed$data), "text"))
   reading$tallies <- merge_tallies(reading$tallies, tallies[!names(tallies) %in% was_text])
   text <- setdiff(make.unique(names(frame))[vapply(frame, is.character, NA)], reading$consequential)
   open <- Filter(

@@ -43,7 +43,7 @@ first_blueprint <- function(source, blueprint) {
   check_stamps(source, blueprint$seen)
   reading <- keeping_seed(read_source(source, blueprint, NULL, NULL))
   if (is.null(reading$blueprint$terms)) {
-    abort_input(reading$failure$message %or% "there are no complete rows to fit")
+    if (is.null(reading$failure)) abort_no_rows() else abort_input(reading$failure$message)
   }
   reading$blueprint
 }

@@ -79,3 +79,5 @@ known_levels <- function(order, is_ordered, name) {
   }
   order$levels
 }
+
+known_column_levels <- function(type, name) known_levels(type$order, is.ordered(type$example), name)

@@ -41,6 +41,8 @@ type_of <- function(x) {
   type
 }
 
+types_of_kind <- function(types, kind) Filter(function(type) type$kind == kind, types)
+
 # The narrowest type that holds the values of both, or NULL if there is none.
 join_types <- function(a, b) {
   if (a$blank || b$blank) {
@@ -152,18 +154,9 @@ check_spelling <- function(text, name) {
   text <- unique(text)
   for (read in list(as.logical, as.double)) {
     for (lost in text[which(as.character(suppressWarnings(read(text))) != text)]) {
-      told <- sprintf(
-        "but is not text in other chunks, where that cannot be told from %s",
-        read(lost)
-      )
       abort_input(
-        "`",
-        name,
-        "` has the text ",
-        quote_text(lost),
-        ", ",
-        told,
-        ". Make it text in all"
+        sprintf("`%s` has the text %s, but is not text in other chunks, ", name, quote_text(lost)),
+        sprintf("where that cannot be told from %s. Make it text in all", read(lost))
       )
     }
   }

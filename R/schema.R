@@ -22,8 +22,7 @@ trusted_types <- function(schema) {
 
 # The types, and those that an earlier reading has `settled` for good where they have none.
 with_settled <- function(types, settled) {
-  add <- function(own, settled) c(own, settled[!names(settled) %in% names(own)])
-  merge_either(types, settled, function(types, settled) Map(add, types, settled))
+  merge_either(types, settled, \(types, settled) Map(merge_named, types, settled, c(\(a, b) a)))
 }
 
 join_named_types <- function(name, a, b) {
@@ -132,12 +131,8 @@ is_outdated <- function(own, all, among = stages) {
 merge_types <- function(each) {
   all <- each[[1]]
   for (stage in stages) {
-    all[[stage]] <- list()
-    for (own in lapply(each, `[[`, stage)) {
-      shared <- intersect(names(own), names(all[[stage]]))
-      own[shared] <- Map(join_named_types, shared, all[[stage]][shared], own[shared])
-      all[[stage]][names(own)] <- own
-    }
+    merge <- function(a, b) merge_named(a, b, join_named_types, is_named = TRUE)
+    all[[stage]] <- Reduce(merge, lapply(each, `[[`, stage), list())
     each <- Filter(function(own) !is_outdated(own, all, stage), each)
   }
   all

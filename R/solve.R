@@ -24,13 +24,8 @@ gpuSolve <- function(x, y = NULL, tol = NULL, useSingle = FALSE) {
     }
     check_system(x, y)
     square <- dim(x)[1L] == dim(x)[2L]
-    tol <- if (!is.null(tol)) {
-      check_number(tol, "tol")
-    } else if (square) {
-      .Machine$double.eps
-    } else {
-      1e-7
-    }
+    usual <- if (square) .Machine$double.eps else 1e-7
+    tol <- if (is.null(tol)) usual else check_number(tol, "tol")
     if (is.complex(x) || is.complex(y)) {
       return(qr.solve(on_host(x), if (is.null(y)) diag(nrow(x)) else on_host(y), tol))
     }
@@ -38,8 +33,10 @@ gpuSolve <- function(x, y = NULL, tol = NULL, useSingle = FALSE) {
     resident <- (isS4(x) || isS4(y)) && (is.null(y) || length(dim(y)) == 2L)
     result <- if (square) {
       checked(native_solve(x, y, tol, single, resident))
+    } else if (is.null(y)) {
+      checked(native_pseudo_inverse(x, tol, single, resident), colnames(x))
     } else {
-      solve_tall(x, y, tol, single, resident)
+      checked(native_solve_tall(x, y, tol, single), colnames(x))
     }
     if (!is.null(y) && length(dim(y)) != 2L) {
       dim(result) <- NULL
@@ -57,20 +54,9 @@ gpuSolve <- function(x, y = NULL, tol = NULL, useSingle = FALSE) {
 check_system <- function(x, y) {
   shape <- dim(x)
   if (shape[2L] == 0L || shape[1L] < shape[2L]) {
-    abort_argument(
-      "x",
-      "must be square or tall, with at least one column, but is ",
-      describe_shape(x)
-    )
+    abort_shape("x", x, "must be square or tall, with at least one column")
   }
   if (!is.null(y) && NROW(y) != shape[1L]) {
     abort_nonconforming(list(x = x, y = y))
   }
-}
-
-solve_tall <- function(x, y, tol, single, resident) {
-  if (is.null(y)) {
-    return(checked(native_pseudo_inverse(x, tol, single, resident), colnames(x)))
-  }
-  checked(native_solve_tall(x, y, tol, single), colnames(x))
 }

@@ -17,22 +17,16 @@ arrow_chunk <- function(table, coded = NULL) {
 # Visits a table in slices of so many `rows`. `describe(done)` gives a slice's other fields.
 each_slice <- function(table, rows, coded, visit, describe) {
   for (done in seq(0, by = rows, length.out = ceiling(nrow(table) / rows))) {
-    if (
-      !visit(c(
-        as_arrow_error(arrow_chunk(table$Slice(done, min(rows, nrow(table) - done)), coded)),
-        describe(done)
-      ))
-    ) {
+    chunk <- as_arrow_error(arrow_chunk(table$Slice(done, min(rows, nrow(table) - done)), coded))
+    if (!visit(c(chunk, describe(done)))) {
       return(FALSE)
     }
   }
   TRUE
 }
 
-# nolint start: object_name_linter. The generic is in source.R.
-#' @export
-each_chunk.arrow_source <- function(source, request, visit) {
-  # nolint end
+#' @rawNamespace S3method(each_chunk, arrow_source, each_arrow_chunk)
+each_arrow_chunk <- function(source, request, visit) {
   need_package("arrow", "an Arrow dataset or table")
   names <- as_arrow_error(names(source$data))
   needed <- names[needed_columns(names, request)]
@@ -60,10 +54,8 @@ batch_reader <- function(data, columns) {
   if (length(steps) || (is_query && inherits(data$.data, "arrow_dplyr_query"))) {
     return(arrow::as_record_batch_reader(data[, columns]))
   }
-  arrow::Scanner$create(
-    if (is_query) data[, columns] else data,
-    if (!is_query) columns
-  )$ToRecordBatchReader()
+  scanner <- arrow::Scanner$create(if (is_query) data[, columns] else data, if (!is_query) columns)
+  scanner$ToRecordBatchReader()
 }
 
 # A table of at least so many rows, or of the rest. NULL after the last.

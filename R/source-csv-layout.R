@@ -150,12 +150,7 @@ count_fields <- function(records, settings) {
     counts <- utils::count.fields(text, sub(" ", "", settings$sep), settings$quote, 0, TRUE, "")
     counts[length(counts)][1]
   }
-  vapply(
-    records,
-    \(x) unless_failing(suppressWarnings(count(x)), \(error) NA),
-    1L,
-    USE.NAMES = FALSE
-  )
+  unname(vapply(records, \(x) unless_failing(suppressWarnings(count(x)), \(error) NA), 1L))
 }
 
 # The positions that some names or numbers stand for.
@@ -199,7 +194,7 @@ chosen_columns <- function(reader, head, settings) {
     parsed <- parse_text(reader, head$text, settings)
     problems <- setdiff(parsed$warnings, head$warnings)
     if (length(problems) || ncol(parsed$chunk) != length(positions)) {
-      abort_input(toString(paste0("`", given, "`")), " cannot be honoured. ", problems[1])
+      abort_input(quote_names(given), " cannot be honoured. ", problems[1])
     }
     names[positions] <- names(parsed$chunk)
   } else if (head$has_row_names) {

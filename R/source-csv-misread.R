@@ -37,11 +37,8 @@ merge_tallies <- function(a, b) {
   merge_named(a, b, function(a, b) {
     some <- function(name) utils::head(union(a[[name]], b[[name]]), most_tallied)
     counts <- list(known = a$known + b$known, numbers = a$numbers + b$numbers)
-    c(
-      counts,
-      sapply(c("numerals", "words"), some, simplify = FALSE),
-      list(offence = a$offence %or% b$offence)
-    )
+    distinct <- list(numerals = some("numerals"), words = some("words"))
+    c(counts, distinct, list(offence = a$offence %or% b$offence))
   })
 }
 

@@ -79,10 +79,8 @@ check_records <- function(reader, excerpt, parsed, is_whole) {
   settings <- reader$layout$settings
   width <- reader$layout$width
   # The parser stops at a line of another length, unless that is among the first.
-  for (from in c(
-    1,
-    if (!is_whole) min(max(nrow(parsed$chunk) - excerpt$lead, 1), excerpt$records)
-  )) {
+  stopped <- if (!is_whole) min(max(nrow(parsed$chunk) - excerpt$lead, 1), excerpt$records)
+  for (from in c(1, stopped)) {
     texts <- record_texts(reader, from:min(excerpt$records, from + layout_records), excerpt$path)
     counts <- count_fields(texts, settings)
     for (odd in which(counts > width | (counts < width & !is_filled(settings)))) {

@@ -62,17 +62,15 @@ checked_csv_settings <- function(settings) {
   settings[setdiff(names(settings), idle)]
 }
 
-#' @export
-print.gpuCsv <- function(x, ...) {
-  chkDots(...)
-  print_files(x)
+
+#' @rawNamespace S3method(describe_source, gpuCsv, describe_csv)
+describe_csv <- function(source) {
+  list(is_text = TRUE, size = if (is.null(source$settings$nThread)) sum(file.size(source$files)))
 }
 
 # The next excerpt is cut while one is parsed, even if it is of the next file.
-# nolint start: object_name_linter. The generic is in source.R.
-#' @export
-each_chunk.gpuCsv <- function(source, request, visit) {
-  # nolint end
+#' @rawNamespace S3method(each_chunk, gpuCsv, each_csv_chunk)
+each_csv_chunk <- function(source, request, visit) {
   need_package("data.table", "gpuCsv()")
   dir.create(folder <- tempfile("gpurs", source$folder %or% tempdir()))
   space <- list2env(list(scratch = file.path(folder, 0), buffers = file.path(folder, 1:2)))
@@ -112,10 +110,8 @@ slots_per_worker <- 4L
 # So workers that share a file all go through it, and take `turns` at parsing its excerpts: excerpt
 # `i` belongs to slot `i` modulo the number of slots. The slots of all files are laid end to end,
 # and each worker gets an equal length of them, with the `numbers` of its files among all.
-# nolint start: object_name_linter. The generic is in source.R.
-#' @export
-divide_source.gpuCsv <- function(source, count) {
-  # nolint end
+#' @rawNamespace S3method(divide_source, gpuCsv, divide_csv)
+divide_csv <- function(source, count) {
   sizes <- pmax(file.size(source$files), 1, na.rm = TRUE)
   slots <- ifelse(sizes > min(source$bytes, 2^16), slots_per_worker * count, 1L)
   file <- rep(seq_along(sizes), slots)

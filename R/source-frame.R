@@ -4,10 +4,8 @@ frame_source <- function(columns, rows, place = NULL) {
   structure(list(columns = as.list(columns), rows = rows, place = place), class = "frame_source")
 }
 
-# nolint start: object_name_linter. The generic is in source.R.
-#' @export
-each_chunk.frame_source <- function(source, request, visit) {
-  # nolint end
+#' @rawNamespace S3method(each_chunk, frame_source, each_frame_chunk)
+each_frame_chunk <- function(source, request, visit) {
   chunk <- list(data = source$columns, names = names(source$columns), position = c(1, 1))
   visit(c(chunk, rows = source$rows, place = source$place))
 }

@@ -1,9 +1,7 @@
 # A function that gives one data frame after another.
 
-# nolint start: object_name_linter. The generic is in source.R.
-#' @export
-each_chunk.function_source <- function(source, request, visit) {
-  # nolint end
+#' @rawNamespace S3method(each_chunk, function_source, each_function_chunk)
+each_function_chunk <- function(source, request, visit) {
   if (!"reset" %in% names(formals(source$next_chunk))) {
     abort_input("a function as `data` must have the argument `reset`")
   }

@@ -71,36 +71,30 @@ folder_columns <- function(folders) {
   })
 }
 
-#' @export
-print.gpuParquet <- function(x, ...) {
-  chkDots(...)
-  print_files(x)
-}
+
+#' @rawNamespace S3method(describe_source, gpuParquet, describe_parquet)
+describe_parquet <- function(source) list(is_text = FALSE, size = 4 * sum(file.size(source$files)))
 
 # Each worker gets the same `span` of all the files' bytes, as two places in a line of the files.
-# nolint start: object_name_linter. The generic is in source.R.
-#' @export
-divide_source.gpuParquet <- function(source, count) {
-  # nolint end
+#' @rawNamespace S3method(divide_source, gpuParquet, divide_parquet)
+divide_parquet <- function(source, count) {
   ends <- cumsum(c(0, pmax(file.size(source$files), 1, na.rm = TRUE)))
   places <- stats::approx(ends, seq_along(ends) - 1, seq(0, max(ends), length.out = count + 1))$y
   lapply(seq_len(count), function(k) replace(source, "span", list(places[k + 0:1])))
 }
 
-# nolint start: object_name_linter. The generic is in source.R.
-#' @export
-each_chunk.gpuParquet <- function(source, request, visit) {
-  # nolint end
+#' @rawNamespace S3method(each_chunk, gpuParquet, each_parquet_chunk)
+each_parquet_chunk <- function(source, request, visit) {
   need_package("arrow", "gpuParquet()")
   make_room(0)
   span <- source$span %or% c(0, length(source$files))
   for (k in setdiff(floor(span[1]):ceiling(span[2]), floor(span[1]))) {
-    if (!each_parquet_chunk(source, k, span - k + 1, request, visit)) break
+    if (!each_row_group(source, k, span - k + 1, request, visit)) break
   }
 }
 
 # Visits the row groups of file `k` whose middles are within a `span` of it. Says whether to go on.
-each_parquet_chunk <- function(source, k, span, request, visit) {
+each_row_group <- function(source, k, span, request, visit) {
   name <- dQuote(source$files[k], FALSE)
   reading <- function(expr) at_place(name, as_arrow_error(expr))
   input <- reading(arrow::ReadableFile$create(source$files[k]))

@@ -69,10 +69,8 @@ narrowed_query <- function(source, request) {
   list(statement = select(toString(needed)), names = names)
 }
 
-# nolint start: object_name_linter. The generic is in source.R.
-#' @export
-each_chunk.gpuQuery <- function(source, request, visit) {
-  # nolint end
+#' @rawNamespace S3method(each_chunk, gpuQuery, each_query_chunk)
+each_query_chunk <- function(source, request, visit) {
   asking <- function(expr) as_reader_error("the query failed", expr)
   if (!asking(DBI::dbIsValid(source$connection))) {
     abort_input("the connection of the query is closed. Open one, and fit the model again")

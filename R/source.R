@@ -35,6 +35,13 @@ divide_source <- function(source, count) UseMethod("divide_source")
 #' @export
 divide_source.default <- function(source, count) NULL
 
+# Whether a source `is_text` that must be parsed. One that forks may read has its `size`: about how
+# many bytes its rows would take as text.
+describe_source <- function(source) UseMethod("describe_source")
+
+#' @export
+describe_source.default <- function(source) list(is_text = FALSE, size = source[["size"]])
+
 # Which of some columns are needed. With none, the first still gives the number of rows.
 needed_columns <- function(names, request) {
   needed <- which(names %in% (request$columns %or% names))
@@ -72,23 +79,22 @@ source_stamps <- function(source) {
   paste(vapply(file.size(files), written, ""), sprintf("%.6f", file.mtime(files)))
 }
 
-print_files <- function(x) {
+#' @rawNamespace S3method(print, gpuCsv, print_files)
+#' @rawNamespace S3method(print, gpuParquet, print_files)
+print_files <- function(x, ...) {
+  chkDots(...)
   size <- format(structure(sum(file.size(x$files)), class = "object_size"), "auto", "SI")
   cat("<", class(x), " of ", size, ": ", toString(basename(x$files), 200), ">\n", sep = "")
   invisible(x)
 }
 
 # sandwich::vcovCL() is not generic, and comes here for its clusters.
-#' @export
-as.data.frame.gpuCsv <- function(x, ...) {
+#' @rawNamespace S3method(as.data.frame, gpuCsv, refuse_rows)
+#' @rawNamespace S3method(as.data.frame, gpuParquet, refuse_rows)
+#' @rawNamespace S3method(as.data.frame, gpuQuery, refuse_rows)
+refuse_rows <- function(x, ...) {
   abort_input(
     "this data is read in chunks, by gpuLm(), gpuGlm(), gpuBoost() and the methods of their fits. ",
     "For clustered errors, use vcov(fit, cluster = ~id)"
   )
 }
-
-#' @export
-as.data.frame.gpuParquet <- as.data.frame.gpuCsv
-
-#' @export
-as.data.frame.gpuQuery <- as.data.frame.gpuCsv

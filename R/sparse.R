@@ -74,26 +74,13 @@ sparse_product <- function(a, ta, b, tb) {
 # For tests and training: `crossprod(x, b)` from a fresh start, by the kernel that gpuLastRun()
 # calls `kernel` or, for NULL, by the chosen one. Gives the `values` and the `seconds`.
 sparse_trial <- function(x, b, kernel, products = 1L, measure = FALSE) {
-  checked(native_sparse_trial(
-    sparse_slots(x@values),
-    x@handle,
-    b,
-    kernel,
-    products,
-    measure
-  ))
+  checked(native_sparse_trial(sparse_slots(x@values), x@handle, b, kernel, products, measure))
 }
 
 # The product of two sparse matrices is sparse, and is left to Matrix.
 product_in_matrix <- function(a, ta, b, tb) {
   product_sizes(a, ta, b, tb)
-  multiply <- if (ta) {
-    Matrix::crossprod
-  } else if (tb) {
-    Matrix::tcrossprod
-  } else {
-    `%*%`
-  }
+  multiply <- get(product_name(ta, tb), asNamespace("Matrix"))
   result <- multiply(as_sparse(on_host(a)), as_sparse(on_host(b)))
   if (is_gpu_matrix(a) || is_gpu_matrix(b)) gpuMatrix(result) else result
 }

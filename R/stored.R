@@ -49,19 +49,13 @@ types_of_terms <- function(fit) {
 
 # The type of a call is now known by its term too, which for a transform is "".
 with_owners <- function(types, terms) {
-  terms <- c(
-    vapply(as.list(attr(terms, "variables"))[-1], deparse1, "", backtick = TRUE),
-    "(offset)"
-  )
+  terms <- vapply(as.list(attr(terms, "variables"))[-1], deparse1, "", backtick = TRUE)
   own <- function(types, owners) {
     named <- lapply(owners, \(owner) stats::setNames(types, sprintf("%s %s", owner, names(types))))
     c(types, unlist(named, FALSE))
   }
-  replace(
-    types,
-    c("transform", "calls"),
-    list(own(as.list(types$transform), ""), own(as.list(types$calls), terms))
-  )
+  types$transform <- own(as.list(types$transform), "")
+  replace(types, "calls", list(own(as.list(types$calls), c(terms, "(offset)"))))
 }
 
 # An origin without a source, whose factor is a few rows with the fit's coefficients and covariance.

@@ -30,22 +30,18 @@
   setHook(event, Filter(function(f) !identical(f, introduce_to_matrix), getHook(event)), "replace")
 }
 
-# An error that is raised while S4 evaluates an argument for dispatch loses its class. So the
-# generics that stand in for base R's functions evaluate those arguments first. The methods package
-# makes those generics anew at each loading, so no source can say that.
+# An error that is raised while S4 evaluates an argument for dispatch loses its class. So each
+# generic that stands in for a function of R's has this code, which evaluates those arguments first.
+forcing_generics <- lapply(Filter(isS4, Filter(is.function, as.list(topenv()))), function(generic) {
+  dispatched <- lapply(generic@signature[seq_len(environment(generic)$.SigLength)], as.name)
+  steps <- lapply(dispatched, function(x) bquote(if (!missing(.(x))) .(x)))
+  as.function(c(formals(generic), as.call(c(quote(`{`), steps, body(generic)))), baseenv())
+})
+
+# The methods package makes the generics anew at each loading, around its tables of methods.
 methods::setLoadAction(function(package) {
-  for (name in grep("^[.]__T__[a-z]", ls(package, all.names = TRUE), value = TRUE)) {
-    name <- sub("^[.]__T__(.*):.*", "\\1", name)
-    generic <- get0(name, package, inherits = FALSE)
-    if (inherits(generic, "standardGeneric") && !bindingIsLocked(name, package)) {
-      steps <- lapply(generic@signature[seq_len(environment(generic)$.SigLength)], function(x) {
-        substitute(if (!missing(x)) x, list(x = as.name(x)))
-      })
-      forcing <- generic@.Data
-      body(forcing, environment(generic)) <- as.call(c(quote(`{`), steps, body(generic)))
-      generic@.Data <- forcing
-      assign(name, generic, package)
-    }
+  for (name in Filter(function(name) !bindingIsLocked(name, package), names(forcing_generics))) {
+    package[[name]]@.Data <- `environment<-`(forcing_generics[[name]], environment(package[[name]]))
   }
 })
 

@@ -68,14 +68,10 @@ two: the default is \code{"HC1"} for a linear model and \code{"HC0"} for others.
 \item{cluster}{\code{NULL}, or a formula of one or two columns of labels, such as \code{~id + year}.}
 
 \item{...}{For \code{\link[=printCoefmat]{printCoefmat()}}, in the summary's \code{print()}. Otherwise disregarded, with a
-warning. @return \code{summary()} gives those fields of \code{\link[=summary.lm]{summary.lm()}} or \code{\link[=summary.glm]{summary.glm()}}
-that do not depend on single rows. \code{predict()} gives a value for each row, with
-\code{NA} where a predictor is missing. \code{\link[=coef]{coef()}}, \code{\link[=deviance]{deviance()}}, \code{\link[=df.residual]{df.residual()}},
-\code{\link[=family]{family()}}, \code{\link[=formula]{formula()}}, \code{\link[=AIC]{AIC()}} and \code{\link[=BIC]{BIC()}} work too.}
+warning.}
 
 \item{parm, level}{As for \code{\link[=confint]{confint()}}. For a generalised linear model that takes about ten fits
-for
-each coefficient. \code{\link[=confint.default]{confint.default()}} gives Wald's at once. So do \code{type} and \code{cluster}.}
+for each coefficient. \code{\link[=confint.default]{confint.default()}} gives Wald's at once. So do \code{type} and \code{cluster}.}
 
 \item{correlation}{Whether to add the correlations of the estimates.}
 
@@ -88,6 +84,12 @@ each coefficient. \code{\link[=confint.default]{confint.default()}} gives Wald's
 \item{interval, pred.var, weights}{For a linear model, as for \code{\link[=predict.lm]{predict.lm()}}.}
 
 \item{use.fallback}{Has no effect, as the number of rows is always known.}
+}
+\value{
+\code{summary()} gives those fields of \code{\link[=summary.lm]{summary.lm()}} or \code{\link[=summary.glm]{summary.glm()}}
+that do not depend on single rows. \code{predict()} gives a value for each row, with
+\code{NA} where a predictor is missing. \code{\link[=coef]{coef()}}, \code{\link[=deviance]{deviance()}}, \code{\link[=df.residual]{df.residual()}},
+\code{\link[=family]{family()}}, \code{\link[=formula]{formula()}}, \code{\link[=AIC]{AIC()}} and \code{\link[=BIC]{BIC()}} work too.
 }
 \description{
 \code{\link[=gpuLm]{gpuLm()}} and \code{\link[=gpuGlm]{gpuGlm()}} return this when \code{data} is a source: a \code{\link[=gpuCsv]{gpuCsv()}}, a \code{\link[=gpuParquet]{gpuParquet()}}, an

@@ -2,6 +2,7 @@
 
 use super::cutter::Cutter;
 use super::scanner::{Contents, Dialect, Request, Scanner};
+use crate::runtime::system;
 use flate2::bufread::MultiGzDecoder;
 use gpurs_array::{Error, Kind, Result};
 use std::fs::File;
@@ -78,7 +79,7 @@ impl RecordReader {
             sender.send((cutter, contents)).ok();
         });
         if let Some(work) = work.take_if(|_| on_thread) {
-            std::thread::Builder::new().spawn(work).map_err(|_| Error::host_shortage(BUFFER))?;
+            system::spawn(work).map_err(|_| Error::host_shortage(BUFFER))?;
         }
         work.into_iter().for_each(|work| work());
         Ok(())

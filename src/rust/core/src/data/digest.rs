@@ -1,12 +1,13 @@
 //! Summaries of a table's rows that tell whether two computations gave the same ones.
 
 use super::source::Values;
+use super::spill::{BLOCK, Cell, of_code};
 use crate::runtime::Job;
 use gpurs_array::Result;
 
 /// Digests are sums modulo two to this power, so that doubles can hold and add them exactly.
 const BITS: u32 = 48;
-const BLOCK: usize = 1 << 12;
+
 const MISSING: u64 = u64::MAX;
 
 /// Numbers, or the codes of some labels with the hash of each. A matrix has whole columns.
@@ -60,12 +61,10 @@ impl Column<'_> {
             }
             (Values::Real(x), _) => add_cells(x[start..].iter().map(|&x| number_bits(x)), rows),
             (Values::Integer(x), None) => {
-                let bits = |&x: &i32| if x == i32::MIN { MISSING } else { number_bits(x.into()) };
-                add_cells(x[start..].iter().map(bits), rows)
+                add_cells(x[start..].iter().map(|&x| number_bits(f64::of_integer(x))), rows)
             }
             (Values::Integer(x), Some(labels)) => {
-                let hash = |&code: &i32| labels.get((code as usize).wrapping_sub(1)).copied();
-                add_cells(x[start..].iter().map(|code| hash(code).unwrap_or(MISSING)), rows)
+                add_cells(x[start..].iter().map(|&x| of_code(labels, x).unwrap_or(MISSING)), rows)
             }
         }
     }
@@ -109,9 +108,7 @@ pub fn notable_places(values: Values) -> [Option<usize>; 3] {
     }
     match values {
         Values::Real(x) => of(x.iter().copied()),
-        Values::Integer(x) => {
-            of(x.iter().map(|&x| if x == i32::MIN { f64::NAN } else { x.into() }))
-        }
+        Values::Integer(x) => of(x.iter().copied().map(f64::of_integer)),
     }
 }
 

@@ -42,6 +42,11 @@ impl Cell for i32 {
     }
 }
 
+/// What a table has for a factor's code, which counts from one and may be missing.
+pub(super) fn of_code<T: Copy>(table: &[T], code: i32) -> Option<T> {
+    table.get((code as usize).wrapping_sub(1)).copied()
+}
+
 pub fn bytes_of(values: Values<'_>) -> &[u8] {
     // SAFETY: numbers have no padding.
     match values {
@@ -99,10 +104,7 @@ impl Piece<'_> {
             return self.copy(start, to);
         }
         assert!(!self.is_real(), "doubles cannot become integers");
-        let coded = |value: i32| {
-            let code = |codes: &[i32]| codes.get((value as usize).wrapping_sub(1)).copied();
-            self.codes.map_or(value, |codes| code(codes).unwrap_or(i32::MIN))
-        };
+        let coded = |x: i32| self.codes.map_or(x, |codes| of_code(codes, x).unwrap_or(i32::MIN));
         let mut whole = [0; BLOCK];
         for (to, start) in to.chunks_mut(BLOCK).zip((start..).step_by(BLOCK)) {
             self.copy(start, &mut whole[..to.len()])?;

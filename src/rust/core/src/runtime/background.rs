@@ -3,7 +3,7 @@
 //! Such work loads libraries. A fork in the middle of that would leave the child's loader broken,
 //! and an exit would run their destructors under it, so both wait.
 
-use super::system::{before_forks, startable_threads};
+use super::system::{self, before_forks, startable_threads};
 use std::cell::RefCell;
 use std::sync::Once;
 use std::thread::{self, JoinHandle};
@@ -49,7 +49,7 @@ pub(super) fn spawn<F: FnOnce() + Send + 'static>(task: impl FnOnce() -> F) {
         return;
     }
     HANDLES_FORKS.call_once(|| before_forks(wait_before_fork));
-    let spawned = thread::Builder::new().spawn(task()).map(|task| (std::process::id(), task));
+    let spawned = system::spawn(task()).map(|task| (std::process::id(), task));
     TASKS.with(|tasks| tasks.0.borrow_mut().extend(spawned));
 }
 

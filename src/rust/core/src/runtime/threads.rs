@@ -3,7 +3,7 @@
 //! Waking a thread takes longer than much of the work that is shared. So nobody waits for a helper
 //! that has not begun, helpers wake each other, and they stay awake between the loops of a call.
 
-use super::system::startable_threads;
+use super::system::{self, startable_threads};
 use super::worker::{POLL_INTERVAL, Worker};
 use gpurs_cuda::lock;
 use std::any::Any;
@@ -145,8 +145,7 @@ impl Pool {
             self.wanted = wanted;
             for _ in self.threads..startable_threads(wanted) {
                 let board = self.board.clone();
-                self.threads +=
-                    usize::from(thread::Builder::new().spawn(move || board.help()).is_ok());
+                self.threads += usize::from(system::spawn(move || board.help()).is_ok());
             }
         }
         &self.board

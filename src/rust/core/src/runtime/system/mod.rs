@@ -11,6 +11,7 @@ use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::OnceLock;
+use std::thread::JoinHandle;
 
 /// The number that follows `label` at the start of a line.
 fn number(text: &str, label: &str) -> Option<usize> {
@@ -79,6 +80,21 @@ pub fn startable_threads(wanted: usize) -> usize {
     /// A stack, and the heap that the C library sets aside for each thread.
     const EACH: usize = 72 << 20;
     free_addresses().map_or(wanted, |free| wanted.min(1 + free / 4 / EACH))
+}
+
+/// Starts a thread that takes no Ctrl-C, nor do those that it starts. R's handler may jump to a
+/// frame of R's own thread.
+pub(crate) fn spawn(work: impl FnOnce() + Send + 'static) -> std::io::Result<JoinHandle<()>> {
+    // SAFETY: the calls write only the two sets, and the caller's mask is put back.
+    unsafe {
+        let (mut interrupt, mut before) = std::mem::zeroed();
+        libc::sigemptyset(&mut interrupt);
+        libc::sigaddset(&mut interrupt, libc::SIGINT);
+        libc::pthread_sigmask(libc::SIG_BLOCK, &interrupt, &mut before);
+        let spawned = std::thread::Builder::new().spawn(work);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
+        spawned
+    }
 }
 
 /// Has `handler` called before each fork, on the thread that forks.
@@ -180,6 +196,19 @@ pub fn path_of(bytes: &[u8]) -> &Path {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_new_thread_takes_no_interrupt_and_its_parent_still_does() {
+        // SAFETY: the calls write only `mask`.
+        let is_blocked = || unsafe {
+            let mut mask = std::mem::zeroed();
+            libc::pthread_sigmask(libc::SIG_BLOCK, std::ptr::null(), &mut mask);
+            libc::sigismember(&mask, libc::SIGINT) == 1
+        };
+        let before = is_blocked();
+        spawn(move || assert!(is_blocked())).unwrap().join().unwrap();
+        assert_eq!(is_blocked(), before);
+    }
 
     #[test]
     fn the_tightest_group_counts_in_either_version() {
