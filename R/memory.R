@@ -14,15 +14,16 @@ keep_freed <- function(purpose, bytes) {
 # Frees the last chunk by the quickest kind of collection. One that is in use during a collection
 # waits for a full one, which takes half as long as its parsing.
 make_room <- function(bytes) {
-  keep_freed("chunks", max(freed$chunks, bytes, 2^28))
+  # What is kept is used again, so it adds nothing to the peak.
+  keep_freed("chunks", Inf)
   # R's own collections do as well for small chunks.
-  if (bytes < 2^27) {
+  if (bytes < 2^25) {
     return()
   }
   cells <- collect_garbage(FALSE)["Vcells", ]
   if (8 * (cells[["gc trigger"]] - cells[["used"]]) < bytes) {
     # R's heap grows for a vector that is never written, and then needs no collection for a while.
-    tryCatch(readBin(raw(), "raw", bytes), error = function(error) NULL)
+    tryCatch(readBin(raw(), "raw", bytes + min(bytes / 2, 2^27)), error = function(error) NULL)
     collect_garbage(FALSE)
   }
 }

@@ -30,18 +30,22 @@ leave_fork <- function() if (!is.null(process$report)) stop("this is for the mai
 # A pool as in scan-workers.R. Once it is told to `fall_back()`, it reads in this process.
 forked_pool <- function(source, blueprint, count, stores) {
   dir.create(folder <- tempfile("gpurs"))
-  narrow <- replace(source, "bytes", min(source$bytes, max(2 * source$bytes / count, 2^22), 2^24))
+  narrow <- replace(source, "bytes", min(source$bytes, max(4 * source$bytes / count, 2^22), 2^24))
   narrow[c("is_partition", "folder")] <- list(TRUE, folder)
   sources <- divide_source(narrow, count)
   local <- NULL
   reports <- file.path(folder, paste0("report", seq_along(sources)))
+  results <- file.path(folder, paste0("result", seq_along(sources)))
+  # A fork ends before it is collected. Otherwise parallel would rely on its handler of SIGCHLD,
+  # which other packages replace, and would wait for the fork when R ends.
   work <- function(k, step, ...) {
+    on.exit(tools::pskill(Sys.getpid(), tools::SIGKILL))
     process$report <- reports[k]
     trial_limits$rows <- min(trial_limits$rows, 2^15)
     options(gpurs.device = "cpu", gpurs.threads = 1L, arrow.use_threads = FALSE)
     partition <- new_partition(sources[[k]], blueprint, file.path(folder, k))
     partition$hands_over <- TRUE
-    list(tryCatch(step(partition, ...), error = identity))
+    saveRDS(tryCatch(step(partition, ...), error = identity), results[k], compress = FALSE)
   }
   ask <- function(step, ..., skipped = NULL) {
     if (!is.null(local)) {
@@ -50,8 +54,10 @@ forked_pool <- function(source, blueprint, count, stores) {
     jobs <- list()
     on.exit(end_forks(jobs))
     list(step, ...)
-    for (k in setdiff(seq_along(sources), skipped)) {
-      jobs[[as.character(k)]] <- parallel::mcparallel(work(k, step, ...), k, mc.set.seed = FALSE)
+    unlink(results)
+    running <- setdiff(seq_along(sources), skipped)
+    for (k in running) {
+      jobs[[as.character(k)]] <- parallel::mcparallel(work(k, step, ...), mc.set.seed = FALSE)
     }
     # The rows that are stored will go to the card.
     if (stores) {
@@ -59,15 +65,14 @@ forked_pool <- function(source, blueprint, count, stores) {
     }
     answers <- vector("list", length(sources))
     waiting <- fork_monitor(reports)
-    while (length(jobs)) {
+    while (length(running)) {
       native_pause()
-      done <- suppressWarnings(parallel::mccollect(jobs, wait = FALSE, timeout = 0))
-      jobs[names(done)] <- NULL
-      for (k in names(done)) {
-        answer <- if (is.list(done[[k]])) done[[k]][[1]] else simpleError("a fork was lost")
-        answers[[as.integer(k)]] <- if (inherits(answer, "error")) stop(answer) else answer
+      for (k in running[vapply(jobs[as.character(running)], has_ended, NA)]) {
+        answer <- suppressWarnings(readRDS(results[k]))
+        answers[[k]] <- if (inherits(answer, "error")) stop(answer) else answer
+        running <- setdiff(running, k)
       }
-      waiting(vapply(jobs, `[[`, 1L, "pid"))
+      waiting(jobs)
     }
     answers
   }
@@ -83,26 +88,36 @@ forked_pool <- function(source, blueprint, count, stores) {
   list(ask = ask, close = close, fall_back = fall_back)
 }
 
-end_forks <- function(jobs) {
-  end_progress()
-  tools::pskill(vapply(jobs, `[[`, 1L, "pid"), tools::SIGKILL)
-  if (length(jobs)) suppressWarnings(parallel::mccollect(jobs))
+# The words of a file, but for a process's name in brackets. None if the file is gone.
+read_words <- function(file) {
+  lines <- suppressWarnings(tryCatch(readLines(file), error = function(error) NULL))
+  unlist(strsplit(sub("[(].*[)] ", "", lines, useBytes = TRUE), " ", fixed = TRUE))
 }
 
-# A function of the forks that are still running. It shows their progress, and fails if one hangs,
-# as it may in a library whose threads it has not inherited.
+# A fork's process, its state, and its ticks in user and kernel code. NULL if it is gone.
+fork_status <- function(job) read_words(sprintf("/proc/%d/stat", job$pid))[c(1, 2, 13, 14)]
+
+has_ended <- function(job) c(fork_status(job)[2], "Z")[1] == "Z"
+
+end_forks <- function(jobs) {
+  end_progress()
+  tools::pskill(vapply(Filter(Negate(has_ended), jobs), `[[`, 1L, "pid"), tools::SIGKILL)
+  while (!all(vapply(jobs, has_ended, NA))) {
+    native_pause()
+  }
+  if (length(jobs)) suppressWarnings(parallel::mccollect(unname(jobs)))
+}
+
+# A function of the forks. It shows their progress, and fails if one hangs, as it may in a library
+# whose threads it has not inherited.
 fork_monitor <- function(reports) {
   began <- checked_at <- Sys.time()
   before <- NULL
-  read <- function(file) {
-    suppressWarnings(tryCatch(scan(file, "", quiet = TRUE), error = \(error) NULL))
-  }
-  function(pids) {
-    done <- do.call(rbind, c(list(0:1 * 0), lapply(lapply(reports, read), \(x) as.double(x[1:2]))))
+  function(jobs) {
+    done <- do.call(rbind, c(list(0:1 * 0), lapply(reports, \(x) as.double(read_words(x)[1:2]))))
     show_rows(sum(done[, 1], na.rm = TRUE), began, sum(done[, 2], na.rm = TRUE) / length(reports))
     if (seconds_since(checked_at) > fork_limits$seconds) {
-      # The process, its state, and its ticks in user and kernel code.
-      now <- lapply(sprintf("/proc/%d/stat", pids), function(file) read(file)[c(1, 3, 14, 15)])
+      now <- lapply(jobs, fork_status)
       if (any(vapply(intersect(now, before), function(one) "S" %in% one, NA))) {
         stop("a fork hangs")
       }

@@ -21,7 +21,7 @@
 #' @param ... Named arguments for [data.table::fread()], such as `na.strings`, `colClasses`,
 #'   `select`, `sep`, `dec`, `encoding` or `skip`. `comment.char` works with every version.
 #' @param chunkBytes About how much text to parse at once. Twice this is kept in [tempdir()], and a
-#'   fit takes a few times as much memory.
+#'   fit takes up to about ten times as much memory.
 #' @return An object of class `gpuCsv`. Nothing is read until it is used.
 #' @examplesIf requireNamespace("data.table", quietly = TRUE)
 #' file <- tempfile(fileext = ".csv")
@@ -30,7 +30,7 @@
 #' summary(gpuLm(mpg ~ wt + factor(cyl), cars))
 #' unlink(file)
 #' @export
-gpuCsv <- function(files, transform = NULL, ..., chunkBytes = 2^27) {
+gpuCsv <- function(files, transform = NULL, ..., chunkBytes = 2^26) {
   entry_point({
     files <- checked_paths(files, function(files) utils::file_test("-f", files))
     source <- new_source("gpuCsv", "data.table", transform, chunkBytes, files = files)

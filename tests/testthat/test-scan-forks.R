@@ -34,6 +34,21 @@ test_devices("forks give the fits in memory, and parse each row once", {
 
 withr::local_options(gpurs.device = "cpu")
 
+test_that("no fork lingers once another package has taken over the signal of their end", {
+  skip_if_not_installed("callr")
+  local_forks()
+  csv <- gpuCsv(local_csv_files(panel_data(600), 3))
+  gpuLm(y ~ x, csv)
+  callr::r(function() NULL)
+  children <- function() {
+    states <- lapply(Sys.glob("/proc/[0-9]*/stat"), read_words)
+    unlist(lapply(states, function(words) if (Sys.getpid() %in% words[3]) words[1]))
+  }
+  before <- children()
+  gpuLm(y ~ x, csv)
+  expect_length(setdiff(children(), before), 0)
+})
+
 test_that("what a fork cannot do, this process does", {
   local_forks()
   data <- panel_data(600)
