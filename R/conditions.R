@@ -144,13 +144,7 @@ at_place <- function(place, expr) {
 
 need_package <- function(package, purpose) {
   if (!requireNamespace(package, quietly = TRUE)) {
-    abort_input(
-      purpose,
-      " needs the ",
-      package,
-      " package. Run install.packages(\"",
-      package,
-      "\")"
-    )
+    cure <- sprintf("Run install.packages(\"%s\")", package)
+    abort_input(purpose, " needs the ", package, " package. ", cure)
   }
 }

@@ -11,9 +11,11 @@ keep_freed <- function(purpose, bytes) {
   }
 }
 
-# Frees the last chunk by the quickest kind of collection. One that is in use during a collection
-# waits for a full one, which takes half as long as its parsing.
-make_room <- function(bytes) {
+# Makes room for a source's next chunk, of so many `bytes`, and for what is computed from it. The
+# last is freed by the quickest kind of collection. One that is in use during a collection waits for
+# a full one, which takes half as long as its parsing.
+make_room <- function(bytes, request) {
+  bytes <- bytes * if (is.null(request$computed)) 5 else 3
   # What is kept is used again, so it adds nothing to the peak.
   keep_freed("chunks", Inf)
   # R's own collections do as well for small chunks.

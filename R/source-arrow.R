@@ -38,11 +38,13 @@ each_arrow_chunk <- function(source, request, visit) {
     place <- sprintf("the rows from %.0f on", before + done + 1)
     list(names = names, place = place, position = c(1, before + done))
   }
-  while (!is.null(table <- as_arrow_error(next_batches(reader, rows / 2)))) {
-    if (!each_slice(table, rows, NULL, visit, describe)) {
-      break
-    }
-    before <- before + nrow(table)
+  visit_next <- function() {
+    table <- as_arrow_error(next_batches(reader, rows / 2))
+    on.exit(before <<- before + NROW(table))
+    !is.null(table) && each_slice(table, rows, NULL, visit, describe)
+  }
+  while (visit_next()) {
+    make_room(8 * min(rows, before) * length(needed), request)
   }
 }
 

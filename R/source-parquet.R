@@ -27,7 +27,7 @@
 #' gpuLm(mpg ~ wt + factor(cyl), arrow::open_dataset(folder))
 #' unlink(folder, recursive = TRUE)
 #' @export
-gpuParquet <- function(files, transform = NULL, ..., col_select = NULL, chunkBytes = 2^27) {
+gpuParquet <- function(files, transform = NULL, ..., col_select = NULL, chunkBytes = 2^26) {
   entry_point({
     if (...length()) {
       abort_input("`...` must be empty. The other arguments are `col_select` and `chunkBytes`")
@@ -86,7 +86,7 @@ divide_parquet <- function(source, count) {
 #' @rawNamespace S3method(each_chunk, gpuParquet, each_parquet_chunk)
 each_parquet_chunk <- function(source, request, visit) {
   need_package("arrow", "gpuParquet()")
-  make_room(0)
+
   span <- source$span %or% c(0, length(source$files))
   for (k in setdiff(floor(span[1]):ceiling(span[2]), floor(span[1]))) {
     if (!each_row_group(source, k, span - k + 1, request, visit)) break
@@ -104,7 +104,8 @@ each_row_group <- function(source, k, span, request, visit) {
   middles <- (seq_len(count) - 0.5) / count
   groups <- which(middles > span[1] & middles <= span[2])
   rows <- chunk_rows(source, request, length(file$needed))
-  at_once <- max(1, floor(rows * count / max(file$reader$num_rows, 1)))
+  group <- max(file$reader$num_rows, 1) / max(count, 1)
+  at_once <- max(1, floor(rows / group))
   for (picks in split(groups, (seq_along(groups) - 1) %/% at_once)) {
     describe <- function(done) {
       list(
@@ -119,8 +120,9 @@ each_row_group <- function(source, k, span, request, visit) {
       chunk$data <- c(chunk$data, lapply(keys, rep, count_rows(chunk$data)))[file$needed]
       visit(chunk)
     }
-    table <- reading(file$reader$ReadRowGroups(picks - 1L, file$places))
-    if (!each_slice(table, rows, file$coded, with_keys, describe)) {
+    make_room(8 * min(rows, group * length(picks)) * length(file$needed), request)
+    table <- function() reading(file$reader$ReadRowGroups(picks - 1L, file$places))
+    if (!each_slice(table(), rows, file$coded, with_keys, describe)) {
       return(FALSE)
     }
   }

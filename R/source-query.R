@@ -22,7 +22,7 @@
 #' gpuLm(mag ~ depth + stations, deep)
 #' DBI::dbDisconnect(database)
 #' @export
-gpuQuery <- function(connection, statement, transform = NULL, ..., chunkBytes = 2^27) {
+gpuQuery <- function(connection, statement, transform = NULL, ..., chunkBytes = 2^26) {
   entry_point({
     source <- new_source("gpuQuery", "DBI", transform, chunkBytes, arguments = list(...))
     if (!inherits(connection, "DBIConnection")) {

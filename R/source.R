@@ -12,7 +12,7 @@ as_source <- function(data) {
   if (is.function(data)) {
     structure(list(next_chunk = data), class = "function_source")
   } else if (inherits(data, arrow_classes)) {
-    structure(list(data = data, bytes = 2^27), class = "arrow_source")
+    structure(list(data = data, bytes = 2^26), class = "arrow_source")
   } else {
     data
   }

@@ -4,7 +4,7 @@
 \alias{gpuCsv}
 \title{CSV files as the data of a model}
 \usage{
-gpuCsv(files, transform = NULL, ..., chunkBytes = 2^27)
+gpuCsv(files, transform = NULL, ..., chunkBytes = 2^26)
 }
 \arguments{
 \item{files}{Paths of files.}
@@ -17,7 +17,7 @@ and is given each row more than once to check that.}
 \code{select}, \code{sep}, \code{dec}, \code{encoding} or \code{skip}. \code{comment.char} works with every version.}
 
 \item{chunkBytes}{About how much text to parse at once. Twice this is kept in \code{\link[=tempdir]{tempdir()}}, and a
-fit takes a few times as much memory.}
+fit takes up to about ten times as much memory.}
 }
 \value{
 An object of class \code{gpuCsv}. Nothing is read until it is used.

@@ -4,7 +4,7 @@
 \alias{gpuParquet}
 \title{Parquet files and Arrow datasets as the data of a model}
 \usage{
-gpuParquet(files, transform = NULL, ..., col_select = NULL, chunkBytes = 2^27)
+gpuParquet(files, transform = NULL, ..., col_select = NULL, chunkBytes = 2^26)
 }
 \arguments{
 \item{files}{Paths of files, or of folders of them. In a folder, names that begin with \code{.} or \verb{_}

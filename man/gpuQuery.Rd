@@ -4,7 +4,7 @@
 \alias{gpuQuery}
 \title{A database query as the data of a model}
 \usage{
-gpuQuery(connection, statement, transform = NULL, ..., chunkBytes = 2^27)
+gpuQuery(connection, statement, transform = NULL, ..., chunkBytes = 2^26)
 }
 \arguments{
 \item{connection}{An open connection from \code{\link[DBI:dbConnect]{DBI::dbConnect()}}.}

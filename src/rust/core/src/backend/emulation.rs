@@ -1,7 +1,8 @@
 //! Decides which float64 products a card emulates on its integer tensor cores.
 //!
 //! The choice rests on the shape and on timings that are taken once and kept, so it is the same at
-//! each call.
+//! each call. cuBLAS emulates only `gemm`, so `Algebra` goes on halving a factorisation or a
+//! triangular solve while the product between the halves would be emulated.
 
 use crate::runtime::dispatch::GpuRates;
 use crate::runtime::{Float64, Job, random};

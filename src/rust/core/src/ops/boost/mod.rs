@@ -2,6 +2,8 @@
 //!
 //! A device holds the rows and sums their gradients in fixed point. The host chooses the splits
 //! from those sums. So the trees are the same on either device and with any number of threads.
+//!
+//! A fit stores thresholds and no bins. A prediction bins new data at those that the trees use.
 
 mod cpu;
 mod cuts;

@@ -1,4 +1,7 @@
 //! Chooses a device, from the predicted times and from what this process has seen so far.
+//!
+//! A call waits for the card only if its saving, with those missed so far, exceeds what is left of
+//! the start.
 
 use super::cost::Cost;
 use super::model::{Corrections, CpuRates, GpuRates};
