@@ -47,5 +47,11 @@ merge_passes <- function(a, b) {
 # The factor of the columns that `map` makes of wide ones.
 mapped_factor <- function(r, map) {
   wide <- intersect(colnames(r), rownames(map))
-  r[, wide, drop = FALSE] %*% map[wide, , drop = FALSE]
+  map <- map[wide, , drop = FALSE]
+  # Most are a wide one as it is, and need no product.
+  is_same <- (colSums(map != 0) == 1 & colSums(map) == 1) %in% TRUE
+  x <- matrix(0, nrow(r), ncol(map), dimnames = list(NULL, colnames(map)))
+  x[, is_same] <- r[, wide[c(seq_along(wide) %*% map[, is_same, drop = FALSE])]]
+  x[, !is_same] <- r[, wide, drop = FALSE] %*% map[, !is_same, drop = FALSE]
+  x
 }
