@@ -42,10 +42,12 @@ gpuBoostExport <- function(fit, file, nrounds = fit$nrounds) {
     need_package("jsonlite", "writing a model")
     warn_of_fine_thresholds(fit, trees)
     text <- as_json(xgboost_model(fit, trees))
-    refuse <- function(problem) {
-      abort_argument("file", "cannot be written: ", conditionMessage(problem))
+    # Leaving at the warning would keep the connection open.
+    write <- function() writeLines(enc2utf8(text), file, useBytes = TRUE)
+    found <- keeping_warnings(tryCatch(write(), error = conditionMessage))
+    for (problem in c(found$warnings, found$value)) {
+      abort_argument("file", "cannot be written: ", problem)
     }
-    tryCatch(writeLines(enc2utf8(text), file, useBytes = TRUE), error = refuse, warning = refuse)
     invisible(file)
   })
 }

@@ -8,15 +8,17 @@ fork_limits <- list2env(list(bytes = 2^28, threads = 4, seconds = 20))
 # The `home` is the process that loaded gpurs. A fork has a `report` file for its progress.
 process <- new.env(parent = emptyenv())
 
-# How many forks should read a source. They cannot use the card, so only a pass that `stores` its
-# rows has them if that is asked for.
-count_forks <- function(source, stores) {
+# How many forks should read a source.
+count_forks <- function(source) {
   settings <- checked(native_settings())
   is_able <- identical(Sys.getpid(), process$home) && file.exists("/proc/self/stat")
-  is_wanted <- check_flag(getOption("gpurs.fork", TRUE), "gpurs.fork") &&
-    (stores || settings$device != "gpu")
+  is_wanted <- check_flag(getOption("gpurs.fork", TRUE), "gpurs.fork")
   is_large <- isTRUE(describe_source(source)$size > fork_limits$bytes)
   if (!is_able || !is_wanted || !is_large || settings$threads < fork_limits$threads) {
+    return(0)
+  }
+  # A card that is demanded and absent is an error at the first chunk, which forks would put off.
+  if (settings$device == "gpu" && !gpuInfo()$available) {
     return(0)
   }
   # A collection in a fork copies all of R's small objects.

@@ -14,7 +14,7 @@ new_pool <- function(source, blueprint, stores = FALSE, may_hold = TRUE) {
     return(local_pool(source, blueprint))
   }
   has_plan <- isNamespaceLoaded("future") && !inherits(future::plan(), "sequential")
-  count <- if (has_plan) future::nbrOfWorkers() else count_forks(source, stores)
+  count <- if (has_plan) future::nbrOfWorkers() else count_forks(source)
   count <- if (is.finite(count)) count else max(length(source$files), 1L)
   sources <- if (has_plan || count > 1L) divide_source(source, count)
   if (!length(sources)) {

@@ -78,7 +78,9 @@ gigabytes <- function(process) {
   handle <- process$as_ps_handle()
   pids <- vapply(c(list(handle), ps::ps_children(handle, TRUE)), ps::ps_pid, 1L)
   read <- function(pid) {
-    tryCatch(readLines(sprintf("/proc/%d/smaps_rollup", pid)), condition = \(x) NULL)
+    # Catching the warning instead would leave its connection open.
+    file <- sprintf("/proc/%d/smaps_rollup", pid)
+    tryCatch(suppressWarnings(readLines(file)), error = function(error) NULL)
   }
   sum(as.double(gsub("\\D", "", grep("^Pss:", unlist(lapply(pids, read)), value = TRUE)))) *
     1024 /

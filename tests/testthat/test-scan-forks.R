@@ -22,6 +22,9 @@ test_devices("forks give the fits in memory, and parse each row once", {
   counted <- local_counted_csv(data, 2, chunkBytes = 4000)
   expect_true(gpuGlm(count ~ g + splines::ns(x, 2), poisson, counted$csv)$converged)
   expect_identical(sum(counted$shares()), 900)
+  counted <- local_counted_csv(data, 2, chunkBytes = 4000)
+  expect_as_joined(gpuLm(y ~ x, counted$csv), lm(y ~ x, data))
+  expect_identical(sum(counted$shares()), 900)
   data[1:400, c("name", "gappy")] <- NA
   counted <- local_counted_csv(data, 2, chunkBytes = 4000)
   expect_source_of(counted$csv, data, y ~ g + poly(x, 2) + flag + as.integer(factor(year)))
@@ -33,6 +36,15 @@ test_devices("forks give the fits in memory, and parse each row once", {
 })
 
 withr::local_options(gpurs.device = "cpu")
+
+test_that("no fork reads for a card that is demanded and absent", {
+  skip_if(gpuInfo()$available, "needs a machine without a GPU")
+  local_forks()
+  withr::local_options(gpurs.device = "gpu")
+  counted <- local_counted_csv(panel_data(600), 3)
+  expect_error(gpuLm(y ~ x, counted$csv), class = "gpurs_error_device")
+  expect_length(counted$shares(), 0)
+})
 
 test_that("no fork lingers once another package has taken over the signal of their end", {
   skip_if_not_installed("callr")
