@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// The folders of the core. Each may use those after it.
-const LAYERS: [&str; 5] = ["ops", "backend", "data", "runtime", "csv"];
+const LAYERS: [&str; 5] = ["ops", "backend", "data", "csv", "runtime"];
 
 type Module = Vec<String>;
 
