@@ -159,9 +159,20 @@ gpuGlm.fit <- function(
 ) {
   entry_point({
     family <- as_family(family, parent.frame())
-    y <- checked(native_copy_columns(list(y)))$copy[[1L]]
-    fit_to <- function(...) fit_glm(x, y, weights, start, etastart, mustart, offset, family, ...)
-    fit_to(control, intercept, singular.ok, useSingle)
+    fit_glm(
+      x,
+      checked(native_copy_columns(list(y)))$copy[[1L]],
+      weights,
+      start,
+      etastart,
+      mustart,
+      offset,
+      family,
+      control,
+      intercept,
+      singular.ok,
+      useSingle
+    )
   })
 }
 

@@ -205,3 +205,8 @@ test_devices("small hard problems are fitted or refused as by glm", {
     expect_equal(coef(ours$value), coef(theirs$value), tolerance = 1e-6)
   }
 })
+
+test_that("gpuGlm.fit() draws its arguments in glm.fit()'s order", {
+  drawn <- function(fitter) withr::with_seed(1, fitter(cbind(1, rnorm(50)), rnorm(50))$coefficients)
+  expect_equal(drawn(gpuGlm.fit), drawn(glm.fit))
+})
