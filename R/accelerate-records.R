@@ -54,7 +54,13 @@ finish_call <- function(record, entry, value, frame) {
   record$open <- record$open[seq_len(entry$depth)]
   spent <- native_seconds_spent() - entry$spent
   is_taken <- is.null(entry$reason) && acceleration$taken > entry$taken
-  entry$device <- if (is_taken) c("cpu", "gpu")[1L + (spent[2L] > spent[1L])] else "R"
+  entry$device <- if (!is_taken) {
+    "R"
+  } else if (spent[2L] > spent[1L]) {
+    "gpu"
+  } else {
+    "cpu"
+  }
   entry$reason <- entry$reason %or% reason_for(entry$device, value, any(spent > 0))
   entry$size <- entry$size %or% describe_size(value)
   if (!is.null(entry$again) && is_taken && !identical(value, frame) && !is_deferred(value)) {

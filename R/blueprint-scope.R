@@ -93,7 +93,10 @@ snapshot <- function(path, roots) {
       Reduce(follow, path[-1], roots[[path[1]]])
     }
     # The first bytes name the version of R.
-    native_digest_bytes(serialize(plain(x), NULL, FALSE, FALSE, 2L, refhook = \(x) ""), 14L)
+    native_digest_bytes(
+      serialize(plain(x), NULL, xdr = FALSE, version = 2L, refhook = \(x) ""),
+      14L
+    )
   }
   list(digest = unless_failing(digest(), function(error) NULL), is_opaque = is_opaque)
 }
@@ -130,8 +133,11 @@ changed_values <- function(fit, transform, owners = NULL) {
 check_enclosed <- function(fit, transform, owners = NULL) {
   for (name in changed_values(fit, transform, owners)) {
     abort_input(
-      sprintf("the data has changed: `%s` has another value than when the model was ", name),
-      "fitted, and the formula or `transform` uses it. Give it that value, or fit the model again",
+      sprintf(
+        "the data has changed: `%s` has another value than when the model was fitted, ",
+        name
+      ),
+      "and the formula or `transform` uses it. Give it that value, or fit the model again",
       fields = list(variable = name)
     )
   }

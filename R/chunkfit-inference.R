@@ -105,9 +105,9 @@ summary.gpuChunkedFit <- function(
     summary$cov.scaled <- `attr<-`(covariance, "label", NULL)
     is_robust <- !is.null(summary$errors)
     if (correlation) {
-      summary$correlation <- stats::cov2cor(summary[[
-        if (is_robust) "cov.scaled" else "cov.unscaled"
-      ]])
+      summary$correlation <- stats::cov2cor(
+        if (is_robust) summary$cov.scaled else summary$cov.unscaled
+      )
     }
     if (is_linear(object)) {
       explained <- object$null.deviance - object$deviance
@@ -148,7 +148,6 @@ print.summary.gpuChunkedFit <- function(x, digits = max(3L, getOption("digits") 
     stats::printCoefmat(x$coefficients, digits, ...)
     shown <- function(value) format(value, digits = digits)
     on_df <- function(value, df) sprintf("%s on %.0f degrees of freedom", shown(value), df)
-    family <- paste0(x$family$family, ", ", x$family$link)
     writeLines(c(
       if (any(x$aliased)) paste("Aliased:", toString(names(which(x$aliased)), 200)),
       "",
@@ -160,7 +159,12 @@ print.summary.gpuChunkedFit <- function(x, digits = max(3L, getOption("digits") 
         )
       } else {
         c(
-          paste0("Family: ", family, " link, dispersion ", shown(x$dispersion)),
+          sprintf(
+            "Family: %s, %s link, dispersion %s",
+            x$family$family,
+            x$family$link,
+            shown(x$dispersion)
+          ),
           paste("Null deviance:", on_df(x$null.deviance, x$df.null)),
           paste("Residual deviance:", on_df(x$deviance, x$df.residual)),
           paste0("AIC: ", shown(x$aic), ", iterations: ", x$iter)

@@ -147,8 +147,16 @@ recover_data.gpuChunkedFit <- function(object, data = NULL, params = NULL, ...) 
     if (is.null(data)) {
       data <- grid_rows(upgraded(object), setdiff(all.vars(terms), params), wants_usual_grid())
     }
-    given <- list(data = data, params = params, frame = list("(offset)" = data[[".offset."]]))
-    found <- do.call(emmeans::recover_data, c(list(object$call, terms, NULL, ...), given), TRUE)
+    frame <- list("(offset)" = data[[".offset."]])
+    found <- emmeans::recover_data(
+      object$call,
+      terms,
+      NULL,
+      data = data,
+      params = params,
+      frame = frame,
+      ...
+    )
     if (is.data.frame(found) && nrow(found) == nrow(data)) {
       found[["(weights)"]] <- data[["(weights)"]]
     }

@@ -36,17 +36,23 @@ has_r_message <- function(error, templates) {
 # A translation is found only under the exact format, which varies with the version of R.
 is_memory_error <- function(error) {
   sizes <- c("%0.1f Gb", "%0.1f Mb", "%0.f Kb", "%0.f Tb", "%0.1f %s", "%0.f %s")
-  templates <- c(
-    paste("cannot allocate", rep(c("vector", "memory block"), each = 6L), "of size", sizes),
-    paste0(c("", "vector ", "cons "), "memory exhausted", rep(c("", " (limit reached?)"), 3L)),
-    "vector memory limit of %0.1f %s reached, see mem.maxVSize()",
-    "cons memory limit of %llu nodes reached, see mem.maxNSize()",
-    "vector size specified is too large",
-    paste(c("could not", "cannot"), "allocate memory"),
-    paste(c("Failed", "Unable"), "to allocate"),
-    "could not be memory mapped"
+  has_r_message(
+    error,
+    c(
+      paste("cannot allocate vector of size", sizes),
+      paste("cannot allocate memory block of size", sizes),
+      paste0(c("", "vector ", "cons "), "memory exhausted (limit reached?)"),
+      paste0(c("", "vector ", "cons "), "memory exhausted"),
+      "vector memory limit of %0.1f %s reached, see mem.maxVSize()",
+      "cons memory limit of %llu nodes reached, see mem.maxNSize()",
+      "vector size specified is too large",
+      "could not allocate memory",
+      "cannot allocate memory",
+      "Failed to allocate",
+      "Unable to allocate",
+      "could not be memory mapped"
+    )
   )
-  has_r_message(error, templates)
 }
 
 # Whether an error that has passed memory_handler() says that memory or time ran out.
@@ -76,7 +82,10 @@ as_input_error <- function(expr) {
 # Gives an error of the library that reads a source our class. `what` introduces its message.
 as_reader_error <- function(what, expr) {
   unless_failing(expr, function(error) {
-    is_ours <- inherits(error, "gpurs_error")
-    if (is_ours) stop(error) else abort_input(what, ": ", conditionMessage(error))
+    if (inherits(error, "gpurs_error")) {
+      stop(error)
+    } else {
+      abort_input(what, ": ", conditionMessage(error))
+    }
   })
 }

@@ -3,8 +3,11 @@
 # The stored types of a fit, with the kinds and forms that their examples have today.
 renewed_types <- function(types) {
   renew <- function(type) {
-    own <- if (!is.null(type$example)) new_type(type$example)[c("kind", "form")]
-    replace(type, names(own), own)
+    if (is.null(type$example)) {
+      type
+    } else {
+      replace(type, c("kind", "form"), new_type(type$example)[1:2])
+    }
   }
   lapply(types, lapply, renew)
 }
@@ -63,7 +66,13 @@ as_fitted_numbers <- function(x, own, type) {
   if (own$kind %in% c("integer", "double") && type$kind %in% c("logical", "integer")) {
     narrow <- suppressWarnings(`storage.mode<-`(x, type$kind))
     is_exact <- identical(is.na(narrow), is.na(x)) && all(narrow == x, na.rm = TRUE)
-    return(if (is_exact) narrow else switch(type$kind, integer = x))
+    return(
+      if (is_exact) {
+        narrow
+      } else if (type$kind == "integer") {
+        x
+      }
+    )
   }
   joined <- join_types(type, own)
   if (identical(joined$kind, type$kind) || own$kind == "integer64") {
