@@ -38,9 +38,21 @@ picked_rows <- function(subset, names) {
 whole_frame_values <- function(blueprint, values) {
   called <- intersect(names(values), names(Filter(is.call, term_expressions(blueprint$terms))))
   calls <- Map(stats::makepredictcall, values[called], blueprint$expressions[called])
+  polynomials <- names(Filter(function(x) inherits(x, "poly"), values[called]))
+  for (name in polynomials) {
+    values[[name]] <- as_predicted(values[[name]], calls[[name]], attr(values, "chunk"), blueprint)
+  }
   values[["(row)"]] <- seq_len(NROW(values[[1]]))
   if (!is.null(blueprint$picked)) {
     values <- lapply(values, rows_of, blueprint$picked)
   }
   list(values = values, expressions = calls)
+}
+
+# poly() makes its columns by QR, which gives equal values other last digits in the first rows, so
+# that a split could part them. With its constants it gives each the digits that new data gets.
+as_predicted <- function(x, call, chunk, blueprint) {
+  again <- keeping_seed(suppressWarnings(as_input_error(eval(call, chunk$columns, blueprint$env))))
+  # A term that draws random numbers cannot be made again.
+  if (isTRUE(all.equal(c(again), c(x)))) again else x
 }

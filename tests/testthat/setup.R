@@ -6,3 +6,4 @@ withr::local_envvar(
   GPURS_STOP_ON_BUG = "true",
   .local_envir = teardown_env()
 )
+withr::local_seed(1, .local_envir = teardown_env())

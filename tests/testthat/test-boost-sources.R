@@ -82,3 +82,15 @@ test_that("a source is read once, under the rules of other fits in chunks", {
   })
   expect_identical(learnt(fits[[1]]), learnt(fits[[2]]))
 })
+
+test_that("trees of poly() never part equal values, and their fitted values are predictions", {
+  for (seed in 1:10) {
+    withr::local_seed(seed)
+    data <- data.frame(x = sample(20, 200, TRUE) / 7, y = c(50, -50, 50, rnorm(197)))
+    fit <- gpuBoost(y ~ poly(x, 2), data = data, nrounds = 3)
+    expect_equal(fitted(fit), predict(fit, data))
+    expect_equal(fitted(fit), ave(fitted(fit), data$x), ignore_attr = TRUE)
+    csv <- gpuCsv(local_csv_files(data))
+    expect_equal(fit$loss, gpuBoost(y ~ poly(x, 2), data = csv, nrounds = 3)$loss)
+  }
+})
