@@ -143,8 +143,15 @@ at_place <- function(place, expr) {
 }
 
 need_package <- function(package, purpose) {
-  if (!requireNamespace(package, quietly = TRUE)) {
-    cure <- sprintf("Run install.packages(\"%s\")", package)
-    abort_input(purpose, " needs the ", package, " package. ", cure)
+  if (isNamespaceLoaded(package)) {
+    return(invisible())
   }
+  unless_failing(loadNamespace(package), function(error) {
+    problem <- if (nzchar(system.file(package = package))) {
+      paste(", which is installed but does not load:", conditionMessage(error))
+    } else {
+      sprintf(". Run install.packages(\"%s\")", package)
+    }
+    abort_input(purpose, " needs the ", package, " package", problem)
+  })
 }

@@ -93,6 +93,14 @@ test_that("a query that another one closes is an error, and so are bad arguments
 test_that("a package that is missing is named", {
   expect_input_error(
     new_source("gpuParquet", "no.such", NULL, 1),
-    "gpuParquet\\(\\) needs the no.such package"
+    "gpuParquet\\(\\) needs the no.such package. Run"
   )
+})
+
+test_that("a package that does not load is not called missing", {
+  library <- withr::local_tempdir()
+  dir.create(file.path(library, "damaged"))
+  writeLines(c("Package: damaged", "Version: 1.0"), file.path(library, "damaged", "DESCRIPTION"))
+  withr::local_libpaths(library, "prefix")
+  expect_input_error(new_source("gpuParquet", "damaged", NULL, 1), "installed but does not load")
 })
