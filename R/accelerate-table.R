@@ -193,8 +193,15 @@ model_replacements <- function() {
   }
   spline <- function(name, prepare = NULL) {
     repeats <- quote(length(x) >= 1e4 && is.numeric(x) && length(unique(unclass(x)[1:1000])) <= 500)
-    says <- c("a row for each distinct value", "values that seldom repeat")
-    replacement(name, says[1], says[2], repeats, basis_by_value(name), prepare = prepare)
+    by <- "a row for each distinct value"
+    replacement(
+      name,
+      by,
+      "values that seldom repeat",
+      repeats,
+      basis_by_value(name),
+      prepare = prepare
+    )
   }
   on_design <- function(functions, by, is_large, prepare, ...) {
     replacement(functions, by, "a fit that keeps its `x`", is_large, prepare = prepare, ...)

@@ -73,8 +73,12 @@ check_number <- function(x, name, valid = x >= 0, expected = "a number that is n
 }
 
 check_count <- function(x, name, least = 1L) {
-  is_count <- function() x >= least && x <= .Machine$integer.max && x == round(x)
-  as.integer(check_number(x, name, is_count(), paste("a whole number of at least", least)))
+  as.integer(check_number(
+    x,
+    name,
+    x >= least && x <= .Machine$integer.max && x == round(x),
+    paste("a whole number of at least", least)
+  ))
 }
 
 # The choice that `x` names or begins. `aliases` maps other names to choices.

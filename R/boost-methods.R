@@ -161,10 +161,17 @@ plot.gpuBoost <- function(x, which = c("loss", "importance"), most = 20, ...) {
   invisible(x)
 }
 
-plot_loss <- function(fit, xlab = "Round", ylab = "Mean deviance", col = 1, lty = 1:2, ...) {
+plot_loss <- function(
+  fit,
+  xlab = "Round",
+  ylab = "Mean deviance",
+  col = 1,
+  lty = 1:2,
+  type = "l",
+  ...
+) {
   losses <- fit$loss[-1L]
-  draw <- function(..., type = "l") graphics::matplot(fit$loss$round, losses, type, lty, ...)
-  draw(xlab = xlab, ylab = ylab, col = col, ...)
+  graphics::matplot(fit$loss$round, losses, type, lty, xlab = xlab, ylab = ylab, col = col, ...)
   if (ncol(losses) > 1L) {
     graphics::legend("topright", names(losses), col = col, lty = lty, bty = "n")
   }

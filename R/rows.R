@@ -50,10 +50,10 @@ merge_totals <- function(totals, merge, ...) {
   Reduce(function(a, b) merge_either(a, b, merge, ...), totals)
 }
 
-# Two named lists as one, with `merge(a, b)` of the items that both have, or `merge(name, a, b)`.
-merge_named <- function(a, b, merge, is_named = FALSE) {
+# Two named lists as one, with `merge(a, b)` of the items that both have.
+merge_named <- function(a, b, merge) {
   shared <- intersect(names(a), names(b))
-  b[shared] <- do.call(Map, c(merge, if (is_named) list(shared), list(a[shared], b[shared])))
+  b[shared] <- Map(merge, a[shared], b[shared])
   replace(as.list(a), names(b), b)
 }
 

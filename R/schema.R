@@ -129,10 +129,14 @@ is_outdated <- function(own, all, among = stages) {
 # The types that hold for several partitions. The later stages of one count only if its earlier
 # ones hold.
 merge_types <- function(each) {
+  merge_stage <- function(a, b) {
+    shared <- intersect(names(a), names(b))
+    b[shared] <- Map(join_named_types, shared, a[shared], b[shared])
+    replace(a, names(b), b)
+  }
   all <- each[[1]]
   for (stage in stages) {
-    merge <- function(a, b) merge_named(a, b, join_named_types, is_named = TRUE)
-    all[[stage]] <- Reduce(merge, lapply(each, `[[`, stage), list())
+    all[[stage]] <- Reduce(merge_stage, lapply(each, `[[`, stage), list())
     each <- Filter(function(own) !is_outdated(own, all, stage), each)
   }
   all
