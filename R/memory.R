@@ -13,7 +13,8 @@ keep_freed <- function(purpose, bytes) {
 
 # Makes room for a source's next chunk, of so many `bytes`, and for what is computed from it. The
 # last is freed by the quickest kind of collection. One that is in use during a collection waits for
-# a full one, which takes half as long as its parsing.
+# a full one, which takes half as long as its parsing. So does one that is put in a frame that has
+# outlived a collection: call this before any function that will hold the chunk.
 make_room <- function(bytes, request) {
   bytes <- bytes * if (is.null(request$computed)) 5 else 3
   # What is kept is used again, so it adds nothing to the peak.

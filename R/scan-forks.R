@@ -13,8 +13,10 @@ count_forks <- function(source) {
   settings <- checked(native_settings())
   is_able <- identical(Sys.getpid(), process$home) && file.exists("/proc/self/stat")
   is_wanted <- check_flag(getOption("gpurs.fork", TRUE), "gpurs.fork")
-  is_large <- isTRUE(describe_source(source)$size > fork_limits$bytes)
-  if (!is_able || !is_wanted || !is_large || settings$threads < fork_limits$threads) {
+  description <- describe_source(source)
+  is_large <- isTRUE(description$size > fork_limits$bytes)
+  threads <- min(settings$threads, description$threads)
+  if (!is_able || !is_wanted || !is_large || threads < fork_limits$threads) {
     return(0)
   }
   # A card that is demanded and absent is an error at the first chunk, which forks would put off.
@@ -23,7 +25,7 @@ count_forks <- function(source) {
   }
   # A collection in a fork copies all of R's small objects.
   each <- 56 * collect_garbage(FALSE)["Ncells", "used"] + 3e8
-  min(settings$threads, floor(settings$free / 2 / each), na.rm = TRUE)
+  min(threads, floor(settings$free / 2 / each), na.rm = TRUE)
 }
 
 # Ends the work of a fork that this process would do better, or alone can do.
@@ -33,11 +35,13 @@ leave_fork <- function() if (!is.null(process$report)) stop("this is for the mai
 forked_pool <- function(source, blueprint, count, stores) {
   dir.create(folder <- tempfile("gpurs"))
   narrow <- replace(source, "bytes", min(source$bytes, max(4 * source$bytes / count, 2^22), 2^24))
-  narrow[c("is_partition", "folder")] <- list(TRUE, folder)
+  narrow[c("is_partition", "is_forked", "folder")] <- list(TRUE, TRUE, folder)
   sources <- divide_source(narrow, count)
   local <- NULL
   reports <- file.path(folder, paste0("report", seq_along(sources)))
   results <- file.path(folder, paste0("result", seq_along(sources)))
+  # An answer names the formula's environment, which would otherwise travel with all that it holds.
+  name_shared <- function(x) if (identical(x, blueprint$env)) "env"
   # A fork ends before it is collected. Otherwise parallel would rely on its handler of SIGCHLD,
   # which other packages replace, and would wait for the fork when R ends.
   work <- function(k, step, ...) {
@@ -47,7 +51,8 @@ forked_pool <- function(source, blueprint, count, stores) {
     options(gpurs.device = "cpu", gpurs.threads = 1L, arrow.use_threads = FALSE)
     partition <- new_partition(sources[[k]], blueprint, file.path(folder, k))
     partition$hands_over <- TRUE
-    saveRDS(tryCatch(step(partition, ...), error = identity), results[k], compress = FALSE)
+    answer <- tryCatch(step(partition, ...), error = identity)
+    saveRDS(answer, results[k], compress = FALSE, refhook = name_shared)
   }
   ask <- function(step, ..., skipped = NULL) {
     if (!is.null(local)) {
@@ -70,7 +75,7 @@ forked_pool <- function(source, blueprint, count, stores) {
     while (length(running)) {
       native_pause()
       for (k in running[vapply(jobs[as.character(running)], has_ended, NA)]) {
-        answer <- suppressWarnings(readRDS(results[k]))
+        answer <- suppressWarnings(readRDS(results[k], function(name) blueprint$env))
         answers[[k]] <- if (inherits(answer, "error")) stop(answer) else answer
         running <- setdiff(running, k)
       }
@@ -92,7 +97,8 @@ forked_pool <- function(source, blueprint, count, stores) {
 
 # The words of a file, but for a process's name in brackets. None if the file is gone.
 read_words <- function(file) {
-  lines <- suppressWarnings(tryCatch(readLines(file), error = function(error) NULL))
+  # Ctrl-C at the wrong moment would leave the connection open.
+  lines <- suspendInterrupts(suppressWarnings(tryCatch(readLines(file), error = \(error) NULL)))
   unlist(strsplit(sub("[(].*[)] ", "", lines, useBytes = TRUE), " ", fixed = TRUE))
 }
 

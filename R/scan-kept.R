@@ -1,7 +1,8 @@
 # A source whose columns have been parsed and transformed once, and wait in a store.
 
 # The `source`, its `blueprint`, and a function to `close()` it. The source has what was `seen` of
-# the `original`, and the `reads` of its transform. Its factors have their final levels.
+# the `original`, its `description` and the `reads` of its transform. Its factors have their final
+# levels.
 kept_source <- function(source, blueprint) {
   pool <- new_pool(source, blueprint, stores = TRUE, may_hold = FALSE)
   on.exit(pool$close())
@@ -12,7 +13,7 @@ kept_source <- function(source, blueprint) {
   }
   on.exit()
   kept <- list(chunks = in_source_order(unlist(read$totals, FALSE)), types = types$data)
-  kept[c("original", "size")] <- list(read[c("seen", "reads")], describe_source(source)$size)
+  kept$original <- c(read[c("seen", "reads")], list(description = describe_source(source)))
   blueprint$types <- source_types(types)
   list(source = structure(kept, class = "kept_source"), blueprint = blueprint, close = pool$close)
 }
@@ -38,6 +39,9 @@ each_kept_chunk <- function(source, request, visit) {
     if (!visit(c(chunk, fraction = k / length(source$chunks)))) break
   }
 }
+
+#' @rawNamespace S3method(describe_source, kept_source, describe_kept)
+describe_kept <- function(source) replace(source$original$description, "is_text", FALSE)
 
 #' @rawNamespace S3method(divide_source, kept_source, divide_kept)
 divide_kept <- function(source, count) {

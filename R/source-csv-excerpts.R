@@ -6,7 +6,7 @@
 open_csv_file <- function(source, k, request, space) {
   reader <- list2env(list(file = source$files[k], number = source$numbers[k] %or% k, space = space))
   reader$name <- dQuote(reader$file, FALSE)
-  reader$settings <- csv_settings(source$settings)
+  reader$settings <- csv_settings(source)
   records <- first_records(reader)
   layout <- reader$layout <- csv_layout(reader, records)
   reader$columns <- lapply(layout$columns, `[`, needed_columns(layout$columns$name, request))

@@ -9,7 +9,9 @@ layout_records <- 100
 
 column_settings <- c("select", "drop", "colClasses", "col.names", "check.names")
 
-csv_settings <- function(given) {
+csv_settings <- function(source) {
+  given <- source$settings
+  given$nThread <- if (isTRUE(source$is_forked)) 1L else given$nThread
   threads <- checked(native_settings())$threads
   defaults <- list(header = TRUE, quote = "\"", na.strings = c("NA", ""), integer64 = "double")
   # fread's threads wait for each other, so one that shares its core with the cutting delays all.

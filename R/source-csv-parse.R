@@ -105,7 +105,6 @@ abort_width <- function(reader, number, fields, advice) {
 
 # An excerpt as a chunk. It also has the `tallies` of source-csv-misread.R.
 csv_chunk <- function(reader, excerpt, request) {
-  make_room(excerpt$bytes, request)
   names <- reader$columns$name
   declared <- reader$columns$class
   parse <- function(which, classes) parse_columns(reader, excerpt, which, classes)

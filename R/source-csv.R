@@ -65,7 +65,7 @@ checked_csv_settings <- function(settings) {
 
 #' @rawNamespace S3method(describe_source, gpuCsv, describe_csv)
 describe_csv <- function(source) {
-  list(is_text = TRUE, size = if (is.null(source$settings$nThread)) sum(file.size(source$files)))
+  list(is_text = TRUE, size = sum(file.size(source$files)), threads = source$settings$nThread)
 }
 
 # The next excerpt is cut while one is parsed, even if it is of the next file.
@@ -95,6 +95,7 @@ each_csv_chunk <- function(source, request, visit) {
       if (excerpt$records > 0) {
         read <- min(read + excerpt$bytes, sizes[k])
         done <- list(fraction = (sum(sizes[seq_len(k - 1L)]) + read) / sum(sizes))
+        make_room(excerpt$bytes, request)
         if (!visit(c(at_place(excerpt$place, csv_chunk(reader, excerpt, request)), done))) return()
       }
       if (excerpt$is_last) break

@@ -1,6 +1,7 @@
 # What the fits know of a source of rows. Each kind has a class, a file and these methods.
 #
-# A source may have a `transform`, the paths of its `files`, and a `folder` for temporary ones.
+# A source may have a `transform`, the paths of its `files`, and a `folder` for temporary ones. One
+# that `is_forked` must start no threads.
 
 arrow_classes <- c("Dataset", "ArrowTabular", "arrow_dplyr_query")
 
@@ -36,11 +37,11 @@ divide_source <- function(source, count) UseMethod("divide_source")
 divide_source.default <- function(source, count) NULL
 
 # Whether a source `is_text` that must be parsed. One that forks may read has its `size`: about how
-# many bytes its rows would take as text.
+# many bytes its rows would take as text. The user may have limited its `threads`.
 describe_source <- function(source) UseMethod("describe_source")
 
 #' @export
-describe_source.default <- function(source) list(is_text = FALSE, size = source[["size"]])
+describe_source.default <- function(source) list(is_text = FALSE)
 
 # Which of some columns are needed. With none, the first still gives the number of rows.
 needed_columns <- function(names, request) {

@@ -61,6 +61,32 @@ test_that("no fork lingers once another package has taken over the signal of the
   expect_length(setdiff(children(), before), 0)
 })
 
+test_that("forks do not send back what lies around the formula", {
+  local_forks()
+  csv <- gpuCsv(local_csv_files(panel_data(600), 3))
+  around <- new.env()
+  pool <- new_pool(csv, list(formula = eval(quote(y ~ x), around), env = around))
+  withr::defer(pool$close())
+  answers <- pool$ask(function(partition) partition$blueprint$terms)
+  expect_gt(length(answers), 1L)
+  for (terms in answers) {
+    expect_true(identical(environment(terms), around))
+  }
+})
+
+test_that("nThread limits the forks, each of which parses with one thread", {
+  local_forks()
+  data <- panel_data(600)
+  for (threads in 1:2) {
+    counted <- local_counted_csv(data, 3, nThread = threads)
+    expect_as_joined(gpuLm(y ~ x, counted$csv), lm(y ~ x, data))
+    expect_length(counted$shares(), if (threads > 1L) threads else 0L)
+  }
+  pool <- new_pool(counted$csv, list(formula = y ~ x, env = environment()))
+  withr::defer(pool$close())
+  expect_equal(pool$ask(function(partition) csv_settings(partition$source)$nThread), list(1, 1))
+})
+
 test_that("what a fork cannot do, this process does", {
   local_forks()
   data <- panel_data(600)

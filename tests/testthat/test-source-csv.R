@@ -322,3 +322,26 @@ test_that("a header may have the names that fread gives to columns without any",
   data <- stats::setNames(cars, c("V1", "V2"))
   expect_coefficients(V1 ~ V2, local_csv_files(data), coef(lm(V1 ~ V2, data)))
 })
+
+test_that("each large chunk is freed before the next is parsed", {
+  file <- withr::local_tempfile()
+  lines <- paste(rep("1.5,2.5,3.5,4.5\n", 1000L), collapse = "")
+  writeLines(c("a,b,c,d\n", rep(lines, 3200L)), file, sep = "")
+  bytes <- 12e6
+  used <- NULL
+  request <- list(computed = "a", kinds = \(names) rep("", length(names)), is_brief = FALSE)
+  note <- function(x) used <<- c(used, 8 * x["Vcells", "used"])
+  suppressMessages(trace(
+    "collect_garbage",
+    exit = bquote(.(note)(returnValue())),
+    print = FALSE,
+    where = asNamespace("gpurs")
+  ))
+  withr::defer({
+    suppressMessages(untrace("collect_garbage", where = asNamespace("gpurs")))
+    keep_freed("chunks", 0)
+  })
+  each_chunk(gpuCsv(file, chunkBytes = bytes), request, function(chunk) length(chunk$data) == 4L)
+  expect_gt(length(used), 3L)
+  expect_lt(max(used) - used[1], bytes)
+})
