@@ -12,20 +12,42 @@ chunked_lm <- function(call, frame, caller, contrasts, singular_ok, tol = gpuLm.
 # The summary of a source, with its factor as `r`.
 reduce_source <- function(source, blueprint) {
   blueprint <- with_constants(source, blueprint)
-  summary <- joint_summary(fold_source(source, blueprint, add_summary, reduce_chunk), source)
-  c(summary, list(r = stacked_pieces(summary$pieces)))
+  pool <- new_pool(source, blueprint)
+  on.exit(pool$close())
+  summary <- joint_summary(scan_pool(pool, source, blueprint, reduce_partition), source)
+  pieces <- summary$pieces
+  each_joined_part(summary$parts, function(variables, values, given) {
+    design <- wide_design(summary$blueprint, variables, values)
+    pieces <<- merge_pieces(pieces, reduce_rows(design, given))
+  })
+  summary$parts <- NULL
+  c(summary, list(r = stacked_pieces(pieces)))
 }
 
-reduce_chunk <- function(blueprint, variables, values, weights, offset) {
-  y <- values[[1]]
-  if (!is_numeric_response(y) || NCOL(y) != 1L) {
-    abort_input("for data in chunks, the response must be one numeric column")
+# A fork hands over, as parts, the chunks that would make its factor too wide.
+reduce_partition <- function(partition, types) {
+  factored <- "response"
+  use <- function(blueprint, variables, values, weights, offset) {
+    if (!is_numeric_response(values[[1]]) || NCOL(values[[1]]) != 1L) {
+      abort_input("for data in chunks, the response must be one numeric column")
+    }
+    given <- list(y = values[[1]], weights = weights, offset = offset)
+    design <- wide_design(blueprint, variables, values)
+    columns <- union(factored, colnames(design))
+    if (may_factor(length(columns))) {
+      factored <<- columns
+      return(reduce_rows(design, given))
+    }
+    keep_part(partition, blueprint, variables, values[names(variables)], given)
+    NULL
   }
-  r <- rows_factor(
-    wide_design(blueprint, variables, values),
-    if (is.null(offset)) y else unclass(y) - offset,
-    if (!is.null(weights)) sqrt(weights)
-  )
+  reading <- fold_into_store(partition, types, function(...) add_summary(..., use))
+  with_handed_parts(reading, partition)
+}
+
+reduce_rows <- function(design, given) {
+  y <- if (is.null(given$offset)) given$y else unclass(given$y) - given$offset
+  r <- rows_factor(design, y, if (!is.null(given$weights)) sqrt(given$weights))
   if (!is_finite_throughout(r)) {
     abort_input("the design has values that overflow")
   }

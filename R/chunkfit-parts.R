@@ -1,4 +1,4 @@
-# The chunks of a generalised linear model, as the parts that each partition keeps between passes.
+# The chunks of a model as parts, which each partition keeps between passes or hands over.
 
 # Reads a source once. Gives its `summary`, `ask(step, ...)`, which has `step(partition, plan, ...)`
 # of each partition, and `close()`. The plan has the `family`, the response's `levels` and the
@@ -37,6 +37,11 @@ store_partition <- function(partition, types) {
   reading <- fold_into_store(partition, types, function(...) add_summary(..., use))
   partition$blueprint <- reading$blueprint
   partition$is_stored <- TRUE
+  with_handed_parts(reading, partition)
+}
+
+# A partition's reading, whose total has any parts that it hands over.
+with_handed_parts <- function(reading, partition) {
   if (isTRUE(partition$hands_over) && !is.null(reading$total)) {
     reading$total$parts <- partition$parts
   }
@@ -60,13 +65,20 @@ keep_part <- function(partition, blueprint, variables, values, given) {
 adopt_parts <- function(partition, parts) {
   partition$store <- new_store(partition)
   partition$is_stored <- TRUE
-  width <- max(lengths(lapply(parts, `[[`, "names")))
+  each_joined_part(parts, function(...) keep_part(partition, partition$blueprint, ...))
+}
+
+# Calls `visit(variables, values, given)` on some parts, joined to a size that suits a card.
+each_joined_part <- function(parts, visit) {
+  on.exit(end_progress())
+  began <- Sys.time()
+  width <- max(1, lengths(lapply(parts, `[[`, "names")))
   rows <- cumsum(vapply(parts, function(part) as.double(part$rows), 1))
-  for (group in split(parts, rows %/% min(2^20, 2^24 / width))) {
-    of_each <- function(name) lapply(group, `[[`, name)
+  for (group in split(seq_along(parts), rows %/% min(2^20, 2^24 / width))) {
+    of_each <- function(name) lapply(parts[group], `[[`, name)
     variables <- Reduce(function(a, b) Map(merge_variables, a, b), of_each("variables"))
-    values <- load_values(of_each("design"))
-    keep_part(partition, partition$blueprint, variables, values, load_values(of_each("given")))
+    visit(variables, load_values(of_each("design")), load_values(of_each("given")))
+    show_rows(rows[max(group)], began, rows[max(group)] / max(rows))
   }
 }
 

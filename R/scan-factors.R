@@ -2,10 +2,12 @@
 # those that it lacks are zero. While factors are merged they are a list of such pieces, which are
 # reduced only once they have more rows than columns. So a wide chunk costs no more than its size.
 
+# A fork leaves a wide matrix to the main process, which has all the threads and the card.
+may_factor <- function(columns) columns <= 128L || !is_fork()
+
 # The factor of a matrix or design and a response, with each row times its `scale`.
 rows_factor <- function(x, y = NULL, scale = NULL) {
-  # A wide one needs all the threads, or the card.
-  if (ncol(x) > 128L) {
+  if (!may_factor(ncol(x))) {
     leave_fork()
   }
   r <- if (nrow(x) < ncol(x)) {

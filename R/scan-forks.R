@@ -14,7 +14,9 @@ count_forks <- function(source) {
   is_able <- identical(Sys.getpid(), process$home) && file.exists("/proc/self/stat")
   is_wanted <- check_flag(getOption("gpurs.fork", TRUE), "gpurs.fork")
   description <- describe_source(source)
-  is_large <- isTRUE(description$size > fork_limits$bytes)
+  # The parser of text has threads of its own, so with nothing else to do forks take longer to gain.
+  is_plain <- description$is_text && is.null(source$transform)
+  is_large <- isTRUE(description$size > fork_limits$bytes * if (is_plain) 8 else 1)
   threads <- min(settings$threads, description$threads)
   if (!is_able || !is_wanted || !is_large || threads < fork_limits$threads) {
     return(0)
@@ -28,8 +30,10 @@ count_forks <- function(source) {
   min(threads, floor(settings$free / 2 / each), na.rm = TRUE)
 }
 
+is_fork <- function() !is.null(process$report)
+
 # Ends the work of a fork that this process would do better, or alone can do.
-leave_fork <- function() if (!is.null(process$report)) stop("this is for the main process")
+leave_fork <- function() if (is_fork()) stop("this is for the main process")
 
 # A pool as in scan-workers.R. Once it is told to `fall_back()`, it reads in this process.
 forked_pool <- function(source, blueprint, count, stores) {

@@ -113,7 +113,7 @@ note_failure <- function(reading, schema, error) {
 
 show_rows <- function(rows, began, fraction, failure = NULL) {
   seconds <- seconds_since(began)
-  if (!is.null(process$report)) {
+  if (is_fork()) {
     cat(sprintf("%f", c(rows, fraction)), file = process$report)
   } else if (seconds > 2) {
     counts <- format_count(c(rows, rows / seconds))

@@ -65,6 +65,11 @@ tidy <- function(trips) {
   list2DF(lapply(used, `[`, which(trips$fare > 0 & trips$fare < 100)))
 }
 with_zone <- function(trips) transform(trips, zone = sprintf("%.1f %.1f", pickup_lat, pickup_lon))
+with_place <- function(trips) {
+  names(trips) <- tolower(names(trips))
+  trips$place <- as.character(0:249)[floor(trips$pickup_lat * 1e5) %% 250 + 1]
+  trips[c("fare", "distance", "place")]
+}
 fare <- fare ~ distance + passengers + surcharge + tolls + vendor + payment
 tipped <- update(fare, tip > 0 ~ .)
 priced <- function(trips) {
@@ -108,7 +113,8 @@ timed <- function(files, steps, check = function(value) TRUE, workers = 0) {
     }
     value
   }
-  shared <- mget(c("tidy", "fare", "tipped", "with_zone", "priced", "block"), globalenv())
+  shared <- c("tidy", "fare", "tipped", "with_zone", "with_place", "priced", "block")
+  shared <- mget(shared, globalenv())
   process <- callr::r_bg(run, list(steps, files, shared, workers), stdout = "", stderr = "")
   peak <- 0
   while (process$is_alive()) {
@@ -143,6 +149,9 @@ alone <- function(files, ...) {
   gpuLm(fare, gpuCsv(files, tidy))
 }
 timed(all, list("gpuLm, without forks" = alone), has_coefficients_of(fits[[1]]))
+by_place <- function(files, ...) gpuLm(fare ~ distance + place, gpuCsv(files, with_place))
+expected <- has_coefficients_of(lm(fare ~ distance + place, with_place(block)))
+timed(all, list("gpuLm with 250 places" = by_place), expected)
 boosted <- function(files, ...) {
   fit <- gpuBoost(fare ~ ., data = gpuCsv(files, priced), max_depth = 8)
   print(gpuLastRun())

@@ -35,6 +35,29 @@ test_devices("forks give the fits in memory, and parse each row once", {
   expect_source_of(gpuParquet(files), data, y ~ name + gappy + scale(x))
 })
 
+test_devices("forks parse the rows of a wide linear model, and this process factors them", {
+  local_forks()
+  data <- panel_data(3000)
+  # Chunks are narrow, but together they are not. The first lack a column.
+  data$cell <- paste0("c", c(sample(5, 1000, TRUE), sample(200, 2000, TRUE)))
+  data$gappy[1:400] <- NA
+  data$w[7:9] <- 0
+  counted <- local_counted_csv(data, 2, chunkBytes = 40000)
+  for (call in expression(
+    lm(y ~ cell + x),
+    lm(flag ~ cell + g * x + offset(z), weights = w),
+    lm(count ~ 0 + cell + flag + gappy, subset = x > 1.5)
+  )) {
+    fits <- both_fits(call, data, counted$csv)
+    expect_gte(sum(counted$shares()), 3000)
+    expect_as_joined(fits$ours, fits$theirs)
+    expect_nothing_left()
+  }
+  csv <- gpuCsv(local_csv_files(data))
+  expect_as_joined(gpuLm(y ~ name:g:flag, csv), lm(y ~ name:g:flag, data))
+  expect_input_error(gpuLm(g ~ cell, counted$csv), "response must be one numeric")
+})
+
 withr::local_options(gpurs.device = "cpu")
 
 test_that("no fork reads for a card that is demanded and absent", {
@@ -74,6 +97,16 @@ test_that("forks do not send back what lies around the formula", {
   }
 })
 
+test_that("text without a transform needs more bytes for forks", {
+  local_forks()
+  files <- local_csv_files(panel_data(600))
+  fork_limits$bytes <- file.size(files) / 2
+  expect_identical(count_forks(gpuCsv(files)), 0)
+  expect_gt(count_forks(gpuCsv(files, identity)), 1)
+  fork_limits$bytes <- file.size(files) / 10
+  expect_gt(count_forks(gpuCsv(files)), 1)
+})
+
 test_that("nThread limits the forks, each of which parses with one thread", {
   local_forks()
   data <- panel_data(600)
@@ -107,7 +140,9 @@ test_that("what a fork cannot do, this process does", {
     withr::with_seed(1, coef(gpuLm(y ~ x, gpuCsv(files, sampled)))),
     withr::with_seed(1, coef(lm(y ~ x, sampled(data))))
   )
-  expect_as_joined(gpuLm(y ~ name:g:flag, gpuCsv(files)), lm(y ~ name:g:flag, data))
+  data <- panel_data(3000)
+  fits <- both_fits(quote(lm(y ~ name:g:flag)), data, gpuCsv(local_csv_files(data, 3)))
+  expect_equal(vcov(fits$ours, FALSE, type = "HC0"), sandwich::vcovHC(fits$theirs, "HC0"))
 })
 
 test_that("forks refuse what this process refuses, and can be turned off", {
