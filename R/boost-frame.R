@@ -52,7 +52,9 @@ whole_frame_values <- function(blueprint, values) {
 # poly() makes its columns by QR, which gives equal values other last digits in the first rows, so
 # that a split could part them. With its constants it gives each the digits that new data gets.
 as_predicted <- function(x, call, chunk, blueprint) {
-  again <- keeping_seed(suppressWarnings(as_input_error(eval(call, chunk$columns, blueprint$env))))
+  seed <- random_seed()
+  on.exit(set_seed(seed))
+  again <- suppressWarnings(as_input_error(eval(call, chunk$columns, blueprint$env)))
   # A term that draws random numbers cannot be made again.
-  if (isTRUE(all.equal(c(again), c(x)))) again else x
+  if (identical(seed, random_seed())) again else x
 }

@@ -93,4 +93,12 @@ test_that("trees of poly() never part equal values, and their fitted values are 
     csv <- gpuCsv(local_csv_files(data))
     expect_equal(fit$loss, gpuBoost(y ~ poly(x, 2), data = csv, nrounds = 3)$loss)
   }
+  fit <- gpuBoost(y ~ poly(x, 18), data = data, nrounds = 3)
+  expect_equal(fitted(fit), predict(fit, data))
+  drawn <- withr::with_seed(1, list(gpuBoost(y ~ poly(runif(200), 2), data = data)$loss, runif(1)))
+  given <- withr::with_seed(1, {
+    data$u <- runif(200)
+    list(gpuBoost(y ~ poly(u, 2), data = data)$loss, runif(1))
+  })
+  expect_equal(drawn, given)
 })
