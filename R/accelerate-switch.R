@@ -39,8 +39,10 @@ switch_replacements <- function(...) {
       # Stubs that are in place leave alone what the compiler and the loader do meanwhile.
       set_hook(NULL)
       acceleration$state <- state
-      replace_functions(state)
-      replace_routines(state != "off")
+      entry_point({
+        replace_functions(state)
+        replace_routines(state != "off")
+      })
       keep_freed("scripts", if (state == "off") 0 else 2^29)
       set_hook(if (state != "off") handle_call)
     }

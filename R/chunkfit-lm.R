@@ -16,7 +16,7 @@ reduce_source <- function(source, blueprint) {
   on.exit(pool$close())
   summary <- joint_summary(scan_pool(pool, source, blueprint, reduce_partition), source)
   pieces <- summary$pieces
-  each_joined_part(summary$parts, function(variables, values, given) {
+  each_joined_part(summary$parts, 2^26, function(variables, values, given) {
     design <- wide_design(summary$blueprint, variables, values)
     pieces <<- merge_pieces(pieces, reduce_rows(design, given))
   })

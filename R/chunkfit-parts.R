@@ -65,16 +65,16 @@ keep_part <- function(partition, blueprint, variables, values, given) {
 adopt_parts <- function(partition, parts) {
   partition$store <- new_store(partition)
   partition$is_stored <- TRUE
-  each_joined_part(parts, function(...) keep_part(partition, partition$blueprint, ...))
+  each_joined_part(parts, 2^24, function(...) keep_part(partition, partition$blueprint, ...))
 }
 
-# Calls `visit(variables, values, given)` on some parts, joined to a size that suits a card.
-each_joined_part <- function(parts, visit) {
+# Calls `visit(variables, values, given)` on some parts, joined into designs of so many `cells`.
+each_joined_part <- function(parts, cells, visit) {
   on.exit(end_progress())
   began <- Sys.time()
   width <- max(1, lengths(lapply(parts, `[[`, "names")))
   rows <- cumsum(vapply(parts, function(part) as.double(part$rows), 1))
-  for (group in split(seq_along(parts), rows %/% min(2^20, 2^24 / width))) {
+  for (group in split(seq_along(parts), rows %/% min(2^20, cells / width))) {
     of_each <- function(name) lapply(parts[group], `[[`, name)
     variables <- Reduce(function(a, b) Map(merge_variables, a, b), of_each("variables"))
     visit(variables, load_values(of_each("design")), load_values(of_each("given")))

@@ -50,7 +50,8 @@ is_memory_error <- function(error) {
       "cannot allocate memory",
       "Failed to allocate",
       "Unable to allocate",
-      "could not be memory mapped"
+      "could not be memory mapped",
+      "failed to map segment from shared object"
     )
   )
 }

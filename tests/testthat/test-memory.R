@@ -126,3 +126,12 @@ test_that("memory that small objects use up gives a memory error, and R lives on
     }
   }
 })
+
+test_that("a library that finds no addresses while withGpu() starts gives a memory error", {
+  seen <- in_new_process(function() {
+    failure <- quote(stop("tools.so: failed to map segment from shared object"))
+    suppressMessages(trace("kernel_cache_folder", failure, print = FALSE, where = withGpu))
+    list(tryCatch(withGpu(1), error = class)[1], gpurs:::acceleration$state)
+  })
+  expect_identical(seen, list("gpurs_error_memory", "off"))
+})
