@@ -79,6 +79,18 @@ call_from <- function(frame, f, ...) do.call(f, list(...), envir = frame)
 # Has `f(...)` called when the function that owns `frame` ends.
 on_exit_of <- function(frame, f, ...) call_from(frame, on.exit, as.call(list(f, ...)), TRUE)
 
+# The locals by which a function's own clean-up does not displace ours, if it has any.
+keeping_exits <- function(frame) {
+  ours <- call_from(frame, sys.on.exit)
+  set <- function(expr = NULL, add = FALSE) {
+    if (!add) {
+      call_from(frame, on.exit, ours)
+    }
+    call_from(frame, on.exit, substitute(expr), TRUE)
+  }
+  if (mentions(body(call_from(frame, sys.function)), "on.exit")) list(on.exit = set)
+}
+
 # The names of the arguments that the call in `frame` was given, other than in its dots.
 supplied_names <- function(frame, f) {
   names <- forcing_order(f)
@@ -102,7 +114,8 @@ is_argument_of <- function(frame, f) {
 take_over <- function(row, frame, f, entry) {
   arguments <- mget(supplied_names(frame, f), frame)
   taken <- names(formals(row$ours))
-  has_others <- ("..." %in% names(formals(f)) && call_from(frame, ...length) > 0L) ||
+  has_dots <- "..." %in% names(formals(f)) && call_from(frame, ...length) > 0L
+  has_others <- (has_dots && !"dots" %in% taken) ||
     !("..." %in% taken || all(names(arguments) %in% taken))
   if ("frame" %in% taken) {
     arguments$frame <- frame
@@ -118,8 +131,9 @@ take_over <- function(row, frame, f, entry) {
         decline(class_reason)
       }
     }
-    names <- stats::setNames(nm = names(arguments))
-    result <- eval(as.call(c(row$ours, lapply(names, as.name))), arguments)
+    names <- lapply(stats::setNames(nm = names(arguments)), as.name)
+    dots <- if ("dots" %in% taken) list(dots = call("eval", quote(quote(list(...))), frame))
+    result <- eval(as.call(c(row$ours, names, dots)), arguments)
     NULL
   })
   if (is.null(outcome$reason)) {

@@ -40,10 +40,7 @@ record_call <- function(name, frame, reason) {
   record$count <- record$count + 1L
   record$entries[[as.character(record$count)]] <- entry
   on_exit_of(frame, function() finish_call(record, entry, returnValue(frame), frame))
-  # The function's own clean-up must not displace ours.
-  if ("on.exit" %in% all.names(body(f))) {
-    entry$locals <- list(on.exit = \(expr, ...) call_from(frame, on.exit, substitute(expr), TRUE))
-  }
+  entry$locals <- keeping_exits(frame)
   entry$comparing <- record$comparing
   list2env(list(spent = native_seconds_spent(), taken = acceleration$taken, start = clock()), entry)
 }

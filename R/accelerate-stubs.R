@@ -9,6 +9,7 @@
 
 # What a stub calls, from a place that every R has and that is not saved with a function.
 hook_name <- ".useGpu"
+hook_code <- call("$", quote(.AutoloadEnv), as.name(hook_name))
 
 set_hook <- function(hook) {
   if (!is.null(hook)) {
@@ -75,8 +76,8 @@ compile_stubs <- function() {
 # `is_eager`, it hands small calls over too.
 new_stub <- function(f, name, original, is_large, is_eager) {
   hand_over <- function(is_large) {
-    hook <- call("$", quote(.AutoloadEnv), as.name(hook_name))
-    choice <- bquote(if (is.function(.(hook))) .(hook)(.(name), .(is_large)) else "original")
+    asking <- as.call(list(hook_code, name, is_large))
+    choice <- bquote(if (is.function(.(hook_code))) .(asking) else "original")
     # Functions that the compiler inlines can be replaced only in the source.
     as.call(list(quote(switch), choice, result = quote(.result()), source = body(f), original))
   }
@@ -103,7 +104,7 @@ new_stub <- function(f, name, original, is_large, is_eager) {
 # An environment for a function that has a row in the table: `f`, and its code for each state.
 new_target <- function(f, name, row) {
   original <- native_contents(f)
-  target <- list2env(list(f = f, off = original))
+  target <- list2env(list(f = f, off = original, has_device = row$has_device))
   stub <- function(is_eager) new_stub(f, name, original, row$is_large, is_eager)
   delayedAssign("usual", if (is.null(row$is_large)) original else stub(FALSE), assign.env = target)
   delayedAssign("eager", stub(TRUE), assign.env = target)
@@ -112,7 +113,8 @@ new_target <- function(f, name, row) {
 
 # Gives a target the code of a `state`: "off", "usual", or "eager" for small calls too.
 set_code <- function(target, state, generic) {
-  code <- target[[state]]
+  is_usual <- state == "eager" && !target$has_device && !acceleration$takes_all
+  code <- target[[if (is_usual) "usual" else state]]
   for (f in c(target$f, if (!is.null(generic)) s4_copies(target$f, generic))) {
     native_set_contents(f, code)
   }

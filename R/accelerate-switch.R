@@ -44,7 +44,8 @@ switch_replacements <- function(...) {
         replace_routines(state != "off")
       })
       keep_freed("scripts", if (state == "off") 0 else 2^29)
-      set_hook(if (state != "off") handle_call)
+      switch_fusion(state != "off")
+      set_hook(if (state != "off") structure(handle_call, driver = fusion$driver))
     }
   })
 }
@@ -54,6 +55,14 @@ wanted_state <- function() {
     return("off")
   }
   if (is_forced() || !is.null(acceleration$record)) "eager" else "usual"
+}
+
+switch_fusion <- function(is_on) {
+  fusion$driver <- fusion$driver %or% native_driver(begin_drive)
+  arm_all(is_on)
+  if (!is_on) {
+    fusion$seen <- NULL
+  }
 }
 
 replace_functions <- function(state) {

@@ -1,7 +1,7 @@
 # What stands in for what under useGpu(), and when the original does the work instead. The help page
 # is made from this table.
 
-replaced_packages <- c("base", "stats", "splines", "MASS", "parallel")
+replaced_packages <- c("base", "stats", "splines", "MASS", "parallel", "compiler")
 
 # One row, for the `functions` of those packages that are named.
 #
@@ -10,12 +10,13 @@ replaced_packages <- c("base", "stats", "splines", "MASS", "parallel")
 #   base R, and must cost next to nothing beside a small call. Without it, the function is replaced
 #   only while calls are recorded.
 # - `ours` gives the result from the arguments that were supplied, and from the `frame` of the call
-#   if it asks for that. Arguments may have the S3 `classes` listed, and no others.
+#   and the list of its `dots` if it asks for those. Arguments may have the S3 `classes` listed, and no others.
 # - `prepare(frame)` comes before R's own code. It may give functions for that to use.
 # - `role` is "call" for one that is recorded, "step" for a part of another that is not, and
 #   "caller" for a recorded function that gains from the replacements that it calls.
 # - `compared(result, arguments)` gives what to compare, or is NULL for a call not to be repeated.
 # - `unforced` names the arguments that only the model frame depends on.
+# - A function that `has_device` takes small calls too while they are recorded or the card is forced.
 replacement <- function(
   functions,
   by = NULL,
@@ -26,7 +27,8 @@ replacement <- function(
   prepare = NULL,
   role = if (is.null(is_large)) "caller" else "call",
   compared = function(found, arguments) found,
-  unforced = NULL
+  unforced = NULL,
+  has_device = TRUE
 ) {
   mget(names(formals()))
 }
@@ -47,8 +49,8 @@ of_table <- function(own, functions, unless, is_large, compared = function(found
 algebra_replacements <- function() {
   # These functions only copy a matrix and call LAPACK, so below this order nothing is left to gain
   # once that call is replaced.
-  order <- 2048L
-  is_big <- function(x, times = 1) bquote(length(.(x)) >= .((times * order)^2) && is.double(.(x)))
+  order <- factoring_orders[["chol"]]
+  is_big <- function(x, least = order) bquote(length(.(x)) >= .(least^2) && is.double(.(x)))
   factoring <- function(values, least) {
     is_matrix_over(values, bquote(.(cells) * min(NROW(x), NCOL(x))), least)
   }
@@ -65,10 +67,11 @@ algebra_replacements <- function() {
     on_q(name, has_q(1e6), function(qr, y) apply_q(qr, y, name), compared = product_parts)
   }
   is_big_x <- is_big(quote(x))
+  is_big_a <- is_big(quote(a), factoring_orders[["solve"]])
   is_tall <- bquote(.(factoring(2e4, 2e6)) && NCOL(x) > 4L)
   odd <- "values that are not finite"
   list(
-    replacement("solve.default", "[gpuSolve()]", odd, is_big(quote(a), 1 / 2), square_solution),
+    replacement("solve.default", "[gpuSolve()]", odd, is_big_a, square_solution),
     replaced_by("gpuChol", "chol.default", paste("`pivot = TRUE`, and", odd), is_big_x),
     replaced_by("gpuChol2inv", "chol2inv", odd, bquote(size[1L] >= .(order) && !is.na(size[1L]))),
     replaced_by("gpuBacksolve", "backsolve", odd, is_big_x),
@@ -304,6 +307,98 @@ model_replacements <- function() {
   )
 }
 
+array_replacements <- function() {
+  on_host <- function(...) replacement(..., has_device = FALSE)
+  has_cells <- function(x, least) bquote(length(.(as.name(x))) >= .(least) && !is.object(.(as.name(x))))
+  odd <- "anything but an array of numbers"
+  pass <- "one threaded pass"
+  fused <- function(name, unless, is_large) on_host(name, pass, unless, is_large, by_rule(name))
+  margins <- function(name) fused(name, "data frames, and `dims`", has_cells("x", 2e5))
+  bessel <- function(name) fused(name, "extreme values, and orders above 20", has_cells("x", 2e3))
+  is_diagonal_large <- quote(
+    if (missing(nrow)) {
+      !missing(x) && is.numeric(x) && is.null(dim(x)) && any(length(x) >= 700, x[1L] >= 700, na.rm = TRUE)
+    } else {
+      !missing(x) && is.null(dim(x)) && is.numeric(nrow) && any(nrow >= 700, na.rm = TRUE)
+    }
+  )
+  other <- "a `FUN` that is not an operator, `pmin` or `pmax`"
+  list(
+    on_host("t.default", "threads", odd, has_cells("x", 2e5), transposed),
+    on_host("aperm.default", "threads", odd, has_cells("a", 1e5), permuted),
+    on_host("diag<-", "threads", odd, has_cells("x", 1e6), with_diagonal),
+    on_host("as.dist.default", "threads", odd, has_cells("m", 2e4), as_distances),
+    fused("diag", "a vector with names", is_diagonal_large),
+    margins("rowSums"),
+    margins("colSums"),
+    margins("rowMeans"),
+    margins("colMeans"),
+    bessel("besselK"),
+    bessel("besselI"),
+    fused("sweep", other, has_cells("x", 4e4)),
+    on_host(
+      "outer",
+      pass,
+      other,
+      quote(!missing(FUN) && length(X) * 1 * length(Y) >= 5e4),
+      by_rule("outer"),
+      prepare = handing("FUN")
+    ),
+    on_host(
+      "apply",
+      "threads for `sum`, `mean`, `var`, `sd`, `median`, `min` and `max`, and one call of `rowsum`",
+      "other functions",
+      has_cells("X", 1e4),
+      applied_summary,
+      prepare = handing("FUN")
+    ),
+    on_host(
+      "make.unique",
+      "names of a data frame's repeated rows that are spelled out when they are read",
+      "other names",
+      quote(length(names) >= 500L),
+      drawn_row_names
+    )
+  )
+}
+
+sorting_replacements <- function() {
+  on_host <- function(...) replacement(..., has_device = FALSE)
+  has_numbers <- function(least) bquote(length(x) >= .(least) && !is.object(x) && is.numeric(x))
+  text <- "a locale that takes different text as equal"
+  list(
+    on_host("rank", "a threaded sort", "text and random ties", has_numbers(1500), ranks_of),
+    on_host(
+      "order",
+      "a threaded sort of doubles, and few comparisons of text",
+      paste("several vectors, and", text),
+      quote(...length() == 1L && length(..1) >= 500L && (is.character(..1) || (is.double(..1) && length(..1) >= 5e4))),
+      order_of
+    ),
+    on_host(
+      "sort.int",
+      "few comparisons of text",
+      text,
+      quote(is.character(x) && length(x) >= 500L),
+      sorted_text
+    ),
+    on_host(
+      c("quantile.default", "median.default"),
+      "a threaded selection",
+      "anything but numbers",
+      has_numbers(1e5),
+      prepare = selection_locals
+    ),
+    on_host(
+      "factor",
+      "numbers that are matched without being spelled out, also for `table()`",
+      "other arguments than `exclude`",
+      bquote(missing(levels) && .(has_numbers(1000))),
+      number_factor
+    )
+  )
+}
+
 # These compute nothing. They bring the replacements to packages that load, and to workers.
 spreading_replacements <- function() {
   spreading <- function(functions, by, unless, prepare) {
@@ -321,13 +416,33 @@ spreading_replacements <- function() {
       "sends a worker its task within `withGpu()`",
       "a worker without gpurs",
       prepare_task
+    ),
+    spreading("source", "hands each statement over for fusing", "`verbose = TRUE`", prepare_source),
+    spreading(
+      c("tryCmpfun", "tryCompile"),
+      "R's own compiler, which then makes code that can be fused",
+      NULL,
+      compile_with_sites
+    ),
+    spreading(
+      c("optim", "optimHess", "nlm", "nlminb"),
+      "hands the objective over for fusing",
+      NULL,
+      handing(c("fn", "gr", "f", "objective", "gradient"))
+    ),
+    replacement(
+      c("serialize", "saveRDS", "save"),
+      "R's own, which then writes functions with only R's code",
+      is_large = quote(!exists("object", inherits = FALSE) || !is.atomic(object)),
+      prepare = prepare_saving,
+      role = "step"
     )
   )
 }
 
 replacement_table <- function() {
   computing <- c(algebra_replacements(), multivariate_replacements(), model_replacements())
-  c(computing, spreading_replacements())
+  c(computing, array_replacements(), sorting_replacements(), spreading_replacements())
 }
 
 # The same for the BLAS and LAPACK. `ops/blas/routines.rs` decodes each routine's arguments.

@@ -96,6 +96,9 @@ useGpu <- function(on = TRUE) {
     checked(native_start())
   }
   switch_replacements(is_on = as.logical(on))
+  if (on) {
+    hand_running_scripts()
+  }
   invisible(was_on)
 }
 
@@ -111,6 +114,7 @@ accelerated <- function(expr, packages, record) {
     takes_all = before$takes_all || isTRUE(record$compare)
   )
   on.exit(raise_blas_failures(), add = TRUE)
+  hand_promise(quote(expr), environment())
   if (is.null(record)) {
     return(expr)
   }

@@ -45,5 +45,8 @@ methods::setLoadAction(function(package) {
   }
 })
 
+fusion_rules <- list2env(fusion_table(), parent = emptyenv())
+fused_names <- names(fusion_rules)
+
 # Compiled at installation, since useGpu() would take several times as long.
 compiled_stubs <- compile_stubs()

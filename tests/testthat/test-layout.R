@@ -8,7 +8,7 @@ layers <- c(
   blueprint = "^blueprint",
   scan = "^scan",
   fits = "^$",
-  accelerate = "^(accelerate|with-gpu|profile|calibrate|benchmark|zzz)"
+  accelerate = "^(accelerate|fusion|with-gpu|profile|calibrate|benchmark|zzz)"
 )
 
 test_that("no file uses a layer above its own", {

@@ -57,6 +57,13 @@ pub fn values_of(vector: &Robj) -> Values<'_> {
     unsafe { values(vector.get()) }
 }
 
+/// Those of a vector that is an item of a list.
+pub fn values_at(list: &Robj, place: usize) -> Values<'_> {
+    assert!(list.is_list() && place < list.len(), "a longer list was expected");
+    // SAFETY: the borrow keeps the list alive, and with it the vector.
+    unsafe { values(VECTOR_ELT(list.get(), place as isize)) }
+}
+
 /// A vector of doubles. `NULL` is an empty one.
 pub fn reals(vector: &Robj) -> &[f64] {
     assert!(vector.is_null() || vector.is_real(), "a double vector was expected");

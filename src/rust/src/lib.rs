@@ -3,6 +3,8 @@
 //! The R side has checked every argument. Each entry point goes through [`boundary::call`].
 
 mod altrep;
+mod arithmetic;
+mod arrays;
 mod blas;
 mod boost;
 mod boundary;
@@ -23,8 +25,11 @@ mod models;
 mod options;
 mod pairs;
 mod resident;
+mod row_names;
 mod session;
+mod sites;
 mod sparse;
+mod special;
 mod spill;
 mod step_control;
 mod text;
@@ -40,6 +45,8 @@ static ALLOCATOR: Allocator = Allocator;
 
 extendr_module! {
     mod gpurs;
+        use arithmetic;
+    use arrays;
     use blas;
     use boost;
     use calibration;
@@ -58,14 +65,11 @@ extendr_module! {
     use models;
     use pairs;
     use resident;
+        use row_names;
+    use sites;
     use sparse;
     use spill;
     use text;
-}
-
-unsafe extern "C" {
-    /// It touches none of R's state, so any thread may call it.
-    safe fn R_pow(base: f64, power: f64) -> f64;
 }
 
 /// Called when R loads the library. It starts neither threads nor CUDA.
@@ -74,9 +78,10 @@ extern "C" fn gpurs_initialise(library: *mut extendr_api::DllInfo) {
     // The boundary reports panics as R conditions, so they need not be printed too.
     std::panic::set_hook(Box::new(|_| {}));
     hold_reserve();
-    POWER.get_or_init(|| R_pow);
+    POWER.get_or_init(|| special::R_pow);
     keep_signals_from_nvrtc();
     jump::initialise();
     R_init_gpurs_extendr(library);
     altrep::register(library);
+    row_names::register(library);
 }

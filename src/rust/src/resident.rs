@@ -2,12 +2,12 @@
 
 use crate::altrep;
 use crate::boundary::call;
-use crate::convert::{Input, named, on_card, positions, reals, resident, shaped};
+use crate::convert::{Input, items, named, on_card, positions, reals, resident, shaped};
 use crate::vectors::copy_reals;
 use extendr_api::prelude::*;
 use gpurs_core::Named;
 use gpurs_core::data::{Resident, Source};
-use gpurs_core::ops::resident::{self, Change, Function, Layout, Operator};
+use gpurs_core::ops::resident::{self, Change, Function, Layout, Operator, Stage};
 
 fn or_null(result: Option<Resident>, is_logical: bool) -> Robj {
     result.map_or(().into(), |values| on_card(values, is_logical))
@@ -130,6 +130,22 @@ fn native_arithmetic(
     })
 }
 
+/// Each stage is the name of a function, or a list of an operand and its layout.
+#[extendr]
+fn native_evaluate(stages: Robj, shape: Vec<i32>) -> Robj {
+    call(|job| {
+        let listed = |stage: Robj| if stage.is_list() { items(&stage) } else { vec![stage] };
+        let parts: Vec<Vec<Robj>> = items(&stages).into_iter().map(listed).collect();
+        let stages = parts.iter().map(|parts| match parts[0].as_str().map(Operator::from_name) {
+            None => Stage::Operand(flat(&parts[0]), named(&parts[1])),
+            Some(Some(operator)) => Stage::Operator(operator),
+            Some(None) => Stage::Function(named(&parts[0])),
+        });
+        let shape = (shape[0] as usize, shape[1] as usize);
+        Ok(or_null(resident::evaluate(job, &stages.collect::<Vec<_>>(), shape)?, false))
+    })
+}
+
 #[extendr]
 fn native_mathematics(name: Robj, x: Robj, is_logical: bool) -> Robj {
     call(|job| {
@@ -163,6 +179,7 @@ extendr_module! {
     fn native_transpose;
     fn native_bind;
     fn native_arithmetic;
+    fn native_evaluate;
     fn native_mathematics;
     fn native_sums;
 }

@@ -20,11 +20,13 @@ unsafe fn filled<T>(
     let bytes = job.require::<T>(len, 1)?;
     let vector = new_vector(kind, len).ok_or_else(|| Error::host_shortage(bytes))?;
     // SAFETY: the new vector has that many values. An empty one's pointer is not aligned.
-    fill(if len == 0 {
+    let values: &mut [T] = if len == 0 {
         &mut []
     } else {
         unsafe { std::slice::from_raw_parts_mut(start(vector.get()), len) }
-    })?;
+    };
+    job.expect_writes(values);
+    fill(values)?;
     Ok(vector)
 }
 
@@ -55,10 +57,21 @@ pub fn copy_integers(job: &Job, values: impl ExactSizeIterator<Item = i32>) -> R
     })
 }
 
+pub fn real_vector(
+    job: &Job,
+    len: usize,
+    fill: impl FnOnce(&mut [f64]) -> Result<()>,
+) -> Result<Robj> {
+    let mut values = job.result(len, 1)?;
+    fill(values.values_mut())?;
+    vector(job, values)
+}
+
 pub fn copy_reals(job: &Job, values: impl ExactSizeIterator<Item = f64>) -> Result<Robj> {
-    let mut copy = job.result(values.len(), 1)?;
-    copy.values_mut().iter_mut().zip(values).for_each(|(out, value)| *out = value);
-    vector(job, copy)
+    real_vector(job, values.len(), |out| {
+        out.iter_mut().zip(values).for_each(|(out, value)| *out = value);
+        Ok(())
+    })
 }
 
 /// The values as a vector: R's own if R allocated them, and otherwise a copy.
@@ -87,9 +100,7 @@ pub fn like(
     fill_integers: impl FnOnce(&mut [i32]) -> Result<()>,
 ) -> Result<Robj> {
     let made = if example.is_real() {
-        let mut values = job.result(len, 1)?;
-        fill_reals(values.values_mut())?;
-        vector(job, values)?
+        real_vector(job, len, fill_reals)?
     } else {
         let kind = if example.is_logical() { SEXPTYPE::LGLSXP } else { SEXPTYPE::INTSXP };
         integer_vector(job, kind, len, fill_integers)?

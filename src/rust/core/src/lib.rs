@@ -8,7 +8,7 @@ pub mod data;
 pub mod ops;
 pub mod runtime;
 
-pub use gpurs_array::{Error, Kind, NA, Named, Owner, Result, ViewMut};
+pub use gpurs_array::{Error, Kind, NA, Named, Owner, Result, ViewMut, is_na};
 pub use gpurs_cuda::{
     Card, Library, bytes_moved, cards, driver_version, fail_allocation, take_most_held,
 };

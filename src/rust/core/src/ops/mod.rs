@@ -1,6 +1,8 @@
 //! The operations, a folder each. A folder's `mod.rs` has its entry points, and the [`Profile`] and
 //! `Operation` of whatever it dispatches. The other files hold its algorithms.
 
+pub mod arithmetic;
+pub mod arrays;
 pub mod backsolve;
 pub mod blas;
 pub mod boost;

@@ -78,7 +78,7 @@ impl<'a> Job<'a> {
     }
 
     /// Has the system provide the pages of values that are soon to be set.
-    pub(crate) fn expect_writes(&self, values: &[f64]) {
+    pub fn expect_writes<T>(&self, values: &[T]) {
         self.pages.add(self.settings.threads, pages::addresses(values));
     }
 

@@ -29,7 +29,7 @@ fn pieces(whole: Range<usize>, size: usize) -> impl ExactSizeIterator<Item = Ran
         .map(move |part| whole.start.max(first + part.start)..first + part.end)
 }
 
-pub(super) fn addresses(values: &[f64]) -> Range<usize> {
+pub(super) fn addresses<T>(values: &[T]) -> Range<usize> {
     values.as_ptr().addr()..values.as_ptr().addr() + size_of_val(values)
 }
 

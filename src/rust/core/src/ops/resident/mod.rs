@@ -5,11 +5,13 @@
 
 mod assignment;
 mod cellwise;
+mod expression;
 mod kernels;
 #[cfg(test)]
 mod tests;
 
 pub use assignment::Change;
+pub use expression::Stage;
 pub use kernels::{Function, Layout, Operator};
 
 use super::operation::{DenseOperation, Operation};
@@ -172,6 +174,21 @@ pub fn arithmetic(
     let work =
         &|gpu: &Gpu| make(gpu, shape, |out| cellwise::arithmetic(gpu, operator, operands, out));
     let found = ByKernel { operands: &operands.map(|(x, _)| x), work }.run(job)?;
+    Ok(found.and_then(|(result, is_sure)| is_sure.then_some(result)))
+}
+
+/// The values of an expression. Also gives `None` unless they are finite and R would not warn.
+pub fn evaluate(job: &Job, stages: &[Stage], shape: (usize, usize)) -> Result<Option<Resident>> {
+    let operands: Vec<Source> = (stages.iter())
+        .filter_map(|&stage| if let Stage::Operand(x, _) = stage { Some(x) } else { None })
+        .collect();
+    let work = &|gpu: &Gpu| {
+        make(gpu, shape, |mut out| {
+            let is_sure = expression::write(gpu, &mut { stages }, out.view_mut())?;
+            Ok(is_sure && gpu.one_norm(out.view())?.is_finite())
+        })
+    };
+    let found = ByKernel { operands: &operands, work }.run(job)?;
     Ok(found.and_then(|(result, is_sure)| is_sure.then_some(result)))
 }
 

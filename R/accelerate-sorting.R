@@ -1,0 +1,100 @@
+# Work in place of R's functions that sort. Each gives R's result, whatever the ties.
+
+ranks_of <- function(x, na.last = TRUE, ties.method = "average") {
+  ties <- c("average", "first", "last", "max", "min")
+  is_covered <- is.character(ties.method) && isTRUE(ties.method %in% ties)
+  if (!is_covered || !(isTRUE(na.last) || identical(na.last, "keep"))) {
+    decline("gpurs does not take all of its arguments")
+  }
+  known <- if (anyNA(check_ordinary(x))) which(!is.na(x))
+  found <- checked(native_rank(as.double(check_ordinary(if (is.null(known)) x else x[known])), ties.method))
+  if (ties.method != "average") {
+    found <- as.integer(found)
+  }
+  if (!is.null(known)) {
+    found <- replace(rep(NA, length(x)), known, found)
+    found[-known] <- if (isTRUE(na.last)) (length(known) + 1L):length(x) else NA
+  }
+  `names<-`(found, names(x))
+}
+
+order_of <- function(dots, na.last = TRUE, decreasing = FALSE, method = "auto") {
+  x <- if (length(dots) == 1L && !is.object(dots[[1L]])) dots[[1L]]
+  is_covered <- is.logical(na.last) && length(na.last) == 1L && (isTRUE(decreasing) || isFALSE(decreasing))
+  if (is_covered && is.character(x) && (identical(method, "auto") || identical(method, "shell"))) {
+    return(text_order(x, decreasing))
+  }
+  if (!is_covered || !is.double(x) || !(identical(method, "auto") || identical(method, "radix"))) {
+    decline("it is not one vector of doubles or of text")
+  }
+  if (!has_missing(check_ordinary(x))) {
+    return(checked(native_order(x, decreasing)))
+  }
+  gaps <- which(is.na(x))
+  if (length(unique(is.nan(x[gaps]))) > 1L) {
+    decline("it has both NA and NaN")
+  }
+  known <- seq_along(x)[-gaps]
+  found <- known[checked(native_order(check_ordinary(x[known]), decreasing))]
+  c(if (isFALSE(na.last)) gaps, found, if (isTRUE(na.last)) gaps)
+}
+
+# A locale compares text slowly. Only distinct strings need it, and an order that is guessed from
+# their bytes takes just one comparison each to prove.
+text_order <- function(x, decreasing) {
+  distinct <- unique(enc2utf8(as.vector(x)))
+  if (anyNA(distinct) || !all(validUTF8(distinct)) || "bytes" %in% Encoding(distinct)) {
+    decline("some text is missing or not valid")
+  }
+  guesses <- list(
+    function() order(distinct, method = "radix"),
+    function() order(tolower(distinct), distinct, decreasing = c(FALSE, TRUE), method = "radix"),
+    function() order(distinct)
+  )
+  for (guess in guesses) {
+    sorted <- distinct[guess()]
+    if (!is.unsorted(sorted, strictly = TRUE)) {
+      return(order(match(x, sorted), decreasing = decreasing))
+    }
+  }
+  decline("the locale takes different text as equal")
+}
+
+sorted_text <- function(x, na.last = NA, decreasing = FALSE, method = "auto") {
+  is_by_locale <- is.character(method) && isTRUE(method %in% c("auto", "shell", "quick"))
+  is_bare <- all(names(attributes(x)) == "names") && is.logical(na.last) && length(na.last) == 1L
+  if (!is.character(x) || !is_by_locale || !is_bare || !(isTRUE(decreasing) || isFALSE(decreasing))) {
+    decline("it is not plain text")
+  }
+  x[text_order(x, decreasing)]
+}
+
+# quantile() and median() read only the places that they ask a partial sort for.
+selection_locals <- function(frame) {
+  select <- function(x, partial) {
+    if (anyNA(check_ordinary(x)) || !all(partial %in% seq_along(x)[partial])) {
+      decline("some values are missing")
+    }
+    found <- checked(native_select(as.double(x), as.double(partial))) %or% decline("it has -0")
+    replace(as.vector(x), partial, as.vector(found, typeof(x)))
+  }
+  list(sort = function(x, partial) attempt(frame, select(x, partial))$value %or% sort(x, partial = partial))
+}
+
+# R would spell out each number to match it with the levels. Here not even the levels are spelled
+# out until they are read, unless two are so close that they may be spelled alike.
+number_factor <- function(x, exclude = NA) {
+  is_nan <- is.double(check_ordinary(x)) && anyNA(x) && any(is.nan(x))
+  excludes_na <- identical(exclude, NA) || identical(exclude, c(NA, NaN))
+  if (is.logical(x) || !excludes_na || (is_nan && length(exclude) == 1L) || !is.null(dim(x))) {
+    decline("it has levels that are not numbers")
+  }
+  distinct <- sort(unique(x))
+  codes <- match(x, distinct)
+  labels <- as.character(distinct)
+  if (is.double(x) && !isTRUE(all(diff(distinct) > 1e-13 * abs(distinct[-1L])))) {
+    codes <- match(labels, unique(labels))[codes]
+    labels <- unique(labels)
+  }
+  `attributes<-`(codes, list(names = names(x), levels = labels, class = "factor"))
+}

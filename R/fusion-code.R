@@ -1,0 +1,62 @@
+# Writes short pieces of byte code. Such code carries the expression that it stands for, which is
+# what substitute(), sys.call() and errors show, whatever it does.
+
+compiler_part <- function(name) asNamespace("compiler")[[name]]
+
+opcode <- function(name) compiler_part(paste0(name, ".OP"))
+
+# Code that stands for `expr`. Each of the `instructions` is named by its opcode, and has any constant
+# that it takes in a list. The compiler's own buffer would take ten times as long.
+assembled <- function(expr, instructions) {
+  fusion$version <- fusion$version %or% compiler_part("make.codeBuf")(NULL)$code()
+  words <- fusion$version
+  constants <- list(expr)
+  for (k in seq_along(instructions)) {
+    own <- instructions[[k]]
+    words <- c(words, opcode(names(instructions)[k]), if (length(own)) length(constants))
+    constants <- c(constants, own)
+  }
+  words <- as.integer(c(words, opcode("RETURN")))
+  places <- `class<-`(c(NA, integer(length(words) - 1L)), "expressionsIndex")
+  constants <- c(constants, list(places))
+  buffer <- list(code = \() words, const = \() constants, patchlabels = c, commitlocs = c)
+  compiler_part("codeBufCode")(buffer, NULL)
+}
+
+# The instructions that call `f` with a promise of each of the `arguments`, as the call `expr`.
+calling <- function(expr, f, arguments, tags = NULL) {
+  instructions <- list(LDCONST = list(f), CHECKFUN = NULL)
+  for (k in seq_along(arguments)) {
+    is_code <- is.language(arguments[[k]]) || typeof(arguments[[k]]) == "bytecode"
+    instructions <- c(
+      instructions,
+      if (is_code) list(MAKEPROM = arguments[k]) else list(PUSHCONSTARG = arguments[k]),
+      if (length(tags) && nzchar(tags[k])) list(SETTAG = list(as.name(tags[k])))
+    )
+  }
+  c(instructions, list(CALL = list(expr)))
+}
+
+# Runs `code` as an argument of `call`, of which some errors and warnings tell.
+within_call <- function(code, call) {
+  if (is.null(call)) code else assembled(call, calling(call, force, list(code)))
+}
+
+# Makes the call of a `node` as it is written, with its leading arguments evaluated already.
+call_code <- function(node, operands) {
+  expr <- node$expr
+  if (node$name == "log") {
+    return(assembled(expr, list(LDCONST = operands[[1L]]$holder[1L], LOG = list(expr))))
+  }
+  arguments <- as.vector(expr, "list")[-1L]
+  for (k in seq_along(operands)) {
+    if (is.language(arguments[[k]])) {
+      arguments[[k]] <- assembled(arguments[[k]], list(LDCONST = operands[[k]]$holder[1L]))
+    }
+  }
+  instructions <- calling(expr, NULL, arguments, names(arguments))[-(1:2)]
+  assembled(expr, c(list(GETFUN = list(expr[[1L]])), instructions))
+}
+
+# The instructions that hand a `subject` to the native driver. See begin_drive().
+driving <- function(expr, driver, subject) calling(expr, .External2, list(driver, subject))

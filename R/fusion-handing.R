@@ -1,0 +1,140 @@
+# The ways in which gpurs is handed code: by withGpu(), by source(), by R's own compiler, and as a
+# function that such code uses or that is passed to optim() and its kin.
+
+# Functions that call those that they are given.
+calling_functions <- c(
+  c("apply", "lapply", "sapply", "vapply", "mapply", "tapply", "Map", "Reduce", "do.call", "outer"),
+  c("optim", "optimHess", "optimize", "optimise", "nlm", "nlminb", "uniroot", "integrate")
+)
+
+# Has the code that the variable `name` waits to evaluate handed over, a statement at a time.
+hand_promise <- function(name, frame) {
+  expr <- native_promised(name, frame, NULL)
+  if (is.null(expr)) {
+    return()
+  }
+  lazily <- function(code) {
+    if (is.call(code)) assembled(code, driving(code, fusion$driver, list(code))) else code
+  }
+  code <- if (identical(expr[[1L]], quote(`{`))) {
+    block <- as.call(c(quote(`{`), lapply(as.vector(expr, "list")[-1L], lazily)))
+    assembled(expr, list(CALLSPECIAL = list(`attributes<-`(block, attributes(expr)))))
+  }
+  native_promised(name, frame, code %or% lazily(expr))
+}
+
+# What to evaluate in `env` in place of a statement. Sites that were disarmed get another try.
+handed <- function(code, env) {
+    if (acceleration$state == "off" || !is.call(code) || is_definition(code)) {
+    return(code)
+  }
+  hand_functions_in(code, env)
+  arm_all(TRUE)
+  if (!mentions(code, fused_names) || is_all_small(code, env)) {
+    return(code)
+  }
+  compile_with_sites(environment())
+  scope <- compiler_part("makeCenv")(env)
+  context <- compiler_part("make.toplevelContext")(scope, list(suppressAll = TRUE))
+  compiled <- function() {
+    context$env <- compiler_part("addCenvVars")(scope, compiler_part("findLocals")(code, context))
+    # Like a promise's, the code may return from a function that is running.
+    compiler_part("genCode")(code, compiler_part("make.promiseContext")(context))
+  }
+  if (mentions(code, "browser")) code else tryCatch(compiled(), error = function(error) code)
+}
+
+is_assignment <- function(code) {
+  length(code) == 3L && called_name(code) %in% c("<-", "=") && is.symbol(code[[2L]])
+}
+
+# A function is compiled only once it is used.
+is_definition <- function(code) {
+  is_assignment(code) && is.call(code[[3L]]) && identical(code[[3L]][[1L]], quote(`function`))
+}
+
+# Whether a statement is only arithmetic on variables that are too small to gain.
+is_all_small <- function(code, env) {
+  cellwise <- c("(", setdiff(fused_names, c("diag", "outer")))
+  for (name in setdiff(all.names(if (is_assignment(code)) code[[3L]] else code), cellwise)) {
+    value <- native_peek(as.name(name), env)
+    if (!is_plain(value) || length(value) >= least_fused_cells()) {
+      return(FALSE)
+    }
+  }
+  TRUE
+}
+
+# Hands over the user's functions that `code` calls or passes on. Others that it names are left as
+# they print, unless they are compiled already.
+hand_functions_in <- function(code, env) {
+  names <- all.names(code, unique = TRUE)
+  only_named <- if (!any(names %in% calling_functions)) all.vars(code)
+  for (name in names[nzchar(names)]) {
+    f <- native_peek(as.name(name), env)
+    if (typeof(f) == "closure" && (!name %in% only_named || is_compiled(f))) {
+      hand_function(f)
+    }
+  }
+}
+
+is_compiled <- function(f) typeof(native_contents(f)) == "bytecode"
+
+# Gives a function of the user's code with sites, in place.
+hand_function <- function(f) {
+  code <- native_contents(f)
+  if (isNamespace(topenv(environment(f), NULL)) || isS4(f) || isdebugged(f) || is_seen(code)) {
+    return()
+  }
+  has_sites <- is_compiled(f) && any(vapply(native_contents(code), identical, NA, fusion$stamp))
+  if (!has_sites && mentions(body(f), fused_names)) {
+    compile_with_sites(environment())
+    compiled <- tryCatch(compiler::cmpfun(f, list(suppressAll = TRUE)), error = function(error) f)
+    native_set_contents(f, native_contents(compiled))
+  }
+  hand_functions_in(body(f), environment(f))
+}
+
+is_seen <- function(code) {
+  fusion$seen <- fusion$seen %or% utils::hashtab("address")
+  was_seen <- utils::gethash(fusion$seen, code, FALSE)
+  utils::sethash(fusion$seen, code, TRUE)
+  was_seen
+}
+
+# Gives a `prepare` that hands over the arguments of these names, where that evaluates nothing else.
+handing <- function(names) {
+  function(frame) {
+    for (name in lapply(names, as.name)) {
+      is_written_out <- identical(native_promised(name, frame, NULL)[[1L]], quote(`function`))
+      f <- if (is_written_out) eval(name, frame) else native_peek(name, frame)
+      if (typeof(f) == "closure") {
+        hand_function(f)
+      }
+    }
+  }
+}
+
+# source() looks eval() up just before each statement, which it has in `ei`. Doing the work then
+# leaves the stack of calls as scripts expect it.
+prepare_source <- function(frame) {
+  hand_statement <- function() {
+    if (is.expression(frame$ei) && isFALSE(frame$verbose)) {
+      frame$ei <- as.expression(call("{", handed(frame$ei[[1L]], frame$envir)))
+    }
+    eval
+  }
+  add_locals(frame, list())
+  makeActiveBinding("eval", hand_statement, parent.env(frame))
+  NULL
+}
+
+# A script may itself call useGpu().
+hand_running_scripts <- function() {
+  for (n in seq_len(sys.nframe())) {
+    frame <- sys.frame(n)
+    if (identical(sys.function(n), source) && identical(parent.env(frame), .BaseNamespaceEnv)) {
+      prepare_source(frame)
+    }
+  }
+}

@@ -1,0 +1,11 @@
+//! Rearranging, sorting and summarising arrays. These mostly move values, so they stay on the host.
+
+mod margins;
+mod order;
+mod permute;
+#[cfg(test)]
+mod tests;
+
+pub use margins::{Summary, summarise};
+pub use order::{Ties, order, rank, select};
+pub use permute::{lower_triangle, permute};

@@ -1,0 +1,131 @@
+//! Entry points for fused arithmetic. `R/fusion-terms.R` describes the steps.
+
+use crate::boundary::call;
+use crate::convert::{items, named, values_at};
+use crate::special::routine;
+use crate::vectors::{SHALLOW_DUPLICATE_ATTRIB, integer_vector, real_vector};
+use extendr_api::prelude::*;
+use extendr_ffi::{REAL, Rf_setAttrib, SET_VECTOR_ELT, SEXPTYPE, VECTOR_ELT};
+use gpurs_core::Named;
+use gpurs_core::ops::arithmetic::{Function, Program, Rule, Step, Totals};
+
+fn function(name: &str) -> Option<Function> {
+    routine(name).map(Function::Routine).or_else(|| Rule::from_name(name).map(Function::Rule))
+}
+
+/// `overwritten` is the number of the step whose values make room for the result, or zero.
+fn program(steps: &[Vec<Robj>], overwritten: usize) -> Program<'_> {
+    let mut waiting: Vec<usize> = Vec::new();
+    let step = |(place, parts): (usize, _)| {
+        let parts: &Vec<Robj> = parts;
+        let number = |k: usize| parts[k].as_real().expect("a number") as usize;
+        let step = if let Some(name) = parts[0].as_str() {
+            let taken = waiting.split_off(waiting.len() - number(1));
+            Step::Apply {
+                function: function(name).expect("a known function"),
+                operands: [0, 1, 2].map(|k| taken[k.min(taken.len() - 1)]),
+                gives_integers: number(2) > 0,
+                prevailing: number(3).checked_sub(1),
+            }
+        } else if place + 1 == overwritten {
+            Step::Overwritten
+        } else if number(2) > 0 {
+            Step::Diagonal { values: values_at(&parts[0], 0), rows: number(2) }
+        } else {
+            Step::Repeated { values: values_at(&parts[0], 0), each: number(1) }
+        };
+        waiting.push(place);
+        step
+    };
+    Program::new(steps.iter().enumerate().map(step).collect())
+}
+
+/// Puts the values into the list `holder`, so that nothing else refers to them. Gives the numbers of
+/// the steps that warn, or `NULL` if R must do the work.
+fn deliver(program: &Program, values: Robj, attributes: List, holder: Robj) -> Robj {
+    if program.is_doubted() {
+        return ().into();
+    }
+    // SAFETY: all are protected, and the R side gives attributes that suit the values.
+    unsafe {
+        SHALLOW_DUPLICATE_ATTRIB(values.get(), Robj::from(0).get());
+        for (name, value) in attributes.iter() {
+            Rf_setAttrib(values.get(), Symbol::from_string(name).get(), value.get());
+        }
+        SET_VECTOR_ELT(holder.get(), 0, values.get());
+    }
+    program.warnings().map(|step| step as i32 + 1).collect_robj()
+}
+
+#[extendr]
+fn native_is_fusable(name: &str) -> bool {
+    function(name).is_some()
+}
+
+/// The first `len` cells, as a vector of that `kind`.
+#[extendr]
+fn native_cells(
+    steps: Robj,
+    len: f64,
+    kind: &str,
+    overwritten: i32,
+    attributes: List,
+    holder: Robj,
+) -> Robj {
+    call(|job| {
+        let steps: Vec<_> = items(&steps).iter().map(items).collect();
+        let (program, len) = (program(&steps, overwritten as usize), len as usize);
+        let values = match kind {
+            // SAFETY: the R side names only a vector of so many doubles that nothing else uses.
+            _ if overwritten > 0 => unsafe {
+                let own = VECTOR_ELT(steps[overwritten as usize - 1][0].get(), 0);
+                program.write(job, std::slice::from_raw_parts_mut(REAL(own), len))?;
+                Robj::from_sexp(own)
+            },
+            "double" => real_vector(job, len, |out| program.write(job, out))?,
+            "integer" => integer_vector(job, SEXPTYPE::INTSXP, len, |out| program.write(job, out))?,
+            _ => integer_vector(job, SEXPTYPE::LGLSXP, len, |out| program.write(job, out))?,
+        };
+        Ok(deliver(&program, values, attributes, holder))
+    })
+}
+
+/// `flags` has `of_rows`, `skips_gaps` and `is_whole`.
+#[extendr]
+fn native_totals(
+    steps: Robj,
+    shape: &[f64],
+    statistic: Robj,
+    flags: &[Rbool],
+    attributes: List,
+    holder: Robj,
+) -> Robj {
+    call(|job| {
+        let steps: Vec<_> = items(&steps).iter().map(items).collect();
+        let (program, shape) = (program(&steps, 0), (shape[0] as usize, shape[1] as usize));
+        let [of_rows, skips_gaps, is_whole] = [0, 1, 2].map(|k| flags[k].is_true());
+        let totals = Totals { shape, of_rows, statistic: named(&statistic), skips_gaps, is_whole };
+        let lines = if of_rows { shape.0 } else { shape.1 };
+        let values = real_vector(job, lines, |out| totals.write(job, &program, out))?;
+        Ok(deliver(&program, values, attributes, holder))
+    })
+}
+
+/// Takes the value out of a `holder`.
+#[extendr]
+fn native_take(holder: Robj) -> Robj {
+    // SAFETY: the R side gives a list, and the value is protected before it is taken out.
+    unsafe {
+        let value = Robj::from_sexp(VECTOR_ELT(holder.get(), 0));
+        SET_VECTOR_ELT(holder.get(), 0, extendr_ffi::R_NilValue);
+        value
+    }
+}
+
+extendr_module! {
+    mod arithmetic;
+    fn native_is_fusable;
+    fn native_cells;
+    fn native_totals;
+    fn native_take;
+}

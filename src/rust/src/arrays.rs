@@ -1,0 +1,79 @@
+//! Entry points that rearrange, sort and summarise arrays. Their results have no attributes.
+
+use crate::boundary::call;
+use crate::convert::{Input, integers, named, reals, values_of};
+use crate::vectors::{copy_reals, integer_vector, real_vector};
+use extendr_api::prelude::*;
+use extendr_ffi::SEXPTYPE;
+use gpurs_core::data::Values;
+use gpurs_core::ops::arrays;
+
+#[extendr]
+fn native_permute(x: Robj, shape: Robj, order: Robj) -> Robj {
+    call(|job| {
+        let shape: Vec<usize> = integers(&shape).iter().map(|&len| len as usize).collect();
+        let order: Vec<usize> = integers(&order).iter().map(|&axis| axis as usize - 1).collect();
+        let (axes, len) = ((&shape[..], &order[..]), x.len());
+        let kind = if x.is_logical() { SEXPTYPE::LGLSXP } else { SEXPTYPE::INTSXP };
+        match values_of(&x) {
+            Values::Real(x) => real_vector(job, len, |out| arrays::permute(job, x, axes, out)),
+            Values::Integer(x) => {
+                integer_vector(job, kind, len, |out| arrays::permute(job, x, axes, out))
+            }
+        }
+    })
+}
+
+#[extendr]
+fn native_lower_triangle(x: Robj) -> Robj {
+    let n = x.nrows();
+    call(|job| {
+        real_vector(job, n * (n - 1) / 2, |out| arrays::lower_triangle(job, reals(&x), n, out))
+    })
+}
+
+#[extendr]
+fn native_order(x: Robj, is_falling: bool) -> Robj {
+    call(|job| {
+        let fill = |out: &mut [i32]| arrays::order(job, reals(&x), is_falling, out);
+        integer_vector(job, SEXPTYPE::INTSXP, x.len(), fill)
+    })
+}
+
+#[extendr]
+fn native_rank(x: Robj, ties: Robj) -> Robj {
+    call(|job| real_vector(job, x.len(), |out| arrays::rank(job, reals(&x), named(&ties), out)))
+}
+
+/// `NULL` if there is a negative zero, since which zero R finds depends on how it sorts.
+#[extendr]
+fn native_select(x: Robj, places: Robj) -> Robj {
+    call(|job| {
+        let places = job.listed(reals(&places).iter().map(|&place| place as usize - 1))?;
+        let (x, is_zero) = (reals(&x), |value: &f64| *value == 0.0);
+        let found = arrays::select(job, x, &places)?;
+        if found.iter().any(is_zero) && x.iter().any(|value| value.to_bits() == 1 << 63) {
+            return Ok(().into());
+        }
+        copy_reals(job, found.into_iter())
+    })
+}
+
+#[extendr]
+fn native_summarise(x: Robj, of_rows: bool, summary: Robj, skips_gaps: bool) -> Robj {
+    call(|job| {
+        let (input, how) = (Input::new(&x), (named(&summary), skips_gaps));
+        let lines = if of_rows { x.nrows() } else { x.ncols() };
+        real_vector(job, lines, |out| arrays::summarise(job, (input.source(), of_rows), how, out))
+    })
+}
+
+extendr_module! {
+    mod arrays;
+    fn native_permute;
+    fn native_lower_triangle;
+    fn native_order;
+    fn native_rank;
+    fn native_select;
+    fn native_summarise;
+}
