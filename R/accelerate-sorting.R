@@ -72,13 +72,18 @@ sorted_text <- function(x, na.last = NA, decreasing = FALSE, method = "auto") {
 # quantile() and median() read only the places that they ask a partial sort for.
 selection_locals <- function(frame) {
   select <- function(x, partial) {
-    if (anyNA(check_ordinary(x)) || !all(partial %in% seq_along(x)[partial])) {
+    places <- as.double(sort(partial))
+    if (has_missing(check_ordinary(x)) || !length(places) || any(places < 1 | places > length(x))) {
       decline("some values are missing")
     }
-    found <- checked(native_select(as.double(x), as.double(partial))) %or% decline("it has -0")
-    replace(as.vector(x), partial, as.vector(found, typeof(x)))
+    found <- checked(native_select(as.double(x), places)) %or% decline("it has unusual values")
+    sorted <- fused_value(spread_term(constant_term(x), length(x)))
+    sorted[places] <- as.vector(found, typeof(x))
+    sorted
   }
-  list(sort = function(x, partial) attempt(frame, select(x, partial))$value %or% sort(x, partial = partial))
+  list(sort = function(x, partial) {
+    attempt(frame, select(x, partial))$value %or% sort(x, partial = partial)
+  })
 }
 
 # R would spell out each number to match it with the levels. Here not even the levels are spelled
@@ -91,7 +96,7 @@ number_factor <- function(x, exclude = NA) {
   }
   distinct <- sort(unique(x))
   codes <- match(x, distinct)
-  labels <- as.character(distinct)
+  labels <- native_labels(as.character(distinct))
   if (is.double(x) && !isTRUE(all(diff(distinct) > 1e-13 * abs(distinct[-1L])))) {
     codes <- match(labels, unique(labels))[codes]
     labels <- unique(labels)

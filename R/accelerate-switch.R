@@ -62,6 +62,7 @@ switch_fusion <- function(is_on) {
   arm_all(is_on)
   if (!is_on) {
     fusion$seen <- NULL
+    native_quieten_blas(FALSE)
   }
 }
 

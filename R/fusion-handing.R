@@ -120,7 +120,7 @@ handing <- function(names) {
 prepare_source <- function(frame) {
   hand_statement <- function() {
     if (is.expression(frame$ei) && isFALSE(frame$verbose)) {
-      frame$ei <- as.expression(call("{", handed(frame$ei[[1L]], frame$envir)))
+      frame$ei[[1L]] <- call("{", handed(frame$ei[[1L]], frame$envir))
     }
     eval
   }

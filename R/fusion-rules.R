@@ -88,20 +88,20 @@ cellwise_term <- function(name, operands) {
 operator_term <- function(name, operands, tried, n, kept) {
   type <- typeof(tried)
   right <- scalar_of(operands[[2L]])
+  is_double <- c(operands[[1L]]$type, operands[[2L]]$type) == "double"
+  restoring <- if (type == "double" && !any(is_double)) list(function_step("stored", 1L))
   if (name == "^" && isTRUE(right == 2)) {
-    return(pending_term(operands[1L], list(function_step("square", 1L)), type, n, kept))
+    return(pending_term(operands[1L], c(list(function_step("square", 1L)), restoring), type, n, kept))
   }
   is_arithmetic <- name %in% arithmetic_operators
   has_gap <- function(term) is.na(scalar_of(term) %or% NA)
-  types <- c(operands[[1L]]$type, operands[[2L]]$type)
-  prevailing <- if (is_arithmetic && "double" %in% types && all(vapply(operands, has_gap, NA))) {
-    2 - (is.nan(tried[1L]) == (types[1L] == "double"))
+  prevailing <- if (is_arithmetic && any(is_double) && all(vapply(operands, has_gap, NA))) {
+    2 - (is.nan(tried[1L]) == is_double[1L])
   }
-  gives_integers <- is_arithmetic && type == "integer"
   is_delicate <- name %in% c("%%", "%/%") || (name == "^" && !isTRUE(abs(right %or% NA) < 1e15))
-  risk <- if (is_delicate) "doubt" else c("", "warning")[1L + gives_integers]
-  step <- function_step(name, 2L, gives_integers, prevailing %or% 0)
-  pending_term(operands, list(step), type, n, kept, if (name == "^") 6 else 0.5, risk)
+  risk <- if (is_delicate) "doubt" else c("", "warning")[1L + (type == "integer")]
+  steps <- c(list(function_step(name, 2L, type == "integer", prevailing %or% 0)), restoring)
+  pending_term(operands, steps, type, n, kept, if (name == "^") 6 else 0.5, risk)
 }
 
 widest_type <- function(operands, least) {
@@ -164,7 +164,11 @@ totals_term <- function(name, x, skips, shape = x$attributes[["dim"]]) {
   c(term, list(totals = list(shape = as.double(shape), statistic = statistic, flags = flags)))
 }
 
-margin_rule <- function(name) function(x, na.rm = constant_term(FALSE)) totals_term(name, x, na.rm)
+margin_rule <- function(name) {
+  function(x, na.rm = constant_term(FALSE), dims = constant_term(1)) {
+    if (isTRUE(scalar_of(dims) == 1)) totals_term(name, x, na.rm)
+  }
+}
 
 whole_rule <- function(name) {
   function(x, na.rm = constant_term(FALSE)) totals_term(name, x, na.rm, c(x$length, 1))
@@ -206,11 +210,11 @@ outer_term <- function(X, Y, FUN, frame) {
   }
 }
 
-sweep_term <- function(x, MARGIN, STATS, FUN = constant_term("-"), frame) {
+sweep_term <- function(x, MARGIN, STATS, FUN = constant_term("-"), check.margin = NULL, frame) {
   shape <- x$attributes[["dim"]]
   margin <- match(if (is.numeric(scalar_of(MARGIN))) scalar_of(MARGIN) else 0, seq_along(shape))
   is_along <- isTRUE(STATS$length == shape[margin]) && sum(STATS$attributes[["dim"]] > 1L) < 2L
-  if (is_along && is.null(names(shape))) {
+  if (is_along && is.null(names(shape)) && (is.null(check.margin) || length(flag_of(check.margin)))) {
     each <- prod(shape[seq_len(margin - 1L)])
     applied_term(FUN, list(x, spread_term(STATS, x$length, each, 0, list(dim = shape))), frame)
   }

@@ -86,6 +86,7 @@ spare_step <- function(term) {
 in_one_pass <- function(term) {
   holder <- vector("list", 2L)
   holder[[2L]] <- TRUE
+  native_quieten_blas(TRUE)
   kept <- as.list(term$attributes)
   totals <- term$totals
   warned <- checked(

@@ -14,7 +14,13 @@ outcome_of <- function(code) {
     tryInvokeRestart(if (inherits(condition, "warning")) "muffleWarning" else "muffleMessage")
   }
   value <- try(withCallingHandlers(withVisible(code), condition = hear), silent = TRUE)
-  list(heard, if (!inherits(value, "try-error")) value)
+  if (inherits(value, "try-error")) list(heard) else list(heard, value, quiet_gaps(value$value))
+}
+
+# Which of the NAs have been through arithmetic.
+quiet_gaps <- function(x) {
+  gaps <- if (is.double(x)) x[is.na(x) & !is.nan(x)]
+  matrix(writeBin(as.double(gaps), raw(), endian = "big"), 8L)[2L, ]
 }
 
 # The same bits, the signs of zeros included.

@@ -7,37 +7,49 @@ use crate::vectors::{SHALLOW_DUPLICATE_ATTRIB, integer_vector, real_vector};
 use extendr_api::prelude::*;
 use extendr_ffi::{REAL, Rf_setAttrib, SET_VECTOR_ELT, SEXPTYPE, VECTOR_ELT};
 use gpurs_core::Named;
+use gpurs_core::data::Values;
 use gpurs_core::ops::arithmetic::{Function, Program, Rule, Step, Totals};
+use gpurs_core::runtime::system::quieten_blas;
 
 fn function(name: &str) -> Option<Function> {
     routine(name).map(Function::Routine).or_else(|| Rule::from_name(name).map(Function::Rule))
 }
 
+/// The value of an operand that has the same for all cells.
+fn scalar(step: &Step) -> Option<f64> {
+    match *step {
+        Step::Repeated { values: Values::Real(&[value]), .. } => Some(value),
+        Step::Repeated { values: Values::Integer(&[value]), .. } => Some(value.into()),
+        _ => None,
+    }
+}
+
 /// `overwritten` is the number of the step whose values make room for the result, or zero.
-fn program(steps: &[Vec<Robj>], overwritten: usize) -> Program<'_> {
-    let mut waiting: Vec<usize> = Vec::new();
-    let step = |(place, parts): (usize, _)| {
-        let parts: &Vec<Robj> = parts;
+fn program(described: &[Vec<Robj>], overwritten: usize) -> Program<'_> {
+    let (mut steps, mut waiting) = (Vec::new(), Vec::new());
+    for (place, parts) in described.iter().enumerate() {
         let number = |k: usize| parts[k].as_real().expect("a number") as usize;
-        let step = if let Some(name) = parts[0].as_str() {
+        steps.push(if let Some(name) = parts[0].as_str() {
             let taken = waiting.split_off(waiting.len() - number(1));
-            Step::Apply {
-                function: function(name).expect("a known function"),
-                operands: [0, 1, 2].map(|k| taken[k.min(taken.len() - 1)]),
-                gives_integers: number(2) > 0,
-                prevailing: number(3).checked_sub(1),
-            }
+            let function = match (function(name), steps.last().and_then(scalar)) {
+                (Some(Function::Routine(power)), Some(by)) if name == "^" => {
+                    Function::power(power, by)
+                }
+                (function, _) => function.expect("a known function"),
+            };
+            let operands = [0, 1, 2].map(|k| taken[k.min(taken.len() - 1)]);
+            let (gives_integers, prevailing) = (number(2) > 0, number(3).checked_sub(1));
+            Step::Apply { function, operands, gives_integers, prevailing }
         } else if place + 1 == overwritten {
             Step::Overwritten
         } else if number(2) > 0 {
             Step::Diagonal { values: values_at(&parts[0], 0), rows: number(2) }
         } else {
             Step::Repeated { values: values_at(&parts[0], 0), each: number(1) }
-        };
+        });
         waiting.push(place);
-        step
-    };
-    Program::new(steps.iter().enumerate().map(step).collect())
+    }
+    Program::new(steps)
 }
 
 /// Puts the values into the list `holder`, so that nothing else refers to them. Gives the numbers of
@@ -111,6 +123,11 @@ fn native_totals(
     })
 }
 
+#[extendr]
+fn native_quieten_blas(is_quiet: bool) {
+    quieten_blas(is_quiet);
+}
+
 /// Takes the value out of a `holder`.
 #[extendr]
 fn native_take(holder: Robj) -> Robj {
@@ -127,5 +144,6 @@ extendr_module! {
     fn native_is_fusable;
     fn native_cells;
     fn native_totals;
+    fn native_quieten_blas;
     fn native_take;
 }

@@ -45,17 +45,15 @@ fn native_rank(x: Robj, ties: Robj) -> Robj {
     call(|job| real_vector(job, x.len(), |out| arrays::rank(job, reals(&x), named(&ties), out)))
 }
 
-/// `NULL` if there is a negative zero, since which zero R finds depends on how it sorts.
+/// Also gives `NULL` for a zero among zeros of both signs, since R's depends on how it sorts.
 #[extendr]
 fn native_select(x: Robj, places: Robj) -> Robj {
     call(|job| {
         let places = job.listed(reals(&places).iter().map(|&place| place as usize - 1))?;
-        let (x, is_zero) = (reals(&x), |value: &f64| *value == 0.0);
-        let found = arrays::select(job, x, &places)?;
-        if found.iter().any(is_zero) && x.iter().any(|value| value.to_bits() == 1 << 63) {
-            return Ok(().into());
-        }
-        copy_reals(job, found.into_iter())
+        let has_negative_zero = || reals(&x).iter().any(|value| value.to_bits() == 1 << 63);
+        let found = arrays::select(job, reals(&x), &places)?;
+        let found = found.filter(|found| !found.contains(&0.0) || !has_negative_zero());
+        found.map_or(Ok(().into()), |found| copy_reals(job, found.into_iter()))
     })
 }
 

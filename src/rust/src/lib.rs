@@ -20,12 +20,12 @@ mod glm_many;
 mod groups;
 mod irls;
 mod jump;
+mod labels;
 mod linear;
 mod models;
 mod options;
 mod pairs;
 mod resident;
-mod row_names;
 mod session;
 mod sites;
 mod sparse;
@@ -65,7 +65,7 @@ extendr_module! {
     use models;
     use pairs;
     use resident;
-        use row_names;
+        use labels;
     use sites;
     use sparse;
     use spill;
@@ -83,5 +83,5 @@ extern "C" fn gpurs_initialise(library: *mut extendr_api::DllInfo) {
     jump::initialise();
     R_init_gpurs_extendr(library);
     altrep::register(library);
-    row_names::register(library);
+    labels::register(library);
 }

@@ -3,8 +3,8 @@
 //! Any thread may call them, as long as they do not warn. So each is kept to arguments at which it
 //! cannot, and leaves the others to R.
 
-use gpurs_core::ops::arithmetic::Routine;
-use gpurs_core::{NA, is_na};
+use gpurs_core::is_na;
+use gpurs_core::ops::arithmetic::{Routine, STORED_NA};
 
 unsafe extern "C" {
     pub safe fn R_pow(base: f64, power: f64) -> f64;
@@ -27,10 +27,11 @@ fn of_positive(x: f64, most: f64, f: extern "C" fn(f64) -> f64) -> Option<f64> {
 }
 
 /// NA prevails over NaN among the arguments, and R warns of a NaN that the routine makes.
+#[inline(always)]
 fn of_several(arguments: [f64; 3], f: impl Fn(f64, f64, f64) -> Option<f64>) -> Option<f64> {
     let [a, b, c] = arguments;
     if a.is_nan() | b.is_nan() | c.is_nan() {
-        return Some(if arguments.into_iter().any(is_na) { NA } else { f64::NAN });
+        return Some(if arguments.into_iter().any(is_na) { STORED_NA } else { f64::NAN });
     }
     f(a, b, c).filter(|value| !value.is_nan())
 }
@@ -50,20 +51,20 @@ fn bessel(
 
 macro_rules! distribution {
     ($routine:ident, $($flag:literal),+) => {
-        |arguments| of_several(arguments, |x, a, b| Some($routine(x, a, b, $($flag),+)))
+        |x, a, b| of_several([x, a, b], |x, a, b| Some($routine(x, a, b, $($flag),+)))
     };
 }
 
 /// A distribution's name ends in its flags: whether the tail is the lower, and whether it is a logarithm.
 pub fn routine(name: &str) -> Option<Routine> {
     Some(match name {
-        "^" => |[x, y, _]| (x != f64::NEG_INFINITY || y.abs() < 1e15).then(|| R_pow(x, y)),
-        "gamma" => |[x, ..]| of_positive(x, 170.0, Rf_gammafn),
-        "lgamma" => |[x, ..]| of_positive(x, 1e100, Rf_lgammafn),
-        "digamma" => |[x, ..]| of_positive(x, 1e100, Rf_digamma),
-        "trigamma" => |[x, ..]| of_positive(x, 1e100, Rf_trigamma),
-        "besselK" => |arguments| bessel(arguments, Rf_bessel_k_ex),
-        "besselI" => |arguments| bessel(arguments, Rf_bessel_i_ex),
+        "^" => |x, y, _| (x != f64::NEG_INFINITY || y.abs() < 1e15).then(|| R_pow(x, y)),
+        "gamma" => |x, _, _| of_positive(x, 170.0, Rf_gammafn),
+        "lgamma" => |x, _, _| of_positive(x, 1e100, Rf_lgammafn),
+        "digamma" => |x, _, _| of_positive(x, 1e100, Rf_digamma),
+        "trigamma" => |x, _, _| of_positive(x, 1e100, Rf_trigamma),
+        "besselK" => |x, order, scaling| bessel([x, order, scaling], Rf_bessel_k_ex),
+        "besselI" => |x, order, scaling| bessel([x, order, scaling], Rf_bessel_i_ex),
         "dnorm FALSE" => distribution!(Rf_dnorm4, 0),
         "dnorm TRUE" => distribution!(Rf_dnorm4, 1),
         "pnorm TRUE FALSE" => distribution!(Rf_pnorm5, 1, 0),

@@ -3,6 +3,7 @@
 //! Each thread takes all steps on a block of cells that stays in its cache, so no step's values
 //! reach memory. Nothing is dispatched: a pass costs less than bringing its operands to a card.
 
+mod nearest;
 mod program;
 mod rules;
 #[cfg(test)]
@@ -10,5 +11,5 @@ mod tests;
 mod totals;
 
 pub use program::{Program, Step};
-pub use rules::{Function, Routine, Rule};
+pub use rules::{Function, Routine, Rule, STORED_NA};
 pub use totals::Totals;

@@ -1,14 +1,12 @@
 //! The steps of an expression, and one thread's evaluation of them on a block of cells at a time.
 
-use super::rules::{Function, Remark, keep_gaps, narrow};
+use super::nearest::BLOCK;
+use super::rules::{Function, Remark, STORED_NA, keep_gaps, narrow};
 use crate::data::Values;
 use crate::runtime::{Job, Worker, simd};
-use gpurs_array::{NA, Result};
+use gpurs_array::Result;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-
-/// So many cells of each step stay in the nearest cache.
-pub const BLOCK: usize = 256;
 
 #[derive(Clone, Copy)]
 pub enum Step<'a> {
@@ -128,7 +126,7 @@ struct Block([f64; BLOCK]);
 
 #[inline(always)]
 fn widened(value: i32) -> f64 {
-    if value == i32::MIN { NA } else { value.into() }
+    if value == i32::MIN { STORED_NA } else { value.into() }
 }
 
 #[inline(always)]
@@ -167,7 +165,11 @@ impl Reader<'_> {
     pub fn read<'r>(&'r mut self, cells: Range<usize>, old: &[f64]) -> &'r [f64] {
         simd::vectorised(
             #[inline(always)]
-            || (0..self.blocks.len()).for_each(|step| self.take_step(step, &cells, old)),
+            || {
+                for step in 0..self.blocks.len() {
+                    self.take_step(step, &cells, old);
+                }
+            },
         );
         let last = self.blocks.len() - 1;
         lent(&self.program.steps[last], &cells).unwrap_or(&self.blocks[last].0[..cells.len()])

@@ -3,7 +3,11 @@
 //! Integers and logicals are doubles here, which hold them exactly. A function is the C library's,
 //! so its bits are R's.
 
-use gpurs_array::{NA, named};
+use super::nearest::{self, HIGHEST_POWER};
+use gpurs_array::{is_na, named};
+
+/// NA as R stores it, before arithmetic has made it quiet. A sum with NaN can tell the two apart.
+pub const STORED_NA: f64 = f64::from_bits(0x7ff0_0000_0000_07a2);
 
 named! {
     pub enum Rule {
@@ -13,6 +17,8 @@ named! {
         Divide = "/",
         Square = "square",
         Negative = "negative",
+        /// Follows an operator that makes doubles of integers.
+        Stored = "stored",
         Remainder = "%%",
         Quotient = "%/%",
         Equal = "==",
@@ -58,12 +64,14 @@ named! {
 }
 
 /// One of R's own routines. It gives `None` for arguments at which R might warn.
-pub type Routine = fn([f64; 3]) -> Option<f64>;
+pub type Routine = fn(f64, f64, f64) -> Option<f64>;
 
 #[derive(Clone, Copy)]
 pub enum Function {
     Rule(Rule),
     Routine(Routine),
+    /// R's routine for powers, with a whole exponent for which it is all but exact.
+    WholePower(Routine, u32),
 }
 
 /// What R would make of a block beyond its values.
@@ -104,7 +112,7 @@ fn combine(a: &[f64], b: &[f64], out: &mut [f64], f: impl Fn(f64, f64) -> f64) -
 
 #[inline(always)]
 fn compare(a: &[f64], b: &[f64], out: &mut [f64], holds: impl Fn(f64, f64) -> bool) -> Remark {
-    combine(a, b, out, |a, b| if a.is_nan() | b.is_nan() { NA } else { truth(holds(a, b)) })
+    combine(a, b, out, |a, b| if a.is_nan() | b.is_nan() { STORED_NA } else { truth(holds(a, b)) })
 }
 
 /// A function that leaves a missing value as it is, and warns if it makes one.
@@ -119,12 +127,24 @@ fn mathematics(a: &[f64], out: &mut [f64], f: impl Fn(f64) -> f64) -> Remark {
     if has_made_nan { Remark::Warning } else { Remark::None }
 }
 
+#[inline(always)]
+fn stored(x: f64) -> f64 {
+    if is_na(x) { STORED_NA } else { x }
+}
+
+#[inline(always)]
+fn in_base(a: &[f64], out: &mut [f64], logarithm: impl Fn(f64) -> f64) -> Remark {
+    let remark = mathematics(a, out, logarithm);
+    out.iter_mut().for_each(|out| *out = stored(*out));
+    remark
+}
+
 /// How R rounds the remainders of other numbers than integers varies with its version.
 #[inline(always)]
 fn divide_whole(a: &[f64], b: &[f64], out: &mut [f64], f: impl Fn(f64, f64) -> f64) -> Remark {
     let is_whole = |x: f64| (x == x.trunc()) & (x.abs() <= LARGEST_INTEGER);
     let is_plain = |(&a, &b): (&f64, &f64)| (is_whole(a) | a.is_nan()) & is_whole(b) & (b != 0.0);
-    combine(a, b, out, |a, b| if a.is_nan() { a } else { f(a, b) + 0.0 });
+    combine(a, b, out, |a, b| if a.is_nan() { a + b } else { f(a, b) + 0.0 });
     let is_sure = a.iter().zip(b).fold(true, |all, pair| all & is_plain(pair));
     if is_sure { Remark::None } else { Remark::Doubt }
 }
@@ -136,7 +156,7 @@ pub fn narrow(values: &mut [f64]) -> Remark {
     for value in values {
         has_overflowed |= value.abs() > LARGEST_INTEGER;
         // An integer's zero has no sign.
-        *value = if value.abs() <= LARGEST_INTEGER { *value + 0.0 } else { NA };
+        *value = if value.abs() <= LARGEST_INTEGER { *value + 0.0 } else { STORED_NA };
     }
     if has_overflowed { Remark::Warning } else { Remark::None }
 }
@@ -145,18 +165,40 @@ pub fn narrow(values: &mut [f64]) -> Remark {
 #[inline(always)]
 pub fn keep_gaps(of: &[f64], other: &[f64], out: &mut [f64]) {
     for ((out, &of), &other) in out.iter_mut().zip(of).zip(other) {
-        *out = if of.is_nan() & other.is_nan() { of } else { *out };
+        *out = if of.is_nan() & other.is_nan() { of + of } else { *out };
     }
 }
 
 impl Function {
+    /// R's `routine` for powers, with one exponent for all cells. Some versions of R multiply instead
+    /// of asking the library, which shows in one value of four.
+    pub fn power(routine: Routine, exponent: f64) -> Self {
+        let bases = (0..64).map(|k| 1.0 + f64::from(k) / 67.0);
+        let is_library = |base: f64| routine(base, exponent, 0.0) == Some(base.powf(exponent));
+        let is_whole = exponent.fract() == 0.0 && (3.0..=HIGHEST_POWER.into()).contains(&exponent);
+        if is_whole && nearest::is_usable() && bases.into_iter().all(is_library) {
+            Self::WholePower(routine, exponent as u32)
+        } else {
+            Self::Routine(routine)
+        }
+    }
+
     #[inline(always)]
     pub fn apply(self, [a, b, c]: [&[f64]; 3], out: &mut [f64]) -> Remark {
         match self {
+            Self::Rule(Rule::Exp) if nearest::is_usable() => {
+                nearest::exponentials(a, out);
+                Remark::None
+            }
             Self::Rule(rule) => rule.apply([a, b, c], out),
+            Self::WholePower(routine, power) => {
+                let one = |x| routine(x, power.into(), 0.0).expect("a modest exponent");
+                nearest::powers(a, power, out, one);
+                Remark::None
+            }
             Self::Routine(routine) => {
                 for (out, ((&a, &b), &c)) in out.iter_mut().zip(a.iter().zip(b).zip(c)) {
-                    let Some(value) = routine([a, b, c]) else { return Remark::Doubt };
+                    let Some(value) = routine(a, b, c) else { return Remark::Doubt };
                     *out = value;
                 }
                 Remark::None
@@ -169,7 +211,7 @@ impl Rule {
     #[inline(always)]
     fn apply(self, [a, b, c]: [&[f64]; 3], out: &mut [f64]) -> Remark {
         let unless_missing =
-            |a: f64, b: f64, value| if a.is_nan() | b.is_nan() { NA } else { value };
+            |a: f64, b: f64, value| if a.is_nan() | b.is_nan() { STORED_NA } else { value };
         let is_true = |x: f64| x.abs() > 0.0;
         match self {
             Self::Add => combine(a, b, out, |a, b| a + b),
@@ -177,6 +219,7 @@ impl Rule {
             Self::Multiply => combine(a, b, out, |a, b| a * b),
             Self::Divide => combine(a, b, out, |a, b| a / b),
             Self::Square => map(a, out, |a| a * a),
+            Self::Stored => map(a, out, stored),
             Self::Negative => map(a, out, |a| -a),
             Self::Remainder => divide_whole(a, b, out, |a, b| a - (a / b).floor() * b),
             Self::Quotient => divide_whole(a, b, out, |a, b| (a / b).floor()),
@@ -214,8 +257,8 @@ impl Rule {
             Self::Expm1 => mathematics(a, out, f64::exp_m1),
             Self::Log => mathematics(a, out, f64::ln),
             Self::Log1p => mathematics(a, out, f64::ln_1p),
-            Self::Log2 => mathematics(a, out, f64::log2),
-            Self::Log10 => mathematics(a, out, f64::log10),
+            Self::Log2 => in_base(a, out, f64::log2),
+            Self::Log10 => in_base(a, out, f64::log10),
             Self::Cos => mathematics(a, out, f64::cos),
             Self::Sin => mathematics(a, out, f64::sin),
             Self::Tan => mathematics(a, out, f64::tan),

@@ -38,6 +38,31 @@ fn operands_cover_the_cells_as_their_steps_say() {
 }
 
 #[test]
+fn exponentials_and_whole_powers_have_the_library_s_bits() {
+    on_cpu(24, |case| {
+        let spread = [1e-3, 1.0, 30.0, 760.0][case.size(0..=3)];
+        let (x, exponent) = (case.matrix(200_000, 1) * spread, case.size(3..=32) as f64);
+        let power = Function::power(|x, y, _| Some(x.powf(y)), exponent);
+        let of_power = Step::Apply {
+            function: power,
+            operands: [0; 3],
+            gives_integers: false,
+            prevailing: None,
+        };
+        for (step, expected) in [
+            (apply(Rule::Exp, [0, 0], false), x.map(f64::exp)),
+            (of_power, x.map(|x| x.powf(exponent))),
+        ] {
+            let mut found = x.clone();
+            Program::new(vec![all(x.as_slice()), step])
+                .write(case.job, found.as_mut_slice())
+                .unwrap();
+            assert!(found == expected);
+        }
+    });
+}
+
+#[test]
 fn an_integer_that_overflows_is_missing_and_warned_of() {
     on_cpu(1, |case| {
         let values = Values::Integer(&[-3, 50_000, i32::MIN]);

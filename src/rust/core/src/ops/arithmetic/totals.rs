@@ -1,6 +1,8 @@
 //! Sums and means of an expression's rows or columns, in R's order and with its 64-bit mantissa.
 
-use super::program::{BLOCK, Program, Reader};
+use super::nearest::BLOCK;
+use super::program::{Program, Reader};
+use super::rules::STORED_NA;
 use crate::ops::scale::Statistic;
 use crate::ops::scale::sums::without_gaps;
 use crate::runtime::{Extended, GRAIN, Job, simd};
@@ -80,6 +82,9 @@ impl Totals {
             program.doubt();
         }
         match (self.skips_gaps, tally.has_na, tally.has_nan) {
+            (false, true, _) if self.is_whole && self.statistic == Statistic::CorrectedMean => {
+                STORED_NA
+            }
             (false, true, _) => NA,
             (false, _, true) => f64::NAN,
             _ => value,

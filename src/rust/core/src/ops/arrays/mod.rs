@@ -3,9 +3,11 @@
 mod margins;
 mod order;
 mod permute;
+mod select;
 #[cfg(test)]
 mod tests;
 
 pub use margins::{Summary, summarise};
-pub use order::{Ties, order, rank, select};
+pub use order::{Ties, order, rank};
 pub use permute::{lower_triangle, permute};
+pub use select::select;

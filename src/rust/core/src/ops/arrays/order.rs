@@ -1,11 +1,12 @@
-//! The order, ranks and order statistics of numbers that are not missing.
+//! The order and the ranks of numbers that are not missing.
 //!
-//! Threads deal the values into buckets between sampled splitters, and then take a bucket each. The
+//! Threads deal the values into buckets between sampled splitters, and then sort a bucket each. The
 //! sample decides only how evenly the work is shared.
 
 use crate::runtime::sort::{ordinal, sort};
-use crate::runtime::{GRAIN, Job};
+use crate::runtime::{GRAIN, Job, Worker};
 use gpurs_array::{Result, named, ranges};
+use std::hint::select_unpredictable;
 
 const MOST_BUCKETS: usize = 256;
 
@@ -20,35 +21,54 @@ named! {
     }
 }
 
-/// An `item(index)` for each of `len` values, in buckets of rising `key(index)`, and the buckets'
-/// lengths. Equal keys share a bucket, in the order of their indices.
-fn deal<T: Copy + Default + Send>(
+/// The keys of `count` of `len` values, in order. Steps of the golden section sample any pattern evenly.
+pub fn sorted_sample(len: usize, count: usize, key: impl Fn(usize) -> u64) -> Vec<u64> {
+    let place = |k: usize| ((k as f64 * 0.618_033_988_75).fract() * len as f64) as usize;
+    let mut sample: Vec<u64> = (0..count).map(|k| key(place(k))).collect();
+    sample.sort_unstable();
+    sample
+}
+
+/// A key and then an index, as one number.
+type Pair = u128;
+
+/// The pairs of `len` values in buckets of rising keys, and the buckets' lengths. Equal keys share a
+/// bucket, in the order of their indices.
+fn deal(
     job: &Job,
     len: usize,
     key: impl Fn(usize) -> u64 + Sync,
-    item: impl Fn(usize) -> T + Sync,
-) -> Result<(Vec<T>, Vec<usize>)> {
-    let count = (len / 2048).next_power_of_two().min(MOST_BUCKETS);
-    // Steps of the golden section sample any pattern evenly.
-    let place = |k: usize| ((k as f64 * 0.618_033_988_75).fract() * len as f64) as usize;
-    let mut sample: Vec<u64> = (0..8 * count).map(|k| key(place(k))).collect();
-    sample.sort_unstable();
-    let bucket_of = |key: u64| {
-        let halves = (0..count.ilog2()).rev().map(|bit| 1 << bit);
-        halves.fold(0, |at, half| at + half * usize::from(sample[8 * (at + half)] <= key))
-    };
-    let (part, mut buckets) =
-        (len.div_ceil(4 * job.settings.threads).max(GRAIN / 8), job.filled(0u8, len)?);
+) -> Result<(Vec<Pair>, Vec<usize>)> {
+    let count = (len / 4096).next_power_of_two().min(MOST_BUCKETS);
+    let sample = sorted_sample(len, 8 * count, &key);
+    let splitters: [u64; MOST_BUCKETS] = std::array::from_fn(|k| sample[8 * (k % count)]);
+    let part = len.div_ceil(4 * job.settings.threads).max(GRAIN / 8);
+    let mut buckets = job.filled(0u8, len)?;
     let counts = job.map_items(buckets.chunks_mut(part), part, |worker, index, buckets| {
-        let mut counts = vec![0usize; count];
-        for (bucket, index) in worker.paced(buckets.iter_mut().zip(index * part..)) {
-            *bucket = bucket_of(key(index)) as u8;
-            counts[usize::from(*bucket)] += 1;
+        let mut counts = [0usize; MOST_BUCKETS];
+        // The searches of a few keys go side by side, since each step waits for its last.
+        for (buckets, first) in worker.paced(buckets.chunks_mut(8).zip((index * part..).step_by(8)))
+        {
+            let keys: [u64; 8] = std::array::from_fn(|k| key((first + k).min(len - 1)));
+            let mut found = [0u8; 8];
+            for half in (0..count.ilog2()).rev().map(|bit| 1u8 << bit) {
+                for (at, key) in found.iter_mut().zip(keys) {
+                    *at = select_unpredictable(
+                        splitters[usize::from(*at | half)] <= key,
+                        *at | half,
+                        *at,
+                    );
+                }
+            }
+            for (bucket, found) in buckets.iter_mut().zip(found) {
+                *bucket = found;
+                counts[usize::from(found)] += 1;
+            }
         }
-        Ok(counts)
+        Ok(counts.to_vec())
     })?;
-    let mut items = job.vector(len)?;
-    let mut rest = &mut items.spare_capacity_mut()[..len];
+    let mut pairs = job.vector(len)?;
+    let mut rest = &mut pairs.spare_capacity_mut()[..len];
     let mut shares: Vec<Vec<_>> = counts.iter().map(|_| Vec::new()).collect();
     for bucket in 0..count {
         for (share, counts) in shares.iter_mut().zip(&counts) {
@@ -57,44 +77,64 @@ fn deal<T: Copy + Default + Send>(
     }
     job.each(shares.into_iter().zip(ranges(len, part)), |worker, (mut share, indices)| {
         for index in worker.paced(indices) {
-            share[usize::from(buckets[index])].next().expect("a place for each").write(item(index));
+            let place = share[usize::from(buckets[index])].next().expect("a place for each");
+            place.write(Pair::from(key(index)) << 64 | index as Pair);
         }
         Ok(())
     })?;
-    // SAFETY: the shares cover the items, and each was as long as the count of what was dealt to it.
-    unsafe { items.set_len(len) };
-    Ok((items, (0..count).map(|bucket| counts.iter().map(|of| of[bucket]).sum()).collect()))
+    // SAFETY: the shares cover the pairs, and each was as long as the count of what was dealt to it.
+    unsafe { pairs.set_len(len) };
+    Ok((pairs, (0..count).map(|bucket| counts.iter().map(|of| of[bucket]).sum()).collect()))
 }
 
-/// Consecutive parts of those lengths, each with the place where it starts.
-fn parts<'a, T>(mut values: &'a mut [T], lengths: &[usize]) -> Vec<(usize, &'a mut [T])> {
-    let len = values.len();
-    let part =
-        |&count: &usize| (len - values.len(), values.split_off_mut(..count).expect("a part"));
-    lengths.iter().map(part).collect()
+/// A bucket's keys are about evenly spread, so their leading bits put most in their places.
+fn sort_bucket(worker: &Worker, bucket: &mut [Pair]) -> Result<()> {
+    if bucket.is_sorted() {
+        return Ok(());
+    }
+    let keys = || bucket.iter().map(|pair| (pair >> 64) as u64);
+    let (least, most) =
+        keys().fold((u64::MAX, 0), |(least, most), key| (key.min(least), key.max(most)));
+    let bits = bucket.len().ilog2().min(16);
+    let shift = (64 - (most - least).leading_zeros()).saturating_sub(bits);
+    let slot = |pair: Pair| (((pair >> 64) as u64 - least) >> shift) as usize;
+    let mut ends = worker.filled(0u32, 1 << bits)?;
+    bucket.iter().for_each(|&pair| ends[slot(pair)] += 1);
+    ends.iter_mut().fold(0, |start, count| start + std::mem::replace(count, start));
+    for pair in worker.listed(bucket.iter().copied())? {
+        bucket[ends[slot(pair)] as usize] = pair;
+        ends[slot(pair)] += 1;
+    }
+    let mut start = 0;
+    for end in ends {
+        match &mut bucket[start..end as usize] {
+            [] | [_] => (),
+            run if run.len() <= GRAIN => run.sort_unstable(),
+            run => sort(worker, run)?,
+        }
+        start = end as usize;
+    }
+    Ok(())
 }
 
-/// Pairs of a key and an index in rising order, each as one number, and the lengths of their buckets.
-fn sorted(job: &Job, x: &[f64], is_falling: bool) -> Result<(Vec<u128>, Vec<usize>)> {
-    let key = |index: usize| ordinal(if is_falling { -x[index] } else { x[index] });
-    let pair = |index: usize| u128::from(key(index)) << 64 | index as u128;
-    let (mut pairs, lengths) = deal(job, x.len(), key, pair)?;
-    job.each(parts(&mut pairs, &lengths).into_iter(), |worker, (_, bucket)| {
-        if bucket.is_sorted() { Ok(()) } else { sort(worker, bucket) }
-    })?;
-    Ok((pairs, lengths))
+fn sorted(job: &Job, x: &[f64], is_falling: bool) -> Result<Vec<Pair>> {
+    let sign = if is_falling { -1.0 } else { 1.0 };
+    let (mut pairs, lengths) = deal(job, x.len(), |index| ordinal(sign * x[index]))?;
+    let mut rest = &mut pairs[..];
+    job.each(lengths.iter().map(|&len| rest.split_off_mut(..len).expect("a bucket")), sort_bucket)?;
+    Ok(pairs)
 }
 
 /// Sets the positions of the values in their order, counted from one. Ties keep theirs.
 pub fn order(job: &Job, x: &[f64], is_falling: bool, out: &mut [i32]) -> Result<()> {
-    let (pairs, _) = sorted(job, x, is_falling)?;
+    let pairs = sorted(job, x, is_falling)?;
     job.each_chunk(out, GRAIN, |first, out| {
         out.iter_mut().zip(&pairs[first..]).for_each(|(out, &pair)| *out = pair as i32 + 1);
     })
 }
 
 pub fn rank(job: &Job, x: &[f64], ties: Ties, out: &mut [f64]) -> Result<()> {
-    let (pairs, _) = sorted(job, x, false)?;
+    let pairs = sorted(job, x, false)?;
     let len = out.len().div_ceil(job.settings.threads).max(GRAIN);
     // Each thread reads all pairs, which is quick beside the scattered writes that are its own.
     job.try_each_chunk(out, len, |worker, first, out| {
@@ -116,19 +156,4 @@ pub fn rank(job: &Job, x: &[f64], ties: Ties, out: &mut [f64]) -> Result<()> {
         }
         Ok(())
     })
-}
-
-/// The values that sorting would put at these places, counted from zero.
-pub fn select(job: &Job, x: &[f64], places: &[usize]) -> Result<Vec<f64>> {
-    let (mut values, lengths) = deal(job, x.len(), |index| ordinal(x[index]), |index| x[index])?;
-    job.each(parts(&mut values, &lengths).into_iter(), |_, (first, bucket)| {
-        let mut own = places.iter().filter(|place| (first..first + bucket.len()).contains(place));
-        match (own.next(), own.next()) {
-            (None, _) => (),
-            (Some(place), None) => _ = bucket.select_nth_unstable_by(place - first, f64::total_cmp),
-            _ => bucket.sort_unstable_by(f64::total_cmp),
-        }
-        Ok(())
-    })?;
-    job.listed(places.iter().map(|&place| values[place]))
 }

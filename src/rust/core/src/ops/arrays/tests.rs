@@ -31,7 +31,10 @@ fn order_ranks_and_order_statistics_are_those_of_a_stable_sort() {
         rank(case.job, &x, Ties::First, &mut ranks).unwrap();
         assert!(expected.iter().map(|&index| ranks[index] as usize).eq(1..=len));
         let places = [0, len / 3, len / 2, len - 1];
-        assert_eq!(select(case.job, &x, &places).unwrap(), places.map(|place| x[expected[place]]));
+        assert_eq!(
+            select(case.job, &x, &places).unwrap().unwrap(),
+            places.map(|place| x[expected[place]])
+        );
     });
 }
 

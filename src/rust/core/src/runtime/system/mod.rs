@@ -11,6 +11,7 @@ use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread::JoinHandle;
 
 /// The number that follows `label` at the start of a line.
@@ -179,6 +180,44 @@ pub(crate) fn has_tuned_blas() -> bool {
     // SAFETY: the names end in NUL, and the addresses are not used.
     let has = |name: &&CStr| unsafe { !libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()).is_null() };
     *TUNED.get_or_init(|| marks.iter().any(has))
+}
+
+/// After a call, OpenBLAS's threads look for more work for some twenty milliseconds, in which ours
+/// get half of each core. This has them sleep after a tenth of one, or as long as usual again. Only
+/// the thread that calls the BLAS may ask. A time that the user has set is left alone.
+pub fn quieten_blas(is_quiet: bool) {
+    static IS_QUIET: AtomicBool = AtomicBool::new(false);
+    let variable = c"OPENBLAS_THREAD_TIMEOUT".as_ptr();
+    if IS_QUIET.swap(is_quiet, Relaxed) == is_quiet {
+        return;
+    }
+    // SAFETY: the names end in NUL, and the routines take nothing. The threads that the last ends are
+    // started again, with the setting that has been read, by the next call that needs them.
+    unsafe {
+        let find = |name: &CStr| {
+            let address = libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr());
+            std::mem::transmute::<*mut libc::c_void, Option<extern "C" fn() -> i32>>(address)
+        };
+        let names = [c"openblas_get_parallel", c"openblas_read_env", c"blas_thread_shutdown_"];
+        if let [Some(threading), Some(read_settings), Some(end_threads)] = names.map(find)
+            && threading() == 1
+            && libc::getenv(variable).is_null()
+        {
+            // The logarithm of a count of cycles.
+            libc::setenv(variable, if is_quiet { c"19" } else { c"26" }.as_ptr(), 1);
+            read_settings();
+            libc::unsetenv(variable);
+            end_threads();
+        }
+    }
+}
+
+/// Whether the C library's `exp` and `pow` are those of glibc since 2.28, which err by 0.52 of a place.
+pub(crate) fn has_nearly_exact_mathematics() -> bool {
+    static IS_RECENT: OnceLock<bool> = OnceLock::new();
+    // SAFETY: the name ends in NUL, and the address is not used. That function came with 2.28.
+    let is_recent = || unsafe { !libc::dlsym(libc::RTLD_DEFAULT, c"fcntl64".as_ptr()).is_null() };
+    cfg!(all(target_os = "linux", target_env = "gnu")) && *IS_RECENT.get_or_init(is_recent)
 }
 
 /// The model of each logical processor, where the system tells.

@@ -1,7 +1,8 @@
-//! The names of rows that have been drawn more than once, which are spelled out only when they are read.
+//! Names and levels that are spelled out only when they are read, however often R copies them.
 //!
-//! R sees an ordinary character vector. Its first datum has the rows' numbers and then how often
-//! each had been drawn before. Its second has the names, once any has been asked for.
+//! R sees an ordinary character vector. Its first datum is one that R itself has put off spelling, or
+//! else has the numbers of some rows and then how often each had been drawn before. Its second has
+//! the labels, once any has been asked for.
 
 use crate::boundary::call;
 use crate::convert::integers;
@@ -21,29 +22,37 @@ thread_local! {
 /// For this and all below: `vector` must be of our class. No frame holds anything that needs dropping.
 unsafe extern "C" fn length(vector: SEXP) -> R_xlen_t {
     // SAFETY: the first datum is always there.
-    unsafe { ffi::Rf_xlength(ffi::R_altrep_data1(vector)) / 2 }
+    unsafe {
+        let source = ffi::R_altrep_data1(vector);
+        ffi::Rf_xlength(source) / if ffi::TYPEOF(source) == SEXPTYPE::STRSXP { 1 } else { 2 }
+    }
+}
+
+unsafe fn row_name(numbers: SEXP, at: R_xlen_t) -> SEXP {
+    // SAFETY: the position is within the first half, and a name has at most 22 bytes.
+    unsafe {
+        let [row, before] =
+            [0, ffi::Rf_xlength(numbers) / 2].map(|k| ffi::INTEGER_ELT(numbers, k + at));
+        let mut text = std::io::Cursor::new([0u8; 24]);
+        _ = if before == 0 { write!(text, "{row}") } else { write!(text, "{row}.{before}") };
+        let (start, bytes) = (text.get_ref().as_ptr().cast(), text.position() as i32);
+        ffi::Rf_mkCharLenCE(start, bytes, ffi::cetype_t::CE_NATIVE)
+    }
 }
 
 unsafe fn spelled(vector: SEXP) -> SEXP {
-    // SAFETY: the names are protected while they are made, and a name has at most 22 bytes.
+    // SAFETY: the labels are protected while they are made.
     unsafe {
         if ffi::R_altrep_data2(vector) == R_NilValue {
-            let (len, numbers) = (length(vector), ffi::INTEGER(ffi::R_altrep_data1(vector)));
-            ffi::Rf_protect(vector);
-            let names = ffi::Rf_protect(ffi::Rf_allocVector(SEXPTYPE::STRSXP, len));
+            let (len, source) = (length(vector), ffi::R_altrep_data1(ffi::Rf_protect(vector)));
+            let labels = ffi::Rf_protect(ffi::Rf_allocVector(SEXPTYPE::STRSXP, len));
             for at in 0..len {
-                let (row, before) = (*numbers.offset(at), *numbers.offset(len + at));
-                let mut text = std::io::Cursor::new([0u8; 24]);
-                _ = if before == 0 {
-                    write!(text, "{row}")
-                } else {
-                    write!(text, "{row}.{before}")
-                };
-                let (start, bytes) = (text.get_ref().as_ptr().cast(), text.position() as i32);
-                let name = ffi::Rf_mkCharLenCE(start, bytes, ffi::cetype_t::CE_NATIVE);
-                ffi::SET_STRING_ELT(names, at, name);
+                let is_text = ffi::TYPEOF(source) == SEXPTYPE::STRSXP;
+                let label =
+                    if is_text { ffi::STRING_ELT(source, at) } else { row_name(source, at) };
+                ffi::SET_STRING_ELT(labels, at, label);
             }
-            ffi::R_set_altrep_data2(vector, names);
+            ffi::R_set_altrep_data2(vector, labels);
             ffi::Rf_unprotect(2);
         }
         ffi::R_altrep_data2(vector)
@@ -83,7 +92,7 @@ unsafe extern "C" fn duplicate(vector: SEXP, _deep: Rboolean) -> SEXP {
 pub fn register(library: *mut ffi::DllInfo) {
     // SAFETY: the names end in NUL, and the methods have R's signatures.
     unsafe {
-        let class = ffi::R_make_altstring_class(c"row names".as_ptr(), c"gpurs".as_ptr(), library);
+        let class = ffi::R_make_altstring_class(c"labels".as_ptr(), c"gpurs".as_ptr(), library);
         ffi::R_set_altrep_Length_method(class, Some(length));
         ffi::R_set_altrep_Duplicate_method(class, Some(duplicate));
         ffi::R_set_altvec_Dataptr_method(class, Some(values));
@@ -91,6 +100,12 @@ pub fn register(library: *mut ffi::DllInfo) {
         ffi::R_set_altstring_Set_elt_method(class, Some(set_name_at));
         CLASS.set(class);
     }
+}
+
+#[extendr]
+fn native_labels(source: Robj) -> Robj {
+    // SAFETY: the source is protected.
+    unsafe { Robj::from_sexp(ffi::R_new_altrep(CLASS.get(), source.get(), R_NilValue)) }
 }
 
 /// As `make.unique(as.character(rows))`. `firsts` has the place where each row first appears.
@@ -108,12 +123,12 @@ fn native_row_names(rows: Robj, firsts: Robj) -> Robj {
             }
             Ok(())
         })?;
-        // SAFETY: the numbers are protected.
-        Ok(unsafe { Robj::from_sexp(ffi::R_new_altrep(CLASS.get(), numbers.get(), R_NilValue)) })
+        Ok(native_labels(numbers))
     })
 }
 
 extendr_module! {
-    mod row_names;
+    mod labels;
+    fn native_labels;
     fn native_row_names;
 }
