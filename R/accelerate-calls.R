@@ -8,32 +8,45 @@ handle_call <- function(name, is_large) {
   }
   frame <- parent.frame()
   row <- replacements[[name]]
+  locals <- if (!is_large && acceleration$state == "usual") {
+    row$quick(frame)
+  } else {
+    locals_for(name, frame, is_large)
+  }
+  if (is.null(locals)) {
+    return("original")
+  }
+  if (is.null(locals$.result)) {
+    add_locals(frame, locals)
+    return("source")
+  }
+  frame$.result <- locals$.result
+  "result"
+}
+
+# The locals for a call that is large, or for any while calls are recorded or the card is forced.
+locals_for <- function(name, frame, is_large) {
+  row <- replacements[[name]]
+  quickly <- function() if (!is.null(row$quick)) row$quick(frame)
   entry <- NULL
   if (row$role == "step") {
     if (!is_large && !is_forced()) {
-      return("original")
+      return(quickly())
     }
   } else if (acceleration$state == "eager") {
     is_slight <- !is_large && !acceleration$takes_all
     # No small call within a package goes to the card, or is worth a record.
     if (is_slight && !is.na(calling_package(call_from(frame, parent.frame)))) {
-      return("original")
+      return(quickly())
     }
     is_left <- is_slight && row$role == "call" && native_leave_to_r()
     entry <- record_call(name, frame, if (is_left) small_reason)
     if (is_left) {
-      return("original")
+      return(quickly())
     }
   }
   locals <- c(if (!is.null(row$prepare)) row$prepare(frame), entry$locals)
-  if (!is.null(row$ours)) {
-    locals <- take_over(row, frame, sys.function(-1L), entry) %or% locals
-  }
-  if (is.null(locals)) {
-    return("original")
-  }
-  add_locals(frame, locals)
-  if (is.null(locals$.result)) "source" else "result"
+  if (is.null(row$ours)) locals else take_over(row, frame, entry) %or% locals
 }
 
 # The package whose code runs in `frame` or has called it, passing over R's own. NA for the user's.
@@ -111,7 +124,8 @@ is_argument_of <- function(frame, f) {
 
 # Runs the row's own function on the arguments in `frame`. Gives the locals that hold its result, or
 # NULL. `entry` is the record of the call, if there is one.
-take_over <- function(row, frame, f, entry) {
+take_over <- function(row, frame, entry) {
+  f <- call_from(frame, sys.function)
   arguments <- mget(supplied_names(frame, f), frame)
   taken <- names(formals(row$ours))
   has_dots <- "..." %in% names(formals(f)) && call_from(frame, ...length) > 0L

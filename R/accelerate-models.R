@@ -8,11 +8,21 @@ is_small_frame <- function(data) {
   is.data.frame(data) && nrow(data) < least_deferred_rows && !is_forced()
 }
 
+# Whether a design without interactions would have few cells even so.
+is_narrow_frame <- function(terms, data) {
+  width <- 0
+  for (x in data) {
+    width <- width + if (is.character(x)) Inf else max(length(attr(x, "levels")), NCOL(x))
+  }
+  all(attr(terms, "order") == 1L) && width * nrow(data) < 2e5 && !is_forced()
+}
+
 # For lm() and glm().
 prepare_fit <- function(frame) {
   if ("useSingle" %in% call_from(frame, ...names)) {
     return_own_fit(frame, list())
   }
+      quick_fit(frame)
   evaluate <- function(expr, envir = parent.frame(), ...) {
     is_frame <- is.call(expr) && identical(expr[[1L]], quote(stats::model.frame))
     if (is_frame) once(eval(expr, envir)) else eval(expr, envir, ...)
@@ -58,9 +68,10 @@ prepare_model_frame <- function(frame) {
   if (if (is.data.frame(data)) has_encoded(data) else is_only_ours(data)) {
     lapply(c(fit_asking_for(frame)), return_own_fit, mget(c("formula", "data"), frame))
   }
+    locals <- quick_frame(frame)
   # A formula that is made here would keep this frame, and our action in it.
-  if (!is.call(frame$formula) || is.null(environment(frame$formula))) {
-    return(NULL)
+  if (!is.null(locals$.result) || !is.call(frame$formula) || is.null(environment(frame$formula))) {
+    return(locals)
   }
   is_given <- !call_from(frame, missing, quote(na.action))
   copier <- frame_copier(if (is_given) frame$na.action else default_na_action(data))
@@ -70,24 +81,27 @@ prepare_model_frame <- function(frame) {
       if (is.data.frame(found <- returnValue())) call_from(frame, "return", copier$finish(found))
     })
   }
-  NULL
+  locals
 }
 
 # lm(), glm() and glm.nb() only hand their design to the fitter, so it need not be formed.
 prepare_model_matrix <- function(frame) {
+  if (is.data.frame(frame$data) && is_narrow_frame(frame$object, frame$data)) {
+    return(quick_design(frame))
+  }
   caller <- call_from(frame, parent.frame)
   # Only the generic may lie between, since another method would see the design.
   is_design_private <- is_own_design(caller) &&
     call_from(frame, sys.nframe) == call_from(caller, sys.nframe) + 2L &&
     call_from(frame, missing, quote(xlev))
   if (!is_design_private || call_from(frame, ...length) || is_small_frame(frame$data)) {
-    return(NULL)
+    return(quick_design(frame))
   }
   # The design and the list of levels would each code the same text.
   coded <- with_factors(frame$data)
   add_locals(caller, list(.getXlevels = function(terms, data) stats::.getXlevels(terms, coded)))
   design <- described_design(frame, frame$object, coded, frame$contrasts.arg)
-  if (!is.null(design)) list(.result = function() design)
+  giving(design)
 }
 
 is_own_design <- function(caller) {

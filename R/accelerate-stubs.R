@@ -106,7 +106,8 @@ new_target <- function(f, name, row) {
   original <- native_contents(f)
   target <- list2env(list(f = f, off = original, has_device = row$has_device))
   stub <- function(is_eager) new_stub(f, name, original, row$is_large, is_eager)
-  delayedAssign("usual", if (is.null(row$is_large)) original else stub(FALSE), assign.env = target)
+  usual <- function() if (is.null(row$is_large)) original else stub(!is.null(row$quick))
+  delayedAssign("usual", usual(), assign.env = target)
   delayedAssign("eager", stub(TRUE), assign.env = target)
   target
 }

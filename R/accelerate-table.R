@@ -12,6 +12,7 @@ replaced_packages <- c("base", "stats", "splines", "MASS", "parallel", "compiler
 # - `ours` gives the result from the arguments that were supplied, and from the `frame` of the call
 #   and the list of its `dots` if it asks for those. Arguments may have the S3 `classes` listed, and no others.
 # - `prepare(frame)` comes before R's own code. It may give functions for that to use.
+# - `quick(frame)` does so for a small call, which is not recorded.
 # - `role` is "call" for one that is recorded, "step" for a part of another that is not, and
 #   "caller" for a recorded function that gains from the replacements that it calls.
 # - `compared(result, arguments)` gives what to compare, or is NULL for a call not to be repeated.
@@ -25,6 +26,7 @@ replacement <- function(
   ours = NULL,
   classes = NULL,
   prepare = NULL,
+  quick = NULL,
   role = if (is.null(is_large)) "caller" else "call",
   compared = function(found, arguments) found,
   unforced = NULL,
@@ -189,6 +191,7 @@ model_replacements <- function() {
       name,
       is_large = quote(...length() > 0L && any(...names() == "useSingle", na.rm = TRUE)),
       prepare = prepare_fit,
+      quick = quick_fit,
       role = "caller",
       compared = fit_parts,
       unforced = c("formula", "data", "na.action", extra_arguments)
@@ -209,6 +212,10 @@ model_replacements <- function() {
   on_design <- function(functions, by, is_large, prepare, ...) {
     replacement(functions, by, "a fit that keeps its `x`", is_large, prepare = prepare, ...)
   }
+  summary <- function(name, quick) {
+    unless <- "further arguments, and a fit with aliased columns"
+    replacement(name, "less bookkeeping", unless, FALSE, quick = quick, role = "step")
+  }
   resident <- "fits on one copy of the design"
   measures <- c("influence", "hatvalues", "cooks.distance", "rstandard", "rstudent")
   list(
@@ -216,25 +223,27 @@ model_replacements <- function() {
     fitter("glm"),
     replacement(
       "model.frame.default",
-      "a threaded copy of complete data",
-      "missing values",
+      "less bookkeeping, and a threaded copy of the data",
+      "`subset`, `xlev`, and variables of other classes than factors and bases",
       is_frame_large,
       prepare = prepare_model_frame,
+      quick = quick_frame,
       role = "step"
     ),
     replacement(
       "model.matrix.default",
-      "no matrix, for `lm()`, `glm()` and `glm.nb()`",
-      "other callers, and `x = TRUE`",
+      "less bookkeeping, and no large matrix for `lm()`, `glm()` and `glm.nb()`",
+      "contrasts of your own, and names that are not ASCII",
       bquote(!missing(data) && .row_names_info(data, 2L) >= .(least_deferred_rows)),
       prepare = prepare_model_matrix,
+      quick = quick_design,
       role = "step"
     ),
     replacement(
       c("lm.fit", "lm.wfit"),
       "[gpuLm.fit()]",
       "values that are not finite",
-      fitting(50, 3e6),
+      fitting(50, least_fit_operations),
       linear,
       c("gpurs_deferred", "AsIs", "Date", "POSIXct", "POSIXt"),
       compared = fit_parts
@@ -246,8 +255,11 @@ model_replacements <- function() {
       fitting(500, 1e6),
       function(x, y, ...) gpuGlm.fit(design_of(x), y, ...),
       c("gpurs_deferred", "AsIs", "factor", "ordered", "family"),
+      quick = quick_glm_fit,
       compared = fit_parts
     ),
+    summary("summary.lm", quick_lm_summary),
+    summary("summary.glm", quick_glm_summary),
     spline("ns", basis_locals),
     replacement(
       "poly",

@@ -54,6 +54,8 @@ native_determinant <- function(a, single) .Call(wrap__native_determinant, a, sin
 native_asymmetry <- function(a) .Call(wrap__native_asymmetry, a)
 native_eigen <- function(a, vectors, single, resident) .Call(wrap__native_eigen, a, vectors, single, resident)
 native_svd <- function(x, nu, nv, single, resident) .Call(wrap__native_svd, x, nu, nv, single, resident)
+native_survey_variables <- function(given, copies) .Call(wrap__native_survey_variables, given, copies)
+native_design_matrix <- function(variables, contrasts, codings, has_intercept, row_names, most_cells) .Call(wrap__native_design_matrix, variables, contrasts, codings, has_intercept, row_names, most_cells)
 native_info <- function(libraries) .Call(wrap__native_info, libraries)
 native_settings <- function() .Call(wrap__native_settings)
 native_require <- function(bytes, threads) .Call(wrap__native_require, bytes, threads)

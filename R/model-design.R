@@ -16,9 +16,9 @@ model_frame <- function(call, frame, caller, extras = NULL) {
   expressions <- as.vector(call, "list")
   expressions <- expressions[in_call(c("subset", "weights", "etastart", "mustart", "offset"))]
   if (!length(expressions) && is.null(extras) && identical(action, "na.omit")) {
-    plain <- as_input_error(simple_frame(values$formula, values$data))
+    plain <- as_input_error(frame_of_columns(values$formula, values$data))
     if (!is.null(plain)) {
-      return(checked(native_copy_columns(plain))$copy)
+      return(plain)
     }
   }
   values["na.action"] <- list(action)
@@ -29,6 +29,20 @@ model_frame <- function(call, frame, caller, extras = NULL) {
     values$data <- data
   }
   check_decoded(as_input_error(owned_frame(request, values, caller)))
+}
+
+# The model frame, if the formula only names ordinary columns of a data frame. Long ones are left to
+# owned_frame(), which searches them faster.
+frame_of_columns <- function(formula, data) {
+  is_of_columns <- identical(oldClass(data), "data.frame") &&
+    identical(oldClass(formula), "formula") &&
+    .row_names_info(data, 2L) <= 1e4 &&
+    all(match(all.names(formula), c("~", "+", "-", "*", ":", ".", names(data)), 0L))
+  terms <- if (is_of_columns) stats::terms.formula(formula, data = data)
+  names <- all.names(attr(terms, "variables"))[-1L]
+  if (length(names) == length(attr(terms, "variables")) - 1L) {
+    simple_frame(terms, .subset(data, names), NULL, .row_names_info(data, 0L), "na.omit", TRUE)
+  }
 }
 
 # The levels of the categorical predictors, or NULL if there are no predictors of any kind.
@@ -114,7 +128,7 @@ is_complete_column <- function(column) {
 frame_design <- function(terms, frame, contrasts = NULL, least_cells = 2e5, is_fitted = TRUE) {
   n <- nrow(frame)
   in_full <- function() {
-    plain <- if (is.null(contrasts)) simple_design(terms, frame)
+    plain <- if (is.null(contrasts) && n) simple_design(terms, frame)
     plain %or% as_input_error(stats::model.matrix(terms, frame, contrasts))
   }
   if (n < 100L && as.double(n) * ncol(frame) < least_cells) {

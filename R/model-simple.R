@@ -1,93 +1,152 @@
-# The frame and the design of the simplest models, whose variables are vectors of numbers or plain
-# factors. R's own functions take longer over them than a small fit does. Each gives NULL for any
-# other model.
+# The frame and the design of ordinary models, whose variables are numbers, factors, flags and text.
+# R's own functions take longer over them than a small fit does. Each gives NULL for any other model.
 
-# As model.frame(), if the variables are complete columns of `data`.
-simple_frame <- function(formula, data) {
-  if (!identical(oldClass(data), "data.frame") || !identical(oldClass(formula), "formula")) {
-    return(NULL)
-  }
-  if (!all(match(all.names(formula), c("~", "+", "-", "*", ":", ".", names(data)), 0L))) {
-    return(NULL)
-  }
-  terms <- stats::terms.formula(formula, data = data)
+# The names that a model frame gives its variables.
+variable_names <- function(terms) {
   variables <- attr(terms, "variables")
-  frame <- .subset(data, match(all.vars(variables), names(data)))
-  if (!length(frame) || !identical(all.names(variables), c("list", names(frame)))) {
+  names <- all.names(variables)[-1L]
+  if (length(names) == length(variables) - 1L && !is.call(variables[[length(variables)]])) {
+    return(names)
+  }
+  spelled <- function(x) if (is.symbol(x)) as.character(x) else deparse1(x, backtick = TRUE)
+  vapply(as.vector(variables, "list")[-1L], spelled, "")
+}
+
+# As model.frame(), from the `values` of the variables of `terms` and from those of its `extras`, such
+# as weights. `rows` is the data's own form of its row names, if it has any. `action` is "na.omit",
+# "na.exclude" or "na.pass".
+simple_frame <- function(terms, values, extras, rows, action, drops_levels) {
+  if (!length(values)) {
     return(NULL)
   }
-  classes <- vapply(frame, class_if_complete, "")
-  if (anyNA(classes)) {
+  names(values) <- variable_names(terms)
+  for (name in names(extras)) {
+    values[[paste0("(", name, ")")]] <- extras[[name]]
+  }
+  survey <- checked(native_survey_variables(values, action != "na.pass"))
+  n <- if (!is.null(survey)) NROW(values[[1L]]) else 0L
+  is_numbered <- is.integer(rows) && length(rows) == 2L && is.na(rows[1L])
+  count <- if (is_numbered) abs(rows[2L]) else length(rows)
+  is_unnamed <- is.null(rows) && is.null(names(values[[1L]])) && is.null(dimnames(values[[1L]])[[1L]])
+  if (n < 3L || !(count == n || is_unnamed)) {
     return(NULL)
+  }
+  layout <- list(names = names(values), terms = NULL, row.names = if (is_numbered || is_unnamed) c(NA, n) else rows)
+  layout$terms <- described_terms(terms, values, `names<-`(survey[[1L]], names(values)))
+  if (survey[[2L]] && action != "na.pass") {
+    kept <- stats::complete.cases(values)
+    labels <- if (is_numbered || is_unnamed) seq_len(n) else rows
+    values <- lapply(values, complete_rows_of, which(kept))
+    layout$row.names <- labels[kept]
+    layout$na.action <- `class<-`(`names<-`(which(!kept), labels[!kept]), substring(action, 4L))
+  } else if (action != "na.pass") {
+    values <- survey[[4L]]
+  }
+  if (drops_levels && (survey[[2L]] || survey[[3L]])) {
+    values <- without_unused_levels(values)
+  }
+  if (!is.null(values)) `attributes<-`(values, c(layout, class = "data.frame"))
+}
+
+described_terms <- function(terms, values, classes) {
+  variables <- attr(terms, "variables")
+  for (k in seq_len(length(variables) - 1L)) {
+    if (is.matrix(values[[k]]) && is.call(variables[[k + 1L]])) {
+      variables[[k + 1L]] <- stats::makepredictcall(values[[k]], variables[[k + 1L]])
+    }
   }
   attr(terms, "predvars") <- variables
   attr(terms, "dataClasses") <- classes
-  layout <- list(names = names(frame), terms = terms, row.names = .row_names_info(data, 0L))
-  `attributes<-`(frame, c(layout, class = "data.frame"))
+  terms
 }
 
-# NA for a column that model.frame() might change. Long ones are left to it too, since
-# owned_frame() searches them faster.
-class_if_complete <- function(x) {
-  if (length(x) > 1e4) {
-    NA_character_
-  } else if (is.null(attributes(x))) {
-    if (is.numeric(x) && !anyNA(x)) "numeric" else NA_character_
-  } else {
-    is_whole <- is_plain_factor(x) && !anyNA(x) && all(tabulate(x, nlevels(x)) > 0L)
-    if (is_whole) "factor" else NA_character_
-  }
-}
-
-is_plain_factor <- function(x) identical(oldClass(x), "factor") && length(attributes(x)) == 2L
-
-# As model.matrix(), if each term is a factor or a product of numbers.
-simple_design <- function(terms, frame) {
-  is_in <- attr(terms, "factors") > 0L
-  if (!length(is_in) || any(is_in[attr(terms, "response"), ])) {
-    return(NULL)
-  }
-  is_factor <- attr(terms, "dataClasses")[names(frame)[seq_len(nrow(is_in))]] != "numeric"
-  is_factor[attr(terms, "response")] <- FALSE
-  has_intercept <- attr(terms, "intercept") == 1L
-  rows <- as.character(attr(frame, "row.names"))
-  labels <- attr(terms, "term.labels")
-  columns <- names <- as.vector(labels, "list")
-  coded <- 0L
-  for (k in seq_along(labels)) {
-    variables <- .subset(frame, seq_along(is_factor)[is_in[, k]])
-    if (isFALSE(any(is_factor[is_in[, k]]))) {
-      columns[[k]] <- 1
-      for (values in variables) {
-        columns[[k]] <- columns[[k]] * as.double(values)
+# NULL if a factor would lose its contrasts with them, of which R warns.
+without_unused_levels <- function(values) {
+  for (k in seq_along(values)) {
+    x <- values[[k]]
+    if (is.object(x) && is.factor(x) && !all(tabulate(x, nlevels(x)))) {
+      if (!is.null(attr(x, "contrasts"))) {
+        return(NULL)
       }
-    } else if (has_intercept && length(variables) == 1L && has_treatment_coding(variables[[1L]])) {
-      others <- attr(variables[[1L]], "levels")[-1L]
-      names[[k]] <- paste0(labels[k], others)
-      columns[[k]] <- as.integer(variables[[1L]]) ==
-        rep(seq_along(others) + 1L, each = length(rows))
-      coded <- coded + 1L
-    } else {
-      return(NULL)
+      values[[k]] <- x[, drop = TRUE]
     }
   }
-  # R also records the contrasts of a factor that is in no term.
-  if (!identical(coded, sum(is_factor))) {
-    return(NULL)
-  }
-  assign <- c(if (has_intercept) 0L, rep.int(seq_along(names), lengths(names)))
-  layout <- list(
-    dim = c(length(rows), length(assign)),
-    dimnames = list(rows, c(if (has_intercept) "(Intercept)", unlist(names))),
-    assign = assign,
-    contrasts = if (coded) lapply(is_factor[is_factor], function(factor) "contr.treatment")
-  )
-  ones <- rep.int(1, has_intercept * length(rows))
-  `attributes<-`(unlist(c(list(ones), columns), FALSE, FALSE), layout)
+  values
 }
 
-has_treatment_coding <- function(x) {
-  is_plain_factor(x) &&
-    length(attr(x, "levels")) > 1L &&
-    identical(as.character(getOption("contrasts"))[1L], "contr.treatment")
+complete_rows_of <- function(x, rows) {
+  if (is.null(attributes(x))) {
+    return(x[rows])
+  }
+  part <- rows_of(unclass(x), rows)
+  kept <- attributes(x)
+  for (name in names(kept)[!names(kept) %in% c("names", "dim", "dimnames")]) {
+    attr(part, name) <- kept[[name]]
+  }
+  part
+}
+
+# As model.matrix(), for the frame of those `terms`. `given` is as its `contrasts.arg`.
+simple_design <- function(terms, frame, given = NULL, most_cells = Inf) {
+  codings <- attr(terms, "factors")
+  response <- attr(terms, "response")
+  if (!length(codings) || (response && any(codings[response, ] > 0L))) {
+    return(NULL)
+  }
+  variables <- .subset(frame, seq_len(dim(codings)[1L]))
+  tables <- vector("list", length(variables))
+  contrasts <- list()
+  for (k in seq_along(variables)) {
+    x <- variables[[k]]
+    if (k != response && (if (is.object(x)) inherits(x, "factor") else !is.numeric(x))) {
+      x <- variables[[k]] <- if (is.object(x)) x else coded_variable(x)
+      name <- names(variables)[k]
+      contrasts[[name]] <- given[[name]] %or%
+        attr(x, "contrasts") %or%
+        getOption("contrasts")[[1L + inherits(x, "ordered")]]
+      tables[k] <- list(contrast_table(contrasts[[name]], length(attr(x, "levels"))))
+    }
+  }
+  # Which of NA and NaN prevails in a product is up to R's compiler.
+  is_product_missing <- max(attr(terms, "order")) > 1L && anyNA(variables, TRUE)
+  if (anyNA(tables) || is_product_missing || (length(given) && !all(names(given) %in% names(contrasts)))) {
+    return(NULL)
+  }
+  has_intercept <- attr(terms, "intercept") == 1L
+  # The first factor then stands in for it.
+  if (!has_intercept) {
+    codings[which(codings > 0L & names(variables) %in% names(contrasts))[1L]] <- 2L
+  }
+  rows <- attr(frame, "row.names")
+  design <- checked(native_design_matrix(variables, tables, codings, has_intercept, rows, most_cells))
+  if (!is.null(design) && length(contrasts)) {
+    attr(design, "contrasts") <- contrasts
+  }
+  design
+}
+
+# Flags and text as a factor. Anything else has no levels.
+coded_variable <- function(x) {
+  if (is.logical(x) && is.null(dim(x))) {
+    `attributes<-`(x + 1L, list(levels = c("FALSE", "TRUE"), class = "factor"))
+  } else if (is.character(x) && is.null(dim(x))) {
+    factor(x)
+  } else {
+    NA
+  }
+}
+
+contrast_tables <- new.env(parent = emptyenv())
+
+# The table of one of R's own contrasts by its name, NULL for treatments, and NA for any other.
+contrast_table <- function(coding, count) {
+  if (count > 1L && identical(coding, "contr.treatment")) {
+    return(NULL)
+  }
+  is_known <- is.character(coding) && isTRUE(coding %in% c("contr.poly", "contr.sum", "contr.helmert"))
+  if (!is_known || count < 2L || count > 20L) {
+    return(NA)
+  }
+  key <- paste(coding, count)
+  contrast_tables[[key]] <- contrast_tables[[key]] %or% (asNamespace("stats")[[coding]](count) + 0)
 }

@@ -13,45 +13,58 @@ use gpurs_core::data::{Values, copy_columns};
 use gpurs_core::runtime::Job;
 use gpurs_core::{Error, Result};
 
-/// The `copy` of a list with a copy of each item, and which of those are `known` to hold no NaN.
+#[allow(improper_ctypes, reason = "SEXP is an opaque pointer")]
+unsafe extern "C" {
+    /// It copies a vector's values and shares its attributes, so names are not spelled out.
+    fn Rf_shallow_duplicate(x: SEXP) -> SEXP;
+}
+
 #[extendr]
-fn native_copy_columns(columns: List) -> Robj {
+fn native_copy_columns(columns: Robj) -> Robj {
+    call(|job| {
+        let (copy, known) = copied_columns(job, &columns)?;
+        Ok(record([("copy", copy), ("known", known.into())]))
+    })
+}
+
+/// A copy of a list with a copy of each item, and which of those are known to hold no NaN.
+pub fn copied_columns(job: &Job, columns: &Robj) -> Result<(Robj, Vec<bool>)> {
     /// R copies fewer values sooner than threads would start.
     const LEAST: usize = 1 << 14;
-    call(|job| {
-        let items: Vec<Robj> = columns.values().collect();
-        let long: Vec<Option<&[f64]>> = items
-            .iter()
-            .map(|item| match (item.is_real() && item.len() >= LEAST).then(|| values_of(item)) {
-                Some(Values::Real(values)) => Some(values),
-                _ => None,
-            })
-            .collect();
-        let sources: Vec<&[f64]> = long.iter().flatten().copied().collect();
-        let mut made = copy_columns(job, &sources)?.into_iter();
-        let (mut copy, mut known) = (List::new(items.len()), Vec::new());
-        for (index, (item, long)) in items.iter().zip(long).enumerate() {
-            // SAFETY: both objects are protected while R allocates, and a jump is caught.
-            let (own, is_complete) = unsafe {
-                match long.and_then(|_| made.next()) {
-                    Some((values, is_complete)) => {
-                        let own = vector(job, values)?;
-                        SHALLOW_DUPLICATE_ATTRIB(own.get(), item.get());
-                        (own, is_complete)
-                    }
-                    None => {
-                        let own = jump::catch(|| Rf_duplicate(item.get()));
-                        (Robj::from_sexp(own.ok_or_else(Error::interrupted)?), false)
-                    }
+    let items = items(columns);
+    let long: Vec<Option<&[f64]>> = items
+        .iter()
+        .map(|item| match (item.is_real() && item.len() >= LEAST).then(|| values_of(item)) {
+            Some(Values::Real(values)) => Some(values),
+            _ => None,
+        })
+        .collect();
+    let sources: Vec<&[f64]> = long.iter().flatten().copied().collect();
+    let mut made = copy_columns(job, &sources)?.into_iter();
+    let (mut copy, mut known) = (List::new(items.len()), Vec::new());
+    for (index, (item, long)) in items.iter().zip(long).enumerate() {
+        // SAFETY: both objects are protected while R allocates, and a jump is caught.
+        let (own, is_complete) = unsafe {
+            match long.and_then(|_| made.next()) {
+                Some((values, is_complete)) => {
+                    let own = vector(job, values)?;
+                    SHALLOW_DUPLICATE_ATTRIB(own.get(), item.get());
+                    (own, is_complete)
                 }
-            };
-            copy.set_elt(index, own).expect("a place in the list");
-            known.push(is_complete);
-        }
-        // SAFETY: both are protected.
-        unsafe { SHALLOW_DUPLICATE_ATTRIB(copy.get(), columns.get()) };
-        Ok(record([("copy", copy.into()), ("known", known.into())]))
-    })
+                None => {
+                    let duplicate =
+                        if item.is_list() { Rf_duplicate } else { Rf_shallow_duplicate };
+                    let own = jump::catch(|| duplicate(item.get()));
+                    (Robj::from_sexp(own.ok_or_else(Error::interrupted)?), false)
+                }
+            }
+        };
+        copy.set_elt(index, own).expect("a place in the list");
+        known.push(is_complete);
+    }
+    // SAFETY: both are protected.
+    unsafe { SHALLOW_DUPLICATE_ATTRIB(copy.get(), columns.get()) };
+    Ok((copy.into(), known))
 }
 
 fn fill_reversed<T: Cell>(job: &Job, parts: &[Robj], mut rest: &mut [T]) -> Result<()> {

@@ -15,6 +15,7 @@ mod columns;
 mod convert;
 mod csv;
 mod decompositions;
+mod design;
 mod device;
 mod glm_many;
 mod groups;
@@ -56,6 +57,7 @@ extendr_module! {
     use step_control;
     use csv;
     use decompositions;
+        use design;
     use device;
     use glm_many;
     use groups;

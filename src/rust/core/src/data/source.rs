@@ -7,7 +7,7 @@
 use super::matrix::Matrix;
 use super::resident::Resident;
 use crate::runtime::dispatch::{Cost, Work};
-use crate::runtime::{Job, simd};
+use crate::runtime::{GRAIN, Job, simd};
 use gpurs_array::{NA, Owner, Real, Result, View};
 use gpurs_cuda::In;
 use std::ops::Range;
@@ -353,6 +353,17 @@ impl<'a> Source<'a> {
         let Data::Dense(Values::Integer(values)) = self.data else { return None };
         let (rows, cols) = self.rectangle().filter(|(rows, _)| rows.len() == self.whole.0)?;
         Some(&values[rows.len() * cols.start..rows.len() * cols.end])
+    }
+
+    /// A copy of values that are on the host, to be returned to the user.
+    pub fn formed(&self, job: &Job) -> Result<Matrix> {
+        let mut copy = job.result(self.rows(), self.cols())?;
+        if self.rows() * self.cols() <= GRAIN {
+            copy.view_mut().columns_mut().enumerate().for_each(|(col, run)| self.fill(col, 0, run));
+        } else {
+            job.each_run(copy.view_mut(), |col, first, run| self.fill(col, first, run))?;
+        }
+        Ok(copy)
     }
 
     /// Writes the values of column `col` from row `first` on. The data must be on the host.

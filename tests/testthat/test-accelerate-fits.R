@@ -1,0 +1,110 @@
+# The same object as R's to the last bit, with the same conditions.
+expect_very_same <- function(call, env) {
+  run <- function() {
+    outcome <- withr::with_seed(1, outcome_of(eval(call, env)))
+    value <- if (length(outcome) > 1) outcome[[2]]$value
+    frames <- Filter(is.data.frame, list(value, if (is.list(value)) value[["model"]]))
+    list(outcome, lapply(frames, .row_names_info))
+  }
+  ours <- withGpu(run())
+  theirs <- run()
+  if (!identical(ours, theirs, num.eq = FALSE,  ignore.environment = TRUE)) {
+    expect_identical(ours, theirs, label = deparse1(call), ignore_function_env = TRUE)
+    fail(paste("the bits differ for", deparse1(call)))
+  }
+  succeed()
+}
+
+awkward_table <- function() {
+  d <- mixed_table(sample(c(30, 100, 240), 1))
+  n <- nrow(d)
+  d$m <- cbind(rnorm(n), rnorm(n))
+  d$named <- cbind(u = rnorm(n), v = runif(n))
+  d[c("k", "odd name", "day")] <- list(sample(5L, n, TRUE), runif(n), as.Date("2020-01-01") + 1:n)
+  d$unused <- factor(sample(c("p", "r"), n, TRUE), c("p", "q", "r"))
+  d$accent <- factor(sample(c("\u00e9", "e"), n, TRUE))
+  d$holes <- replace(d$f, sample(n, 3), NA)
+  d$summed <- C(d$f, sum)
+  switch(sample(4, 1), d, `row.names<-`(d, NULL), `row.names<-`(d, NULL)[sample(n), ], as.list(d))
+}
+
+random_formula <- function(response) {
+  terms <- c("a", "b", "f", "g", "o", "l", "k", "m", "named", "`odd name`", "unused", "log(b)")
+  terms <- c(terms, "a:f", "f:g", "a * l", "b:k", "I(a^2)", "factor(k)", "poly(b, 2)", "o:named")
+  odd <- c("sum", "gappy", "holes", "day", "accent", "summed", "scale(a)", "log(a)", "rnorm(length(a))")
+  odd <- c(odd, "offset(log(exposure))", "nowhere", "gappy:a", "a[-1]", "splines::ns(a, 2)", response)
+  picked <- c(sample(terms, sample(0:3, 1)), if (runif(1) < 0.4) sample(odd, 1))
+  str2lang(paste(response, "~", paste(c(if (runif(1) < 0.15) 0 else 1, picked), collapse = "+")))
+}
+
+test_that("small frames, designs, fits and summaries are R's to the last bit", {
+  withr::local_options(gpurs.device = "auto")
+  families <- alist(
+    case = binomial,
+    l = binomial("probit"),
+    unused = "binomial",
+    `cbind(count, k)` = binomial("cloglog"),
+    count = poisson,
+    count = quasipoisson("sqrt"),
+    positive = Gamma("log"),
+    positive = inverse.gaussian,
+    y = gaussian,
+    `I(a > 0)` = binomial
+  )
+  extras <- alist(weights = exposure, weights = w, subset = b > 0.1, na.action = na.exclude, offset = b)
+  for (round in seq_len(as.integer(Sys.getenv("GPURS_TEST_ROUNDS", "1")) * 60)) {
+    d <- awkward_table()
+    env <- do.call(user_env, c(d, d = list(d)))
+    contrasts <- if (runif(1) < 0.8) getOption("contrasts") else c("contr.sum", "contr.helmert")
+    withr::local_options(contrasts = contrasts)
+    some <- extras[runif(5) < 0.12]
+    some <- c(list(data = quote(d)), some[!duplicated(names(some))])
+    k <- sample(length(families), 1)
+    formula <- random_formula(sample(c("y", "y", "k", "log(positive)", "named"), 1))
+    fits <- list(
+      as.call(c(quote(lm), formula, some)),
+      as.call(c(quote(glm), random_formula(names(families)[k]), families[[k]], some))
+    )
+    calls <- c(
+      as.call(c(quote(model.frame), formula, some)),
+      call("model.frame", formula, quote(d), na.action = "na.pass"),
+      call("model.matrix", formula[-2], quote(d)),
+      call("lm", formula),
+      fits,
+      lapply(fits, function(fit) call("summary", fit)),
+      call("model.matrix", fits[[1]])
+    )
+    lapply(calls, expect_very_same, env)
+    options(contrasts = c(unordered = "contr.treatment", ordered = "contr.poly"))
+  }
+})
+
+test_that("an ordinary fit takes the short ways", {
+  withr::local_options(gpurs.device = "auto")
+  d <- mixed_table()
+  
+  taken <- NULL
+  for (name in c("model.frame.default", "model.matrix.default", "glm.fit", "summary.lm", "summary.glm")) {
+    local({
+      own <- name
+      row <- withGpu(replacements[[own]])
+      noting <- function(frame) {
+        locals <- row$quick(frame)
+        taken <<- c(taken, if (!is.null(locals$.result)) own)
+        locals
+      }
+      assign(own, `[[<-`(row, "quick", noting), replacements)
+      withr::defer(assign(own, row, replacements), parent.env(environment()))
+    })
+  }
+  withGpu(list(summary(lm(y ~ a * f + gappy + g, d)), summary(glm(case ~ a + o + l, binomial, d))))
+  expect_identical(as.vector(table(taken)), c(1L, 2L, 2L, 1L, 1L))
+})
+
+test_that("a fit keeps its own copy of the data", {
+  skip_if_not_installed("data.table")
+  table <- data.table::data.table(x = c(1, 2, 3, 4), y = c(2, 1, 4, 3))
+  fit <- withGpu(lm(y ~ x, table))
+  data.table::set(table, 1L, "x", 9)
+  expect_identical(fit$model$x, c(1, 2, 3, 4))
+})
