@@ -33,15 +33,21 @@ locals_for <- function(name, frame, is_large) {
     if (!is_large && !is_forced()) {
       return(quickly())
     }
+  } else if (acceleration$state == "eager" && is_skipped(acceleration$record, name)) {
+    if (!is_large) {
+      return(quickly())
+    }
   } else if (acceleration$state == "eager") {
     is_slight <- !is_large && !acceleration$takes_all
     # No small call within a package goes to the card, or is worth a record.
     if (is_slight && !is.na(calling_package(call_from(frame, parent.frame)))) {
+      note_duration(acceleration$record, name, 0)
       return(quickly())
     }
     is_left <- is_slight && row$role == "call" && native_leave_to_r()
     entry <- record_call(name, frame, if (is_left) small_reason)
     if (is_left) {
+      note_duration(acceleration$record, name, if (is.null(entry)) 0 else Inf)
       return(quickly())
     }
   }

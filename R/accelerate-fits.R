@@ -26,7 +26,7 @@ least_fit_operations <- 3e6
 quick_least_squares <- function(x, y, offset, singular.ok, ...) {
   p <- dim(x)[2L]
   is_small <- is.matrix(x) && length(x) && length(x) * (p + 50 / p) < least_fit_operations
-  is_usual <- is_small && acceleration$state == "usual" && is.null(offset) && !...length()
+  is_usual <- is_small && (acceleration$state == "usual" || !is_forced()) && is.null(offset) && !...length()
   is_vector <- is.double(y) && !is.object(y) && is.null(dim(y))
   solved <- if (is_usual && is_vector && checked(native_is_finite(x)) && is.finite(sum(y))) stats::.lm.fit(x, y)
   if (!identical(solved$rank, p)) {

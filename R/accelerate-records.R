@@ -4,6 +4,7 @@ clock <- function() as.double(Sys.time())
 
 # `entries` has an environment for each call, and `open` those that are still running. The seconds
 # spent `comparing` count for no call. `blas` has batches of counts, and `errors` those of gpurs.
+# `brief` counts each function's brief calls since the last of the `statements` began.
 new_call_record <- function(compare) {
   list2env(list(
     compare = compare,
@@ -13,8 +14,39 @@ new_call_record <- function(compare) {
     entries = new.env(),
     open = list(),
     blas = list(),
+    statements = list(),
+    brief = new.env(),
+    skipped = character(),
     errors = character()
   ))
+}
+
+# Notes that a statement begins, which has the number `line` in its file or its block.
+mark_statement <- function(code, line) {
+  record <- acceleration$record
+  if (is.null(record)) {
+    return()
+  }
+  collect_blas_counts()
+  mark <- list(code = code, line = as.integer(line), start = clock(), batches = length(record$blas))
+  record$statements[[length(record$statements) + 1L]] <- mark
+  for (name in Filter(function(name) is_skipped(record, name), names(record$brief))) {
+    set_code_of(name, "eager")
+  }
+  record$brief <- new.env()
+}
+
+# A loop of brief calls would take far longer if each were recorded.
+is_skipped <- function(record, name) isTRUE(record$brief[[name]] >= 20L) && !is_forced()
+
+note_duration <- function(record, name, seconds) {
+  if (!is.null(record) && seconds < 0.02) {
+    record$brief[[name]] <- 1L + (record$brief[[name]] %or% 0L)
+    if (is_skipped(record, name)) {
+      record$skipped <- union(record$skipped, name)
+      set_code_of(name, "usual")
+    }
+  }
 }
 
 # Begins the record of the call in `frame`, and returns it. `reason` is given for a call that is
@@ -28,7 +60,7 @@ record_call <- function(name, frame, reason) {
   f <- call_from(frame, sys.function)
   first <- names(formals(f))[[1L]]
   has_first <- !first %in% c("formula", "...") && !call_from(frame, missing, as.name(first))
-  entry <- list2env(list(name = frame$.Generic %or% name, reason = reason, inner = 0))
+  entry <- list2env(list(name = frame$.Generic %or% name, own = name, reason = reason, inner = 0))
   entry$size <- if (has_first) describe_size(frame[[first]])
   is_within_compared <- any(vapply(record$open, function(outer) !is.null(outer$again), NA))
   if (record$compare && is.null(reason) && !is.null(row$compared) && !is_within_compared) {
@@ -49,6 +81,7 @@ record_call <- function(name, frame, reason) {
 finish_call <- function(record, entry, value, frame) {
   entry$total <- clock() - entry$start - (record$comparing - entry$comparing)
   record$open <- record$open[seq_len(entry$depth)]
+  note_duration(record, entry$own, entry$total)
   spent <- native_seconds_spent() - entry$spent
   is_taken <- is.null(entry$reason) && acceleration$taken > entry$taken
   entry$device <- if (!is_taken) {
@@ -73,6 +106,8 @@ finish_call <- function(record, entry, value, frame) {
   }
 }
 
+host_reason <- "it needs no device"
+
 # Why a call that has just given `value` ran where it did.
 reason_for <- function(device, value, has_run) {
   if (device == "R") {
@@ -80,7 +115,7 @@ reason_for <- function(device, value, has_run) {
   } else if (is_deferred(value)) {
     "its work is part of a later call"
   } else if (!has_run) {
-    "it needs no device"
+    host_reason
   } else if (gpuLastRun()$device == device && native_last_run()$operation != "") {
     gpuLastRun()$reason
   } else {

@@ -45,7 +45,7 @@ switch_replacements <- function(...) {
       })
       keep_freed("scripts", if (state == "off") 0 else 2^29)
       switch_fusion(state != "off")
-      set_hook(if (state != "off") structure(handle_call, driver = fusion$driver))
+      set_hook(if (state != "off") structure(handle_call, driver = fusion_driver()))
     }
   })
 }
@@ -58,7 +58,7 @@ wanted_state <- function() {
 }
 
 switch_fusion <- function(is_on) {
-  fusion$driver <- fusion$driver %or% native_driver(begin_drive)
+  
   arm_all(is_on)
   if (!is_on) {
     fusion$seen <- NULL
@@ -84,6 +84,12 @@ replace_functions <- function(state) {
   generics <- s4_generics(names(targets))
   for (k in seq_along(targets)) {
     set_code(targets[[k]], state, generics[[k]])
+  }
+}
+
+set_code_of <- function(name, state) {
+  for (known in acceleration$homes) {
+    lapply(c(known$targets[[name]]), set_code, state, s4_generics(name)[[1L]])
   }
 }
 

@@ -7,7 +7,7 @@ opcode <- function(name) compiler_part(paste0(name, ".OP"))
 
 # Code that stands for `expr`. Each of the `instructions` is named by its opcode, and has any constant
 # that it takes in a list. The compiler's own buffer would take ten times as long.
-assembled <- function(expr, instructions) {
+assembled <- function(expr, instructions, srcref = NULL) {
   fusion$version <- fusion$version %or% compiler_part("make.codeBuf")(NULL)$code()
   words <- fusion$version
   constants <- list(expr)
@@ -17,8 +17,9 @@ assembled <- function(expr, instructions) {
     constants <- c(constants, own)
   }
   words <- as.integer(c(words, opcode("RETURN")))
-  places <- `class<-`(c(NA, integer(length(words) - 1L)), "expressionsIndex")
-  constants <- c(constants, list(places))
+  index <- function(place, class) list(`class<-`(c(NA, rep.int(place, length(words) - 1L)), class))
+  lines <- if (!is.null(srcref)) c(list(srcref), index(length(constants), "srcrefsIndex"))
+  constants <- c(constants, lines, index(0L, "expressionsIndex"))
   buffer <- list(code = \() words, const = \() constants, patchlabels = c, commitlocs = c)
   compiler_part("codeBufCode")(buffer, NULL)
 }
@@ -38,15 +39,15 @@ calling <- function(expr, f, arguments, tags = NULL) {
 }
 
 # Runs `code` as an argument of `call`, of which some errors and warnings tell.
-within_call <- function(code, call) {
-  if (is.null(call)) code else assembled(call, calling(call, force, list(code)))
+within_call <- function(code, call, srcref) {
+  if (is.null(call)) code else assembled(call, calling(call, force, list(code)), srcref)
 }
 
 # Makes the call of a `node` as it is written, with its leading arguments evaluated already.
 call_code <- function(node, operands) {
   expr <- node$expr
   if (node$name == "log") {
-    return(assembled(expr, list(LDCONST = operands[[1L]]$holder[1L], LOG = list(expr))))
+    return(assembled(expr, list(LDCONST = operands[[1L]]$holder[1L], LOG = list(expr)), node$srcref))
   }
   arguments <- as.vector(expr, "list")[-1L]
   for (k in seq_along(operands)) {
@@ -55,7 +56,7 @@ call_code <- function(node, operands) {
     }
   }
   instructions <- calling(expr, NULL, arguments, names(arguments))[-(1:2)]
-  assembled(expr, c(list(GETFUN = list(expr[[1L]])), instructions))
+  assembled(expr, c(list(GETFUN = list(expr[[1L]])), instructions), node$srcref)
 }
 
 # The instructions that hand a `subject` to the native driver. See begin_drive().

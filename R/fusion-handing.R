@@ -13,18 +13,22 @@ hand_promise <- function(name, frame) {
   if (is.null(expr)) {
     return()
   }
-  lazily <- function(code) {
-    if (is.call(code)) assembled(code, driving(code, fusion$driver, list(code))) else code
+  lazily <- function(code, line) {
+    srcref <- attr(expr, "srcref")[line + 1L][[1L]]
+    subject <- list(code, line, srcref)
+    if (is.call(code)) assembled(code, driving(code, fusion_driver(), subject), srcref) else code
   }
   code <- if (identical(expr[[1L]], quote(`{`))) {
-    block <- as.call(c(quote(`{`), lapply(as.vector(expr, "list")[-1L], lazily)))
+    statements <- as.vector(expr, "list")[-1L]
+    block <- as.call(c(quote(`{`), Map(lazily, statements, seq_along(statements))))
     assembled(expr, list(CALLSPECIAL = list(`attributes<-`(block, attributes(expr)))))
   }
-  native_promised(name, frame, code %or% lazily(expr))
+  native_promised(name, frame, code %or% lazily(expr, 1L))
 }
 
 # What to evaluate in `env` in place of a statement. Sites that were disarmed get another try.
-handed <- function(code, env) {
+handed <- function(code, env, line, srcref) {
+  mark_statement(code, line)
     if (acceleration$state == "off" || !is.call(code) || is_definition(code)) {
     return(code)
   }
@@ -39,7 +43,8 @@ handed <- function(code, env) {
   compiled <- function() {
     context$env <- compiler_part("addCenvVars")(scope, compiler_part("findLocals")(code, context))
     # Like a promise's, the code may return from a function that is running.
-    compiler_part("genCode")(code, compiler_part("make.promiseContext")(context))
+    promising <- compiler_part("make.promiseContext")(context)
+    compiler_part("genCode")(code, promising, loc = list(expr = code, srcref = srcref))
   }
   if (mentions(code, "browser")) code else tryCatch(compiled(), error = function(error) code)
 }
@@ -120,7 +125,12 @@ handing <- function(names) {
 prepare_source <- function(frame) {
   hand_statement <- function() {
     if (is.expression(frame$ei) && isFALSE(frame$verbose)) {
-      frame$ei[[1L]] <- call("{", handed(frame$ei[[1L]], frame$envir))
+      srcref <- attr(frame$ei, "srcref")[[1L]]
+      code <- handed(frame$ei[[1L]], frame$envir, frame$i, srcref)
+      # source() goes on to look into what must be a call.
+      if (typeof(code) == "bytecode") {
+        frame$ei[[1L]] <- as.call(list(`{`, code))
+      }
     }
     eval
   }

@@ -4,14 +4,16 @@
 # So that warnings keep their order, terms that may warn are computed before anything else that the
 # user could notice.
 
-# Called by the native driver with a site, or with a list of a statement. Gives a function that the
+fusion_driver <- function() fusion$driver <- fusion$driver %or% native_driver(begin_drive)
+
+# Called by the native driver with a site, or with a list of a statement, its number and its place in a file. Gives a function that the
 # driver calls until it is done, with a holder of the value that was last asked for.
 #
 # That gives a list of some code to evaluate, and NULL. Its last answer has the code or a holder of
 # the result, and all the holders that are to be emptied.
 begin_drive <- function(subject) {
   if (is.list(subject)) {
-    return(function(holder) list(handed(subject[[1L]], parent.frame()), list()))
+    return(function(holder) list(handed(subject[[1L]], parent.frame(), subject[[2L]], subject[[3L]]), list()))
   }
   if (!enter_site(subject) || !means_r_s_functions(subject, parent.frame())) {
     return(function(holder) list(subject$expr, list()))
@@ -133,7 +135,7 @@ computed <- function(term, run) {
   holder <- entry_point(in_one_pass(term))
   if (is.null(holder)) {
     code <- call_code(term$node, lapply(term$operands, computed, run))
-    code <- within_call(code, term$node$within %or% run$caller)
+    code <- within_call(code, term$node$within %or% run$caller, NULL)
     return(lent_term(run, list(unreplaced(eval(code, asNamespace("stats"))), FALSE)))
   }
   fusion$saved <- fusion$saved + term$length * term$work
@@ -145,7 +147,7 @@ operand_code <- function(run, node, frame) {
     return(node$expr)
   }
   compute_due(run)
-  within_call(node$code, node$within)
+  within_call(node$code, node$within, node$srcref)
 }
 
 # After the first operand of the call in `node`: NULL to go on, or else code that makes the call.
@@ -184,7 +186,7 @@ combine <- function(run, node, frame) {
   term <- do.call(row$term, arguments)
   if (is.null(term) || (node$is_closure && !goes_to_default(node$name, arguments[[1L]], frame))) {
     compute_due(run, places)
-    return(within_call(call_code(node, pop(run, node$count)), node$within))
+    return(within_call(call_code(node, pop(run, node$count)), node$within, node$srcref))
   }
   last <- length(term$steps)
   if (!node$is_closure && is.null(term$totals)) {

@@ -85,15 +85,16 @@ compile_call <- function(own, call, buffer, context, may_inline) {
   if (width >= 2L) {
     end <- if (!context$tailcall) state$codeCount
     detour <- list(first = first, width = width, end = end, place = buffer$savecurloc())
-    state$detours <- c(state$detours, list(c(detour, site = new_site(call, nodes, context))))
+    state$detours <- c(state$detours, list(c(detour, site = new_site(call, nodes, context, detour$place))))
   }
 }
 
-new_site <- function(call, nodes, context) {
+new_site <- function(call, nodes, context, place) {
   promising <- compiler_part("make.promiseContext")(context)
   for (k in seq_along(nodes)) {
+    nodes[[k]]$srcref <- place$srcref
     if (nodes[[k]]$kind == "operand" && mentions(nodes[[k]]$expr, c("function", fused_names))) {
-      nodes[[k]]$code <- compiler_part("genCode")(nodes[[k]]$expr, promising)
+      nodes[[k]]$code <- compiler_part("genCode")(nodes[[k]]$expr, promising, loc = place)
     }
   }
   part <- function(name) unique(unlist(lapply(nodes, `[[`, name)))

@@ -1,18 +1,28 @@
 #' Where a script's time went
 #'
-#' Runs code as [withGpu()] does, and records each replaced call and what else
-#' took time. The result prints as a table and plots as a timeline.
+#' Runs a script or some code as [withGpu()] does, and ranks its lines by their
+#' time. For each it tells what ran there, on which device, why not on the card,
+#' and what would help. It adds a few percent to the time at most.
 #'
-#' The time outside the replaced calls is sampled by [Rprof()], a hundred times
-#' a second, which ends any profiling of your own. Before R 4.3 it cannot see a
-#' function that only waits. Calls in forked workers are not recorded.
+#' Lines are sampled by [Rprof()], a hundred times a second, which ends any profiling of
+#' your own. A line's time leaves out that of your own functions, whose lines have rows
+#' of their own. Code that is not in a file is counted by its statements.
 #'
-#' @param expr Code, evaluated where `gpuProfile()` was called.
+#' In each statement, only the first 20 brief calls of a function are recorded, and the
+#' first 200 small calls of the BLAS. The others count for their lines, and as `outside`.
+#' Calls in forked workers are not recorded.
+#'
+#' @param expr The name of a script, ending in `.R`, which is run by [source()]. Or code,
+#'   evaluated where `gpuProfile()` was called.
 #' @param ... For `gpuProfile()`, the `packages` and `compare` of [withGpu()].
 #'   For `plot()`, graphical parameters.
 #' @param x A profile.
+#' @param by `"line"` for the longest lines, or `"time"` for a timeline of the replaced calls.
 #' @return A list of class `gpuProfile`, with the `value` of `expr`, its
-#'   `seconds`, three data frames, and the `errors` of gpurs for which R's own code made up.
+#'   `seconds`, four data frames, and the `errors` of gpurs for which R's own code made up.
+#'
+#'   `lines` has the `file`, `line`, `code` and `seconds` of each line, with the longest first.
+#'   `ran` names what took its time. `device`, `reason` and `advice` are for the first of those.
 #'
 #'   `calls` has a row for each replaced call, in order:
 #'   * `call` is the function, and `depth` counts the replaced calls around it.
@@ -46,31 +56,72 @@ gpuProfile <- function(expr, ...) {
   settings <- function(packages = NULL, compare = FALSE) {
     list(packages = packages, compare = compare)
   }
-  options <- as_input_error(settings(...))
+  given <- as_input_error(settings(...))
   caller <- parent.frame()
-  record <- new_call_record(check_flag(options$compare, "compare"))
-  samples <- tempfile("profile")
+  record <- new_call_record(check_flag(given$compare, "compare"))
+  file <- tempfile("profile")
+  before <- options(keep.source = TRUE)
+  stop_sampling <- start_sampling(file)
   on.exit({
-    utils::Rprof(NULL)
-    unlink(samples)
+    stop_sampling()
+    options(before)
+    unlink(file)
   })
-  start_sampling(samples)
-  value <- accelerated(packages = options$packages, record = record, expr = {
+  is_block <- is.call(substitute(expr)) && identical(substitute(expr)[[1L]], quote(`{`))
+  hand_promise(quote(expr), environment())
+  code <- substitute(expr)
+  run <- function() {
     record$began <- clock()
-    profiled_code(expr)
-    seconds <- clock() - record$began
-    expr
-  })
-  utils::Rprof(NULL)
+    mark_statement(code, 1L)
+    value <- profiled_code(if (!is_block && is_script(expr)) run_script(expr) else expr)
+    record$seconds <- clock() - record$began
+    value
+  }
+  value <- accelerated(run(), given$packages, record)
+  stop_sampling()
+  seconds <- record$seconds
   calls <- recorded_calls(record)
   rest <- max(0, seconds - sum(calls$seconds) - record$comparing)
-  outside <- sampled_calls(samples, caller, rest)
+  samples <- read_samples(file)
+  recorded <- unique(unlist(eapply(record$entries, `[[`, "own")))
+  outside <- sampled_calls(samples, caller, setdiff(recorded, record$skipped), rest)
   if (record$comparing > 0) {
     outside[nrow(outside) + 1L, ] <- list("(comparing)", NA, record$comparing)
   }
+  lines <- sampled_lines(samples, record, seconds)
   found <- list(value = value, seconds = seconds, calls = calls, outside = outside)
-  found[c("blas", "errors")] <- list(recorded_routines(record), record$errors)
+  found[c("blas", "errors", "lines")] <- list(recorded_routines(record), record$errors, lines)
   structure(found, class = "gpuProfile")
+}
+
+is_script <- function(x) is.character(x) && length(x) == 1L && grepl("[.][Rr]$", x)
+
+run_script <- function(path) {
+  if (!utils::file_test("-f", path)) {
+    abort_argument("expr", "names the script ", quote_text(path), ", which does not exist")
+  }
+  source(normalizePath(path))$value
+}
+
+# The lines that are worth a look, each with a short label.
+longest_lines <- function(x) {
+  lines <- utils::head(x$lines[x$lines$seconds >= min(0.02 * x$seconds, x$lines$seconds[1L]), ], 10L)
+  code <- ifelse(nchar(lines$code) > 60L, paste0(substr(lines$code, 1L, 57L), "..."), lines$code)
+  place <- ifelse(is.na(lines$file), "statement ", paste0(basename(lines$file), ", line "))
+  cbind(lines, place = sprintf("%s%d", place, lines$line), short = code, why = sub("[.] .*", "", lines$reason))
+}
+
+device_names <- c(gpu = "on the GPU", cpu = "on the CPU, by gpurs", R = "by R itself")
+
+print_lines <- function(x) {
+  lines <- longest_lines(x)
+  for (k in seq_len(NROW(lines))) {
+    line <- lines[k, ]
+    cat(sprintf("%6.2f s %3.0f%%  %s: %s\n", line$seconds, 100 * line$seconds / x$seconds, line$place, line$short))
+    said <- paste0(line$ran, ": ", device_names[[line$device]], if (line$device != "gpu") paste0(", because ", line$why))
+    said <- c(said, if (!is.na(line$advice)) paste("What to do:", line$advice))
+    writeLines(strwrap(paste0(said, "."), indent = 15L, exdent = 17L, width = getOption("width")))
+  }
 }
 
 #' @rdname gpuProfile
@@ -78,7 +129,11 @@ gpuProfile <- function(expr, ...) {
 print.gpuProfile <- function(x, ...) {
   chkDots(...)
   calls <- x$calls[x$calls$depth == 0L, ]
-  cat(sprintf("%.3f s in all. Replaced calls took %.3f s", x$seconds, sum(calls$total)))
+  cat(sprintf("%.3f s in all.\n", x$seconds))
+  if (NROW(x$lines)) {
+    print_lines(x)
+  }
+  cat(sprintf("\nReplaced calls took %.3f s", sum(calls$total)))
   cat(if (nrow(calls)) ":\n" else ".\n")
   if (nrow(calls)) {
     key <- do.call(paste, calls[c("call", "package", "size", "device", "reason")])
@@ -115,28 +170,49 @@ print_longest <- function(calls, part) {
 
 #' @rdname gpuProfile
 #' @export
-plot.gpuProfile <- function(x, ...) {
-  calls <- x$calls[x$calls$depth == 0L, ]
-  ends <- calls$start + calls$total
-  bars <- data.frame(
-    label = c(calls$call, rep("other R code", nrow(calls) + 1L)),
-    from = c(calls$start, 0, ends),
-    to = c(ends, calls$start, x$seconds),
-    device = c(calls$device, rep("R", nrow(calls) + 1L))
-  )
+plot.gpuProfile <- function(x, ..., by = c("line", "time")) {
+  by <- as_input_error(match.arg(by))
+  bars <- if (by == "line" && NROW(x$lines)) line_bars(x) else call_bars(x)
   labels <- rev(unique(bars$label))
   colours <- c(gpu = "#009E73", cpu = "#0072B2", R = "#999999")
-  old <- graphics::par(mar = c(4.1, 2 + 0.5 * max(nchar(labels)), 4.1, 1.1))
+  old <- graphics::par(mar = c(4.1, 2 + 0.4 * max(nchar(labels)), 4.1, 1.1))
   on.exit(graphics::par(old))
-  blank <- list(NA, xlim = c(0, x$seconds), ylim = c(0.5, length(labels) + 0.5), yaxt = "n")
+  blank <- list(NA, xlim = c(0, max(bars$to)), ylim = c(0.3, length(labels) + 0.6), yaxt = "n")
   blank <- c(blank, xlab = "Seconds", ylab = "")
   given <- list(...)
   do.call(graphics::plot, c(blank[!names(blank) %in% setdiff(names(given), "")], given))
   heights <- match(bars$label, labels)
   fills <- colours[bars$device]
-  graphics::rect(bars$from, heights - 0.35, bars$to, heights + 0.35, col = fills, border = fills)
-  graphics::axis(2L, seq_along(labels), labels, las = 1L, tick = FALSE)
+  graphics::rect(bars$from, heights - 0.12, bars$to, heights + 0.12, col = fills, border = fills)
+  graphics::text(0, heights + 0.28, bars$above, adj = 0, cex = 0.7, xpd = NA)
+  graphics::text(0, heights - 0.28, bars$below, adj = 0, cex = 0.6, xpd = NA, col = "#555555")
+  graphics::axis(2L, seq_along(labels), labels, las = 1L, tick = FALSE, cex.axis = 0.8)
   legend <- c("GPU", "CPU, by gpurs", "base R")
   graphics::legend("bottom", legend, fill = colours, horiz = TRUE, bty = "n", inset = 1, xpd = NA)
   invisible(x)
+}
+
+line_bars <- function(x) {
+  lines <- utils::head(longest_lines(x), 8L)
+  data.frame(
+    label = make.unique(lines$place, " "),
+    from = 0,
+    to = lines$seconds,
+    device = lines$device,
+    above = paste0(lines$ran, ifelse(lines$device == "gpu", "", paste0(": ", lines$why))),
+    below = ifelse(is.na(lines$advice), "", lines$advice)
+  )
+}
+
+call_bars <- function(x) {
+  calls <- x$calls[x$calls$depth == 0L, ]
+  ends <- calls$start + calls$total
+  data.frame(
+    label = c(calls$call, rep("other R code", nrow(calls) + 1L)),
+    from = c(calls$start, 0, ends),
+    to = c(ends, calls$start, x$seconds),
+    device = c(calls$device, rep("R", nrow(calls) + 1L)),
+    above = "",
+    below = ""
+  )
 }

@@ -85,6 +85,7 @@
 #' @export
 withGpu <- function(expr, packages = NULL, compare = FALSE) {
   record <- if (check_flag(compare, "compare")) new_call_record(compare = TRUE)
+  hand_promise(quote(expr), environment())
   accelerated(expr, packages, record)
 }
 
@@ -114,7 +115,7 @@ accelerated <- function(expr, packages, record) {
     takes_all = before$takes_all || isTRUE(record$compare)
   )
   on.exit(raise_blas_failures(), add = TRUE)
-  hand_promise(quote(expr), environment())
+  
   if (is.null(record)) {
     return(expr)
   }

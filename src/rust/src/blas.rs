@@ -66,6 +66,7 @@ fn native_blas_routines() -> Vec<&'static str> {
 #[extendr]
 fn native_take_blas_counts() -> List {
     let counts = blas::take_counts();
+    blas::resume_counting();
     let texts = |part: fn(&Count) -> &str| counts.iter().map(part).collect::<Vec<_>>();
     let numbers = |part: fn(&Count) -> f64| counts.iter().map(part).collect::<Vec<_>>();
     list!(

@@ -6,9 +6,12 @@ use extendr_api::prelude::*;
 use gpurs_core::data::{Data, Source};
 use gpurs_core::ops::{glm, qr};
 use gpurs_core::runtime::dispatch::{self, Run};
+use gpurs_core::runtime::system::Ticker;
 use gpurs_core::runtime::{Preference, hold_reserve, release_reserve, system};
 use gpurs_core::{Library, NA, Named, cards, driver_version};
+use std::cell::Cell;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 fn dotted((major, minor): (i32, i32)) -> String {
     format!("{major}.{minor}")
@@ -141,6 +144,18 @@ fn native_leave_to_r() -> bool {
     options::device().is_ok_and(|device| device != Preference::Gpu) && options::float64().is_ok()
 }
 
+/// Has `Rprof()` sample every so many seconds on the wall, or no longer. See [`Ticker`].
+#[extendr]
+fn native_tick(seconds: f64) {
+    thread_local! {
+        static TICKER: Cell<Option<Ticker>> = const { Cell::new(None) };
+    }
+    drop(TICKER.take());
+    TICKER.set(
+        (seconds > 0.0).then(|| Ticker::start(Duration::from_secs_f64(seconds)).ok()).flatten(),
+    );
+}
+
 /// The seconds that operations have taken so far, on the CPU and on the GPU.
 #[extendr]
 fn native_seconds_spent() -> Vec<f64> {
@@ -176,6 +191,7 @@ extendr_module! {
     fn native_card;
     fn native_last_run;
     fn native_leave_to_r;
+    fn native_tick;
     fn native_seconds_spent;
     fn native_save_run;
     fn native_restore_run;

@@ -12,7 +12,7 @@ use crate::runtime::{Calibration, Foreign, Job, Session, Settings, catch_panic};
 use gpurs_array::{Kind, Result};
 use std::cell::Cell;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 /// All that the calls need from the interpreter, gathered beforehand.
@@ -60,6 +60,15 @@ impl Session for Interception {
 /// The bits of the fewest operations that a call must have to be looked at.
 static LEAST: AtomicU64 = AtomicU64::new(f64::INFINITY.to_bits());
 static IS_COUNTING: AtomicBool = AtomicBool::new(false);
+/// Counting a small call takes longer than the call, so only so many more are looked at.
+static SMALL_CALLS_LEFT: AtomicUsize = AtomicUsize::new(0);
+
+pub fn resume_counting() {
+    SMALL_CALLS_LEFT.store(200, Relaxed);
+    if IS_COUNTING.load(Relaxed) {
+        LEAST.store(0f64.to_bits(), Relaxed);
+    }
+}
 
 thread_local! {
     /// It is taken out while a call uses it.
@@ -70,8 +79,9 @@ thread_local! {
 pub fn configure(interception: Option<Interception>) {
     let (least, is_counting) =
         interception.as_ref().map_or((f64::INFINITY, false), |new| (new.least, new.is_counting));
-    LEAST.store(if is_counting { 0.0 } else { least }.to_bits(), Relaxed);
+    LEAST.store(least.to_bits(), Relaxed);
     IS_COUNTING.store(is_counting, Relaxed);
+    resume_counting();
     CURRENT.set(interception.map(Box::new));
 }
 
@@ -135,6 +145,9 @@ pub fn intercept<C: Call>(
     if let Ok(Some(current)) = CURRENT.try_with(Cell::take) {
         if operations < current.least {
             count.reason = "the call is small".into();
+            if SMALL_CALLS_LEFT.fetch_sub(1, Relaxed) == 1 {
+                LEAST.store(current.least.to_bits(), Relaxed);
+            }
         } else if let Some(call) = decode() {
             is_answered = current.answer(call, original, &mut count);
         } else {

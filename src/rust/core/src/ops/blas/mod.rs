@@ -18,5 +18,5 @@ mod systems;
 mod tests;
 
 pub use counts::{Count, take_counts, take_failures};
-pub use interception::{Interception, configure};
+pub use interception::{Interception, configure, resume_counting};
 pub use routines::{names, redirect};

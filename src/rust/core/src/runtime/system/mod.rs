@@ -3,8 +3,11 @@
 //! Where a system does not tell, memory counts as unlimited.
 
 mod imports;
+mod ticker;
 
 pub(crate) use imports::{Redirection, calling_library, redirect};
+
+pub use ticker::Ticker;
 
 use std::ffi::{CStr, OsStr};
 use std::ops::Range;

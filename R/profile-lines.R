@@ -1,0 +1,164 @@
+# Ranks the lines of the user's code by their samples, and tells what ran at each and where.
+
+# A row for each line, with the longest first. The samples are spread evenly over the `seconds`.
+sampled_lines <- function(samples, record, seconds) {
+  count <- length(samples$which)
+  starts <- vapply(record$statements, `[[`, 0, "start") - record$began
+  statement <- pmax(1L, findInterval((seq_len(count) - 0.5) * seconds / count, starts))
+  key <- paste(samples$which, statement)
+  is_first <- !duplicated(key)
+  texts <- lapply(samples$files, function(path) if (utils::file_test("-f", path)) readLines(path, warn = FALSE))
+  routines <- statement_routines(record)
+  calls <- cbind(recorded_calls(record), statement = findInterval(recorded_calls(record)$start, starts))
+  parts <- Map(samples$stacks[samples$which[is_first]], statement[is_first], f = function(stack, k) {
+    place <- sampled_line(stack, record$statements[[k]], samples$files, texts)
+    c(place[1:3], sampled_work(place$stack, place$code, calls[calls$statement == k, ], routines[[k]]))
+  })
+  column <- function(name, type) vapply(parts, `[[`, type, name)
+  parts <- data.frame(
+    file = column("file", ""),
+    line = column("line", 0L),
+    code = column("code", ""),
+    seconds = tabulate(match(key, key[is_first]), sum(is_first)) * seconds / count,
+    ran = column("ran", ""),
+    device = column("device", ""),
+    reason = column("reason", "")
+  )
+  lines <- lapply(split(parts, paste(parts$file, parts$line, parts$code)), line_summary)
+  lines <- do.call(rbind, c(list(cbind(parts[0L, ], advice = character())), lines))
+  `rownames<-`(lines[order(-lines$seconds), ], NULL)
+}
+
+# The innermost line of a file in a stack, or else the `statement` that was running. Also gives the
+# part of the stack that lies within it.
+sampled_line <- function(stack, statement, files, texts) {
+  places <- which(is_line(stack))
+  file <- as.integer(sub("#.*", "", stack[places]))
+  first <- match(TRUE, lengths(texts)[file] > 0L)
+  if (is.na(first)) {
+    code <- deparse(statement$code, nlines = 3L)
+    code <- paste0(trimws(code), collapse = " ")
+    return(list(file = NA_character_, line = statement$line, code = code, stack = stack[!is_line(stack)]))
+  }
+  line <- as.integer(sub(".*#", "", stack[places[first]]))
+  inner <- stack[seq_len(places[first])]
+  code <- trimws(texts[[file[first]]][line])
+  list(file = files[file[first]], line = line, code = code, stack = inner[!is_line(inner)])
+}
+
+# What a `stack` within a line was doing: what `ran`, on which `device`, and the `reason`. `calls` and
+# `routines` are those that were recorded during its statement.
+sampled_work <- function(stack, code, calls, routines) {
+  stack <- bare_names(stack)
+  work <- function(ran, device, reason) list(ran = ran, device = device, reason = reason)
+  if ("on_card" %in% stack) {
+    return(work("arithmetic", "gpu", "its result is factored there"))
+  }
+  if ("advance" %in% stack || "begin_drive" %in% stack) {
+    return(work("arithmetic", "cpu", fused_reason))
+  }
+  if (any(c("genCode", "handed") %in% stack)) {
+    return(work("compiling", "R", "R compiles code before it runs it often"))
+  }
+  written <- c(regmatches(code, gregexpr("[[:alnum:]._]+|%[^%]*%", code))[[1L]], "[", "[<-")
+  named <- stack[!is_passage(stack) | stack == "apply"]
+  ran <- c(named[named %in% written], rev(named))[1L]
+  if (is.na(ran) || ran %in% c(fused_names[grepl("^[^a-z]", fused_names)], "c", "length", "[", "[<-")) {
+    return(work("R's own steps", "R", interpreted_reason))
+  }
+  call <- calls[calls$call %in% sub("[.](default|matrix)$", "", stack), ]
+  call <- call[order(-call$depth, -call$total)[1L], ]
+  routine <- routines[routines$routine %in% unlist(routines_of(stack[1:2])), ]
+  if (nrow(routine) && !"take_over" %in% stack) {
+    work(ran, routine$device[1L], routine$reason[1L])
+  } else if (ran %in% c("lm", "glm") && is.na(match(TRUE, call$device != "R"))) {
+    work(ran, "cpu", small_fit_reason)
+  } else if (is.na(call$call)) {
+    work(ran, "R", "gpurs has nothing for this work")
+  } else {
+    work(ran, call$device, call$reason)
+  }
+}
+
+fused_reason <- "threads finish it before its values could reach a card"
+interpreted_reason <- "R takes loops and subscripts a step at a time"
+small_fit_reason <- "each fit is too small for a card"
+
+# The routines that R's functions call. Compiled code may call any.
+routines_of <- function(names) {
+  products <- c("dgemm", "dsyrk")
+  any <- unlist(lapply(routine_table(), `[[`, "functions"))
+  list(
+    `%*%` = products,
+    crossprod = products,
+    tcrossprod = products,
+    chol.default = "dpotrf",
+    chol2inv = "dpotri",
+    backsolve = "dtrsm",
+    forwardsolve = "dtrsm",
+    solve.default = "dgesv",
+    determinant.matrix = "dgetrf",
+    eigen = "dsyevr",
+    La.svd = "dgesdd",
+    .Call = any,
+    .C = any,
+    .Fortran = any
+  )[names]
+}
+
+# For each statement, the routines that took a fiftieth of its time or more, with the longest first.
+statement_routines <- function(record) {
+  ends <- c(lapply(record$statements[-1L], `[`, c("start", "batches")), list(list(clock(), length(record$blas))))
+  Map(record$statements, ends, f = function(statement, end) {
+    counts <- do.call(rbind, record$blas[setdiff(seq_len(end[[2L]]), seq_len(statement$batches))])
+    counts <- counts %or% record$blas[[1L]][0L, ]
+    counts <- counts[counts$seconds >= 0.02 * (end[[1L]] - statement$start), ]
+    counts[order(-counts$seconds), ]
+  })
+}
+
+# One row for the `parts` of a line. Its device is that of the part that took longest.
+line_summary <- function(parts) {
+  spent <- sort(tapply(parts$seconds, parts$ran, sum), decreasing = TRUE)
+  own <- parts[parts$ran == names(spent)[1L], ]
+  kinds <- paste(own$device, own$reason)
+  line <- own[match(names(which.max(tapply(own$seconds, kinds, sum))), kinds), ]
+  line$advice <- advice_for(line$ran, line$device, line$reason)
+  line$seconds <- sum(spent)
+  line$ran <- toString(names(spent)[spent >= min(spent[1L], 0.15 * sum(spent))])
+  line
+}
+
+function_advice <- c(
+  lm = "gpuGlmMany() makes many fits in one call, if they differ only in the response or in one column",
+  t.test = "gpuTtest() tests every column in one call",
+  cor.test = "cor() of whole matrices gives all correlations in one call",
+  multinom = "gpuMultinom() fits this model",
+  gbm = "gpuBoost() fits boosted trees",
+  read.csv = "gpuCsv() lets gpuLm(), gpuGlm() and gpuBoost() read a file faster, and in chunks",
+  rbind = "if this is in a loop, collect the parts in a list and bind them once at the end",
+  apply = "rowSums(), colMeans(), sweep() and arithmetic on the whole matrix are faster"
+)
+
+advice_for <- function(ran, device, reason) {
+  alike <- c(glm = "lm", read.table = "read.csv", read.delim = "read.csv", cbind = "rbind")
+  known <- unname(function_advice[c(alike[ran], ran)])
+  known <- known[!is.na(known) & (reason == small_fit_reason || device == "R")]
+  if (length(known)) {
+    known[1L]
+  } else if (reason == interpreted_reason) {
+    "if it loops over single values, write it as arithmetic on whole vectors or matrices"
+  } else if (reason == small_reason) {
+    "make one call on all the data in place of many small ones, or share them out with mclapply()"
+  } else if (device == "gpu") {
+    NA_character_
+  } else if (device == "cpu" && reason %in% c(fused_reason, host_reason)) {
+    "more cores would shorten it"
+  } else if (grepl("GPU|CUDA|driver|gpurs.device", reason)) {
+    "a GPU would shorten it: see gpuInfo()"
+  } else if (device == "R") {
+    "if it repeats for separate groups, samples or starts, share those out with mclapply()"
+  } else {
+    NA_character_
+  }
+}
