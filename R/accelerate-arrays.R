@@ -7,6 +7,16 @@ check_ordinary <- function(x) {
   x
 }
 
+# For row and column sums. The matrix is given back unshared, since a copy at its next change would
+# take longer than R's own sums.
+margin_totals <- function(name) {
+  function(x, na.rm = FALSE, dims = 1) {
+    lent <- constant_term(x)
+    on.exit(native_take(lent$holder))
+    fused_value(fusion_rules[[name]]$term(lent, constant_term(na.rm), constant_term(dims)))
+  }
+}
+
 # An `ours` that computes the term of a rule for fusing.
 by_rule <- function(name) {
   function(..., frame) {
@@ -46,13 +56,12 @@ permuted <- function(a, perm = NULL, resize = TRUE) {
 }
 
 with_diagonal <- function(x, value) {
-  term <- constant_term(x)
-  if (!is.matrix(x) || !is_ordinary(term) || !length(value) %in% c(1L, min(dim(x)))) {
+  check_ordinary(value)
+  if (!is.matrix(x) || !is_ordinary(constant_term(x)) || !length(value) %in% c(1L, min(dim(x)))) {
     decline("it is not a plain matrix, or R gives an error")
   }
-  x <- fused_value(term)
-  x[seq(1, by = nrow(x) + 1, length.out = min(dim(x)))] <- check_ordinary(value)
-  x
+  along <- function(values) spread_term(constant_term(values), length(x), 1, nrow(x), attributes(x))
+  fused_value(choice_term(along(TRUE), along(as.vector(value)), constant_term(x)))
 }
 
 # R's own function labels the distances, given a matrix of two rows.

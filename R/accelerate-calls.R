@@ -132,43 +132,50 @@ is_argument_of <- function(frame, f) {
 # NULL. `entry` is the record of the call, if there is one.
 take_over <- function(row, frame, entry) {
   f <- call_from(frame, sys.function)
-  arguments <- mget(supplied_names(frame, f), frame)
+  names <- supplied_names(frame, f)
+  # An error in an argument is the user's, so each is evaluated before the attempt.
+  is_odd <- vapply(names, is_odd_argument, NA, frame, row$classes)
   taken <- names(formals(row$ours))
   has_dots <- "..." %in% names(formals(f)) && call_from(frame, ...length) > 0L
-  has_others <- (has_dots && !"dots" %in% taken) ||
-    !("..." %in% taken || all(names(arguments) %in% taken))
-  if ("frame" %in% taken) {
-    arguments$frame <- frame
-  }
+  arguments <- lapply(`names<-`(names, names), as.name)
+  arguments$frame <- if ("frame" %in% taken) frame
+  arguments$dots <- if ("dots" %in% taken) quote(list(...))
   result <- NULL
   outcome <- attempt(frame, {
-    if (has_others) {
+    if ((has_dots && !"dots" %in% taken) || !("..." %in% taken || all(names %in% taken))) {
       decline("gpurs does not take all of its arguments")
     }
-    for (value in arguments) {
-      is_odd <- is.complex(value) || length(attr(value, "dimnames")) == 1L
-      if (is_odd || (is.object(value) && !all(class(value) %in% row$classes))) {
-        decline(class_reason)
-      }
+    if (any(is_odd)) {
+      decline(class_reason)
     }
-    names <- lapply(stats::setNames(nm = names(arguments)), as.name)
-    dots <- if ("dots" %in% taken) list(dots = call("eval", quote(quote(list(...))), frame))
-    result <- eval(as.call(c(row$ours, names, dots)), arguments)
+    result <- eval(as.call(c(row$ours, arguments)), frame)
     NULL
   })
   if (is.null(outcome$reason)) {
     return(list(.result = function() {
-      # Nothing here may keep the result, or R would copy it at the user's first change.
+      # Nothing here may keep the result or an argument, or R would copy it at the user's next change.
       value <- result
       result <<- NULL
+      for (name in names) {
+        frame[[name]] <- NULL
+      }
       value
     }))
   }
   entry$reason <- outcome$reason
-  for (name in names(Filter(is_deferred, arguments))) {
-    frame[[name]] <- as.matrix(frame[[name]])
+  for (name in names) {
+    if (is_deferred(frame[[name]])) {
+      frame[[name]] <- as.matrix(frame[[name]])
+    }
   }
   NULL
+}
+
+is_odd_argument <- function(name, frame, classes) {
+  value <- frame[[name]]
+  is.complex(value) ||
+    length(attr(value, "dimnames")) == 1L ||
+    (is.object(value) && !all(class(value) %in% classes))
 }
 
 # Evaluates `expr` with R's own functions.

@@ -94,10 +94,18 @@ number_factor <- function(x, exclude = NA) {
   if (is.logical(x) || !excludes_na || (is_nan && length(exclude) == 1L) || !is.null(dim(x))) {
     decline("it has levels that are not numbers")
   }
-  distinct <- sort(unique(x))
-  codes <- match(x, distinct)
+    # Matching is quicker where values repeat, and sorting where they do not.
+  first <- x[seq_len(min(length(x), 500L))]
+  if (is.double(x) && !anyNA(x) && length(unique(first)) > 0.5 * length(first)) {
+    codes <- as.integer(checked(native_rank(x, "dense")))
+    distinct <- replace(numeric(max(codes)), codes, x)
+  } else {
+    distinct <- sort(unique(x))
+    codes <- match(x, distinct)
+  }
   labels <- native_labels(as.character(distinct))
-  if (is.double(x) && !isTRUE(all(diff(distinct) > 1e-13 * abs(distinct[-1L])))) {
+  later <- distinct[-1L]
+  if (is.double(x) && !isTRUE(all(later - distinct[-length(distinct)] > 1e-13 * abs(later)))) {
     codes <- match(labels, unique(labels))[codes]
     labels <- unique(labels)
   }

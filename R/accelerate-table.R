@@ -325,7 +325,9 @@ array_replacements <- function() {
   odd <- "anything but an array of numbers"
   pass <- "one threaded pass"
   fused <- function(name, unless, is_large) on_host(name, pass, unless, is_large, by_rule(name))
-  margins <- function(name) fused(name, "data frames and higher arrays", has_cells("x", 2e5))
+  margins <- function(name) {
+    on_host(name, pass, "data frames and higher arrays", has_cells("x", 2e5), margin_totals(name))
+  }
   bessel <- function(name) fused(name, "extreme values, and orders above 20", has_cells("x", 2e3))
   is_diagonal_large <- quote(
     if (missing(nrow)) {

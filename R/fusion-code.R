@@ -43,20 +43,39 @@ within_call <- function(code, call, srcref) {
   if (is.null(call)) code else assembled(call, calling(call, force, list(code)), srcref)
 }
 
-# Makes the call of a `node` as it is written, with its leading arguments evaluated already.
-call_code <- function(node, operands) {
+# The arguments of a call, with TRUE for each empty subscript, which picks all.
+arguments_of <- function(call) {
+  arguments <- as.vector(call, "list")[-1L]
+  if (identical(call[[1L]], quote(`[`))) {
+    arguments[vapply(arguments, is.symbol, NA) & !nzchar(arguments)] <- TRUE
+  }
+  arguments
+}
+
+# Makes the call of a `node` as it is written, with its leading arguments evaluated already. A variable
+# that still has its value in `frame` is read again, since R copies what has been a constant of code.
+call_code <- function(node, operands, frame = emptyenv()) {
   expr <- node$expr
   if (node$name == "log") {
     return(assembled(expr, list(LDCONST = operands[[1L]]$holder[1L], LOG = list(expr)), node$srcref))
   }
-  arguments <- as.vector(expr, "list")[-1L]
+  # This one evaluates its own arguments, of which the first is only a name.
+  if (node$name == "[" && length(operands) == 1L) {
+    return(expr)
+  }
+  arguments <- arguments_of(expr)
   for (k in seq_along(operands)) {
-    if (is.language(arguments[[k]])) {
+    is_bound <- is.symbol(arguments[[k]]) && is_ordinary(operands[[k]]) &&
+      identical(native_peek(arguments[[k]], frame), operands[[k]]$holder[[1L]], FALSE, FALSE, FALSE)
+    if (is.language(arguments[[k]]) && !is_bound) {
       arguments[[k]] <- assembled(arguments[[k]], list(LDCONST = operands[[k]]$holder[1L]))
     }
   }
-  instructions <- calling(expr, NULL, arguments, names(arguments))[-(1:2)]
-  assembled(expr, c(list(GETFUN = list(expr[[1L]])), instructions), node$srcref)
+  instructions <- calling(expr, .subset, arguments, names(arguments))
+  if (node$name != "[") {
+    instructions <- c(list(GETFUN = list(expr[[1L]])), instructions[-(1:2)])
+  }
+  assembled(expr, instructions, node$srcref)
 }
 
 # The instructions that hand a `subject` to the native driver. See begin_drive().

@@ -238,6 +238,57 @@ diagonal_term <- function(x, nrow = NULL, ncol = NULL) {
   }
 }
 
+# A term for a new value that has been computed at once, which has saved so much `work` in all.
+made_term <- function(value, work) {
+  fusion$saved <- fusion$saved + work
+  held_term(list(value, TRUE))
+}
+
+is_large_matrix <- function(x) length(x$attributes[["dim"]]) == 2L && x$length >= least_fused_cells()
+
+# The places that a subscript picks among so many, or NULL unless R takes it without ado.
+picked_places <- function(subscript, count, labels) {
+  i <- subscript$holder[[1L]]
+  if (is.object(i) || !is.null(dim(i)) || !length(i) || !is.atomic(i) || anyNA(i)) {
+    return(NULL)
+  }
+  places <- if (is.character(i)) {
+    match(i, labels, incomparables = "")
+  } else if (is.logical(i) || (is.numeric(i) && (min(i) >= 1 || (max(i) <= -1 && min(i) >= -count)))) {
+    if (length(i) <= count || !is.logical(i)) seq_len(count)[i]
+  }
+  if (length(places) && !anyNA(places)) places
+}
+
+submatrix_term <- function(x, i, j, drop = constant_term(TRUE)) {
+  labels <- x$attributes[["dimnames"]]
+  places <- Map(picked_places, list(i, j), x$attributes[["dim"]], labels %or% list(NULL))
+  shape <- lengths(places)
+  is_kept <- all(shape > 1L) || (all(shape) && isFALSE(flag_of(drop)))
+  if (is_kept && !is.null(flag_of(drop)) && prod(shape) >= least_fused_cells()) {
+    kept <- list(dim = shape)
+    kept$dimnames <- if (length(labels)) Map(function(all, own) as.vector(all[own]), labels, places)
+    values <- entry_point(checked(native_submatrix(x$holder[[1L]], places[[1L]], places[[2L]])))
+    made_term(native_relabel(values, kept), 2 * prod(shape))
+  }
+}
+
+# R searches both factors for gaps on one thread before it calls the BLAS. For a thin product that
+# takes longer than the call.
+product_term <- function(x, y) {
+  shapes <- list(x$attributes[["dim"]], y$attributes[["dim"]] %or% c(y$length, 1L))
+  is_suited <- identical(c(x$type, y$type), c("double", "double")) &&
+    identical(lengths(shapes), c(2L, 2L)) &&
+    shapes[[1L]][2L] == shapes[[2L]][1L] &&
+    x$length + y$length >= 16 * least_fused_cells() &&
+    identical(getOption("matprod"), "default")
+  if (is_suited && entry_point(is_finite_throughout(x$holder[[1L]]) && is_finite_throughout(y$holder[[1L]]))) {
+    before <- options(matprod = "blas")
+    on.exit(options(before))
+    made_term(x$holder[[1L]] %*% y$holder[[1L]], x$length + y$length)
+  }
+}
+
 # One row, for the `functions` that are named.
 #
 # - `term` is the rule, or a function that makes it from the name. Its arguments are those covered.
@@ -285,6 +336,8 @@ fusion_table <- function() {
     fusion_rows("plogis", function(q, location = zero, scale = one, lower.tail = yes, log.p = no) {
       routine_term("plogis", list(q, location, scale), list(lower.tail, log.p))
     }),
+    fusion_rows("[", submatrix_term, 0, is_large_matrix),
+    fusion_rows("%*%", product_term, 0),
     fusion_rows("outer", outer_term, 0, is_ordinary),
     fusion_rows("sweep", sweep_term, 1, is_ordinary),
     fusion_rows("diag", diagonal_term, 0, \(x) is_ordinary(x) && is.null(x$attributes[["dim"]])),

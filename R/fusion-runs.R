@@ -20,8 +20,17 @@ begin_drive <- function(subject) {
   }
   run <- list2env(list(site = subject, at = 0L, stack = list(), lent = list()))
   run$saved_before <- fusion$saved
+  run$depth <- sys.nframe() - 1L
   run$caller <- if (sys.nframe() > 1L) `attr<-`(sys.call(-1L), "srcref", NULL)
+  run$receiver <- if (subject$is_result) receiver_of(run, parent.frame())
   function(holder) advance(run, holder, parent.frame())
+}
+
+# The run that has called the function in `frame` for an operand, if nothing else can see its result.
+receiver_of <- function(run, frame) {
+  awaited <- fusion$awaited
+  is_direct <- identical(awaited$depth, run$depth) && identical(awaited$call, run$caller)
+  if (is_direct && is.null(call_from(frame, sys.on.exit))) awaited$run
 }
 
 # Whether each function of the site is R's own where it runs, and has all its arguments.
@@ -71,8 +80,10 @@ goes_to_default <- function(name, term, frame) {
 s3_generics <- c("mean", "median", "rowsum", "chol", "solve")
 
 advance <- function(run, holder, frame) {
+  fusion$awaited <- NULL
   if (!is.null(holder)) {
-    push(run, lent_term(run, holder))
+    push(run, run$received %or% lent_term(run, holder))
+    run$received <- NULL
   }
   nodes <- run$site$nodes
   while (run$at < length(nodes)) {
@@ -92,8 +103,21 @@ advance <- function(run, holder, frame) {
       return(finish_run(run, code))
     }
   }
+  term <- run$stack[[1L]]
+  if (is_pending(term) && !is.null(run$receiver)) {
+    return(pass_on(run, term))
+  }
   compute_due(run, 1L)
   finish_run(run, run$stack[[1L]]$holder)
+}
+
+# A function's result stays pending for the run that awaits it, and the function returns NULL.
+pass_on <- function(run, term) {
+  receiver <- run$receiver
+  receiver$received <- term
+  receiver$lent <- c(receiver$lent, run$lent)
+  leave_site(run$site, fusion$saved - run$saved_before + term$length * term$work)
+  list(list(NULL), list())
 }
 
 finish_run <- function(run, result) {
@@ -147,6 +171,7 @@ operand_code <- function(run, node, frame) {
     return(node$expr)
   }
   compute_due(run)
+  fusion$awaited <- list(call = node$expr, depth = run$depth + 1L + !is.null(node$within), run = run)
   within_call(node$code, node$within, node$srcref)
 }
 
@@ -166,7 +191,7 @@ pass_gate <- function(run, node, place, frame) {
     return(NULL)
   }
   run$at <- place
-  call_code(node, pop(run, 1L))
+  call_code(node, pop(run, 1L), frame)
 }
 
 # NULL once the call in `node` has become a term, or else code that makes it.
@@ -186,7 +211,11 @@ combine <- function(run, node, frame) {
   term <- do.call(row$term, arguments)
   if (is.null(term) || (node$is_closure && !goes_to_default(node$name, arguments[[1L]], frame))) {
     compute_due(run, places)
-    return(within_call(call_code(node, pop(run, node$count)), node$within, node$srcref))
+    return(within_call(call_code(node, pop(run, node$count), frame), node$within, node$srcref))
+  }
+  if (!is_pending(term)) {
+    pop(run, node$count)
+    return(push(run, lent_term(run, term$holder)))
   }
   last <- length(term$steps)
   if (!node$is_closure && is.null(term$totals)) {

@@ -11,6 +11,8 @@ fusion <- list2env(
     switches = list(),
     # About how many nanoseconds passes have saved.
     saved = 0,
+    # The call that a run has just asked for as an operand: see receiver_of().
+    awaited = NULL,
     # Whether the compiler is within a site, whose usual code needs no others.
     is_within = FALSE,
     # The code and functions that have been looked at since useGpu() began.
@@ -100,6 +102,7 @@ new_site <- function(call, nodes, context, place) {
   part <- function(name) unique(unlist(lapply(nodes, `[[`, name)))
   functions <- c(part("name"), if (mentions(call, "(")) "(")
   site <- list(expr = call, nodes = nodes, functions = functions, passed = part("passed"))
+  site$is_result <- context$tailcall && context$toplevel
   list2env(c(site, credit = 2, stamp = fusion$stamp), parent = emptyenv())
 }
 
@@ -152,6 +155,7 @@ site_nodes <- function(call, context) {
   nodes <- list()
   add <- function(node) nodes[[length(nodes) + 1L]] <<- node
   visit <- function(expr, within, node = call_node(expr, context)) {
+    
     if (!is.language(expr)) {
       return(add(list(kind = "constant", expr = expr)))
     }
@@ -167,7 +171,7 @@ site_nodes <- function(call, context) {
     gate <- if (!is.null(fusion_rules[[node$name]]$gate)) length(nodes) + 1L
     lapply(gate, function(place) add(list(kind = "gate")))
     if (!node$name %in% factoring_functions) {
-      lapply(as.vector(expr, "list")[-(1:2)], visit, within)
+      lapply(arguments_of(expr)[-1L], visit, within)
     }
     add(node)
     lapply(gate, function(place) nodes[[place]]$to <<- length(nodes))
@@ -204,7 +208,7 @@ call_node <- function(expr, context) {
   if (is.null(row) || length(expr) < 2L || !is_r_s_function(name, context)) {
     return(NULL)
   }
-  arguments <- as.vector(expr, "list")[-1L]
+  arguments <- arguments_of(expr)
   symbols <- arguments[vapply(arguments, is.symbol, NA)]
   if (any(as.character(symbols) %in% c("", "..."))) {
     return(NULL)
@@ -219,7 +223,7 @@ call_node <- function(expr, context) {
   }
   node <- list(kind = "call", expr = expr, name = name, count = length(arguments))
   is_closure <- !is.primitive(own_function(name))
-  c(node, list(parameters = parameters, is_closure = is_closure, passed = if (is_closure) symbols))
+  c(node, list(parameters = parameters, is_closure = is_closure, passed = if (is_closure || name == "[") symbols))
 }
 
 # The names by which a rule takes the `arguments`, if it covers them all and R would evaluate them
@@ -229,6 +233,10 @@ matched_parameters <- function(name, arguments) {
   covered$frame <- NULL
   needed <- sum(as.character(covered) == "") - ("..." %in% names(covered))
   tags <- names(arguments) %or% character(length(arguments))
+  if (name == "[") {
+    is_of_matrix <- identical(tags, character(3L)) || identical(tags, c(character(3L), "drop"))
+    return(if (is_of_matrix && is.symbol(arguments[[1L]])) tags)
+  }
   if (name %in% factoring_functions) {
     return(if (!nzchar(tags[1L])) tags)
   }

@@ -141,8 +141,8 @@ as_result <- function(values, resident, single, kept = attributes(values)) {
     return(new_gpu_matrix(values, single, kept))
   }
   kept$class <- NULL
-  attributes(values) <- kept
-  values
+  # R would wrap the values, which its caller holds too, and copy them at their first use.
+  native_relabel(values, as.list(kept))
 }
 
 is_single <- function(x) {

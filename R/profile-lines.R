@@ -54,8 +54,8 @@ sampled_work <- function(stack, code, calls, routines) {
   if ("on_card" %in% stack) {
     return(work("arithmetic", "gpu", "its result is factored there"))
   }
-  if ("advance" %in% stack || "begin_drive" %in% stack) {
-    return(work("arithmetic", "cpu", fused_reason))
+  if (any(c("advance", "begin_drive") %in% stack) && stack[1L] != "%*%") {
+    return(work(if ("submatrix_term" %in% stack) "subscripts" else "arithmetic", "cpu", fused_reason))
   }
   if (any(c("genCode", "handed") %in% stack)) {
     return(work("compiling", "R", "R compiles code before it runs it often"))
@@ -63,7 +63,7 @@ sampled_work <- function(stack, code, calls, routines) {
   written <- c(regmatches(code, gregexpr("[[:alnum:]._]+|%[^%]*%", code))[[1L]], "[", "[<-")
   named <- stack[!is_passage(stack) | stack == "apply"]
   ran <- c(named[named %in% written], rev(named))[1L]
-  if (is.na(ran) || ran %in% c(fused_names[grepl("^[^a-z]", fused_names)], "c", "length", "[", "[<-")) {
+  if (is.na(ran) || ran %in% c(arithmetic_operators, logical_operators, "c", "length", "[", "[<-")) {
     return(work("R's own steps", "R", interpreted_reason))
   }
   call <- calls[calls$call %in% sub("[.](default|matrix)$", "", stack), ]

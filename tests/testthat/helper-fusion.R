@@ -81,9 +81,10 @@ random_arithmetic <- function(depth) {
     constant <- pick(list(2, 2L, 0.5, -1, 0, 3L, NA, TRUE))[[1]]
     return(switch(pick(1, 1, 1, 1, 2, 3), variable, call("noted", variable), constant))
   }
+  subscripts <- c(alist(, , -1, 2:1, down > 0, c("2", "1"), noted(c(1, 1)), 99, 0:2, c(TRUE, FALSE)))
   unary <- c(quick_functions, total_functions, partial_functions, gamma_functions, "trunc", "acosh")
   switch(
-    sample(13, 1, prob = c(30, 8, 3, 14, 3, 4, 4, 6, 2, 2, 2, 2, 2)),
+    sample(16, 1, prob = c(30, 8, 3, 14, 3, 4, 4, 6, 2, 2, 2, 2, 2, 4, 2, 4)),
     call(pick(arithmetic_operators), part(), part()),
     call(pick(logical_operators), part(), part()),
     call(pick("%%", "%/%"), part(), part()),
@@ -96,7 +97,10 @@ random_arithmetic <- function(depth) {
     call("outer", quote(down), quote(across), pick(list("+", "-", "^", quote(pmin), quote(`*`)))[[1]]),
     call("diag", part(), quote(length(down)), quote(length(across))),
     call(pick("pnorm", "plogis", "qnorm"), part(), part(), lower.tail = flag()),
-    if (flag()) call("dnorm", part(), sd = part(), log = flag()) else call("besselK", call("tame", part()), 1.5)
+    if (flag()) call("dnorm", part(), sd = part(), log = flag()) else call("besselK", call("tame", part()), 1.5),
+    as.call(c(quote(`[`), as.name(pick(letters[1:5])), sample(subscripts, 2, TRUE), drop = if (flag()) FALSE)),
+    call("%*%", part(), if (flag()) quote(across) else call("t", part())),
+    call("inner", part(), part())
   )
 }
 
@@ -107,6 +111,7 @@ random_variables <- function() {
     message(substitute(x))
     unserialize(serialize(x, NULL))
   }
+  env$inner <- as.function(alist(x = , y = , sqrt(x) * y + x), env)
   env$along <- function(x) rep_len(c(unclass(x), 1), shape[1])
   env$tame <- function(x) round(pmin(x, 50), 3)
   for (name in letters[1:5]) {

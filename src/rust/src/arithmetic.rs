@@ -52,20 +52,27 @@ fn program(described: &[Vec<Robj>], overwritten: usize) -> Program<'_> {
     Program::new(steps)
 }
 
-/// Puts the values into the list `holder`, so that nothing else refers to them. Gives the numbers of
-/// the steps that warn, or `NULL` if R must do the work.
-fn deliver(program: &Program, values: Robj, attributes: List, holder: Robj) -> Robj {
-    if program.is_doubted() {
-        return ().into();
-    }
+/// Gives a new result these attributes and no others, in place.
+#[extendr]
+fn native_relabel(values: Robj, attributes: List) -> Robj {
     // SAFETY: all are protected, and the R side gives attributes that suit the values.
     unsafe {
         SHALLOW_DUPLICATE_ATTRIB(values.get(), Robj::from(0).get());
         for (name, value) in attributes.iter() {
             Rf_setAttrib(values.get(), Symbol::from_string(name).get(), value.get());
         }
-        SET_VECTOR_ELT(holder.get(), 0, values.get());
     }
+    values
+}
+
+/// Puts the values into the list `holder`, so that nothing else refers to them. Gives the numbers of
+/// the steps that warn, or `NULL` if R must do the work.
+fn deliver(program: &Program, values: Robj, attributes: List, holder: Robj) -> Robj {
+    if program.is_doubted() {
+        return ().into();
+    }
+    // SAFETY: both are protected.
+    unsafe { SET_VECTOR_ELT(holder.get(), 0, native_relabel(values, attributes).get()) };
     program.warnings().map(|step| step as i32 + 1).collect_robj()
 }
 
@@ -141,6 +148,7 @@ fn native_take(holder: Robj) -> Robj {
 
 extendr_module! {
     mod arithmetic;
+    fn native_relabel;
     fn native_is_fusable;
     fn native_cells;
     fn native_totals;

@@ -25,6 +25,23 @@ fn native_permute(x: Robj, shape: Robj, order: Robj) -> Robj {
 }
 
 #[extendr]
+fn native_submatrix(x: Robj, rows: Robj, cols: Robj) -> Robj {
+    call(|job| {
+        let (picks, height, len) =
+            ([integers(&rows), integers(&cols)], x.nrows(), rows.len() * cols.len());
+        let kind = if x.is_logical() { SEXPTYPE::LGLSXP } else { SEXPTYPE::INTSXP };
+        match values_of(&x) {
+            Values::Real(x) => {
+                real_vector(job, len, |out| arrays::gather(job, (x, height), picks, out))
+            }
+            Values::Integer(x) => {
+                integer_vector(job, kind, len, |out| arrays::gather(job, (x, height), picks, out))
+            }
+        }
+    })
+}
+
+#[extendr]
 fn native_lower_triangle(x: Robj) -> Robj {
     let n = x.nrows();
     call(|job| {
@@ -69,6 +86,7 @@ fn native_summarise(x: Robj, of_rows: bool, summary: Robj, skips_gaps: bool) -> 
 extendr_module! {
     mod arrays;
     fn native_permute;
+    fn native_submatrix;
     fn native_lower_triangle;
     fn native_order;
     fn native_rank;

@@ -2,7 +2,7 @@
 //!
 //! R sees an ordinary character vector. Its first datum is one that R itself has put off spelling, or
 //! else has the numbers of some rows and then how often each had been drawn before. Its second has
-//! the labels, once any has been asked for.
+//! the labels that have been asked for, and blanks for the others. Once it has all, the first is gone.
 
 use crate::boundary::call;
 use crate::convert::integers;
@@ -21,10 +21,14 @@ thread_local! {
 /// # Safety
 /// For this and all below: `vector` must be of our class. No frame holds anything that needs dropping.
 unsafe extern "C" fn length(vector: SEXP) -> R_xlen_t {
-    // SAFETY: the first datum is always there.
+    // SAFETY: one of the data is always there.
     unsafe {
         let source = ffi::R_altrep_data1(vector);
-        ffi::Rf_xlength(source) / if ffi::TYPEOF(source) == SEXPTYPE::STRSXP { 1 } else { 2 }
+        match ffi::TYPEOF(source) {
+            SEXPTYPE::NILSXP => ffi::Rf_xlength(ffi::R_altrep_data2(vector)),
+            SEXPTYPE::STRSXP => ffi::Rf_xlength(source),
+            _ => ffi::Rf_xlength(source) / 2,
+        }
     }
 }
 
@@ -40,20 +44,30 @@ unsafe fn row_name(numbers: SEXP, at: R_xlen_t) -> SEXP {
     }
 }
 
-unsafe fn spelled(vector: SEXP) -> SEXP {
-    // SAFETY: the labels are protected while they are made.
+unsafe extern "C" fn name_at(vector: SEXP, at: R_xlen_t) -> SEXP {
+    // SAFETY: R has checked the position, and the vector is protected while R allocates.
     unsafe {
+        let source = ffi::R_altrep_data1(ffi::Rf_protect(vector));
         if ffi::R_altrep_data2(vector) == R_NilValue {
-            let (len, source) = (length(vector), ffi::R_altrep_data1(ffi::Rf_protect(vector)));
-            let labels = ffi::Rf_protect(ffi::Rf_allocVector(SEXPTYPE::STRSXP, len));
-            for at in 0..len {
-                let is_text = ffi::TYPEOF(source) == SEXPTYPE::STRSXP;
-                let label =
-                    if is_text { ffi::STRING_ELT(source, at) } else { row_name(source, at) };
-                ffi::SET_STRING_ELT(labels, at, label);
-            }
-            ffi::R_set_altrep_data2(vector, labels);
-            ffi::Rf_unprotect(2);
+            ffi::R_set_altrep_data2(vector, ffi::Rf_allocVector(SEXPTYPE::STRSXP, length(vector)));
+        }
+        let labels = ffi::R_altrep_data2(vector);
+        if source != R_NilValue && ffi::STRING_ELT(labels, at) == ffi::R_BlankString {
+            let is_text = ffi::TYPEOF(source) == SEXPTYPE::STRSXP;
+            let label = if is_text { ffi::STRING_ELT(source, at) } else { row_name(source, at) };
+            ffi::SET_STRING_ELT(labels, at, label);
+        }
+        ffi::Rf_unprotect(1);
+        ffi::STRING_ELT(labels, at)
+    }
+}
+
+unsafe fn spelled(vector: SEXP) -> SEXP {
+    // SAFETY: see `length`. There is at least one label.
+    unsafe {
+        if ffi::R_altrep_data1(vector) != R_NilValue {
+            (0..length(vector)).for_each(|at| _ = name_at(vector, at));
+            ffi::R_set_altrep_data1(vector, R_NilValue);
         }
         ffi::R_altrep_data2(vector)
     }
@@ -62,11 +76,6 @@ unsafe fn spelled(vector: SEXP) -> SEXP {
 unsafe extern "C" fn values(vector: SEXP, _writable: Rboolean) -> *mut c_void {
     // SAFETY: see `length`.
     unsafe { ffi::DATAPTR_RO(spelled(vector)).cast_mut() }
-}
-
-unsafe extern "C" fn name_at(vector: SEXP, at: R_xlen_t) -> SEXP {
-    // SAFETY: see `length`. R has checked the position.
-    unsafe { ffi::STRING_ELT(spelled(vector), at) }
 }
 
 unsafe extern "C" fn set_name_at(vector: SEXP, at: R_xlen_t, name: SEXP) {
@@ -82,7 +91,7 @@ unsafe extern "C" fn set_name_at(vector: SEXP, at: R_xlen_t, name: SEXP) {
 unsafe extern "C" fn duplicate(vector: SEXP, _deep: Rboolean) -> SEXP {
     // SAFETY: see `length`. Nothing changes the first datum.
     unsafe {
-        if ffi::R_altrep_data2(vector) != R_NilValue {
+        if ffi::R_altrep_data1(vector) == R_NilValue {
             return null_mut();
         }
         ffi::R_new_altrep(CLASS.get(), ffi::R_altrep_data1(vector), R_NilValue)
@@ -104,6 +113,9 @@ pub fn register(library: *mut ffi::DllInfo) {
 
 #[extendr]
 fn native_labels(source: Robj) -> Robj {
+    if source.is_empty() {
+        return source;
+    }
     // SAFETY: the source is protected.
     unsafe { Robj::from_sexp(ffi::R_new_altrep(CLASS.get(), source.get(), R_NilValue)) }
 }

@@ -9,5 +9,5 @@ mod tests;
 
 pub use margins::{Summary, summarise};
 pub use order::{Ties, order, rank};
-pub use permute::{lower_triangle, permute};
+pub use permute::{gather, lower_triangle, permute};
 pub use select::select;

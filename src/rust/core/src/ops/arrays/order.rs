@@ -18,6 +18,8 @@ named! {
         Last = "last",
         Least = "min",
         Greatest = "max",
+        /// Their place among the distinct values.
+        Dense = "dense",
     }
 }
 
@@ -146,13 +148,13 @@ pub fn rank(job: &Job, x: &[f64], ties: Ties, out: &mut [f64]) -> Result<()> {
                         Ties::Average => run.len() + 1,
                         Ties::First => 2 * (k + 1),
                         Ties::Last => 2 * (run.len() - k),
-                        Ties::Least => 2,
+                        Ties::Least | Ties::Dense => 2,
                         Ties::Greatest => 2 * run.len(),
                     };
                     *out = (2 * before + twice) as f64 / 2.0;
                 }
             }
-            before += run.len();
+            before += if ties == Ties::Dense { 1 } else { run.len() };
         }
         Ok(())
     })

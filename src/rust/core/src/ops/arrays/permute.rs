@@ -1,4 +1,4 @@
-//! An array with its dimensions in another order, and a matrix's lower triangle.
+//! An array with its dimensions in another order, and parts of a matrix.
 
 use crate::runtime::Job;
 use gpurs_array::{Result, ViewMut, ranges};
@@ -53,6 +53,19 @@ pub fn permute<T: Copy + Send + Sync>(
                 }
             }
         }
+    })
+}
+
+/// Some rows and columns of a matrix of that `height`, counted from one.
+pub fn gather<T: Copy + Send + Sync>(
+    job: &Job,
+    (x, height): (&[T], usize),
+    [rows, cols]: [&[i32]; 2],
+    out: &mut [T],
+) -> Result<()> {
+    job.each_run(ViewMut::new(out, rows.len(), cols.len()), |col, first, run| {
+        let column = &x[(cols[col] as usize - 1) * height..][..height];
+        run.iter_mut().zip(&rows[first..]).for_each(|(out, &row)| *out = column[row as usize - 1]);
     })
 }
 

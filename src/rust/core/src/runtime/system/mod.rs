@@ -162,6 +162,11 @@ pub fn keep_freed(bytes: usize) {
     unsafe {
         const LARGEST: i32 = 32 << 20;
         libc::mallopt(libc::M_MMAP_THRESHOLD, LARGEST);
+        // Since 2.35 glibc allows more. An older one keeps the limit above.
+        libc::mallopt(
+            libc::M_MMAP_THRESHOLD,
+            (bytes / 4).clamp(LARGEST as usize, 128 << 20) as i32,
+        );
         libc::mallopt(
             libc::M_TRIM_THRESHOLD,
             bytes.try_into().unwrap_or(i32::MAX).max(2 * LARGEST),
