@@ -114,7 +114,7 @@ new_target <- function(f, name, row) {
 
 # Gives a target the code of a `state`: "off", "usual", or "eager" for small calls too.
 set_code <- function(target, state, generic) {
-  is_usual <- state == "eager" && !target$has_device && !acceleration$takes_all
+  is_usual <- state == "eager" && !target$has_device && !takes_small_arrays()
   code <- target[[if (is_usual) "usual" else state]]
   for (f in c(target$f, if (!is.null(generic)) s4_copies(target$f, generic))) {
     native_set_contents(f, code)

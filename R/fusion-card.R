@@ -15,7 +15,7 @@ on_card <- function(term, name, run, frame) {
   shape <- term$attributes[["dim"]]
   is_square <- is_pending(term) && term$type == "double" && length(shape) == 2L && !diff(shape)
   is_taken <- is_square &&
-    (acceleration$takes_all || shape[1L] >= factoring_orders[[name]]) &&
+    (takes_small_arrays() || shape[1L] >= factoring_orders[[name]]) &&
     goes_to_default(name, term, frame)
   stages <- if (is_taken) lapply(term$steps, card_stages, shape)
   if (is.null(stages) || !all(lengths(stages))) {

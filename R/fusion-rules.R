@@ -189,7 +189,7 @@ spread_term <- function(term, n, each = 1, rows = 0, kept = NULL) {
 }
 
 # nolint start: object_name_linter. The arguments are R's.
-outer_term <- function(X, Y, FUN, frame) {
+outer_term <- function(X, Y, FUN = constant_term("*"), frame) {
   # R leaves this to the BLAS.
   if (is.null(X$length) || is.null(Y$length) || identical(FUN$holder[[1L]], "*")) {
     return(NULL)

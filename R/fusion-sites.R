@@ -32,7 +32,7 @@ arm_all <- function(is_armed) {
 # A site has credit for so many more runs that gain nothing. Gives whether it is this process's.
 enter_site <- function(site) {
   is_ours <- identical(site$stamp, fusion$stamp)
-  site$credit <- max(-1, site$credit - !acceleration$takes_all)
+  site$credit <- max(-1, site$credit - 1)
   if (is_ours && site$credit <= 0) {
     arm(list(site$switch), FALSE)
   }

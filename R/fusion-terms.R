@@ -13,7 +13,7 @@
 shape_names <- c("dim", "dimnames", "names")
 
 # Below this, a pass costs more to describe than R's own take.
-least_fused_cells <- function() if (acceleration$takes_all) 2 else 2^15
+least_fused_cells <- function() if (takes_small_arrays()) 2 else 2^15
 
 # Each value of the `holder`'s vector `each` times in turn, and that again and again. With `rows`
 # they lie on the diagonal of a matrix of zeros instead.

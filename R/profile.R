@@ -73,7 +73,10 @@ gpuProfile <- function(expr, ...) {
   run <- function() {
     record$began <- clock()
     mark_statement(code, 1L)
-    value <- profiled_code(if (!is_block && is_script(expr)) run_script(expr) else expr)
+    value <- profiled_code(expr)
+    if (!is_block && is_script(value)) {
+      value <- profiled_code(run_script(value))
+    }
     record$seconds <- clock() - record$began
     value
   }

@@ -10,19 +10,25 @@ gpuProfile(expr, ...)
 
 \method{print}{gpuProfile}(x, ...)
 
-\method{plot}{gpuProfile}(x, ...)
+\method{plot}{gpuProfile}(x, ..., by = c("line", "time"))
 }
 \arguments{
-\item{expr}{Code, evaluated where \code{gpuProfile()} was called.}
+\item{expr}{The name of a script, ending in \code{.R}, which is run by \code{\link[=source]{source()}}. Or code,
+evaluated where \code{gpuProfile()} was called.}
 
 \item{...}{For \code{gpuProfile()}, the \code{packages} and \code{compare} of \code{\link[=withGpu]{withGpu()}}.
 For \code{plot()}, graphical parameters.}
 
 \item{x}{A profile.}
+
+\item{by}{\code{"line"} for the longest lines, or \code{"time"} for a timeline of the replaced calls.}
 }
 \value{
 A list of class \code{gpuProfile}, with the \code{value} of \code{expr}, its
-\code{seconds}, three data frames, and the \code{errors} of gpurs for which R's own code made up.
+\code{seconds}, four data frames, and the \code{errors} of gpurs for which R's own code made up.
+
+\code{lines} has the \code{file}, \code{line}, \code{code} and \code{seconds} of each line, with the longest first.
+\code{ran} names what took its time. \code{device}, \code{reason} and \code{advice} are for the first of those.
 
 \code{calls} has a row for each replaced call, in order:
 \itemize{
@@ -46,13 +52,18 @@ part of those above. R's own calls, as for \code{\%*\%}, count for the package w
 code made them, or for \code{"base"} if they are tiny or yours.
 }
 \description{
-Runs code as \code{\link[=withGpu]{withGpu()}} does, and records each replaced call and what else
-took time. The result prints as a table and plots as a timeline.
+Runs a script or some code as \code{\link[=withGpu]{withGpu()}} does, and ranks its lines by their
+time. For each it tells what ran there, on which device, why not on the card,
+and what would help. It adds a few percent to the time at most.
 }
 \details{
-The time outside the replaced calls is sampled by \code{\link[=Rprof]{Rprof()}}, a hundred times
-a second, which ends any profiling of your own. Before R 4.3 it cannot see a
-function that only waits. Calls in forked workers are not recorded.
+Lines are sampled by \code{\link[=Rprof]{Rprof()}}, a hundred times a second, which ends any profiling of
+your own. A line's time leaves out that of your own functions, whose lines have rows
+of their own. Code that is not in a file is counted by its statements.
+
+In each statement, only the first 20 brief calls of a function are recorded, and the
+first 200 small calls of the BLAS. The others count for their lines, and as \code{outside}.
+Calls in forked workers are not recorded.
 }
 \examples{
 profile <- gpuProfile({

@@ -80,10 +80,11 @@ Functions that call these gain too, such as \code{\link[=lm]{lm()}}, \code{\link
 \item \code{as.matrix.dist}: threads. Falls back for distances that are integers.
 \item \code{scale.default}: \code{\link[=gpuScale]{gpuScale()}}. Falls back for a centre or scale that is not finite.
 \item \code{prcomp.default}: \code{\link[=gpuPrcomp]{gpuPrcomp()}}. Falls back for values that are not finite.
-\item \code{model.frame.default}: a threaded copy of complete data. Falls back for missing values.
-\item \code{model.matrix.default}: no matrix, for \code{lm()}, \code{glm()} and \code{glm.nb()}. Falls back for other callers, and \code{x = TRUE}.
+\item \code{model.frame.default}: less bookkeeping, and a threaded copy of the data. Falls back for \code{subset}, \code{xlev}, and variables of other classes than factors and bases.
+\item \code{model.matrix.default}: less bookkeeping, and no large matrix for \code{lm()}, \code{glm()} and \code{glm.nb()}. Falls back for contrasts of your own, and names that are not ASCII.
 \item \code{lm.fit}, \code{lm.wfit}: \code{\link[=gpuLm.fit]{gpuLm.fit()}}. Falls back for values that are not finite.
 \item \code{glm.fit}: \code{\link[=gpuGlm.fit]{gpuGlm.fit()}}. Falls back for values that are not finite.
+\item \code{summary.lm}, \code{summary.glm}: less bookkeeping. Falls back for further arguments, and a fit with aliased columns.
 \item \code{ns}, \code{bs}: a row for each distinct value. Falls back for values that seldom repeat.
 \item \code{poly}: R's own QR, so that a basis has the same bits without gpurs.
 \item \code{splineDesign}: R's values, placed without tables of indices. Falls back for values outside the knots, and \code{sparse}.
@@ -91,8 +92,24 @@ Functions that call these gain too, such as \code{\link[=lm]{lm()}}, \code{\link
 \item \code{drop1.lm}, \code{add1.lm}: fits on the triangular factor. Falls back for a fit that keeps its \code{x}.
 \item \code{anova.glm}, \code{drop1.glm}, \code{add1.glm}, \code{dropterm.glm}, \code{addterm.glm}, \code{profile.glm}: fits on one copy of the design. Falls back for a fit that keeps its \code{x}.
 \item \code{lm.influence}: leverages from blocked reflections. Falls back for a rank up to 12.
+\item \code{t.default}, \code{aperm.default}, \verb{diag<-}, \code{as.dist.default}: threads. Falls back for anything but an array of numbers.
+\item \code{diag}: one threaded pass. Falls back for a vector with names.
+\item \code{rowSums}, \code{colSums}, \code{rowMeans}, \code{colMeans}: one threaded pass. Falls back for data frames and higher arrays.
+\item \code{besselK}, \code{besselI}: one threaded pass. Falls back for extreme values, and orders above 20.
+\item \code{sweep}, \code{outer}: one threaded pass. Falls back for a \code{FUN} that is not an operator, \code{pmin} or \code{pmax}.
+\item \code{apply}: threads for \code{sum}, \code{mean}, \code{var}, \code{sd}, \code{median}, \code{min} and \code{max}, and one call of \code{rowsum}. Falls back for other functions.
+\item \code{make.unique}: names of a data frame's repeated rows that are spelled out when they are read. Falls back for other names.
+\item \code{rank}: a threaded sort. Falls back for text and random ties.
+\item \code{order}: a threaded sort of doubles, and few comparisons of text. Falls back for several vectors, and a locale that takes different text as equal.
+\item \code{sort.int}: few comparisons of text. Falls back for a locale that takes different text as equal.
+\item \code{quantile.default}, \code{median.default}: a threaded selection. Falls back for anything but numbers.
+\item \code{factor}: numbers that are matched without being spelled out, also for \code{table()}. Falls back for other arguments than \code{exclude}.
 \item \code{dyn.load}, \code{namespaceExport}: R's own, after which what has loaded is reached.
 \item \code{sendData.SOCKnode}, \code{sendData.SOCK0node}: sends a worker its task within \code{withGpu()}. Falls back for a worker without gpurs.
+\item \code{source}: hands each statement over for fusing. Falls back for \code{verbose = TRUE}.
+\item \code{tryCmpfun}, \code{tryCompile}: R's own compiler, which then makes code that can be fused.
+\item \code{optim}, \code{optimHess}, \code{nlm}, \code{nlminb}: hands the objective over for fusing.
+\item \code{serialize}, \code{saveRDS}, \code{save}: R's own, which then writes functions with only R's code.
 }
 
 If \code{gpurs.device} is \code{"gpu"} when \code{useGpu()} or \code{withGpu()} is called, your own

@@ -25,10 +25,8 @@ quiet_gaps <- function(x) {
 
 # The same bits, the signs of zeros included.
 expect_same_bits <- function(ours, theirs, label) {
-  if (!identical(ours, theirs, num.eq = FALSE)) {
-    testthat::expect_identical(ours, theirs, label = label)
-  }
-  testthat::expect_true(identical(ours, theirs, num.eq = FALSE), label = label)
+  is_same <- identical(ours, theirs, num.eq = FALSE)
+  testthat::expect(is_same, c(paste(label, "differs"), if (!is_same) all.equal(ours, theirs, tolerance = 0)))
 }
 
 # Whether some code was fused while `code` ran.

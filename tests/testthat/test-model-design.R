@@ -121,7 +121,7 @@ test_that("the short ways to a frame, a design and its levels give R's own, or d
       data <- if (identical(formula, y ~ .)) data[c("x", "y", "odd name")] else data
       frame <- model.frame(formula, data, drop.unused.levels = TRUE)
       terms <- attr(frame, "terms")
-      found <- list(simple_frame(formula, data), simple_design(terms, frame))
+      found <- list(frame_of_columns(formula, data), simple_design(terms, frame))
       taken <- taken + (lengths(found) > 0)
       expect_identical(found[[1]] %or% frame, frame)
       if (!is.null(found[[2]])) {

@@ -352,7 +352,7 @@ test_that("the help page has the table, and the table has what is replaced", {
   bare <- function(text) gsub("\\\\[a-z]+|\\[=[^]]*\\]|[^[:alnum:]]", "", text)
   for (row in c(Filter(function(row) row$role != "caller", replacement_table()), routine_table())) {
     for (name in row$functions) {
-      line <- lines[grepl(paste0("code{", name, "} "), gsub("[,:]", " ", lines), fixed = TRUE)]
+      line <- lines[grepl(paste0("{", name, "} "), gsub("[,:]", " ", lines), fixed = TRUE)]
       says <- bare(paste(c(row$by, row$unless), collapse = " Falls back for "))
       expect_true(any(grepl(says, bare(line), fixed = TRUE)), label = name)
     }

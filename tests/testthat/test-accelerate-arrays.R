@@ -1,0 +1,122 @@
+# Whether gpurs took the call, once it has been found to give what R gives.
+is_taken_as_r <- function(call, env) {
+  theirs <- outcome_of(eval(call, env))
+  before <- acceleration$taken
+  ours <- at_any_size(accelerated(outcome_of(eval(call, env)), NULL, NULL))
+  expect_same_bits(ours, theirs, deparse1(call))
+  acceleration$taken > before
+}
+
+# Each of the calls is taken for some of the variables that `draw()` gives.
+expect_replaced <- function(calls, draw, rounds = 25) {
+  withr::local_options(gpurs.device = "cpu")
+  rounds <- rounds * as.integer(Sys.getenv("GPURS_TEST_ROUNDS", "1"))
+  taken <- replicate(rounds, vapply(calls, is_taken_as_r, NA, draw()))
+  expect_identical(as.character(calls[!apply(taken, 1, any)]), character())
+}
+
+test_that("arrays are rearranged and summarised with R's bits", {
+  calls <- expression(
+    t(a),
+    aperm(a),
+    aperm(cube, turn),
+    `diag<-`(a, 0L),
+    `diag<-`(square, down),
+    base::rowSums(a),
+    base::colSums(a, TRUE),
+    rowMeans(a, na.rm = TRUE),
+    colMeans(a),
+    sweep(a, 2, across),
+    base::sweep(cube, 1, down, `/`),
+    outer(down, a, ">"),
+    outer(a, across, pmax),
+    diag(down),
+    diag(2L, length(down), length(across)),
+    unclass(as.dist(square)),
+    besselK(tame(a), 2.5, TRUE),
+    besselI(tame(a), length(down)),
+    apply(a, 1, sum),
+    apply(a, 2, "mean"),
+    apply(a, 1, mean, na.rm = TRUE),
+    apply(a, 1, var),
+    apply(a, 2, sd, na.rm = TRUE),
+    apply(a, 2, median),
+    apply(a, 1, median, na.rm = TRUE),
+    apply(a, 1, min, na.rm = TRUE),
+    apply(a, 2, max),
+    apply(a, 2, rowsum, rep_len(c("b", "a"), length(down)))
+  )
+  expect_replaced(calls, function() {
+    env <- random_variables()
+    shape <- lengths(list(env$down, env$across))
+    env$cube <- array(random_values(3 * prod(shape)), c(shape, 3), list(NULL, k = seq_len(shape[2]), NULL))
+    env$square <- matrix(random_values(shape[1]^2), shape[1], dimnames = list(NULL, sample(shape[1])))
+    env$turn <- sample(3)
+    env
+  })
+})
+
+test_that("numbers and text are sorted, ranked and tabulated as R does it", {
+  calls <- expression(
+    rank(x),
+    rank(x, "keep", "min"),
+    rank(x, ties.method = "last"),
+    order(x),
+    order(x, decreasing = TRUE, na.last = FALSE),
+    sort(x, TRUE),
+    quantile(x, na.rm = TRUE),
+    quantile(x, c(0.99, NA, 0.3), TRUE, type = 2),
+    median(x, TRUE),
+    factor(x),
+    table(x),
+    table(x, useNA = "ifany"),
+    sort(text),
+    order(text, decreasing = TRUE),
+    factor(text)
+  )
+  expect_replaced(calls, function() {
+    n <- sample(c(2, 9, 300, 9000), 1)
+    x <- if (runif(1) < 0.3) sample(9, n, TRUE) / 10 + sample(9, n, TRUE) / 10 else random_values(n)
+    parts <- list(c("a", "B", "b", "A", "_"), c(LETTERS, 1:9), c("\u00e9", "e", "E", " ", "z"))[[sample(3, 1)]]
+    text <- paste0(sample(parts, n, TRUE), sample(parts, n, TRUE))
+    user_env(x = if (runif(1) < 0.2) stats::setNames(x, text) else x, text = text)
+  })
+})
+
+test_that("text is sorted as the locale has it", {
+  skip_if_not(capabilities("ICU"))
+  text <- c(outer(c("a", "B", "b", "A", "_", "\u00e9", "1"), c("x", "Y", "-", ""), paste0))
+  locale <- Find(function(name) nzchar(suppressWarnings(Sys.setlocale("LC_COLLATE", name))), c("en_US.UTF-8", "C.UTF-8"))
+  withr::defer(Sys.setlocale("LC_COLLATE", "C"))
+  skip_if(is.null(locale), "needs a locale with UTF-8")
+  withr::defer(icuSetCollate(locale = "default"))
+  icuSetCollate(locale = "en_US")
+  for (some in list(text, grep("^[aAbB][xY]", text, value = TRUE))) {
+    shuffled <- sample(some, 600, TRUE)
+    expect_identical(withGpu(list(sort(shuffled), order(shuffled))), list(sort(shuffled), order(shuffled)))
+  }
+})
+
+test_that("rows that are drawn again get R's names, whatever is then done with them", {
+  d <- data.frame(a = seq_len(1e5 + 1), b = 1)
+  rows <- c(sample(40, 900, TRUE), 1e5, 1e5)
+  uses <- function(part) {
+    renamed <- part
+    rownames(renamed)[2] <- "other"
+    saved <- unserialize(serialize(part, NULL))
+    list(part[3:1, ], part[c(1, 1), ], coef(lm(a ~ 1, part)), renamed, saved, part)
+  }
+  before <- acceleration$taken
+  expect_identical(withGpu(uses(d[rows, ])), uses(d[rows, ]))
+  expect_gt(acceleration$taken, before)
+  expect_identical(withGpu(d[c(rows, NA), ]), d[c(rows, NA), ])
+  expect_identical(withGpu(make.unique(as.character(rows))), make.unique(as.character(rows)))
+})
+
+test_that("a method of the user's own is still applied", {
+  seen <- in_new_process(function() {
+    assign("median.numeric", function(x, ...) -1, globalenv())
+    withGpu(apply(diag(200), 1, median))
+  })
+  expect_identical(seen, rep(-1, 200))
+})

@@ -1,0 +1,230 @@
+# Evaluates code as a script's under withGpu(), at any size.
+fusing <- function(code, env) at_any_size(eval(call("withGpu", code), env))
+
+expect_fused_as_r <- function(code, env, is_taken = TRUE) {
+  f <- as.function(list(code), env)
+  theirs <- outcome_of(f())
+  was_fused <- is_fused(ours <- outcome_of(fusing(quote(f()), list2env(list(f = f), parent = env))))
+  expect_same_bits(ours, theirs, deparse1(code))
+  expect_identical(was_fused, is_taken, label = paste("whether", deparse1(code), "was fused"))
+}
+
+test_that("random expressions give R's bits, attributes and conditions, in R's order", {
+  withr::local_options(gpurs.device = "cpu")
+  cases <- lapply(seq_len(1500 * as.integer(Sys.getenv("GPURS_TEST_ROUNDS", "1"))), function(k) {
+    f <- as.function(list(random_arithmetic(sample(4, 1))), random_variables())
+    list(f = f, theirs = outcome_of(f()))
+  })
+  fused <- 0
+  at_any_size(withGpu(
+    for (case in cases) {
+      f <- case$f
+      hand_function(f)
+      fused <- fused + is_fused(case$ours <- outcome_of(f()))
+      unreplaced(expect_same_bits(case$ours, case$theirs, deparse1(body(f))))
+    }
+  ))
+  expect_gt(fused, length(cases) / 2)
+})
+
+test_that("large arrays give R's bits on any number of threads", {
+  m <- matrix(replace(rexp(3e5), sample(3e5, 20), NA), 750, dimnames = list(seq_len(750), NULL))
+  env <- user_env(m = m, x = rnorm(3e5), k = matrix(rpois(3e5, 2), 750), v = runif(750))
+  calls <- expression(
+    (1 + sqrt(3) * m / 12) * exp(-sqrt(3) * m / 12),
+    rowSums(m^6, na.rm = TRUE) - 1,
+    colMeans(k > 1),
+    rowMeans(k * v),
+    sum(k * log(v) - lgamma(k + 1)),
+    mean(abs(x)^3),
+    ifelse(x > 0, log(x), 0),
+    2 * diag(600) + outer(v[1:600], v[1:600], pmin),
+    exp(rev(x) * 100) - 1,
+    m[-1, c(TRUE, FALSE)] / 2,
+    k * .Machine$integer.max,
+    pnorm(x, v, log.p = TRUE) + besselI(m, 2, TRUE)
+  )
+  for (threads in c(1, 3)) {
+    withr::local_options(gpurs.threads = threads)
+    for (call in calls) {
+      f <- as.function(list(call), env)
+      theirs <- outcome_of(f())
+      expect_true(is_fused(ours <- outcome_of(withGpu(f()))), label = deparse1(call))
+      expect_same_bits(ours, theirs, deparse1(call))
+    }
+  }
+  whole <- diag(800) + 1
+  expect_identical(withGpu(rep(1, 800) %*% whole %*% (whole - 1)), rep(1, 800) %*% whole)
+})
+
+test_that("classes and names that the user has redefined are R's", {
+  env <- user_env(x = runif(9), day = Sys.Date() + 1:9, series = ts(cbind(a = 1:9, b = 9:1)))
+  expect_fused_as_r(quote(day + 1), env, FALSE)
+  expect_fused_as_r(quote(series * series), env, FALSE)
+  env$own <- structure(1:9, class = "own")
+  env$Ops.own <- function(e1, e2) list(.Generic, substitute(e1), substitute(e2), sys.call())
+  expect_fused_as_r(quote((x * 2) + own), env)
+  env$mean.numeric <- function(x, ...) substitute(x)
+  expect_fused_as_r(quote(mean(x + 1)), env)
+  f <- as.function(alist(exp(x + 1) * 2), env)
+  expect_true(is_fused(fusing(quote(f()), user_env(f = f))))
+  env$exp <- function(x) nchar(deparse(substitute(x)))
+  expect_identical(fusing(quote(f()), user_env(f = f)), 10)
+  env$`*` <- function(a, b) "mine"
+  expect_fused_as_r(quote(x * x), env, FALSE)
+})
+
+test_that("arguments that R leaves alone are not evaluated, and missing ones stay missing", {
+  env <- user_env(x = runif(9), m = diag(3))
+  expect_fused_as_r(quote(ifelse(x * 2 > -1, x, stop("halt"))), env)
+  expect_fused_as_r(quote((function(n) diag(x, n) + 1)()), env, FALSE)
+  expect_fused_as_r(quote((function(i) m[i, -1] + 1)()), env, FALSE)
+  expect_fused_as_r(quote(mean(nowhere + x)), env, FALSE)
+  expect_fused_as_r(quote(log(-x) + stop("halt")), env)
+  changing <- quote((x + 1) * (x[1] <- 5) * x)
+  expect_identical(fusing(changing, user_env(x = 1:9)), eval(changing, user_env(x = 1:9)))
+})
+
+test_that("the user sees only their own code", {
+  env <- user_env(x = runif(9), label = function(value) deparse(substitute(value)))
+  text <- "f <- function(a) { sum(a * 2 + x) }"
+  eval(parse(text = text, keep.source = FALSE), env)
+  before <- list(body(env$f), deparse(env$f), utils::capture.output(print(env$f)))
+  seen <- fusing(
+    quote({
+      shown <- utils::capture.output(print(f))
+      list(f(x), label(exp(x) + 1), y ~ I(x^2), (function(...) sys.call())(x * 2), shown)
+    }),
+    env
+  )
+  expect_identical(seen[[1]], sum(env$x * 2 + env$x))
+  expect_identical(deparse(seen[[3]]), "y ~ I(x^2)")
+  expect_identical(list(seen[[2]], seen[[4]][[2]]), list("exp(x) + 1", quote(x * 2)))
+  expect_identical(list(body(env$f), deparse(env$f), seen[[5]]), before)
+  early <- function() c(withGpu(for (k in 1:3) if (k * 2 > 3) return(k)), 0L)
+  expect_identical(early(), 2L)
+  once <- function(code) c(withGpu(code), code)
+  
+  expect_identical(diff(once(runif(1) * 2)), 0)
+})
+
+test_that("a saved function has R's own code, and runs without gpurs", {
+  env <- user_env(file = withr::local_tempfile())
+  env$f <- as.function(alist(x = , sum(exp(x) * 2)), globalenv())
+  code <- quote({
+    f(1:9)
+    saveRDS(f, file)
+    list(serialize(f, NULL), is_fused(f(1:9)))
+  })
+  env$is_fused <- is_fused
+  seen <- fusing(code, env)
+  expect_length(grepRaw("gpurs", seen[[1]]), 0)
+  expect_true(seen[[2]])
+  run <- function(file) list(readRDS(file)(1:9), isNamespaceLoaded("gpurs"))
+  expect_identical(callr::r(run, list(env$file)), list(sum(exp(1:9) * 2), FALSE))
+  # Code that was saved in some other way may be armed.
+  arm_all(TRUE)
+  withr::defer(arm_all(FALSE))
+  expect_identical(env$f(1:9), sum(exp(1:9) * 2))
+})
+
+test_that("scalar code goes back to R's own, however deep it recurses, and large values are fused again", {
+  env <- user_env(is_fused = is_fused)
+  code <- quote({
+    depth <- function(n) if (n) depth(n - 1) + 1 else 0
+    twice <- function(x) x * 2
+    for (k in 1:9) twice(k)
+    c(depth(500), is_fused(twice(runif(1e5))))
+  })
+  expect_identical(eval(call("withGpu", code), env), c(500, 1))
+  sites <- Filter(function(x) is.environment(x) && !is.null(x$nodes), native_contents(native_contents(env$depth)))
+  expect_lte(max(vapply(sites, `[[`, 0, "credit")), 0)
+  expect_length(arm(fusion$switches, FALSE), 0)
+})
+
+test_that("scripts, the compiler and optimisers hand code over", {
+  script <- withr::local_tempfile(fileext = ".R")
+  writeLines(
+    c(
+      "gpurs::useGpu(); x <- runif(1e5); saved <- function() gpurs:::fusion$saved",
+      "y <- exp(x) + 1",
+      "seen <- c(saved() > 0, identical(parent.frame(2)$ofile, script))"
+    ),
+    script
+  )
+  seen <- in_new_process(arguments = list(script), function(script) {
+    assign("script", script, globalenv())
+    source(script)
+    steps <- expression(
+      for (k in 1:2) y <- x * k,
+      for (k in 1:2) (function(x) x * 2)(x),
+      optim(1:2, objective, control = list(maxit = 2))
+    )
+    objective <- compiler::cmpfun(eval(quote(function(p) sum((x - p[1])^2 * p[2])), globalenv()))
+    assign("objective", objective, globalenv())
+    is_taken <- function(step) saved() < eval(call("{", step, quote(saved())), globalenv())
+    c(seen, vapply(steps, is_taken, NA))
+  })
+  expect_identical(seen, rep(TRUE, 5))
+})
+
+test_that("operands and results are left unshared", {
+  skip_if_not(capabilities("profmem"))
+  env <- user_env( twice = as.function(alist(x = , x * 2), globalenv()))
+  code <- quote({
+    m <- matrix(runif(2^20), 1024)
+    made <- twice(m) + 1
+    part <- m[-1, ]
+    c(tracemem(m), tracemem(made), tracemem(part))
+    sums <- c(sum(m * m), base::rowSums(m), m[1, ] + 1)
+    m[1] <- made[1] <- part[1] <- 0
+  })
+  expect_silent(eval(call("withGpu", code), env))
+})
+
+test_that("a function's result is pending only if nothing else can see it", {
+  env <- user_env(x = runif(9))
+  env$watched <- as.function(alist(x = , {
+    on.exit(message(sum(returnValue())))
+    x * 2
+  }), env)
+  env$again <- as.function(alist(x = , n = , if (n) again(x, n - 1) * x else log(x - 0.5)), env)
+  expect_fused_as_r(quote(watched(x) + 1), env)
+  expect_fused_as_r(quote(sum(again(x, 3) + again(x, 0), na.rm = TRUE)), env)
+})
+
+test_devices("arithmetic that is factored goes to the card, and its warnings are R's", {
+  points <- runif(300)
+  env <- user_env(d = abs(outer(points, points, "-")), w = runif(300, 1, 2), y = rnorm(300))
+  env$decay <- as.function(alist(d = , range = , (1 + d / range) * exp(-d / range)), env)
+  calls <- expression(
+    chol(2 * decay(d, 0.3) + diag(w)),
+    solve(sweep(d^2, 2, w, "/") + exp(diag(9, 300)), y),
+    chol(sqrt(d - 0.5)^0 + diag(300))
+  )
+  for (k in seq_along(calls)) {
+    f <- as.function(list(calls[[k]]), env)
+    theirs <- outcome_of(f())
+    
+    expect_equal(outcome_of(fusing(quote(f()), user_env(f = f))), theirs, tolerance = 1e-9)
+  }
+  stages <- list(list(env$d, "recycled"), "exp", list(env$w, "diagonal"), "+")
+  values <- checked(native_evaluate(stages, dim(env$d)))
+  expect_identical(native_is_resident(values), device == "gpu")
+  expect_equal(values, if (device == "gpu") exp(env$d) + diag(env$w), tolerance = 1e-14)
+})
+
+test_that("a long pass stops on Ctrl-C", {
+  skip_if_not_installed("callr")
+  seen <- in_new_process(function() {
+    x <- runif(2e6, 1, 2)
+    code <- Reduce(function(code, k) call("+", call("besselK", code, 15), 1), 1:60, quote(x))
+    system(sprintf("sleep 2 && kill -INT %d", Sys.getpid()), wait = FALSE)
+    stopped <- tryCatch(
+      for (k in 1:100) eval(call("withGpu", code), list2env(list(x = x), parent = globalenv())),
+      interrupt = function(condition) TRUE
+    )
+    c(stopped, withGpu(sum(x * 2)) == sum(x * 2))
+  })
+  expect_identical(seen, c(TRUE, TRUE))
+})
