@@ -29,7 +29,7 @@ locals_for <- function(name, frame, is_large) {
   row <- replacements[[name]]
   quickly <- function() if (!is.null(row$quick)) row$quick(frame)
   entry <- NULL
-  if (row$role == "step" || (!row$has_device && !is_large)) {
+  if (row$role == "step") {
     if (!is_large && !is_forced()) {
       return(quickly())
     }
@@ -81,8 +81,8 @@ blas_caller <- function() calling_package(sys.frame(max(0L, sys.nframe() - 1L)))
 # Whether gpurs is to take calls of any size.
 is_forced <- function() acceleration$takes_all || !native_leave_to_r()
 
-# The same for arithmetic and the functions of arrays, which have R's bits and need no comparing.
-takes_small_arrays <- function() acceleration$takes_all && !isTRUE(acceleration$record$compare)
+# The same for arithmetic and the functions of arrays, which have R's bits and need no record.
+takes_small_arrays <- function() acceleration$takes_all && is.null(acceleration$record)
 
 # Whether so many operations are left to R.
 is_small <- function(work) work < 1e6 && !is_forced()

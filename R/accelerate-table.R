@@ -340,7 +340,7 @@ array_replacements <- function() {
   list(
     on_host("t.default", "threads", odd, has_cells("x", 2e5), transposed),
     on_host("aperm.default", "threads", odd, has_cells("a", 1e5), permuted),
-    on_host("diag<-", "threads", odd, has_cells("x", 1e6), with_diagonal),
+    on_host("diag<-", "a threaded copy", odd, has_cells("x", 1e6), with_diagonal),
     on_host("as.dist.default", "threads", odd, has_cells("m", 2e4), as_distances),
     fused("diag", "a vector with names", is_diagonal_large),
     margins("rowSums"),

@@ -125,6 +125,10 @@ handing <- function(names) {
 prepare_source <- function(frame) {
   hand_statement <- function() {
     if (is.expression(frame$ei) && isFALSE(frame$verbose)) {
+      # It keeps the last statement's value, which R would therefore copy to change it.
+      if (identical(names(frame$yy), c("value", "visible"))) {
+        native_take(frame$yy)
+      }
       srcref <- attr(frame$ei, "srcref")[[1L]]
       code <- handed(frame$ei[[1L]], frame$envir, frame$i, srcref)
       # source() goes on to look into what must be a call.

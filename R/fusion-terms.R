@@ -87,6 +87,7 @@ in_one_pass <- function(term) {
   holder <- vector("list", 2L)
   holder[[2L]] <- TRUE
   native_quieten_blas(TRUE)
+  ease_collections(if (is.null(term$totals)) 8 * term$length else 0)
   kept <- as.list(term$attributes)
   totals <- term$totals
   warned <- checked(

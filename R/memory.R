@@ -20,13 +20,31 @@ make_room <- function(bytes, request) {
   # What is kept is used again, so it adds nothing to the peak.
   keep_freed("chunks", Inf)
   # R's own collections do as well for small chunks.
-  if (bytes < 2^25) {
-    return()
+  if (bytes >= 2^25) {
+    grow_heap(bytes)
   }
+}
+
+grow_heap <- function(bytes) {
   cells <- collect_garbage(FALSE)["Vcells", ]
   if (8 * (cells[["gc trigger"]] - cells[["used"]]) < bytes) {
     # R's heap grows for a vector that is never written, and then needs no collection for a while.
     tryCatch(readBin(raw(), "raw", bytes + min(bytes / 2, 2^27)), error = function(error) NULL)
     collect_garbage(FALSE)
+  }
+}
+
+collections <- list2env(list(seconds = c(0, 0)), parent = emptyenv())
+
+# Comes before an array of so many `bytes` is made. A loop that makes such arrays in a small heap pays
+# for a collection at each, so it gets room for several if they have lately taken a tenth of the time.
+ease_collections <- function(bytes) {
+  now <- c(proc.time()[[3L]], gc.time()[[3L]])
+  spent <- now - collections$seconds
+  if (spent[1L] > 0.25 && bytes >= 2^21 && bytes <= 2^27) {
+    if (spent[2L] > 0.1 * spent[1L]) {
+      grow_heap(min(max(6 * bytes, 2^27), 2^28))
+    }
+    collections$seconds <- c(proc.time()[[3L]], gc.time()[[3L]])
   }
 }

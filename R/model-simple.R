@@ -136,17 +136,12 @@ coded_variable <- function(x) {
   }
 }
 
-contrast_tables <- new.env(parent = emptyenv())
-
 # The table of one of R's own contrasts by its name, NULL for treatments, and NA for any other.
 contrast_table <- function(coding, count) {
   if (count > 1L && identical(coding, "contr.treatment")) {
     return(NULL)
   }
-  is_known <- is.character(coding) && isTRUE(coding %in% c("contr.poly", "contr.sum", "contr.helmert"))
-  if (!is_known || count < 2L || count > 20L) {
-    return(NA)
-  }
-  key <- paste(coding, count)
-  contrast_tables[[key]] <- contrast_tables[[key]] %or% (asNamespace("stats")[[coding]](count) + 0)
+  known <- c("contr.poly", "contr.sum", "contr.helmert")
+  is_known <- is.character(coding) && isTRUE(coding %in% known) && count > 1L && count <= 20L
+  if (is_known) asNamespace("stats")[[coding]](count) + 0 else NA
 }

@@ -92,7 +92,8 @@ Functions that call these gain too, such as \code{\link[=lm]{lm()}}, \code{\link
 \item \code{drop1.lm}, \code{add1.lm}: fits on the triangular factor. Falls back for a fit that keeps its \code{x}.
 \item \code{anova.glm}, \code{drop1.glm}, \code{add1.glm}, \code{dropterm.glm}, \code{addterm.glm}, \code{profile.glm}: fits on one copy of the design. Falls back for a fit that keeps its \code{x}.
 \item \code{lm.influence}: leverages from blocked reflections. Falls back for a rank up to 12.
-\item \code{t.default}, \code{aperm.default}, \verb{diag<-}, \code{as.dist.default}: threads. Falls back for anything but an array of numbers.
+\item \code{t.default}, \code{aperm.default}, \code{as.dist.default}: threads. Falls back for anything but an array of numbers.
+\item \verb{diag<-}: a threaded copy. Falls back for anything but an array of numbers.
 \item \code{diag}: one threaded pass. Falls back for a vector with names.
 \item \code{rowSums}, \code{colSums}, \code{rowMeans}, \code{colMeans}: one threaded pass. Falls back for data frames and higher arrays.
 \item \code{besselK}, \code{besselI}: one threaded pass. Falls back for extreme values, and orders above 20.

@@ -45,11 +45,7 @@ expect_as_base <- function(
       label = label
     )
     done <- subset(recorded_calls(record), device != "R")$call
-    if (identical(by, NA)) {
-      # A caller does no work of its own, and may have used factor() or order() on its way.
-      is_own <- function(entry) entry$device != "R" && replacements[[entry$own]]$role != "caller"
-      done <- names(Filter(is_own, as.list(record$entries)))
-    } else {
+    if (!identical(by, NA)) {
       done <- c(done, subset(recorded_routines(record), device != "R")$routine)
     }
     is_done <- if (identical(by, NA)) !length(done) else length(done) && all(by %in% done)

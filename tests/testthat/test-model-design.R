@@ -130,7 +130,7 @@ test_that("the short ways to a frame, a design and its levels give R's own, or d
       expect_identical(frame_levels(terms, frame), .getXlevels(terms, frame))
     }
   }
-  expect_identical(taken, c(frames = 36, designs = 48))
+  expect_identical(taken, c(frames = 57, designs = 69))
   withr::local_options(contrasts = c("contr.sum", "contr.poly"))
   expect_equal(coef(gpuLm(y ~ f, whole)), coef(lm(y ~ f, whole)))
 })

@@ -1,6 +1,7 @@
 //! Compiles the kernels with NVRTC, and keeps the machine code on disk.
 
 use crate::cache::{cached, digest};
+use crate::context::{card_numbered, is_started};
 use crate::library::Library;
 use crate::lock::lock;
 use crate::program::{Key, Program};
@@ -11,7 +12,7 @@ use cudarc::nvrtc::sys;
 use gpurs_array::{Error, Result};
 use std::collections::BTreeMap;
 use std::ffi::{CString, c_char};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::ptr::{null, null_mut};
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -65,6 +66,8 @@ pub fn compile(program: &Program, platform: Platform) -> Result<Vec<u8>> {
     result
 }
 
+type Code = Arc<Lazy<Vec<u8>>>;
+
 impl Program {
     /// Its machine code, from the cache in `folder` if a sound copy is there.
     pub(crate) fn machine_code(
@@ -72,17 +75,35 @@ impl Program {
         platform: Platform,
         folder: impl FnOnce() -> Option<PathBuf>,
     ) -> Result<Vec<u8>> {
-        type Code = Arc<Lazy<Vec<u8>>>;
-        static KNOWN: Mutex<BTreeMap<(Key, i32), Code>> = Mutex::new(BTreeMap::new());
-        let code =
-            lock(&KNOWN).entry((self.key.clone(), platform.architecture)).or_default().clone();
         let build = || compile(self, platform);
-        let find = || {
-            let Some(folder) = folder() else { return build() };
-            let (source, options) = (self.source(), options(platform.architecture));
-            let key = digest((source, options, Library::Compiler.identity(platform)?));
-            cached(&folder.join(format!("{key:016x}.cubin")), build)
+        let find = || match folder() {
+            Some(folder) => cached(&self.cache_file(platform, &folder)?, build),
+            None => build(),
         };
-        code.get_or_make(find).cloned()
+        self.known_code(platform).get_or_make(find).cloned()
+    }
+
+    /// Whether a call on that card would have to wait for NVRTC. Before it has started, none can tell.
+    pub fn awaits_compiling(
+        &self,
+        ordinal: usize,
+        folder: impl FnOnce() -> Option<PathBuf>,
+    ) -> bool {
+        let platform = is_started(ordinal).then(|| card_numbered(ordinal).ok()?.platform().ok());
+        platform.flatten().is_some_and(|platform| {
+            let file = || self.cache_file(platform, &folder()?).ok();
+            self.known_code(platform).get().is_none() && !file().is_some_and(|file| file.exists())
+        })
+    }
+
+    fn known_code(&self, platform: Platform) -> Code {
+        static KNOWN: Mutex<BTreeMap<(Key, i32), Code>> = Mutex::new(BTreeMap::new());
+        lock(&KNOWN).entry((self.key.clone(), platform.architecture)).or_default().clone()
+    }
+
+    fn cache_file(&self, platform: Platform, folder: &Path) -> Result<PathBuf> {
+        let (source, options) = (self.source(), options(platform.architecture));
+        let key = digest((source, options, Library::Compiler.identity(platform)?));
+        Ok(folder.join(format!("{key:016x}.cubin")))
     }
 }

@@ -127,7 +127,7 @@ pub fn choose(
     if saving <= 0.0 {
         return (false, "the CPU is predicted to be faster".into());
     }
-    let startup = start::seconds_left(job, profile);
+    let startup = start::seconds_left(job, profile, &programs());
     let missed = HISTORY.with_borrow(|history| history.missed) + saving;
     if missed < startup {
         let has_begun = missed >= WORTH_STARTING && start::begin(job, profile, programs);

@@ -18,8 +18,14 @@ fn seconds(libraries: &[Library], is_started: bool, is_loaded: impl Fn(Library) 
     0.06 * missing as f64 + if is_started { 0.0 } else { 0.25 }
 }
 
-pub fn seconds_left(job: &Job, profile: &Profile) -> f64 {
-    seconds(profile.libraries, is_started(job.settings.ordinal), Library::is_loaded)
+pub fn seconds_left(job: &Job, profile: &Profile, programs: &[Program]) -> f64 {
+    /// Programs are compiled side by side, once on each machine.
+    const COMPILING: f64 = 0.8;
+    let ordinal = job.settings.ordinal;
+    let awaits =
+        |program: &Program| program.awaits_compiling(ordinal, || job.session.cache_folder());
+    seconds(profile.libraries, is_started(ordinal), Library::is_loaded)
+        + if programs.iter().any(awaits) { COMPILING } else { 0.0 }
 }
 
 /// Begins to start what an operation needs, once. Says whether this call did so.
