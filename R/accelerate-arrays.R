@@ -25,7 +25,8 @@ by_rule <- function(name) {
     if ("frame" %in% names(formals(rule))) {
       terms$frame <- call_from(frame, parent.frame)
     }
-    is_covered <- all(names(terms) %in% names(formals(rule))) && names(formals(rule))[1L] %in% names(terms)
+    is_covered <- all(names(terms) %in% names(formals(rule))) &&
+      names(formals(rule))[1L] %in% names(terms)
     fused_value(if (is_covered) do.call(rule, terms))
   }
 }
@@ -70,7 +71,11 @@ as_distances <- function(m, frame) {
     decline("it is not a square matrix of doubles")
   }
   found <- checked(native_lower_triangle(m))
-  kept <- list(Labels = rownames(m) %or% colnames(m), Size = nrow(m), call = call_from(frame, match.call))
+  kept <- list(
+    Labels = rownames(m) %or% colnames(m),
+    Size = nrow(m),
+    call = call_from(frame, match.call)
+  )
   attributes(found) <- c(kept, class = "dist", Diag = FALSE, Upper = FALSE)
   found
 }

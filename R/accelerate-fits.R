@@ -26,9 +26,14 @@ least_fit_operations <- 3e6
 quick_least_squares <- function(x, y, offset, singular.ok, ...) {
   p <- dim(x)[2L]
   is_small <- is.matrix(x) && length(x) && length(x) * (p + 50 / p) < least_fit_operations
-  is_usual <- is_small && (acceleration$state == "usual" || !is_forced()) && is.null(offset) && !...length()
+  is_usual <- is_small &&
+    (acceleration$state == "usual" || !is_forced()) &&
+    is.null(offset) &&
+    !...length()
   is_vector <- is.double(y) && !is.object(y) && is.null(dim(y))
-  solved <- if (is_usual && is_vector && checked(native_is_finite(x)) && is.finite(sum(y))) stats::.lm.fit(x, y)
+  solved <- if (is_usual && is_vector && checked(native_is_finite(x)) && is.finite(sum(y))) {
+    stats::.lm.fit(x, y)
+  }
   if (!identical(solved$rank, p)) {
     lm.fit <- stats::lm.fit
     return(lm.fit(x, y, offset = offset, singular.ok = singular.ok, ...))
@@ -48,22 +53,25 @@ quick_least_squares <- function(x, y, offset, singular.ok, ...) {
   )
 }
 
-quick_helpers <- list2env(parent = asNamespace("stats"), list(
-  .getXlevels = function(terms, frame) frame_levels(terms, frame),
-  model.response = frame_response,
-  is.empty.model = function(x) !length(attr(x, "factors")) && !attr(x, "intercept"),
-  lm.fit = quick_least_squares,
-  model.weights = function(x) .subset2(x, "(weights)"),
-  model.offset = function(x) {
-    is_offset <- !is.null(.subset2(x, "(offset)")) || length(attr(attr(x, "terms"), "offset"))
-    if (is_offset) stats::model.offset(x)
-  },
-  model.extract = function(frame, component) {
-    is_there <- !is.null(.subset2(frame, paste0("(", component, ")")))
-    if (is_there) do.call(stats::model.extract, list(frame, component))
-  },
-  structure = function(.Data, class) `class<-`(.Data, class)
-))
+quick_helpers <- list2env(
+  parent = asNamespace("stats"),
+  list(
+    .getXlevels = function(terms, frame) frame_levels(terms, frame),
+    model.response = frame_response,
+    is.empty.model = function(x) !length(attr(x, "factors")) && !attr(x, "intercept"),
+    lm.fit = quick_least_squares,
+    model.weights = function(x) .subset2(x, "(weights)"),
+    model.offset = function(x) {
+      is_offset <- !is.null(.subset2(x, "(offset)")) || length(attr(attr(x, "terms"), "offset"))
+      if (is_offset) stats::model.offset(x)
+    },
+    model.extract = function(frame, component) {
+      is_there <- !is.null(.subset2(frame, paste0("(", component, ")")))
+      if (is_there) do.call(stats::model.extract, list(frame, component))
+    },
+    structure = function(.Data, class) `class<-`(.Data, class)
+  )
+)
 
 quick_frame <- function(frame) {
   given <- eval(frame_arguments, frame)
@@ -72,7 +80,9 @@ quick_frame <- function(frame) {
   is_formula <- is_terms || identical(oldClass(formula), "formula")
   env <- attr(formula, ".Environment")
   data <- given$data
-  is_data <- is.null(data) || is.data.frame(data) || (!is.object(data) && (is.environment(data) || is.vector(data, "list")))
+  is_data <- is.null(data) ||
+    is.data.frame(data) ||
+    (!is.object(data) && (is.environment(data) || is.vector(data, "list")))
   if (!is_formula || !is.environment(env) || !is_data || !is.null(attr(formula, "predvars"))) {
     return(NULL)
   }
@@ -139,7 +149,11 @@ quick_design <- function(frame) {
   }
   if (is.null(attr(data, "terms"))) {
     # Should R's own code go on, it has the frame, and the terms that a dot stood for.
-    object <- frame$object <- if (identical(oldClass(frame$object), "formula")) terms else frame$object
+    object <- frame$object <- if (identical(oldClass(frame$object), "formula")) {
+      terms
+    } else {
+      frame$object
+    }
     xlev <- frame$xlev
     data <- frame$data <- stats::model.frame(object, data, xlev = xlev)
   }
@@ -147,7 +161,9 @@ quick_design <- function(frame) {
   is_given <- is.null(given) || (is.list(given) && length(unique(names(given))) == length(given))
   names <- variable_names(terms)
   is_own <- identical(names, names(data)[seq_along(names)]) && !anyDuplicated.default(names)
-  if (is_given && is_own && .row_names_info(data, 2L)) giving(simple_design(terms, data, given, 2^27))
+  if (is_given && is_own && .row_names_info(data, 2L)) {
+    giving(simple_design(terms, data, given, 2^27))
+  }
 }
 
 # The table of estimates with their standard errors and tests, and their unscaled covariances. NULL
@@ -171,14 +187,19 @@ estimates_of <- function(fit, variance, freedom) {
 
 # The parts of the fit, if it has just that `class` and is the only argument.
 summarised_fit <- function(frame, class) {
-  if (call_from(frame, nargs) == 1L && identical(oldClass(frame$object), class)) unclass(frame$object)
+  if (call_from(frame, nargs) == 1L && identical(oldClass(frame$object), class)) {
+    unclass(frame$object)
+  }
 }
 
 quick_lm_summary <- function(frame) {
   fit <- summarised_fit(frame, "lm")
   freedom <- fit$df.residual
   residuals <- fit$residuals
-  is_plain_fit <- is.null(fit$weights) && is.null(fit$offset) && is.double(residuals) && !is.object(residuals)
+  is_plain_fit <- is.null(fit$weights) &&
+    is.null(fit$offset) &&
+    is.double(residuals) &&
+    !is.object(residuals)
   if (!is_plain_fit || !isTRUE(freedom > 0L) || !identical(NROW(fit$qr$qr) - fit$rank, freedom)) {
     return(NULL)
   }
@@ -218,8 +239,16 @@ quick_glm_summary <- function(frame) {
   freedom <- fit$df.residual
   y <- fit[["y"]]
   is_fixed <- family$family %in% c("binomial", "poisson")
-  is_usual <- isTRUE(freedom > 0L) && is_plain(y) && !inherits(fit$na.action, "exclude") &&
-    isTRUE(if (is_fixed) (family$dispersion %or% 1) == 1 else is.na(family$dispersion %or% NA) && min(fit$weights) > 0)
+  is_usual <- isTRUE(freedom > 0L) &&
+    is_plain(y) &&
+    !inherits(fit$na.action, "exclude") &&
+    isTRUE(
+      if (is_fixed) {
+        (family$dispersion %or% 1) == 1
+      } else {
+        is.na(family$dispersion %or% NA) && min(fit$weights) > 0
+      }
+    )
   if (!is_usual) {
     return(NULL)
   }
@@ -230,10 +259,20 @@ quick_glm_summary <- function(frame) {
   if (is.null(parts) || anyNA(shares)) {
     return(NULL)
   }
-  kept <- c("call", "terms", "family", "deviance", "aic", "contrasts", "df.residual", "null.deviance")
+  kept <- c(
+    "call",
+    "terms",
+    "family",
+    "deviance",
+    "aic",
+    "contrasts",
+    "df.residual",
+    "null.deviance"
+  )
   kept <- match(c(kept, "df.null", "iter", "na.action"), names(fit), 0L)
   found <- list(
-    deviance.resid = sqrt(if (min(shares) < 0) pmax.int(shares, 0) else shares) * (2 * (y > means) - 1),
+    deviance.resid = sqrt(if (min(shares) < 0) pmax.int(shares, 0) else shares) *
+      (2 * (y > means) - 1),
     coefficients = parts[[1L]],
     aliased = is.na(fit$coefficients),
     dispersion = dispersion,

@@ -8,7 +8,7 @@ stock_families <- c(
 
 usual_control <- list(epsilon = 1e-8, maxit = 25, trace = FALSE)
 
-quick_glm_fit <-  function(frame) {
+quick_glm_fit <- function(frame) {
   control <- frame$control
   if (!identical(control, usual_control)) {
     control <- do.call(stats::glm.control, control)
@@ -19,10 +19,16 @@ quick_glm_fit <-  function(frame) {
   }
   given <- eval(irls_arguments, frame)
   is_stock <- is.list(given$family) && isTRUE(given$family$family %in% stock_families)
-  if (is_stock && NROW(given$y) == nrow(x) && (isTRUE(given$intercept) || isFALSE(given$intercept))) {
+  if (
+    is_stock && NROW(given$y) == nrow(x) && (isTRUE(given$intercept) || isFALSE(given$intercept))
+  ) {
     here <- environment()
     give_up <- function(condition) call_from(here, "return", NULL)
-    giving(withCallingHandlers(untroubled_fit(x, given, control), warning = give_up, error = give_up))
+    giving(withCallingHandlers(
+      untroubled_fit(x, given, control),
+      warning = give_up,
+      error = give_up
+    ))
   }
 }
 
@@ -46,19 +52,34 @@ untroubled_fit <- function(x, given, control) {
   labels <- if (is.matrix(given$y)) rownames(given$y) else names(given$y)
   y <- if (is.matrix(given$y)) given$y else `names<-`(given$y, NULL)
   weights <- given$weights %or% rep.int(1, n)
-  state <- list(y = y, weights = weights, nobs = n, family = given$family, start = NULL, etastart = NULL, mustart = NULL)
+  state <- list(
+    y = y,
+    weights = weights,
+    nobs = n,
+    family = given$family,
+    start = NULL,
+    etastart = NULL,
+    mustart = NULL
+  )
   state <- list2env(state, new.env(FALSE, environment(stats::glm.fit)))
   eval(family$initialize, state)
   y <- `names<-`(state$y, NULL)
   weights <- `names<-`(state$weights, NULL)
   offset <- given$offset
   is_bare <- function(v) is.null(attributes(v)) && length(v) == n
-  if (!is_bare(y) || !is_bare(weights) || !(is.null(offset) || is_bare(offset)) || min(weights) <= 0) {
+  if (
+    !is_bare(y) || !is_bare(weights) || !(is.null(offset) || is_bare(offset)) || min(weights) <= 0
+  ) {
     return(NULL)
   }
   last <- irls_steps(x, y, weights, offset, family, `names<-`(state$mustart, NULL), control)
   mu <- last$mu
-  is_extreme <- switch(family$family, binomial = max(mu) > 1 - edge || min(mu) < edge, poisson = min(mu) < edge, FALSE)
+  is_extreme <- switch(
+    family$family,
+    binomial = max(mu) > 1 - edge || min(mu) < edge,
+    poisson = min(mu) < edge,
+    FALSE
+  )
   if (is.null(last) || is_extreme) {
     return(NULL)
   }
@@ -69,7 +90,11 @@ untroubled_fit <- function(x, given, control) {
   dimnames(triangle) <- list(columns, columns)
   # Of what `x` has, R's copy keeps only the names.
   attributes(solved$qr) <- list(dim = c(n, p), dimnames = dimnames(x))
-  level <- if (given$intercept) sum(weights * y) / sum(weights) else family$linkinv(offset %or% numeric(n))
+  level <- if (given$intercept) {
+    sum(weights * y) / sum(weights)
+  } else {
+    family$linkinv(offset %or% numeric(n))
+  }
   named <- function(values) `names<-`(values, labels)
   list(
     coefficients = `names<-`(solved$coefficients, columns),
@@ -111,12 +136,23 @@ irls_steps <- function(x, y, weights, offset, family, start, control) {
       return(NULL)
     }
     if (count && abs(deviance - before) / (0.1 + abs(deviance)) < control$epsilon) {
-      return(list(eta = eta, mu = mu, deviance = deviance, solved = solved, roots = roots, count = count))
+      return(list(
+        eta = eta,
+        mu = mu,
+        deviance = deviance,
+        solved = solved,
+        roots = roots,
+        count = count
+      ))
     }
     slope <- family$mu.eta(eta)
     roots <- sqrt(weights * slope^2 / family$variance(mu))
     # This refuses values that are not finite, such as a slope of zero gives.
-    solved <- stats::.lm.fit(x * roots, ((if (is.null(offset)) eta else eta - offset) + (y - mu) / slope) * roots, tolerance)
+    solved <- stats::.lm.fit(
+      x * roots,
+      ((if (is.null(offset)) eta else eta - offset) + (y - mu) / slope) * roots,
+      tolerance
+    )
     if (solved$rank < ncol(x)) {
       return(NULL)
     }

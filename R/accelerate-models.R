@@ -22,7 +22,7 @@ prepare_fit <- function(frame) {
   if ("useSingle" %in% call_from(frame, ...names)) {
     return_own_fit(frame, list())
   }
-      quick_fit(frame)
+  quick_fit(frame)
   evaluate <- function(expr, envir = parent.frame(), ...) {
     is_frame <- is.call(expr) && identical(expr[[1L]], quote(stats::model.frame))
     if (is_frame) once(eval(expr, envir)) else eval(expr, envir, ...)
@@ -68,7 +68,7 @@ prepare_model_frame <- function(frame) {
   if (if (is.data.frame(data)) has_encoded(data) else is_only_ours(data)) {
     lapply(c(fit_asking_for(frame)), return_own_fit, mget(c("formula", "data"), frame))
   }
-    locals <- quick_frame(frame)
+  locals <- quick_frame(frame)
   # A formula that is made here would keep this frame, and our action in it.
   if (!is.null(locals$.result) || !is.call(frame$formula) || is.null(environment(frame$formula))) {
     return(locals)

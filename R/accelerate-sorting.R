@@ -7,7 +7,10 @@ ranks_of <- function(x, na.last = TRUE, ties.method = "average") {
     decline("gpurs does not take all of its arguments")
   }
   known <- if (anyNA(check_ordinary(x))) which(!is.na(x))
-  found <- checked(native_rank(as.double(check_ordinary(if (is.null(known)) x else x[known])), ties.method))
+  found <- checked(native_rank(
+    as.double(check_ordinary(if (is.null(known)) x else x[known])),
+    ties.method
+  ))
   if (ties.method != "average") {
     found <- as.integer(found)
   }
@@ -20,7 +23,9 @@ ranks_of <- function(x, na.last = TRUE, ties.method = "average") {
 
 order_of <- function(dots, na.last = TRUE, decreasing = FALSE, method = "auto") {
   x <- if (length(dots) == 1L && !is.object(dots[[1L]])) dots[[1L]]
-  is_covered <- is.logical(na.last) && length(na.last) == 1L && (isTRUE(decreasing) || isFALSE(decreasing))
+  is_covered <- is.logical(na.last) &&
+    length(na.last) == 1L &&
+    (isTRUE(decreasing) || isFALSE(decreasing))
   if (is_covered && is.character(x) && (identical(method, "auto") || identical(method, "shell"))) {
     return(text_order(x, decreasing))
   }
@@ -63,7 +68,9 @@ text_order <- function(x, decreasing) {
 sorted_text <- function(x, na.last = NA, decreasing = FALSE, method = "auto") {
   is_by_locale <- is.character(method) && isTRUE(method %in% c("auto", "shell", "quick"))
   is_bare <- all(names(attributes(x)) == "names") && is.logical(na.last) && length(na.last) == 1L
-  if (!is.character(x) || !is_by_locale || !is_bare || !(isTRUE(decreasing) || isFALSE(decreasing))) {
+  if (
+    !is.character(x) || !is_by_locale || !is_bare || !(isTRUE(decreasing) || isFALSE(decreasing))
+  ) {
     decline("it is not plain text")
   }
   x[text_order(x, decreasing)]
@@ -94,7 +101,7 @@ number_factor <- function(x, exclude = NA) {
   if (is.logical(x) || !excludes_na || (is_nan && length(exclude) == 1L) || !is.null(dim(x))) {
     decline("it has levels that are not numbers")
   }
-    # Matching is quicker where values repeat, and sorting where they do not.
+  # Matching is quicker where values repeat, and sorting where they do not.
   first <- x[seq_len(min(length(x), 500L))]
   if (is.double(x) && !anyNA(x) && length(unique(first)) > 0.5 * length(first)) {
     codes <- as.integer(checked(native_rank(x, "dense")))

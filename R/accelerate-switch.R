@@ -58,7 +58,6 @@ wanted_state <- function() {
 }
 
 switch_fusion <- function(is_on) {
-  
   arm_all(is_on)
   if (!is_on) {
     fusion$seen <- NULL

@@ -321,7 +321,9 @@ model_replacements <- function() {
 
 array_replacements <- function() {
   on_host <- function(...) replacement(..., has_device = FALSE)
-  has_cells <- function(x, least) bquote(length(.(as.name(x))) >= .(least) && !is.object(.(as.name(x))))
+  has_cells <- function(x, least) {
+    bquote(length(.(as.name(x))) >= .(least) && !is.object(.(as.name(x))))
+  }
   odd <- "anything but an array of numbers"
   pass <- "one threaded pass"
   fused <- function(name, unless, is_large) on_host(name, pass, unless, is_large, by_rule(name))
@@ -330,10 +332,12 @@ array_replacements <- function() {
   }
   bessel <- function(name) fused(name, "extreme values, and orders above 20", has_cells("x", 2e3))
   is_diagonal_large <- quote(
-    if (missing(nrow)) {
-      !missing(x) && is.numeric(x) && is.null(dim(x)) && any(length(x) >= 700, x[1L] >= 700, na.rm = TRUE)
+    if (nargs() != 1L) {
+      !missing(x) && !missing(nrow) && is.numeric(nrow) && any(nrow >= 700, na.rm = TRUE)
+    } else if (length(x) == 1L) {
+      (is.double(x) || is.integer(x)) && !is.object(x) && !is.na(x) && x >= 700
     } else {
-      !missing(x) && is.null(dim(x)) && is.numeric(nrow) && any(nrow >= 700, na.rm = TRUE)
+      length(x) >= 700L && !is.array(x)
     }
   )
   other <- "a `FUN` that is not an operator, `pmin` or `pmax`"
@@ -386,7 +390,11 @@ sorting_replacements <- function() {
       "order",
       "a threaded sort of doubles, and few comparisons of text",
       paste("several vectors, and", text),
-      quote(...length() == 1L && length(..1) >= 500L && (is.character(..1) || (is.double(..1) && length(..1) >= 5e4))),
+      quote(
+        ...length() == 1L &&
+          length(..1) >= 500L &&
+          (is.character(..1) || (is.double(..1) && length(..1) >= 5e4))
+      ),
       order_of
     ),
     on_host(

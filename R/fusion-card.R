@@ -21,7 +21,7 @@ on_card <- function(term, name, run, frame) {
   if (is.null(stages) || !all(lengths(stages))) {
     return(term)
   }
-    ease_collections(8 * term$length)
+  ease_collections(8 * term$length)
   values <- entry_point(checked(native_evaluate(do.call(c, stages), shape)))
   if (is.null(values)) {
     return(term)

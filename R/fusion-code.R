@@ -57,7 +57,11 @@ arguments_of <- function(call) {
 call_code <- function(node, operands, frame = emptyenv()) {
   expr <- node$expr
   if (node$name == "log") {
-    return(assembled(expr, list(LDCONST = operands[[1L]]$holder[1L], LOG = list(expr)), node$srcref))
+    return(assembled(
+      expr,
+      list(LDCONST = operands[[1L]]$holder[1L], LOG = list(expr)),
+      node$srcref
+    ))
   }
   # This one evaluates its own arguments, of which the first is only a name.
   if (node$name == "[" && length(operands) == 1L) {
@@ -65,7 +69,8 @@ call_code <- function(node, operands, frame = emptyenv()) {
   }
   arguments <- arguments_of(expr)
   for (k in seq_along(operands)) {
-    is_bound <- is.symbol(arguments[[k]]) && is_ordinary(operands[[k]]) &&
+    is_bound <- is.symbol(arguments[[k]]) &&
+      is_ordinary(operands[[k]]) &&
       identical(native_peek(arguments[[k]], frame), operands[[k]]$holder[[1L]], FALSE, FALSE, FALSE)
     if (is.language(arguments[[k]]) && !is_bound) {
       arguments[[k]] <- assembled(arguments[[k]], list(LDCONST = operands[[k]]$holder[1L]))

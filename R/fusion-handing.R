@@ -29,12 +29,12 @@ hand_promise <- function(name, frame) {
 # What to evaluate in `env` in place of a statement. Sites that were disarmed get another try.
 handed <- function(code, env, line, srcref) {
   mark_statement(code, line)
-    if (acceleration$state == "off" || !is.call(code) || is_definition(code)) {
+  if (acceleration$state == "off" || !is.call(code) || is_definition(code)) {
     return(code)
   }
   hand_functions_in(code, env)
   arm_all(TRUE)
-  if (!mentions(code, fused_names) || is_all_small(code, env)) {
+  if (!mentions(code, fused_names) || !may_be_large(code, env)) {
     return(code)
   }
   compile_with_sites(environment())
@@ -58,16 +58,28 @@ is_definition <- function(code) {
   is_assignment(code) && is.call(code[[3L]]) && identical(code[[3L]][[1L]], quote(`function`))
 }
 
-# Whether a statement is only arithmetic on variables that are too small to gain.
-is_all_small <- function(code, env) {
-  cellwise <- c("(", setdiff(fused_names, c("diag", "outer")))
-  for (name in setdiff(all.names(if (is_assignment(code)) code[[3L]] else code), cellwise)) {
-    value <- native_peek(as.name(name), env)
-    if (!is_plain(value) || length(value) >= least_fused_cells()) {
-      return(FALSE)
-    }
+# Whether code holds anything of which large arrays could be made. Compiling a statement takes a
+# millisecond or two, which a script of many small ones would notice.
+may_be_large <- function(code, env) {
+  if (is.call(code)) {
+    parts <- as.vector(code, "list")[-seq_len(1L + is_assignment(code))]
+    repeats <- called_name(code) %in% c("function", "for", "while", "repeat")
+    return(repeats || any(vapply(parts, may_be_large, NA, env)))
   }
-  TRUE
+  side <- sqrt(least_fused_cells())
+  is_name <- is.symbol(code) && nzchar(code)
+  x <- if (is_name) {
+    native_peek(code, env)
+  } else if (!is.symbol(code)) {
+    code
+  }
+  if (is.null(x)) {
+    is_name && exists(as.character(code), env)
+  } else if (is.atomic(x) && !is.object(x)) {
+    length(x) >= side || (is.numeric(x) && any(x >= side, na.rm = TRUE))
+  } else {
+    !is.function(x) && !(is.data.frame(x) && .row_names_info(x, 2L) < side)
+  }
 }
 
 # Hands over the user's functions that `code` calls or passes on. Others that it names are left as

@@ -91,7 +91,13 @@ operator_term <- function(name, operands, tried, n, kept) {
   is_double <- c(operands[[1L]]$type, operands[[2L]]$type) == "double"
   restoring <- if (type == "double" && !any(is_double)) list(function_step("stored", 1L))
   if (name == "^" && isTRUE(right == 2)) {
-    return(pending_term(operands[1L], c(list(function_step("square", 1L)), restoring), type, n, kept))
+    return(pending_term(
+      operands[1L],
+      c(list(function_step("square", 1L)), restoring),
+      type,
+      n,
+      kept
+    ))
   }
   is_arithmetic <- name %in% arithmetic_operators
   has_gap <- function(term) is.na(scalar_of(term) %or% NA)
@@ -177,7 +183,11 @@ whole_rule <- function(name) {
 # The term that `FUN` makes of two others, if it is one of R's operators and cannot warn, since the
 # warning would tell of a call within outer() or sweep().
 applied_term <- function(f, operands, frame) {
-  name <- own_name(f$holder[[1L]], c(arithmetic_operators, logical_operators, "pmin", "pmax"), frame)
+  name <- own_name(
+    f$holder[[1L]],
+    c(arithmetic_operators, logical_operators, "pmin", "pmax"),
+    frame
+  )
   term <- if (!is.null(name)) do.call(fusion_rules[[name]]$term, operands)
   if (!is.null(term) && !term$steps[[length(term$steps)]][[3L]]) term
 }
@@ -214,7 +224,9 @@ sweep_term <- function(x, MARGIN, STATS, FUN = constant_term("-"), check.margin 
   shape <- x$attributes[["dim"]]
   margin <- match(if (is.numeric(scalar_of(MARGIN))) scalar_of(MARGIN) else 0, seq_along(shape))
   is_along <- isTRUE(STATS$length == shape[margin]) && sum(STATS$attributes[["dim"]] > 1L) < 2L
-  if (is_along && is.null(names(shape)) && (is.null(check.margin) || length(flag_of(check.margin)))) {
+  if (
+    is_along && is.null(names(shape)) && (is.null(check.margin) || length(flag_of(check.margin)))
+  ) {
     each <- prod(shape[seq_len(margin - 1L)])
     applied_term(FUN, list(x, spread_term(STATS, x$length, each, 0, list(dim = shape))), frame)
   }
@@ -244,7 +256,9 @@ made_term <- function(value, work) {
   held_term(list(value, TRUE))
 }
 
-is_large_matrix <- function(x) length(x$attributes[["dim"]]) == 2L && x$length >= least_fused_cells()
+is_large_matrix <- function(x) {
+  length(x$attributes[["dim"]]) == 2L && x$length >= least_fused_cells()
+}
 
 # The places that a subscript picks among so many, or NULL unless R takes it without ado.
 picked_places <- function(subscript, count, labels) {
@@ -254,7 +268,9 @@ picked_places <- function(subscript, count, labels) {
   }
   places <- if (is.character(i)) {
     match(i, labels, incomparables = "")
-  } else if (is.logical(i) || (is.numeric(i) && (min(i) >= 1 || (max(i) <= -1 && min(i) >= -count)))) {
+  } else if (
+    is.logical(i) || (is.numeric(i) && (min(i) >= 1 || (max(i) <= -1 && min(i) >= -count)))
+  ) {
     if (length(i) <= count || !is.logical(i)) seq_len(count)[i]
   }
   if (length(places) && !anyNA(places)) places
@@ -282,7 +298,10 @@ product_term <- function(x, y) {
     shapes[[1L]][2L] == shapes[[2L]][1L] &&
     x$length + y$length >= 16 * least_fused_cells() &&
     identical(getOption("matprod"), "default")
-  if (is_suited && entry_point(is_finite_throughout(x$holder[[1L]]) && is_finite_throughout(y$holder[[1L]]))) {
+  if (
+    is_suited &&
+      entry_point(is_finite_throughout(x$holder[[1L]]) && is_finite_throughout(y$holder[[1L]]))
+  ) {
     before <- options(matprod = "blas")
     on.exit(options(before))
     made_term(x$holder[[1L]] %*% y$holder[[1L]], x$length + y$length)

@@ -13,7 +13,9 @@ fusion_driver <- function() fusion$driver <- fusion$driver %or% native_driver(be
 # the result, and all the holders that are to be emptied.
 begin_drive <- function(subject) {
   if (is.list(subject)) {
-    return(function(holder) list(handed(subject[[1L]], parent.frame(), subject[[2L]], subject[[3L]]), list()))
+    return(function(holder) {
+      list(handed(subject[[1L]], parent.frame(), subject[[2L]], subject[[3L]]), list())
+    })
   }
   if (!enter_site(subject) || !means_r_s_functions(subject, parent.frame())) {
     return(function(holder) list(subject$expr, list()))
@@ -171,7 +173,11 @@ operand_code <- function(run, node, frame) {
     return(node$expr)
   }
   compute_due(run)
-  fusion$awaited <- list(call = node$expr, depth = run$depth + 1L + !is.null(node$within), run = run)
+  fusion$awaited <- list(
+    call = node$expr,
+    depth = run$depth + 1L + !is.null(node$within),
+    run = run
+  )
   within_call(node$code, node$within, node$srcref)
 }
 

@@ -87,7 +87,10 @@ compile_call <- function(own, call, buffer, context, may_inline) {
   if (width >= 2L) {
     end <- if (!context$tailcall) state$codeCount
     detour <- list(first = first, width = width, end = end, place = buffer$savecurloc())
-    state$detours <- c(state$detours, list(c(detour, site = new_site(call, nodes, context, detour$place))))
+    state$detours <- c(
+      state$detours,
+      list(c(detour, site = new_site(call, nodes, context, detour$place)))
+    )
   }
 }
 
@@ -140,7 +143,11 @@ emit_detour <- function(detour, buffer) {
   for (k in seq_along(instructions)) {
     do.call(put, c(names(instructions)[k], lapply(instructions[[k]], buffer$putconst)))
   }
-  if (is.null(detour$end)) put("RETURN") else put("GOTO", detour$end)
+  if (is.null(detour$end)) {
+    put("RETURN")
+  } else {
+    put("GOTO", detour$end)
+  }
   jump
 }
 
@@ -155,7 +162,6 @@ site_nodes <- function(call, context) {
   nodes <- list()
   add <- function(node) nodes[[length(nodes) + 1L]] <<- node
   visit <- function(expr, within, node = call_node(expr, context)) {
-    
     if (!is.language(expr)) {
       return(add(list(kind = "constant", expr = expr)))
     }
@@ -186,7 +192,11 @@ has_jumps <- function(code) {
     mentions(code, c("break", "next", "return", "repeat", "while")) &&
     !identical(code[[1L]], quote(`function`)) &&
     (mentions(code[[1L]], c("break", "next", "return", "repeat", "while")) ||
-      any(vapply(as.vector(code, "list")[-1L], function(part) !missing(part) && has_jumps(part), NA)))
+      any(vapply(
+        as.vector(code, "list")[-1L],
+        function(part) !missing(part) && has_jumps(part),
+        NA
+      )))
 }
 
 is_r_s_function <- function(name, context) {
@@ -223,7 +233,14 @@ call_node <- function(expr, context) {
   }
   node <- list(kind = "call", expr = expr, name = name, count = length(arguments))
   is_closure <- !is.primitive(own_function(name))
-  c(node, list(parameters = parameters, is_closure = is_closure, passed = if (is_closure || name == "[") symbols))
+  c(
+    node,
+    list(
+      parameters = parameters,
+      is_closure = is_closure,
+      passed = if (is_closure || name == "[") symbols
+    )
+  )
 }
 
 # The names by which a rule takes the `arguments`, if it covers them all and R would evaluate them
@@ -242,7 +259,11 @@ matched_parameters <- function(name, arguments) {
   }
   if (is.primitive(own_function(name)) || "..." %in% names(covered)) {
     is_covered <- tags == "" | (name == "sum" & tags == "na.rm" & seq_along(tags) == 2L)
-    most <- if ("..." %in% names(covered)) Inf else length(covered) - (name == "sum" && all(tags == ""))
+    most <- if ("..." %in% names(covered)) {
+      Inf
+    } else {
+      length(covered) - (name == "sum" && all(tags == ""))
+    }
     return(if (all(is_covered) && length(tags) >= needed && length(tags) <= most) tags)
   }
   definition <- if (name == "mean") mean.default else own_function(name)

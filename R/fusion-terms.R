@@ -99,7 +99,11 @@ in_one_pass <- function(term) {
   )
   if (!is.null(totals) && term$type == "integer" && !is.null(warned)) {
     sum <- holder[[1L]]
-    holder[[1L]] <- if (!isTRUE(abs(sum) > .Machine$integer.max)) as.integer(sum) else warned <- NULL
+    holder[[1L]] <- if (!isTRUE(abs(sum) > .Machine$integer.max)) {
+      as.integer(sum)
+    } else {
+      warned <- NULL
+    }
   }
   for (step in term$steps[warned]) {
     text <- if (step[[3L]]) "NAs produced by integer overflow" else "NaNs produced"

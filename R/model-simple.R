@@ -27,11 +27,17 @@ simple_frame <- function(terms, values, extras, rows, action, drops_levels) {
   n <- if (!is.null(survey)) NROW(values[[1L]]) else 0L
   is_numbered <- is.integer(rows) && length(rows) == 2L && is.na(rows[1L])
   count <- if (is_numbered) abs(rows[2L]) else length(rows)
-  is_unnamed <- is.null(rows) && is.null(names(values[[1L]])) && is.null(dimnames(values[[1L]])[[1L]])
+  is_unnamed <- is.null(rows) &&
+    is.null(names(values[[1L]])) &&
+    is.null(dimnames(values[[1L]])[[1L]])
   if (n < 3L || !(count == n || is_unnamed)) {
     return(NULL)
   }
-  layout <- list(names = names(values), terms = NULL, row.names = if (is_numbered || is_unnamed) c(NA, n) else rows)
+  layout <- list(
+    names = names(values),
+    terms = NULL,
+    row.names = if (is_numbered || is_unnamed) c(NA, n) else rows
+  )
   layout$terms <- described_terms(terms, values, `names<-`(survey[[1L]], names(values)))
   if (survey[[2L]] && action != "na.pass") {
     kept <- stats::complete.cases(values)
@@ -109,7 +115,11 @@ simple_design <- function(terms, frame, given = NULL, most_cells = Inf) {
   }
   # Which of NA and NaN prevails in a product is up to R's compiler.
   is_product_missing <- max(attr(terms, "order")) > 1L && anyNA(variables, TRUE)
-  if (anyNA(tables) || is_product_missing || (length(given) && !all(names(given) %in% names(contrasts)))) {
+  if (
+    anyNA(tables) ||
+      is_product_missing ||
+      (length(given) && !all(names(given) %in% names(contrasts)))
+  ) {
     return(NULL)
   }
   has_intercept <- attr(terms, "intercept") == 1L
@@ -118,7 +128,14 @@ simple_design <- function(terms, frame, given = NULL, most_cells = Inf) {
     codings[which(codings > 0L & names(variables) %in% names(contrasts))[1L]] <- 2L
   }
   rows <- attr(frame, "row.names")
-  design <- checked(native_design_matrix(variables, tables, codings, has_intercept, rows, most_cells))
+  design <- checked(native_design_matrix(
+    variables,
+    tables,
+    codings,
+    has_intercept,
+    rows,
+    most_cells
+  ))
   if (!is.null(design) && length(contrasts)) {
     attr(design, "contrasts") <- contrasts
   }

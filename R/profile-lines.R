@@ -7,13 +7,25 @@ sampled_lines <- function(samples, record, seconds) {
   statement <- pmax(1L, findInterval((seq_len(count) - 0.5) * seconds / count, starts))
   key <- paste(samples$which, statement)
   is_first <- !duplicated(key)
-  texts <- lapply(samples$files, function(path) if (utils::file_test("-f", path)) readLines(path, warn = FALSE))
-  routines <- statement_routines(record)
-  calls <- cbind(recorded_calls(record), statement = findInterval(recorded_calls(record)$start, starts))
-  parts <- Map(samples$stacks[samples$which[is_first]], statement[is_first], f = function(stack, k) {
-    place <- sampled_line(stack, record$statements[[k]], samples$files, texts)
-    c(place[1:3], sampled_work(place$stack, place$code, calls[calls$statement == k, ], routines[[k]]))
+  texts <- lapply(samples$files, function(path) {
+    if (utils::file_test("-f", path)) readLines(path, warn = FALSE)
   })
+  routines <- statement_routines(record)
+  calls <- cbind(
+    recorded_calls(record),
+    statement = findInterval(recorded_calls(record)$start, starts)
+  )
+  parts <- Map(
+    samples$stacks[samples$which[is_first]],
+    statement[is_first],
+    f = function(stack, k) {
+      place <- sampled_line(stack, record$statements[[k]], samples$files, texts)
+      c(
+        place[1:3],
+        sampled_work(place$stack, place$code, calls[calls$statement == k, ], routines[[k]])
+      )
+    }
+  )
   column <- function(name, type) vapply(parts, `[[`, type, name)
   parts <- data.frame(
     file = column("file", ""),
@@ -38,7 +50,12 @@ sampled_line <- function(stack, statement, files, texts) {
   if (is.na(first)) {
     code <- deparse(statement$code, nlines = 3L)
     code <- paste0(trimws(code), collapse = " ")
-    return(list(file = NA_character_, line = statement$line, code = code, stack = stack[!is_line(stack)]))
+    return(list(
+      file = NA_character_,
+      line = statement$line,
+      code = code,
+      stack = stack[!is_line(stack)]
+    ))
   }
   line <- as.integer(sub(".*#", "", stack[places[first]]))
   inner <- stack[seq_len(places[first])]
@@ -55,7 +72,11 @@ sampled_work <- function(stack, code, calls, routines) {
     return(work("arithmetic", "gpu", "its result is factored there"))
   }
   if (any(c("advance", "begin_drive") %in% stack) && stack[1L] != "%*%") {
-    return(work(if ("submatrix_term" %in% stack) "subscripts" else "arithmetic", "cpu", fused_reason))
+    return(work(
+      if ("submatrix_term" %in% stack) "subscripts" else "arithmetic",
+      "cpu",
+      fused_reason
+    ))
   }
   if (any(c("genCode", "handed") %in% stack)) {
     return(work("compiling", "R", "R compiles code before it runs it often"))
@@ -63,7 +84,9 @@ sampled_work <- function(stack, code, calls, routines) {
   written <- c(regmatches(code, gregexpr("[[:alnum:]._]+|%[^%]*%", code))[[1L]], "[", "[<-")
   named <- stack[!is_passage(stack) | stack == "apply"]
   ran <- c(named[named %in% written], rev(named))[1L]
-  if (is.na(ran) || ran %in% c(arithmetic_operators, logical_operators, "c", "length", "[", "[<-")) {
+  if (
+    is.na(ran) || ran %in% c(arithmetic_operators, logical_operators, "c", "length", "[", "[<-")
+  ) {
     return(work("R's own steps", "R", interpreted_reason))
   }
   call <- calls[calls$call %in% sub("[.](default|matrix)$", "", stack), ]
@@ -108,7 +131,10 @@ routines_of <- function(names) {
 
 # For each statement, the routines that took a fiftieth of its time or more, with the longest first.
 statement_routines <- function(record) {
-  ends <- c(lapply(record$statements[-1L], `[`, c("start", "batches")), list(list(clock(), length(record$blas))))
+  ends <- c(
+    lapply(record$statements[-1L], `[`, c("start", "batches")),
+    list(list(clock(), length(record$blas)))
+  )
   Map(record$statements, ends, f = function(statement, end) {
     counts <- do.call(rbind, record$blas[setdiff(seq_len(end[[2L]]), seq_len(statement$batches))])
     counts <- counts %or% record$blas[[1L]][0L, ]

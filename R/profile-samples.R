@@ -22,10 +22,17 @@ read_samples <- function(file) {
   is_file <- startsWith(lines, "#File ")
   samples <- lines[!is_file & grepl("\"profiled_code\"", lines, fixed = TRUE)]
   distinct <- unique(samples)
-  stacks <- lapply(regmatches(distinct, gregexpr("\"[^\"]*\"|[0-9]+#[0-9]+", distinct)), function(x) {
-    gsub("\"", "", x[seq_len(match("\"profiled_code\"", x) - 1L)], fixed = TRUE)
-  })
-  list(stacks = stacks, which = match(samples, distinct), files = sub("^[^:]*: ?", "", lines[is_file]))
+  stacks <- lapply(
+    regmatches(distinct, gregexpr("\"[^\"]*\"|[0-9]+#[0-9]+", distinct)),
+    function(x) {
+      gsub("\"", "", x[seq_len(match("\"profiled_code\"", x) - 1L)], fixed = TRUE)
+    }
+  )
+  list(
+    stacks = stacks,
+    which = match(samples, distinct),
+    files = sub("^[^:]*: ?", "", lines[is_file])
+  )
 }
 
 is_line <- function(names) grepl("^[0-9]+#[0-9]+$", names)
@@ -73,7 +80,11 @@ sampled_place <- function(stack, caller, recorded) {
   own <- bare[c(TRUE, startsWith(bare[2L], paste0(bare[1L], ".")))]
   is_recorded <- function(name) name %in% recorded
   is_outside <- first && !is_taken && !any(vapply(own[nzchar(own)], is_recorded, NA))
-  if (is_outside) c(sub("^gpurs::[(]", "(", stack[first]), c(NA, stack)[first]) else c(NA_character_, NA)
+  if (is_outside) {
+    c(sub("^gpurs::[(]", "(", stack[first]), c(NA, stack)[first])
+  } else {
+    c(NA_character_, NA)
+  }
 }
 
 # Divides `rest` seconds among the places of the samples.
@@ -82,7 +93,7 @@ sampled_calls <- function(samples, caller, recorded, rest) {
   found <- data.frame(call = places[1L, ], within = places[2L, ])
   found$seconds <- sample_seconds * tabulate(samples$which, nrow(found))
   found <- found[!is.na(found$call), ]
-  
+
   found$seconds <- found$seconds * min(1, rest / max(sum(found$seconds), sample_seconds))
   key <- paste(found$call, found$within)
   found$seconds <- as.double(tapply(found$seconds, key, sum)[key])

@@ -108,10 +108,18 @@ run_script <- function(path) {
 
 # The lines that are worth a look, each with a short label.
 longest_lines <- function(x) {
-  lines <- utils::head(x$lines[x$lines$seconds >= min(0.02 * x$seconds, x$lines$seconds[1L]), ], 10L)
+  lines <- utils::head(
+    x$lines[x$lines$seconds >= min(0.02 * x$seconds, x$lines$seconds[1L]), ],
+    10L
+  )
   code <- ifelse(nchar(lines$code) > 60L, paste0(substr(lines$code, 1L, 57L), "..."), lines$code)
   place <- ifelse(is.na(lines$file), "statement ", paste0(basename(lines$file), ", line "))
-  cbind(lines, place = sprintf("%s%d", place, lines$line), short = code, why = sub("[.] .*", "", lines$reason))
+  cbind(
+    lines,
+    place = sprintf("%s%d", place, lines$line),
+    short = code,
+    why = sub("[.] .*", "", lines$reason)
+  )
 }
 
 device_names <- c(gpu = "on the GPU", cpu = "on the CPU, by gpurs", R = "by R itself")
@@ -120,8 +128,19 @@ print_lines <- function(x) {
   lines <- longest_lines(x)
   for (k in seq_len(NROW(lines))) {
     line <- lines[k, ]
-    cat(sprintf("%6.2f s %3.0f%%  %s: %s\n", line$seconds, 100 * line$seconds / x$seconds, line$place, line$short))
-    said <- paste0(line$ran, ": ", device_names[[line$device]], if (line$device != "gpu") paste0(", because ", line$why))
+    cat(sprintf(
+      "%6.2f s %3.0f%%  %s: %s\n",
+      line$seconds,
+      100 * line$seconds / x$seconds,
+      line$place,
+      line$short
+    ))
+    said <- paste0(
+      line$ran,
+      ": ",
+      device_names[[line$device]],
+      if (line$device != "gpu") paste0(", because ", line$why)
+    )
     said <- c(said, if (!is.na(line$advice)) paste("What to do:", line$advice))
     writeLines(strwrap(paste0(said, "."), indent = 15L, exdent = 17L, width = getOption("width")))
   }

@@ -47,6 +47,23 @@ square_calls <- expression(
   qr(square)
 )
 pair_calls <- expression(dist(x), hclust(apart), as.matrix(apart))
+array_calls <- expression(
+  t(x),
+  aperm(x),
+  diag(p),
+  diag(x),
+  base::rowSums(x),
+  base::sweep(x, 1, y),
+  outer(y, y, "-"),
+  apply(x, 1, sum),
+  rank(y),
+  order(y),
+  sort(y),
+  quantile(y),
+  median(y),
+  factor(counts),
+  besselK(ages, 1)
+)
 tall_calls <- expression(
   qr(x),
   svd(x),
@@ -78,7 +95,9 @@ tall_calls <- expression(
   predict(fit, d, se.fit = TRUE),
   drop1(fit),
   anova(logfit),
-  hatvalues(fit)
+  hatvalues(fit),
+  summary(fit),
+  summary(logfit)
 )
 
 # The seconds of one call without useGpu(), and the ratio with it.
@@ -147,4 +166,5 @@ tall <- list(
   c(20000, 10),
   c(1e5, 21)
 )
-report(tall_calls, c(20, 3), tall)
+report(array_calls, c(20, 3), tall[1:6])
+report(tall_calls, c(20, 3), c(list(c(100, 3)), tall))

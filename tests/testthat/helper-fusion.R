@@ -26,7 +26,10 @@ quiet_gaps <- function(x) {
 # The same bits, the signs of zeros included.
 expect_same_bits <- function(ours, theirs, label) {
   is_same <- identical(ours, theirs, num.eq = FALSE)
-  testthat::expect(is_same, c(paste(label, "differs"), if (!is_same) all.equal(ours, theirs, tolerance = 0)))
+  testthat::expect(
+    is_same,
+    c(paste(label, "differs"), if (!is_same) all.equal(ours, theirs, tolerance = 0))
+  )
 }
 
 # Whether some code was fused while `code` ran.
@@ -66,7 +69,13 @@ random_operand <- function(rows, cols) {
   if (runif(1) < 0.15) {
     attr(x, sample(c("unit", "note"), 1)) <- sample(9, 1)
   }
-  if (runif(1) < 0.03) I(x) else if (runif(1) < 0.01) as.character(x) else x
+  if (runif(1) < 0.03) {
+    I(x)
+  } else if (runif(1) < 0.01) {
+    as.character(x)
+  } else {
+    x
+  }
 }
 
 # An expression of the variables `a` to `e`. `noted()` tells when it is evaluated.
@@ -79,7 +88,7 @@ random_arithmetic <- function(depth) {
     constant <- pick(list(2, 2L, 0.5, -1, 0, 3L, NA, TRUE))[[1]]
     return(switch(pick(1, 1, 1, 1, 2, 3), variable, call("noted", variable), constant))
   }
-  subscripts <- c(alist(, , -1, 2:1, down > 0, c("2", "1"), noted(c(1, 1)), 99, 0:2, c(TRUE, FALSE)))
+  subscripts <- c(alist(,, -1, 2:1, down > 0, c("2", "1"), noted(c(1, 1)), 99, 0:2, c(TRUE, FALSE)))
   unary <- c(quick_functions, total_functions, partial_functions, gamma_functions, "trunc", "acosh")
   switch(
     sample(16, 1, prob = c(30, 8, 3, 14, 3, 4, 4, 6, 2, 2, 2, 2, 2, 4, 2, 4)),
@@ -92,11 +101,25 @@ random_arithmetic <- function(depth) {
     as.call(c(as.name(pick("pmin", "pmax")), replicate(pick(2, 2, 3), part(), FALSE))),
     call(pick("sum", "mean", "rowSums", "colSums", "rowMeans", "colMeans"), part(), na.rm = flag()),
     call("sweep", part(), pick(1, 2), call("along", part()), pick("-", "/", "*", ">", "pmax")),
-    call("outer", quote(down), quote(across), pick(list("+", "-", "^", quote(pmin), quote(`*`)))[[1]]),
+    call(
+      "outer",
+      quote(down),
+      quote(across),
+      pick(list("+", "-", "^", quote(pmin), quote(`*`)))[[1]]
+    ),
     call("diag", part(), quote(length(down)), quote(length(across))),
     call(pick("pnorm", "plogis", "qnorm"), part(), part(), lower.tail = flag()),
-    if (flag()) call("dnorm", part(), sd = part(), log = flag()) else call("besselK", call("tame", part()), 1.5),
-    as.call(c(quote(`[`), as.name(pick(letters[1:5])), sample(subscripts, 2, TRUE), drop = if (flag()) FALSE)),
+    if (flag()) {
+      call("dnorm", part(), sd = part(), log = flag())
+    } else {
+      call("besselK", call("tame", part()), 1.5)
+    },
+    as.call(c(
+      quote(`[`),
+      as.name(pick(letters[1:5])),
+      sample(subscripts, 2, TRUE),
+      drop = if (flag()) FALSE
+    )),
     call("%*%", part(), if (flag()) quote(across) else call("t", part())),
     call("inner", part(), part())
   )

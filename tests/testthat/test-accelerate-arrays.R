@@ -49,8 +49,16 @@ test_that("arrays are rearranged and summarised with R's bits", {
   expect_replaced(calls, function() {
     env <- random_variables()
     shape <- lengths(list(env$down, env$across))
-    env$cube <- array(random_values(3 * prod(shape)), c(shape, 3), list(NULL, k = seq_len(shape[2]), NULL))
-    env$square <- matrix(random_values(shape[1]^2), shape[1], dimnames = list(NULL, sample(shape[1])))
+    env$cube <- array(
+      random_values(3 * prod(shape)),
+      c(shape, 3),
+      list(NULL, k = seq_len(shape[2]), NULL)
+    )
+    env$square <- matrix(
+      random_values(shape[1]^2),
+      shape[1],
+      dimnames = list(NULL, sample(shape[1]))
+    )
     env$turn <- sample(3)
     env
   })
@@ -77,7 +85,11 @@ test_that("numbers and text are sorted, ranked and tabulated as R does it", {
   expect_replaced(calls, function() {
     n <- sample(c(2, 9, 300, 9000), 1)
     x <- if (runif(1) < 0.3) sample(9, n, TRUE) / 10 + sample(9, n, TRUE) / 10 else random_values(n)
-    parts <- list(c("a", "B", "b", "A", "_"), c(LETTERS, 1:9), c("\u00e9", "e", "E", " ", "z"))[[sample(3, 1)]]
+    parts <- list(
+      c("a", "B", "b", "A", "_"),
+      c(LETTERS, 1:9),
+      c("\u00e9", "e", "E", " ", "z")
+    )[[sample(3, 1)]]
     text <- paste0(sample(parts, n, TRUE), sample(parts, n, TRUE))
     user_env(x = if (runif(1) < 0.2) stats::setNames(x, text) else x, text = text)
   })
@@ -86,14 +98,20 @@ test_that("numbers and text are sorted, ranked and tabulated as R does it", {
 test_that("text is sorted as the locale has it", {
   skip_if_not(capabilities("ICU"))
   text <- c(outer(c("a", "B", "b", "A", "_", "\u00e9", "1"), c("x", "Y", "-", ""), paste0))
-  locale <- Find(function(name) nzchar(suppressWarnings(Sys.setlocale("LC_COLLATE", name))), c("en_US.UTF-8", "C.UTF-8"))
+  locale <- Find(
+    function(name) nzchar(suppressWarnings(Sys.setlocale("LC_COLLATE", name))),
+    c("en_US.UTF-8", "C.UTF-8")
+  )
   withr::defer(Sys.setlocale("LC_COLLATE", "C"))
   skip_if(is.null(locale), "needs a locale with UTF-8")
   withr::defer(icuSetCollate(locale = "default"))
   icuSetCollate(locale = "en_US")
   for (some in list(text, grep("^[aAbB][xY]", text, value = TRUE))) {
     shuffled <- sample(some, 600, TRUE)
-    expect_identical(withGpu(list(sort(shuffled), order(shuffled))), list(sort(shuffled), order(shuffled)))
+    expect_identical(
+      withGpu(list(sort(shuffled), order(shuffled))),
+      list(sort(shuffled), order(shuffled))
+    )
   }
 })
 

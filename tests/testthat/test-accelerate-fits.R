@@ -8,7 +8,7 @@ expect_very_same <- function(call, env) {
   }
   ours <- withGpu(run())
   theirs <- run()
-  if (!identical(ours, theirs, num.eq = FALSE,  ignore.environment = TRUE)) {
+  if (!identical(ours, theirs, num.eq = FALSE, ignore.environment = TRUE)) {
     expect_identical(ours, theirs, label = deparse1(call), ignore_function_env = TRUE)
     fail(paste("the bits differ for", deparse1(call)))
   }
@@ -31,8 +31,26 @@ awkward_table <- function() {
 random_formula <- function(response) {
   terms <- c("a", "b", "f", "g", "o", "l", "k", "m", "named", "`odd name`", "unused", "log(b)")
   terms <- c(terms, "a:f", "f:g", "a * l", "b:k", "I(a^2)", "factor(k)", "poly(b, 2)", "o:named")
-  odd <- c("sum", "gappy", "holes", "day", "accent", "summed", "scale(a)", "log(a)", "rnorm(length(a))")
-  odd <- c(odd, "offset(log(exposure))", "nowhere", "gappy:a", "a[-1]", "splines::ns(a, 2)", response)
+  odd <- c(
+    "sum",
+    "gappy",
+    "holes",
+    "day",
+    "accent",
+    "summed",
+    "scale(a)",
+    "log(a)",
+    "rnorm(length(a))"
+  )
+  odd <- c(
+    odd,
+    "offset(log(exposure))",
+    "nowhere",
+    "gappy:a",
+    "a[-1]",
+    "splines::ns(a, 2)",
+    response
+  )
   picked <- c(sample(terms, sample(0:3, 1)), if (runif(1) < 0.4) sample(odd, 1))
   str2lang(paste(response, "~", paste(c(if (runif(1) < 0.15) 0 else 1, picked), collapse = "+")))
 }
@@ -51,7 +69,13 @@ test_that("small frames, designs, fits and summaries are R's to the last bit", {
     y = gaussian,
     `I(a > 0)` = binomial
   )
-  extras <- alist(weights = exposure, weights = w, subset = b > 0.1, na.action = na.exclude, offset = b)
+  extras <- alist(
+    weights = exposure,
+    weights = w,
+    subset = b > 0.1,
+    na.action = na.exclude,
+    offset = b
+  )
   for (round in seq_len(as.integer(Sys.getenv("GPURS_TEST_ROUNDS", "1")) * 60)) {
     d <- awkward_table()
     env <- do.call(user_env, c(d, d = list(d)))
@@ -82,9 +106,15 @@ test_that("small frames, designs, fits and summaries are R's to the last bit", {
 test_that("an ordinary fit takes the short ways", {
   withr::local_options(gpurs.device = "auto")
   d <- mixed_table()
-  
+
   taken <- NULL
-  for (name in c("model.frame.default", "model.matrix.default", "glm.fit", "summary.lm", "summary.glm")) {
+  for (name in c(
+    "model.frame.default",
+    "model.matrix.default",
+    "glm.fit",
+    "summary.lm",
+    "summary.glm"
+  )) {
     local({
       own <- name
       row <- withGpu(replacements[[own]])

@@ -101,10 +101,19 @@ test_that("the user sees only their own code", {
   expect_identical(deparse(seen[[3]]), "y ~ I(x^2)")
   expect_identical(list(seen[[2]], seen[[4]][[2]]), list("exp(x) + 1", quote(x * 2)))
   expect_identical(list(body(env$f), deparse(env$f), seen[[5]]), before)
-  early <- function() c(withGpu(for (k in 1:3) if (k * 2 > 3) return(k)), 0L)
+  early <- function() {
+    c(
+      withGpu(
+        for (k in 1:3) {
+          if (k * 2 > 3) return(k)
+        }
+      ),
+      0L
+    )
+  }
   expect_identical(early(), 2L)
   once <- function(code) c(withGpu(code), code)
-  
+
   expect_identical(diff(once(runif(1) * 2)), 0)
 })
 
@@ -133,11 +142,16 @@ test_that("scalar code goes back to R's own, however deep it recurses, and large
   code <- quote({
     depth <- function(n) if (n) depth(n - 1) + 1 else 0
     twice <- function(x) x * 2
-    for (k in 1:9) twice(k)
+    for (k in 1:9) {
+      twice(k)
+    }
     c(depth(500), is_fused(twice(runif(1e5))))
   })
   expect_identical(eval(call("withGpu", code), env), c(500, 1))
-  sites <- Filter(function(x) is.environment(x) && !is.null(x$nodes), native_contents(native_contents(env$depth)))
+  sites <- Filter(
+    function(x) is.environment(x) && !is.null(x$nodes),
+    native_contents(native_contents(env$depth))
+  )
   expect_lte(max(vapply(sites, `[[`, 0, "credit")), 0)
   expect_length(arm(fusion$switches, FALSE), 0)
 })
@@ -156,8 +170,12 @@ test_that("scripts, the compiler and optimisers hand code over", {
     assign("script", script, globalenv())
     source(script)
     steps <- expression(
-      for (k in 1:2) y <- x * k,
-      for (k in 1:2) (function(x) x * 2)(x),
+      for (k in 1:2) {
+        y <- x * k
+      },
+      for (k in 1:2) {
+        (function(x) x * 2)(x)
+      },
       optim(1:2, objective, control = list(maxit = 2))
     )
     objective <- compiler::cmpfun(eval(quote(function(p) sum((x - p[1])^2 * p[2])), globalenv()))
@@ -170,7 +188,7 @@ test_that("scripts, the compiler and optimisers hand code over", {
 
 test_that("operands and results are left unshared", {
   skip_if_not(capabilities("profmem"))
-  env <- user_env( twice = as.function(alist(x = , x * 2), globalenv()))
+  env <- user_env(twice = as.function(alist(x = , x * 2), globalenv()))
   code <- quote({
     m <- matrix(runif(2^20), 1024)
     made <- twice(m) + 1
@@ -184,10 +202,13 @@ test_that("operands and results are left unshared", {
 
 test_that("a function's result is pending only if nothing else can see it", {
   env <- user_env(x = runif(9))
-  env$watched <- as.function(alist(x = , {
-    on.exit(message(sum(returnValue())))
-    x * 2
-  }), env)
+  env$watched <- as.function(
+    alist(x = , {
+      on.exit(message(sum(returnValue())))
+      x * 2
+    }),
+    env
+  )
   env$again <- as.function(alist(x = , n = , if (n) again(x, n - 1) * x else log(x - 0.5)), env)
   expect_fused_as_r(quote(watched(x) + 1), env)
   expect_fused_as_r(quote(sum(again(x, 3) + again(x, 0), na.rm = TRUE)), env)
@@ -205,7 +226,7 @@ test_devices("arithmetic that is factored goes to the card, and its warnings are
   for (k in seq_along(calls)) {
     f <- as.function(list(calls[[k]]), env)
     theirs <- outcome_of(f())
-    
+
     expect_equal(outcome_of(fusing(quote(f()), user_env(f = f))), theirs, tolerance = 1e-9)
   }
   stages <- list(list(env$d, "recycled"), "exp", list(env$w, "diagonal"), "+")
@@ -221,7 +242,9 @@ test_that("a long pass stops on Ctrl-C", {
     code <- Reduce(function(code, k) call("+", call("besselK", code, 15), 1), 1:60, quote(x))
     system(sprintf("sleep 2 && kill -INT %d", Sys.getpid()), wait = FALSE)
     stopped <- tryCatch(
-      for (k in 1:100) eval(call("withGpu", code), list2env(list(x = x), parent = globalenv())),
+      for (k in 1:100) {
+        eval(call("withGpu", code), list2env(list(x = x), parent = globalenv()))
+      },
       interrupt = function(condition) TRUE
     )
     c(stopped, withGpu(sum(x * 2)) == sum(x * 2))

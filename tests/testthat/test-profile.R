@@ -78,11 +78,16 @@ test_devices("a script's lines are ranked, each with what ran, where, why and wh
   withr::local_options(gpurs.device = if (device == "gpu") "auto" else device)
   profile <- gpuProfile(script)
   lines <- profile$lines
-  at <- function(line) as.list(lines[lines$line == line & basename(lines$file) %in% basename(script), ])
+  at <- function(line) {
+    as.list(lines[lines$line == line & basename(lines$file) %in% basename(script), ])
+  }
   expect_identical(profile$value, "the value")
   expect_equal(sum(lines$seconds), profile$seconds)
   expect_false(is.unsorted(-lines$seconds))
-  expect_identical(at(9)[c("code", "ran", "device")], list(code = "Sys.sleep(1.2)", ran = "Sys.sleep", device = "R"))
+  expect_identical(
+    at(9)[c("code", "ran", "device")],
+    list(code = "Sys.sleep(1.2)", ran = "Sys.sleep", device = "R")
+  )
   expect_match(at(6)$advice, "gpuGlmMany")
   expect_identical(at(7)[c("ran", "device")], list(ran = "arithmetic", device = "cpu"))
   expect_match(at(8)$ran, "%*%", fixed = TRUE)
@@ -97,5 +102,8 @@ test_devices("a script's lines are ranked, each with what ran, where, why and wh
 
 test_that("code that is in no file is ranked by its statements", {
   lines <- eval(str2lang("gpuProfile({ 1 + 1; Sys.sleep(0.3) })"))$lines
-  expect_identical(as.list(lines[1, 1:3]), list(file = NA_character_, line = 2L, code = "Sys.sleep(0.3)"))
+  expect_identical(
+    as.list(lines[1, 1:3]),
+    list(file = NA_character_, line = 2L, code = "Sys.sleep(0.3)")
+  )
 })

@@ -1,6 +1,6 @@
 # Runs other packages' examples and tests with and without useGpu(), and compares the value,
 # warnings, messages and error of every expression. gpurs takes every call that it can, however
-# small.
+# small, unless GPURS_USUAL_SIZES is set: small fits then take their short ways.
 #
 #   Rscript tools/packages/compare.R [PATTERN] [--share=N] [--seconds=S] [--keep=FOLDER]
 #

@@ -47,14 +47,15 @@ without_arbitrary <- function(x) {
   if (inherits(x, "try-error")) conditionMessage(attr(x, "condition")) else x
 }
 
-outcome <- function(expression) {
+outcome <- function(expression, is_on) {
   said <- character()
   hear <- function(condition) {
     said <<- c(said, conditionMessage(condition))
     tryInvokeRestart(if (inherits(condition, "warning")) "muffleWarning" else "muffleMessage")
   }
   run <- function() {
-    found <- withVisible(eval(expression, globalenv()))
+    code <- if (is_on) gpurs:::handed(expression, globalenv(), 1L, NULL) else expression
+    found <- withVisible(eval(code, globalenv()))
     if (found$visible) {
       print(found$value)
     }
@@ -85,7 +86,7 @@ run_piece <- function(piece, is_on) {
     warn.conflicts = FALSE
   )
   set.seed(1)
-  found <- lapply(piece$code, outcome)
+  found <- lapply(piece$code, outcome, is_on)
   if (is_on) {
     gpurs:::raise_blas_failures()
     attr(found, "taken") <- gpurs:::acceleration$taken > 0 ||
@@ -99,7 +100,7 @@ run_pieces <- function(mode, package, folder, seconds) {
   if (mode == "gpurs") {
     # This is useGpu() but for starting the card, which a fork could then not use.
     loadNamespace("gpurs")
-    gpurs:::switch_replacements(scopes = 1L, takes_all = TRUE)
+    gpurs:::switch_replacements(scopes = 1L, takes_all = !nzchar(Sys.getenv("GPURS_USUAL_SIZES")))
   }
   suppressPackageStartupMessages(library(package, character.only = TRUE))
   pieces <- readRDS(file.path(folder, "pieces.rds"))
