@@ -104,7 +104,7 @@ on_exit_of <- function(frame, f, ...) call_from(frame, on.exit, as.call(list(f, 
 # The locals by which a function's own clean-up does not displace ours, if it has any.
 keeping_exits <- function(frame) {
   ours <- call_from(frame, sys.on.exit)
-  set <- function(expr = NULL, add = FALSE) {
+  set <- function(expr = NULL, add = FALSE, ...) {
     if (!add) {
       call_from(frame, on.exit, ours)
     }
@@ -156,10 +156,11 @@ take_over <- function(row, frame, entry) {
   })
   if (is.null(outcome$reason)) {
     return(list(.result = function() {
-      # Nothing here may keep the result or an argument, or R would copy it at the user's next change.
+      # Nothing here may keep the result, or R would copy it at the user's first change. For work as
+      # quick as a copy, that goes for the arguments too.
       value <- result
       result <<- NULL
-      for (name in names) {
+      for (name in if (!row$has_device) names) {
         frame[[name]] <- NULL
       }
       value

@@ -7,7 +7,10 @@ giving <- function(value) if (!is.null(value)) list(.result = function() value)
 
 # For lm() and glm(), whose own code runs with these in place of some helpers.
 quick_fit <- function(frame) {
-  parent.env(frame) <- quick_helpers
+  # A copy of the function may have been given helpers of someone else's.
+  if (identical(parent.env(frame), parent.env(quick_helpers))) {
+    parent.env(frame) <- quick_helpers
+  }
   NULL
 }
 
@@ -68,8 +71,7 @@ quick_helpers <- list2env(
     model.extract = function(frame, component) {
       is_there <- !is.null(.subset2(frame, paste0("(", component, ")")))
       if (is_there) do.call(stats::model.extract, list(frame, component))
-    },
-    structure = function(.Data, class) `class<-`(.Data, class)
+    }
   )
 )
 

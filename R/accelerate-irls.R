@@ -1,5 +1,5 @@
-# A small glm.fit() in which nothing goes wrong, with R's own family and QR and so with its bits. At any
-# sign of trouble, R begins the fit again.
+# A small glm.fit() in which nothing goes wrong, with R's own family and QR and so with its bits. At
+# any sign of trouble, R begins the fit again.
 
 stock_families <- c(
   c("gaussian", "binomial", "poisson", "Gamma", "inverse.gaussian"),

@@ -95,7 +95,7 @@ selection_locals <- function(frame) {
 
 # R would spell out each number to match it with the levels. Here not even the levels are spelled
 # out until they are read, unless two are so close that they may be spelled alike.
-number_factor <- function(x, exclude = NA) {
+number_factor <- function(x = NULL, exclude = NA) {
   is_nan <- is.double(check_ordinary(x)) && anyNA(x) && any(is.nan(x))
   excludes_na <- identical(exclude, NA) || identical(exclude, c(NA, NaN))
   if (is.logical(x) || !excludes_na || (is_nan && length(exclude) == 1L) || !is.null(dim(x))) {

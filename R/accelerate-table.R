@@ -10,14 +10,16 @@ replaced_packages <- c("base", "stats", "splines", "MASS", "parallel", "compiler
 #   base R, and must cost next to nothing beside a small call. Without it, the function is replaced
 #   only while calls are recorded.
 # - `ours` gives the result from the arguments that were supplied, and from the `frame` of the call
-#   and the list of its `dots` if it asks for those. Arguments may have the S3 `classes` listed, and no others.
+#   and the list of its `dots` if it asks for those. Arguments may have the S3 `classes` listed, and
+#   no others.
 # - `prepare(frame)` comes before R's own code. It may give functions for that to use.
 # - `quick(frame)` does so for a small call, which is not recorded.
 # - `role` is "call" for one that is recorded, "step" for a part of another that is not, and
 #   "caller" for a recorded function that gains from the replacements that it calls.
 # - `compared(result, arguments)` gives what to compare, or is NULL for a call not to be repeated.
 # - `unforced` names the arguments that only the model frame depends on.
-# - A function that `has_device` takes small calls too while they are recorded or the card is forced.
+# - A function that `has_device` takes small calls too while they are recorded or the card is
+#   forced.
 replacement <- function(
   functions,
   by = NULL,
@@ -316,108 +318,6 @@ model_replacements <- function() {
       paste0(c(setdiff(measures, "hatvalues"), "predict", "confint"), ".glm"),
       c("dffits", "covratio", "hat")
     ))
-  )
-}
-
-array_replacements <- function() {
-  on_host <- function(...) replacement(..., has_device = FALSE)
-  has_cells <- function(x, least) {
-    bquote(length(.(as.name(x))) >= .(least) && !is.object(.(as.name(x))))
-  }
-  odd <- "anything but an array of numbers"
-  pass <- "one threaded pass"
-  fused <- function(name, unless, is_large) on_host(name, pass, unless, is_large, by_rule(name))
-  margins <- function(name) {
-    on_host(name, pass, "data frames and higher arrays", has_cells("x", 2e5), margin_totals(name))
-  }
-  bessel <- function(name) fused(name, "extreme values, and orders above 20", has_cells("x", 2e3))
-  is_diagonal_large <- quote(
-    if (nargs() != 1L) {
-      !missing(x) && !missing(nrow) && is.numeric(nrow) && any(nrow >= 700, na.rm = TRUE)
-    } else if (length(x) == 1L) {
-      (is.double(x) || is.integer(x)) && !is.object(x) && !is.na(x) && x >= 700
-    } else {
-      length(x) >= 700L && !is.array(x)
-    }
-  )
-  other <- "a `FUN` that is not an operator, `pmin` or `pmax`"
-  list(
-    on_host("t.default", "threads", odd, has_cells("x", 2e5), transposed),
-    on_host("aperm.default", "threads", odd, has_cells("a", 1e5), permuted),
-    on_host("diag<-", "a threaded copy", odd, has_cells("x", 1e6), with_diagonal),
-    on_host("as.dist.default", "threads", odd, has_cells("m", 2e4), as_distances),
-    fused("diag", "a vector with names", is_diagonal_large),
-    margins("rowSums"),
-    margins("colSums"),
-    margins("rowMeans"),
-    margins("colMeans"),
-    bessel("besselK"),
-    bessel("besselI"),
-    fused("sweep", other, has_cells("x", 4e4)),
-    on_host(
-      "outer",
-      pass,
-      other,
-      quote(!missing(FUN) && length(X) * 1 * length(Y) >= 5e4),
-      by_rule("outer"),
-      prepare = handing("FUN")
-    ),
-    on_host(
-      "apply",
-      "threads for `sum`, `mean`, `var`, `sd`, `median`, `min` and `max`, and one call of `rowsum`",
-      "other functions",
-      has_cells("X", 1e4),
-      applied_summary,
-      prepare = handing("FUN")
-    ),
-    on_host(
-      "make.unique",
-      "names of a data frame's repeated rows that are spelled out when they are read",
-      "other names",
-      quote(length(names) >= 500L),
-      drawn_row_names
-    )
-  )
-}
-
-sorting_replacements <- function() {
-  on_host <- function(...) replacement(..., has_device = FALSE)
-  has_numbers <- function(least) bquote(length(x) >= .(least) && !is.object(x) && is.numeric(x))
-  text <- "a locale that takes different text as equal"
-  list(
-    on_host("rank", "a threaded sort", "text and random ties", has_numbers(1500), ranks_of),
-    on_host(
-      "order",
-      "a threaded sort of doubles, and few comparisons of text",
-      paste("several vectors, and", text),
-      quote(
-        ...length() == 1L &&
-          length(..1) >= 500L &&
-          (is.character(..1) || (is.double(..1) && length(..1) >= 5e4))
-      ),
-      order_of
-    ),
-    on_host(
-      "sort.int",
-      "few comparisons of text",
-      text,
-      quote(is.character(x) && length(x) >= 500L),
-      sorted_text
-    ),
-    on_host(
-      c("quantile.default", "median.default"),
-      "a threaded selection",
-      "anything but numbers",
-      has_numbers(1e5),
-      prepare = selection_locals
-    ),
-    on_host(
-      "factor",
-      "numbers that are matched without being spelled out, also for `table()`",
-      "other arguments than `exclude`",
-      bquote(missing(levels) && .(has_numbers(1000))),
-      number_factor
-    )
   )
 }
 

@@ -1,5 +1,5 @@
-# Arithmetic whose result goes straight into a factorisation is done on the card. Its exp() and log()
-# may differ from R's in the last digit, which the factorisation rounds anyway.
+# Arithmetic whose result goes straight into a factorisation is done on the card. Its exp() and
+# log() may differ from R's in the last digit, which the factorisation rounds anyway.
 
 # The orders from which useGpu() replaces them.
 factoring_orders <- c(chol = 2048L, solve = 1024L)

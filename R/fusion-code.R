@@ -5,8 +5,8 @@ compiler_part <- function(name) asNamespace("compiler")[[name]]
 
 opcode <- function(name) compiler_part(paste0(name, ".OP"))
 
-# Code that stands for `expr`. Each of the `instructions` is named by its opcode, and has any constant
-# that it takes in a list. The compiler's own buffer would take ten times as long.
+# Code that stands for `expr`. Each of the `instructions` is named by its opcode, and has any
+# constant that it takes in a list. The compiler's own buffer would take ten times as long.
 assembled <- function(expr, instructions, srcref = NULL) {
   fusion$version <- fusion$version %or% compiler_part("make.codeBuf")(NULL)$code()
   words <- fusion$version
@@ -20,7 +20,13 @@ assembled <- function(expr, instructions, srcref = NULL) {
   index <- function(place, class) list(`class<-`(c(NA, rep.int(place, length(words) - 1L)), class))
   lines <- if (!is.null(srcref)) c(list(srcref), index(length(constants), "srcrefsIndex"))
   constants <- c(constants, lines, index(0L, "expressionsIndex"))
-  buffer <- list(code = \() words, const = \() constants, patchlabels = c, commitlocs = c)
+  buffer <- list(
+    code = \() words,
+    const = \() constants,
+    putconst = c,
+    patchlabels = c,
+    commitlocs = c
+  )
   compiler_part("codeBufCode")(buffer, NULL)
 }
 
@@ -39,9 +45,12 @@ calling <- function(expr, f, arguments, tags = NULL) {
 }
 
 # Runs `code` as an argument of `call`, of which some errors and warnings tell.
-within_call <- function(code, call, srcref) {
-  if (is.null(call)) code else assembled(call, calling(call, force, list(code)), srcref)
+within_call <- function(code, call, srcref, run = NULL) {
+  if (is.null(call)) code else assembled(call, calling(call, awaiting, list(code, run)), srcref)
 }
+
+# Its frame shows that a `run` waits for the value: see receiver_of().
+awaiting <- function(value, run) value
 
 # The arguments of a call, with TRUE for each empty subscript, which picks all.
 arguments_of <- function(call) {
@@ -52,8 +61,9 @@ arguments_of <- function(call) {
   arguments
 }
 
-# Makes the call of a `node` as it is written, with its leading arguments evaluated already. A variable
-# that still has its value in `frame` is read again, since R copies what has been a constant of code.
+# Makes the call of a `node` as it is written, with its leading arguments evaluated already. A
+# variable that still has its value in `frame` is read again, since R copies what has been a
+# constant of code.
 call_code <- function(node, operands, frame = emptyenv()) {
   expr <- node$expr
   if (node$name == "log") {

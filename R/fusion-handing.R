@@ -95,12 +95,14 @@ hand_functions_in <- function(code, env) {
   }
 }
 
+is_user_function <- function(f) typeof(f) == "closure" && !isNamespace(topenv(environment(f), NULL))
+
 is_compiled <- function(f) typeof(native_contents(f)) == "bytecode"
 
 # Gives a function of the user's code with sites, in place.
 hand_function <- function(f) {
   code <- native_contents(f)
-  if (isNamespace(topenv(environment(f), NULL)) || isS4(f) || isdebugged(f) || is_seen(code)) {
+  if (!is_user_function(f) || isS4(f) || isdebugged(f) || is_seen(code)) {
     return()
   }
   has_sites <- is_compiled(f) && any(vapply(native_contents(code), identical, NA, fusion$stamp))
@@ -125,9 +127,7 @@ handing <- function(names) {
     for (name in lapply(names, as.name)) {
       is_written_out <- identical(native_promised(name, frame, NULL)[[1L]], quote(`function`))
       f <- if (is_written_out) eval(name, frame) else native_peek(name, frame)
-      if (typeof(f) == "closure") {
-        hand_function(f)
-      }
+      hand_function(f)
     }
   }
 }

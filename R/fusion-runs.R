@@ -6,8 +6,9 @@
 
 fusion_driver <- function() fusion$driver <- fusion$driver %or% native_driver(begin_drive)
 
-# Called by the native driver with a site, or with a list of a statement, its number and its place in a file. Gives a function that the
-# driver calls until it is done, with a holder of the value that was last asked for.
+# Called by the native driver with a site, or with a list of a statement, its number and its place
+# in a file. Gives a function that the driver calls until it is done, with a holder of the value
+# that was last asked for.
 #
 # That gives a list of some code to evaluate, and NULL. Its last answer has the code or a holder of
 # the result, and all the holders that are to be emptied.
@@ -17,26 +18,27 @@ begin_drive <- function(subject) {
       list(handed(subject[[1L]], parent.frame(), subject[[2L]], subject[[3L]]), list())
     })
   }
-  if (!enter_site(subject) || !means_r_s_functions(subject, parent.frame())) {
+  if (!enter_site(subject) || !runs_own_functions(subject, parent.frame())) {
     return(function(holder) list(subject$expr, list()))
   }
   run <- list2env(list(site = subject, at = 0L, stack = list(), lent = list()))
   run$saved_before <- fusion$saved
-  run$depth <- sys.nframe() - 1L
-  run$caller <- if (sys.nframe() > 1L) `attr<-`(sys.call(-1L), "srcref", NULL)
-  run$receiver <- if (subject$is_result) receiver_of(run, parent.frame())
+  depth <- sys.nframe() - 1L
+  run$caller <- if (depth) `attr<-`(sys.call(depth), "srcref", NULL)
+  run$receiver <- if (subject$is_result && depth > 1L) receiver_of(run, depth)
   function(holder) advance(run, holder, parent.frame())
 }
 
-# The run that has called the function in `frame` for an operand, if nothing else can see its result.
-receiver_of <- function(run, frame) {
-  awaited <- fusion$awaited
-  is_direct <- identical(awaited$depth, run$depth) && identical(awaited$call, run$caller)
-  if (is_direct && is.null(call_from(frame, sys.on.exit))) awaited$run
+# The run that has called the function at that `depth` for an operand, if nothing else can see the
+# result.
+receiver_of <- function(run, depth) {
+  outer <- if (identical(sys.function(depth - 1L), awaiting)) sys.frame(depth - 1L)$run
+  is_direct <- !is.null(outer) && identical(outer$site$nodes[[outer$at]]$expr, run$caller)
+  if (is_direct && is.null(call_from(sys.frame(depth), sys.on.exit))) outer
 }
 
 # Whether each function of the site is R's own where it runs, and has all its arguments.
-means_r_s_functions <- function(site, frame) {
+runs_own_functions <- function(site, frame) {
   for (name in site$functions) {
     if (!is_own_function(get0(name, frame, mode = "function"), name)) {
       return(FALSE)
@@ -82,7 +84,6 @@ goes_to_default <- function(name, term, frame) {
 s3_generics <- c("mean", "median", "rowsum", "chol", "solve")
 
 advance <- function(run, holder, frame) {
-  fusion$awaited <- NULL
   if (!is.null(holder)) {
     push(run, run$received %or% lent_term(run, holder))
     run$received <- NULL
@@ -173,12 +174,15 @@ operand_code <- function(run, node, frame) {
     return(node$expr)
   }
   compute_due(run)
-  fusion$awaited <- list(
-    call = node$expr,
-    depth = run$depth + 1L + !is.null(node$within),
-    run = run
+  # The user's function may leave its result pending, unless it would notice one more frame.
+  f <- if (is.call(node$expr) && is.symbol(node$expr[[1L]])) native_peek(node$expr[[1L]], frame)
+  is_awaited <- is_user_function(f) && !any(startsWith(all.names(body(f)), "sys."))
+  within_call(
+    node$code,
+    node$within %or% if (is_awaited) run$caller,
+    node$srcref,
+    if (is_awaited) run
   )
-  within_call(node$code, node$within, node$srcref)
 }
 
 # After the first operand of the call in `node`: NULL to go on, or else code that makes the call.

@@ -1,8 +1,8 @@
 # A site is an expression of arithmetic in byte code that gpurs has had compiled.
 #
-# R's compiler writes its usual code for it, and at the end we add a detour to the native driver. While
-# a site is armed, its first instruction is a jump to that. One that meets only small operands is
-# disarmed, and is then R's own code again, at R's own speed.
+# R's compiler writes its usual code for it, and at the end we add a detour to the native driver.
+# While a site is armed, its first instruction is a jump to that. One that meets only small operands
+# is disarmed, and is then R's own code again, at R's own speed.
 
 fusion <- list2env(
   parent = emptyenv(),
@@ -11,8 +11,7 @@ fusion <- list2env(
     switches = list(),
     # About how many nanoseconds passes have saved.
     saved = 0,
-    # The call that a run has just asked for as an operand: see receiver_of().
-    awaited = NULL,
+
     # Whether the compiler is within a site, whose usual code needs no others.
     is_within = FALSE,
     # The code and functions that have been looked at since useGpu() began.
@@ -149,130 +148,4 @@ emit_detour <- function(detour, buffer) {
     put("GOTO", detour$end)
   }
   jump
-}
-
-mentions <- function(code, names) any(match(all.names(code), names, 0L))
-
-# The operands and calls of a site in the order of their evaluation, or NULL if `call` is none.
-site_nodes <- function(call, context) {
-  root <- call_node(call, context)
-  if (is.null(root) || has_jumps(call)) {
-    return(NULL)
-  }
-  nodes <- list()
-  add <- function(node) nodes[[length(nodes) + 1L]] <<- node
-  visit <- function(expr, within, node = call_node(expr, context)) {
-    if (!is.language(expr)) {
-      return(add(list(kind = "constant", expr = expr)))
-    }
-    if (is_bracketed(expr, context)) {
-      return(visit(expr[[2L]], within))
-    }
-    if (is.null(node)) {
-      return(add(list(kind = "operand", expr = expr, code = expr, within = within)))
-    }
-    node$within <- within
-    within <- if (node$is_closure) expr else within
-    visit(expr[[2L]], within)
-    gate <- if (!is.null(fusion_rules[[node$name]]$gate)) length(nodes) + 1L
-    lapply(gate, function(place) add(list(kind = "gate")))
-    if (!node$name %in% factoring_functions) {
-      lapply(arguments_of(expr)[-1L], visit, within)
-    }
-    add(node)
-    lapply(gate, function(place) nodes[[place]]$to <<- length(nodes))
-  }
-  visit(call, NULL, root)
-  nodes
-}
-
-# Whether code may leave its place other than by ending, or begin with a label.
-has_jumps <- function(code) {
-  is.call(code) &&
-    mentions(code, c("break", "next", "return", "repeat", "while")) &&
-    !identical(code[[1L]], quote(`function`)) &&
-    (mentions(code[[1L]], c("break", "next", "return", "repeat", "while")) ||
-      any(vapply(
-        as.vector(code, "list")[-1L],
-        function(part) !missing(part) && has_jumps(part),
-        NA
-      )))
-}
-
-is_r_s_function <- function(name, context) {
-  is_own_function(compiler_part("findFunDef")(name, context), name)
-}
-
-is_bracketed <- function(expr, context) {
-  is.call(expr) &&
-    identical(expr[[1L]], quote(`(`)) &&
-    length(expr) == 2L &&
-    !identical(expr[[2L]], quote(...)) &&
-    is_r_s_function("(", context)
-}
-
-# A node for a call that has a rule, or NULL.
-call_node <- function(expr, context) {
-  name <- if (is.call(expr) && is.symbol(expr[[1L]])) as.character(expr[[1L]])
-  row <- if (!is.null(name)) fusion_rules[[name]]
-  if (is.null(row) || length(expr) < 2L || !is_r_s_function(name, context)) {
-    return(NULL)
-  }
-  arguments <- arguments_of(expr)
-  symbols <- arguments[vapply(arguments, is.symbol, NA)]
-  if (any(as.character(symbols) %in% c("", "..."))) {
-    return(NULL)
-  }
-  parameters <- matched_parameters(name, arguments)
-  first <- arguments[[1L]]
-  while (is_bracketed(first, context)) {
-    first <- first[[2L]]
-  }
-  if (is.null(parameters) || (row$wraps && is.null(call_node(first, context)))) {
-    return(NULL)
-  }
-  node <- list(kind = "call", expr = expr, name = name, count = length(arguments))
-  is_closure <- !is.primitive(own_function(name))
-  c(
-    node,
-    list(
-      parameters = parameters,
-      is_closure = is_closure,
-      passed = if (is_closure || name == "[") symbols
-    )
-  )
-}
-
-# The names by which a rule takes the `arguments`, if it covers them all and R would evaluate them
-# in the order in which they are written.
-matched_parameters <- function(name, arguments) {
-  covered <- formals(fusion_rules[[name]]$term)
-  covered$frame <- NULL
-  needed <- sum(as.character(covered) == "") - ("..." %in% names(covered))
-  tags <- names(arguments) %or% character(length(arguments))
-  if (name == "[") {
-    is_of_matrix <- identical(tags, character(3L)) || identical(tags, c(character(3L), "drop"))
-    return(if (is_of_matrix && is.symbol(arguments[[1L]])) tags)
-  }
-  if (name %in% factoring_functions) {
-    return(if (!nzchar(tags[1L])) tags)
-  }
-  if (is.primitive(own_function(name)) || "..." %in% names(covered)) {
-    is_covered <- tags == "" | (name == "sum" & tags == "na.rm" & seq_along(tags) == 2L)
-    most <- if ("..." %in% names(covered)) {
-      Inf
-    } else {
-      length(covered) - (name == "sum" && all(tags == ""))
-    }
-    return(if (all(is_covered) && length(tags) >= needed && length(tags) <= most) tags)
-  }
-  definition <- if (name == "mean") mean.default else own_function(name)
-  numbered <- as.call(c(quote(f), stats::setNames(seq_along(arguments), tags)))
-  matched <- tryCatch(unlist(as.list(match.call(definition, numbered))[-1L]), error = \(e) NULL)
-  is_in_order <- !is.unsorted(matched[vapply(arguments[matched], is.language, NA)])
-  is_covered <- all(names(matched) %in% names(covered)) &&
-    all(names(covered)[seq_len(needed)] %in% names(matched)) &&
-    matched[[1L]] == 1L &&
-    !is.call(arguments[matched[names(matched) == "FUN"]][1L][[1L]])
-  if (is_covered && is_in_order) names(sort(matched))
 }

@@ -1,8 +1,10 @@
-# A term is a value in an expression of arithmetic: one at hand, or one that is still to be computed.
+# A term is a value in an expression of arithmetic: one at hand, or one that is still to be
+# computed.
 #
 # - `holder` is a list of the value and of whether nothing else refers to it. The value lies nowhere
 #   else, so emptying the list gives it back unshared. A term without one is pending.
-# - `type`, `length` and `attributes` describe the value. Only an ordinary vector of numbers has them.
+# - `type`, `length` and `attributes` describe the value. Only an ordinary vector of numbers has
+#   them.
 # - `steps` compute it, each after its operands. See operand_step() and function_step().
 # - `work` is about the nanoseconds that one pass saves on each cell.
 # - `may_warn` says whether computing it may give a warning, and `may_doubt` whether it may turn out

@@ -36,8 +36,9 @@ grow_heap <- function(bytes) {
 
 collections <- list2env(list(seconds = c(0, 0)), parent = emptyenv())
 
-# Comes before an array of so many `bytes` is made. A loop that makes such arrays in a small heap pays
-# for a collection at each, so it gets room for several if they have lately taken a tenth of the time.
+# Comes before an array of so many `bytes` is made. A loop that makes such arrays in a small heap
+# pays for a collection at each, so it gets room for several if they have lately taken a tenth of
+# the time.
 ease_collections <- function(bytes) {
   now <- c(proc.time()[[3L]], gc.time()[[3L]])
   spent <- now - collections$seconds

@@ -39,9 +39,9 @@ frame_of_columns <- function(formula, data) {
     .row_names_info(data, 2L) <= 1e4 &&
     all(match(all.names(formula), c("~", "+", "-", "*", ":", ".", names(data)), 0L))
   terms <- if (is_of_columns) stats::terms.formula(formula, data = data)
-  names <- all.names(attr(terms, "variables"))[-1L]
-  if (length(names) == length(attr(terms, "variables")) - 1L) {
-    simple_frame(terms, .subset(data, names), NULL, .row_names_info(data, 0L), "na.omit", TRUE)
+  if (is_of_columns && are_names(attr(terms, "variables"))) {
+    values <- .subset(data, all.vars(attr(terms, "variables")))
+    simple_frame(terms, values, NULL, .row_names_info(data, 0L), "na.omit", TRUE)
   }
 }
 

@@ -1,20 +1,26 @@
 # The frame and the design of ordinary models, whose variables are numbers, factors, flags and text.
-# R's own functions take longer over them than a small fit does. Each gives NULL for any other model.
+# R's own functions take longer over them than a small fit does. Each gives NULL for any other
+# model.
+
+# Whether the `variables` of some terms are all mere names.
+are_names <- function(variables) {
+  names <- all.vars(variables)
+  length(names) == length(variables) - 1L && identical(all.names(variables)[-1L], names)
+}
 
 # The names that a model frame gives its variables.
 variable_names <- function(terms) {
   variables <- attr(terms, "variables")
-  names <- all.names(variables)[-1L]
-  if (length(names) == length(variables) - 1L && !is.call(variables[[length(variables)]])) {
-    return(names)
+  if (are_names(variables)) {
+    return(all.vars(variables))
   }
   spelled <- function(x) if (is.symbol(x)) as.character(x) else deparse1(x, backtick = TRUE)
   vapply(as.vector(variables, "list")[-1L], spelled, "")
 }
 
-# As model.frame(), from the `values` of the variables of `terms` and from those of its `extras`, such
-# as weights. `rows` is the data's own form of its row names, if it has any. `action` is "na.omit",
-# "na.exclude" or "na.pass".
+# As model.frame(), from the `values` of the variables of `terms` and from those of its `extras`,
+# such as weights. `rows` is the data's own form of its row names, if it has any. `action` is
+# "na.omit", "na.exclude" or "na.pass".
 simple_frame <- function(terms, values, extras, rows, action, drops_levels) {
   if (!length(values)) {
     return(NULL)

@@ -63,8 +63,8 @@ sampled_line <- function(stack, statement, files, texts) {
   list(file = files[file[first]], line = line, code = code, stack = inner[!is_line(inner)])
 }
 
-# What a `stack` within a line was doing: what `ran`, on which `device`, and the `reason`. `calls` and
-# `routines` are those that were recorded during its statement.
+# What a `stack` within a line was doing: what `ran`, on which `device`, and the `reason`. `calls`
+# and `routines` are those that were recorded during its statement.
 sampled_work <- function(stack, code, calls, routines) {
   stack <- bare_names(stack)
   work <- function(ran, device, reason) list(ran = ran, device = device, reason = reason)

@@ -1,4 +1,5 @@
-# Reads Rprof()'s samples, and finds which of R's functions took the time outside the replaced calls.
+# Reads Rprof()'s samples, and finds which of R's functions took the time outside the replaced
+# calls.
 
 sample_seconds <- 0.01
 
@@ -15,8 +16,8 @@ start_sampling <- function(file) {
 # Marks where the user's code begins, in a sampled stack.
 profiled_code <- function(expr) expr
 
-# The distinct `stacks` within the user's code, each from the innermost call, and `which` of them each
-# sample had. A stack also has lines, such as "2#14", of the `files` that are numbered so.
+# The distinct `stacks` within the user's code, each from the innermost call, and `which` of them
+# each sample had. A stack also has lines, such as "2#14", of the `files` that are numbered so.
 read_samples <- function(file) {
   lines <- readLines(file)[-1L]
   is_file <- startsWith(lines, "#File ")

@@ -46,6 +46,7 @@ random_formula <- function(response) {
     odd,
     "offset(log(exposure))",
     "nowhere",
+    "rnorm(100)",
     "gappy:a",
     "a[-1]",
     "splines::ns(a, 2)",
@@ -96,7 +97,8 @@ test_that("small frames, designs, fits and summaries are R's to the last bit", {
       call("lm", formula),
       fits,
       lapply(fits, function(fit) call("summary", fit)),
-      call("model.matrix", fits[[1]])
+      call("model.matrix", fits[[1]]),
+      quote(glm.fit(cbind(1, a), case, w + 1L, family = binomial(), intercept = FALSE))
     )
     lapply(calls, expect_very_same, env)
     options(contrasts = c(unordered = "contr.treatment", ordered = "contr.poly"))

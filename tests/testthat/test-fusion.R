@@ -211,6 +211,13 @@ test_that("a function's result is pending only if nothing else can see it", {
   )
   env$again <- as.function(alist(x = , n = , if (n) again(x, n - 1) * x else log(x - 0.5)), env)
   expect_fused_as_r(quote(watched(x) + 1), env)
+  env$failing <- as.function(alist(x = , if (fails) stop("halt") else x * 2), env)
+  after_error <- quote(sapply(c(TRUE, FALSE), function(is_first) {
+    fails <<- is_first
+    if (is_first) tryCatch(failing(x) + 1, error = \(error) x) else tryCatch(failing(x), error = c)
+  }))
+  env$fails <- NA
+  expect_fused_as_r(after_error, env)
   expect_fused_as_r(quote(sum(again(x, 3) + again(x, 0), na.rm = TRUE)), env)
 })
 

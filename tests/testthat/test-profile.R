@@ -100,6 +100,17 @@ test_devices("a script's lines are ranked, each with what ran, where, why and wh
   expect_input_error(gpuProfile("no such script.R"), "does not exist")
 })
 
+test_that("sampling disturbs no wait for another process", {
+  cluster <- parallel::makeCluster(1)
+  withr::defer(parallel::stopCluster(cluster))
+  waits <- gpuProfile(list(
+    parallel::clusterEvalQ(cluster, is.null(Sys.sleep(0.3)))[[1]],
+    parallel::mccollect(parallel::mcparallel(is.null(Sys.sleep(0.3))))[[1]],
+    system("sleep 0.3; echo TRUE", intern = TRUE) == "TRUE"
+  ))
+  expect_identical(waits$value, list(TRUE, TRUE, TRUE))
+})
+
 test_that("code that is in no file is ranked by its statements", {
   lines <- eval(str2lang("gpuProfile({ 1 + 1; Sys.sleep(0.3) })"))$lines
   expect_identical(

@@ -65,8 +65,8 @@ fn native_relabel(values: Robj, attributes: List) -> Robj {
     values
 }
 
-/// Puts the values into the list `holder`, so that nothing else refers to them. Gives the numbers of
-/// the steps that warn, or `NULL` if R must do the work.
+/// Puts the values into the list `holder`, so that nothing else refers to them. Gives the numbers
+/// of the steps that warn, or `NULL` if R must do the work.
 fn deliver(program: &Program, values: Robj, attributes: List, holder: Robj) -> Robj {
     if program.is_doubted() {
         return ().into();

@@ -1,8 +1,9 @@
 //! Names and levels that are spelled out only when they are read, however often R copies them.
 //!
-//! R sees an ordinary character vector. Its first datum is one that R itself has put off spelling, or
-//! else has the numbers of some rows and then how often each had been drawn before. Its second has
-//! the labels that have been asked for, and blanks for the others. Once it has all, the first is gone.
+//! R sees an ordinary character vector. Its first datum is one that R itself has put off spelling,
+//! or else has the numbers of some rows and then how often each had been drawn before. Its second
+//! has the labels that have been asked for, and blanks for the others. Once it has all, the first
+//! is gone.
 
 use crate::boundary::call;
 use crate::convert::integers;
@@ -19,7 +20,8 @@ thread_local! {
 }
 
 /// # Safety
-/// For this and all below: `vector` must be of our class. No frame holds anything that needs dropping.
+/// For this and all below: `vector` must be of our class. No frame holds anything that needs
+/// dropping.
 unsafe extern "C" fn length(vector: SEXP) -> R_xlen_t {
     // SAFETY: one of the data is always there.
     unsafe {

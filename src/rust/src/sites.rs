@@ -6,7 +6,7 @@
 use extendr_api::prelude::*;
 use extendr_ffi::backports::get_parent_env;
 use extendr_ffi::{
-    CAR, CDR, INTEGER, R_EmptyEnv, R_ExternalPtrProtected, R_MakeExternalPtr, R_MissingArg,
+    ALTREP, CAR, CDR, INTEGER, R_EmptyEnv, R_ExternalPtrProtected, R_MakeExternalPtr, R_MissingArg,
     R_NilValue, Rf_allocVector, Rf_install, Rf_protect, Rf_unprotect, Rf_xlength, SET_VECTOR_ELT,
     SEXP, SEXPTYPE, TYPEOF, VECTOR_ELT,
 };
@@ -37,9 +37,10 @@ unsafe extern "C" fn drive(_: SEXP, _: SEXP, arguments: SEXP, env: SEXP) -> SEXP
     unsafe {
         let (begin, subject) = (R_ExternalPtrProtected(CAR(arguments)), CAR(CDR(arguments)));
         let advance = Rf_protect(Rf_eval(Rf_protect(Rf_lang2(begin, subject)), env));
-        // Each value is lent in a list of its own, and taken back, so that R need not copy it later.
+        // Each value is lent in a list of its own, and taken back, so that R need not copy it
+        // later.
         let lend = |value: SEXP| {
-            let is_temporary = REFCNT(Rf_protect(value)) == 0;
+            let is_temporary = REFCNT(Rf_protect(value)) == 0 && ALTREP(value) == 0;
             let holder = Rf_protect(Rf_allocVector(SEXPTYPE::VECSXP, 2));
             SET_VECTOR_ELT(holder, 0, value);
             SET_VECTOR_ELT(holder, 1, Rf_ScalarLogical(is_temporary.into()));
@@ -119,7 +120,8 @@ fn native_peek(name: Symbol, env: Environment) -> Robj {
     }
 }
 
-/// The call that a variable still waits to evaluate, or `NULL`. With `code`, it will run that instead.
+/// The call that a variable still waits to evaluate, or `NULL`. With `code`, it will run that
+/// instead.
 #[extendr]
 fn native_promised(name: Symbol, env: Environment, code: Robj) -> Robj {
     // SAFETY: the types are checked.

@@ -55,7 +55,8 @@ macro_rules! distribution {
     };
 }
 
-/// A distribution's name ends in its flags: whether the tail is the lower, and whether it is a logarithm.
+/// A distribution's name ends in its flags: whether the tail is the lower, and whether it is a
+/// logarithm.
 pub fn routine(name: &str) -> Option<Routine> {
     Some(match name {
         "^" => |x, y, _| (x != f64::NEG_INFINITY || y.abs() < 1e15).then(|| R_pow(x, y)),

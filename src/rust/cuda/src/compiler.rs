@@ -83,7 +83,8 @@ impl Program {
         self.known_code(platform).get_or_make(find).cloned()
     }
 
-    /// Whether a call on that card would have to wait for NVRTC. Before it has started, none can tell.
+    /// Whether a call on that card would have to wait for NVRTC. Before it has started, none can
+    /// tell.
     pub fn awaits_compiling(
         &self,
         ordinal: usize,

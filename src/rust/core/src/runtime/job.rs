@@ -100,7 +100,8 @@ impl<'a> Job<'a> {
         result
     }
 
-    /// Runs `work`, whose products need only be accurate beside the norms of their rows and columns.
+    /// Runs `work`, whose products need only be accurate beside the norms of their rows and
+    /// columns.
     pub(crate) fn normwise<R>(&self, work: impl FnOnce() -> R) -> R {
         let before = self.accuracy.replace(Accuracy::Normwise);
         let result = work();

@@ -1,8 +1,8 @@
 //! The pages of results. The system provides each at its first write, which costs more than the
 //! write. Asking for many at once is cheaper, and can be done ahead.
 //!
-//! Those of a small result are asked for at once, by helpers. A large one would keep the helpers from
-//! the upload, so its pages wait until the card is computing.
+//! Those of a small result are asked for at once, by helpers. A large one would keep the helpers
+//! from the upload, so its pages wait until the card is computing.
 
 use super::system::{Advice, advise};
 use super::threads::{IdleTask, Wakeful, broadcast, leave_idle_tasks, take_idle_task};

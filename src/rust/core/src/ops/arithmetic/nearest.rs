@@ -1,8 +1,9 @@
-//! The exponential and whole powers in vectors, with the bits that the C library gives one at a time.
+//! The exponential and whole powers in vectors, with the bits that the C library gives one at a
+//! time.
 //!
-//! glibc documents its errors as a little over half a place. So it gives the nearest double unless the
-//! true value lies close to the middle between two. These find the value to some sixty bits, and leave
-//! those few cases to the library.
+//! glibc documents its errors as a little over half a place. So it gives the nearest double unless
+//! the true value lies close to the middle between two. These find the value to some sixty bits,
+//! and leave those few cases to the library.
 
 use crate::runtime::system::has_nearly_exact_mathematics;
 use std::f64::consts::{LN_2, LOG2_E};

@@ -161,7 +161,8 @@ pub(super) struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    /// The result for a block of cells at most. `old` is what their memory holds, if a step reads that.
+    /// The result for a block of cells at most. `old` is what their memory holds, if a step reads
+    /// that.
     pub fn read<'r>(&'r mut self, cells: Range<usize>, old: &[f64]) -> &'r [f64] {
         simd::vectorised(
             #[inline(always)]

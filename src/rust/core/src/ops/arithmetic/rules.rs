@@ -170,8 +170,8 @@ pub fn keep_gaps(of: &[f64], other: &[f64], out: &mut [f64]) {
 }
 
 impl Function {
-    /// R's `routine` for powers, with one exponent for all cells. Some versions of R multiply instead
-    /// of asking the library, which shows in one value of four.
+    /// R's `routine` for powers, with one exponent for all cells. Some versions of R multiply
+    /// instead of asking the library, which shows in one value of four.
     pub fn power(routine: Routine, exponent: f64) -> Self {
         let bases = (0..64).map(|k| 1.0 + f64::from(k) / 67.0);
         let is_library = |base: f64| routine(base, exponent, 0.0) == Some(base.powf(exponent));

@@ -23,7 +23,8 @@ named! {
     }
 }
 
-/// The keys of `count` of `len` values, in order. Steps of the golden section sample any pattern evenly.
+/// The keys of `count` of `len` values, in order. Steps of the golden section sample any pattern
+/// evenly.
 pub fn sorted_sample(len: usize, count: usize, key: impl Fn(usize) -> u64) -> Vec<u64> {
     let place = |k: usize| ((k as f64 * 0.618_033_988_75).fract() * len as f64) as usize;
     let mut sample: Vec<u64> = (0..count).map(|k| key(place(k))).collect();
@@ -34,8 +35,8 @@ pub fn sorted_sample(len: usize, count: usize, key: impl Fn(usize) -> u64) -> Ve
 /// A key and then an index, as one number.
 type Pair = u128;
 
-/// The pairs of `len` values in buckets of rising keys, and the buckets' lengths. Equal keys share a
-/// bucket, in the order of their indices.
+/// The pairs of `len` values in buckets of rising keys, and the buckets' lengths. Equal keys share
+/// a bucket, in the order of their indices.
 fn deal(
     job: &Job,
     len: usize,
@@ -84,7 +85,8 @@ fn deal(
         }
         Ok(())
     })?;
-    // SAFETY: the shares cover the pairs, and each was as long as the count of what was dealt to it.
+    // SAFETY: the shares cover the pairs, and each was as long as the count of what was dealt to
+    // it.
     unsafe { pairs.set_len(len) };
     Ok((pairs, (0..count).map(|bucket| counts.iter().map(|of| of[bucket]).sum()).collect()))
 }

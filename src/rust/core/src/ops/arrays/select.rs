@@ -1,7 +1,7 @@
 //! Order statistics of numbers that are not missing.
 //!
-//! A sample gives two values between which each all but surely lies. One pass then counts what is below
-//! them and gathers what is between. The counts prove the result.
+//! A sample gives two values between which each all but surely lies. One pass then counts what is
+//! below them and gathers what is between. The counts prove the result.
 
 use super::order::sorted_sample;
 use crate::runtime::sort::{of_ordinal, ordinal};
@@ -40,8 +40,8 @@ fn census(x: &[f64], [lower, upper]: [f64; 2]) -> Census {
     found
 }
 
-/// The values that sorting would put at these rising places, counted from zero. `None` if the sample
-/// was misleading.
+/// The values that sorting would put at these rising places, counted from zero. `None` if the
+/// sample was misleading.
 pub fn select(job: &Job, x: &[f64], places: &[usize]) -> Result<Option<Vec<f64>>> {
     let size = (x.len() / 32).clamp(64, 1 << 15);
     let sample = sorted_sample(x.len(), size, |index| ordinal(x[index]));

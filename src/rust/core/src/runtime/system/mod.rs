@@ -199,8 +199,8 @@ pub fn quieten_blas(is_quiet: bool) {
     if IS_QUIET.swap(is_quiet, Relaxed) == is_quiet {
         return;
     }
-    // SAFETY: the names end in NUL, and the routines take nothing. The threads that the last ends are
-    // started again, with the setting that has been read, by the next call that needs them.
+    // SAFETY: the names end in NUL, and the routines take nothing. The threads that the last ends
+    // are started again, with the setting that has been read, by the next call that needs them.
     unsafe {
         let find = |name: &CStr| {
             let address = libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr());
@@ -220,7 +220,8 @@ pub fn quieten_blas(is_quiet: bool) {
     }
 }
 
-/// Whether the C library's `exp` and `pow` are those of glibc since 2.28, which err by 0.52 of a place.
+/// Whether the C library's `exp` and `pow` are those of glibc since 2.28, which err by 0.52 of a
+/// place.
 pub(crate) fn has_nearly_exact_mathematics() -> bool {
     static IS_RECENT: OnceLock<bool> = OnceLock::new();
     // SAFETY: the name ends in NUL, and the address is not used. That function came with 2.28.

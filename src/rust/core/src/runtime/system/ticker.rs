@@ -1,11 +1,12 @@
-//! Has a profiler sample by the clock on the wall. R's own timer counts the time of every thread, and
-//! none in which all wait.
+//! Has a profiler sample by the clock on the wall. R's own timer counts the time of every thread,
+//! and none in which all wait.
 
 use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-/// Sends `SIGPROF` to the thread that made it, in place of the process's timer, until it is dropped.
+/// Sends `SIGPROF` to the thread that made it, in place of the process's timer, until it is
+/// dropped.
 pub struct Ticker(Option<(Sender<()>, JoinHandle<()>)>, u32);
 
 impl Ticker {
