@@ -22,7 +22,7 @@ by_rule <- function(name) {
   function(..., frame) {
     rule <- fusion_rules[[name]]$term
     terms <- lapply(list(...), constant_term)
-    if ("frame" %in% names(formals(rule))) {
+    if (fusion_rules[[name]]$has_frame) {
       terms$frame <- call_from(frame, parent.frame)
     }
     is_covered <- all(names(terms) %in% names(formals(rule))) &&

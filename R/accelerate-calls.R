@@ -8,10 +8,14 @@ handle_call <- function(name, is_large) {
   }
   frame <- parent.frame()
   row <- replacements[[name]]
+  began <- if (is_large) clock()
   locals <- if (!is_large && acceleration$state == "usual") {
     row$quick(frame)
   } else {
     locals_for(name, frame, is_large)
+  }
+  if (is_large && !is.null(locals$.result) && clock() - began > 5e-3) {
+    hand_package_function(calling_frame(frame))
   }
   if (is.null(locals)) {
     return("original")
@@ -56,23 +60,26 @@ locals_for <- function(name, frame, is_large) {
 }
 
 # The package whose code runs in `frame` or has called it, passing over R's own. NA for the user's.
-calling_package <- function(frame) {
+calling_package <- function(frame) package_of(calling_frame(frame))
+
+package_of <- function(frame) {
+  home <- topenv(frame, NULL)
+  name <- if (isNamespace(home)) environmentName(home) else NA_character_
+  # The tests run in a copy of our namespace.
+  if (identical(home, topenv())) "base" else replace(name, name %in% "gpurs", NA)
+}
+
+calling_frame <- function(frame) {
   passed <- c("base", "stats", "splines", "methods", "parallel", "utils")
-  owner <- function(frame) {
-    home <- topenv(frame, NULL)
-    name <- if (isNamespace(home)) environmentName(home) else NA_character_
-    # The tests run in a copy of our namespace.
-    if (identical(home, topenv())) "base" else replace(name, name %in% "gpurs", NA)
-  }
   frames <- NULL
-  while ((name <- owner(frame)) %in% passed) {
+  while (package_of(frame) %in% passed) {
     # eval() lists an environment again, so the first of its places counts.
     frames <- frames %or% sys.frames()
     n <- Position(function(other) identical(other, frame), frames, nomatch = 0L)
     parent <- if (n) sys.parents()[n] else 0L
     frame <- if (parent < n) sys.frame(parent) else globalenv()
   }
-  name
+  frame
 }
 
 # The same for R's own call of the BLAS, as the native code asks for it.

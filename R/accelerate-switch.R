@@ -61,6 +61,7 @@ switch_fusion <- function(is_on) {
   arm_all(is_on)
   if (!is_on) {
     fusion$seen <- NULL
+    restore_package_functions()
     native_quieten_blas(FALSE)
   }
 }

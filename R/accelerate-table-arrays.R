@@ -21,7 +21,11 @@ array_replacements <- function() {
   bessel <- function(name) fused(name, "extreme values, and orders above 20", has_cells("x", 2e3))
   is_diagonal_large <- quote(
     if (nargs() != 1L) {
-      !missing(x) && !missing(nrow) && is.numeric(nrow) && any(nrow >= 700, na.rm = TRUE)
+      !missing(x) &&
+        !is.array(x) &&
+        !missing(nrow) &&
+        is.numeric(nrow) &&
+        any(nrow >= 700, na.rm = TRUE)
     } else if (length(x) == 1L) {
       (is.double(x) || is.integer(x)) && !is.object(x) && !is.na(x) && x >= 700
     } else {

@@ -1,7 +1,7 @@
 # Writes short pieces of byte code. Such code carries the expression that it stands for, which is
 # what substitute(), sys.call() and errors show, whatever it does.
 
-compiler_part <- function(name) asNamespace("compiler")[[name]]
+compiler_part <- function(name) environment(compiler::cmpfun)[[name]]
 
 opcode <- function(name) compiler_part(paste0(name, ".OP"))
 

@@ -106,12 +106,55 @@ hand_function <- function(f) {
     return()
   }
   has_sites <- is_compiled(f) && any(vapply(native_contents(code), identical, NA, fusion$stamp))
-  if (!has_sites && mentions(body(f), fused_names)) {
+  if (!has_sites) {
+    give_sites(f)
+  }
+  hand_functions_in(body(f), environment(f))
+}
+
+give_sites <- function(f) {
+  if (mentions(body(f), fused_names)) {
     compile_with_sites(environment())
     compiled <- tryCatch(compiler::cmpfun(f, list(suppressAll = TRUE)), error = function(error) f)
     native_set_contents(f, native_contents(compiled))
   }
-  hand_functions_in(body(f), environment(f))
+}
+
+# A package's function that has needed long work on an array is likely to do arithmetic on such
+# arrays too. If it is short enough to compile in a moment, it has sites from its next call on,
+# until restore_package_functions().
+hand_package_function <- function(frame) {
+  running <- if (!is.na(package_of(frame))) call_from(frame, sys.function)
+  home <- environment(running)
+  if (
+    is.null(running) ||
+      !identical(home, topenv(frame, NULL)) ||
+      length(all.names(body(running))) > 300L
+  ) {
+    return()
+  }
+  code <- native_contents(running)
+  # That is a copy. The function itself has been read from the package's files, since it is running.
+  for (name in if (!is_seen(code)) names(home)) {
+    f <- native_peek(as.name(name), home)
+    if (
+      typeof(f) == "closure" &&
+        !isS4(f) &&
+        identical(native_contents(f), code) &&
+        !name %in% names(replacements)
+    ) {
+      fusion$borrowed <- c(fusion$borrowed, list(list(f, code)))
+      give_sites(f)
+      return(is_seen(native_contents(f)))
+    }
+  }
+}
+
+restore_package_functions <- function() {
+  for (pair in fusion$borrowed) {
+    native_set_contents(pair[[1L]], pair[[2L]])
+  }
+  fusion$borrowed <- NULL
 }
 
 is_seen <- function(code) {

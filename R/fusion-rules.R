@@ -6,12 +6,13 @@ common_length <- function(operands) {
   sizes <- NULL
   shape <- NULL
   for (term in operands) {
-    sizes <- c(sizes, term$length %or% NA)
+    sizes <- c(sizes, if (is.null(term$length)) NA else term$length)
     own <- term$attributes[["dim"]]
-    if (!is.null(shape) && !is.null(own) && !identical(own, shape)) {
+    if (is.null(shape)) {
+      shape <- own
+    } else if (!is.null(own) && !identical(own, shape)) {
       return(NULL)
     }
-    shape <- shape %or% own
   }
   n <- max(sizes)
   is_even <- !is.na(n) && n >= least_fused_cells() && all(n %% sizes == 0)
@@ -20,12 +21,15 @@ common_length <- function(operands) {
 
 # The dimensions or else the names of the result: those of the first operand that has them.
 inherited_shape <- function(operands, n) {
-  found <- NULL
+  found <- list()
   for (term in operands) {
-    own <- if (term$length == n) term$attributes
-    found <- c(found, own[setdiff(intersect(shape_names, names(own)), names(found))])
+    for (name in if (term$length == n && !is.null(term$attributes)) shape_names) {
+      if (is.null(found[[name]])) {
+        found[[name]] <- term$attributes[[name]]
+      }
+    }
   }
-  found[intersect(if ("dim" %in% names(found)) c("dim", "dimnames") else "names", names(found))]
+  if (is.null(found[["dim"]])) found else found[names(found) != "names"]
 }
 
 # What R's own function `name` makes of a few missing values that stand in for the operands. That
@@ -36,7 +40,7 @@ trial <- function(name, operands, n) {
     term <- operands[[k]]
     size <- if (term$length == 1L) 1L else 4L + 4L * (term$length == n)
     operands[[k]] <- as.vector(rep_len(gap, size), term$type)
-    if (!all(names(term$attributes) %in% shape_names)) {
+    if (!is.null(term$attributes) && anyNA(match(names(term$attributes), shape_names))) {
       attributes(operands[[k]]) <- term$attributes[!names(term$attributes) %in% shape_names]
     }
     gap <- if (term$type == "double") NA_real_ else gap

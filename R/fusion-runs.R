@@ -67,7 +67,9 @@ goes_to_default <- function(name, term, frame) {
   f <- get0(name, frame, mode = "function")
   if (isS4(f)) {
     class <- if (rank || term$type != "double") classes[1L] else "numeric"
-    if (!inherits(methods::selectMethod(f, class, optional = TRUE), "derivedDefaultMethod")) {
+    method <- environment(f)$.AllMTable[[class]] %or%
+      methods::selectMethod(f, class, optional = TRUE, doCache = TRUE)
+    if (!inherits(method, "derivedDefaultMethod")) {
       return(FALSE)
     }
   }
@@ -208,14 +210,17 @@ pass_gate <- function(run, node, place, frame) {
 combine <- function(run, node, frame) {
   row <- fusion_rules[[node$name]]
   places <- length(run$stack) - node$count + seq_len(node$count)
-  sizes <- vapply(run$stack[places], function(term) as.double(term$length %or% 0), 0)
+  sizes <- numeric(node$count)
+  for (k in seq_along(places)) {
+    sizes[k] <- max(0, run$stack[[places[k]]]$length)
+  }
   # One that is recycled would be computed again and again.
   early <- places[seq_along(places) > row$fuses | sizes < max(sizes)]
   if (length(early) && any(vapply(run$stack[early], is_pending, NA))) {
     compute_due(run, early, max(early))
   }
-  arguments <- stats::setNames(run$stack[places], node$parameters)
-  if ("frame" %in% names(formals(row$term))) {
+  arguments <- `names<-`(run$stack[places], node$parameters)
+  if (row$has_frame) {
     arguments$frame <- frame
   }
   term <- do.call(row$term, arguments)

@@ -16,6 +16,8 @@ fusion <- list2env(
     is_within = FALSE,
     # The code and functions that have been looked at since useGpu() began.
     seen = NULL,
+    # Each function of a package that has been given sites, with its own code.
+    borrowed = NULL,
     # Tells what was compiled in this process from a copy that was saved.
     stamp = new.env(parent = emptyenv())
   )

@@ -10,7 +10,13 @@
 fusion_rows <- function(functions, term, fuses = Inf, gate = NULL, wraps = FALSE) {
   row <- function(name) {
     rule <- if (identical(names(formals(term)), "name")) term(name) else term
-    list(term = rule, fuses = fuses, gate = gate, wraps = wraps)
+    list(
+      term = rule,
+      has_frame = "frame" %in% names(formals(rule)),
+      fuses = fuses,
+      gate = gate,
+      wraps = wraps
+    )
   }
   lapply(stats::setNames(nm = functions), row)
 }
@@ -74,4 +80,7 @@ own_name <- function(f, names, frame) {
 }
 
 # The function that R itself has by a name of the table.
-own_function <- function(name) baseenv()[[name]] %or% asNamespace("stats")[[name]]
+own_function <- function(name) {
+  f <- baseenv()[[name]]
+  if (is.null(f)) environment(stats::lm)[[name]] else f
+}

@@ -1,7 +1,8 @@
 # Ranks the lines of the user's code by their samples, and tells what ran at each and where.
 
-# A row for each line, with the longest first. The samples are spread evenly over the `seconds`.
-sampled_lines <- function(samples, record, seconds) {
+# A row for each line, with the longest first. The samples are spread evenly over the time.
+sampled_lines <- function(samples, record, calls) {
+  seconds <- record$seconds
   count <- length(samples$which)
   starts <- vapply(record$statements, `[[`, 0, "start") - record$began
   statement <- pmax(1L, findInterval((seq_len(count) - 0.5) * seconds / count, starts))
@@ -11,10 +12,9 @@ sampled_lines <- function(samples, record, seconds) {
     if (utils::file_test("-f", path)) readLines(path, warn = FALSE)
   })
   routines <- statement_routines(record)
-  calls <- cbind(
-    recorded_calls(record),
-    statement = findInterval(recorded_calls(record)$start, starts)
-  )
+  # The deepest and longest of each statement's calls come first.
+  calls <- calls[order(-calls$depth, -calls$total), ]
+  calls <- lapply(calls, split, factor(findInterval(calls$start, starts), seq_along(starts)))
   parts <- Map(
     samples$stacks[samples$which[is_first]],
     statement[is_first],
@@ -22,7 +22,7 @@ sampled_lines <- function(samples, record, seconds) {
       place <- sampled_line(stack, record$statements[[k]], samples$files, texts)
       c(
         place[1:3],
-        sampled_work(place$stack, place$code, calls[calls$statement == k, ], routines[[k]])
+        sampled_work(place$stack, place$code, lapply(calls, `[[`, k), routines[[k]])
       )
     }
   )
@@ -89,11 +89,10 @@ sampled_work <- function(stack, code, calls, routines) {
   ) {
     return(work("R's own steps", "R", interpreted_reason))
   }
-  call <- calls[calls$call %in% sub("[.](default|matrix)$", "", stack), ]
-  call <- call[order(-call$depth, -call$total)[1L], ]
-  routine <- routines[routines$routine %in% unlist(routines_of(stack[1:2])), ]
-  if (nrow(routine) && !"take_over" %in% stack) {
-    work(ran, routine$device[1L], routine$reason[1L])
+  call <- lapply(calls, `[`, match(TRUE, calls$call %in% sub("[.](default|matrix)$", "", stack)))
+  routine <- match(TRUE, routines$routine %in% unlist(routines_of(stack[1:2], routines$routine)))
+  if (!is.na(routine) && !"take_over" %in% stack) {
+    work(ran, routines$device[routine], routines$reason[routine])
   } else if (ran %in% c("lm", "glm") && is.na(match(TRUE, call$device != "R"))) {
     work(ran, "cpu", small_fit_reason)
   } else if (is.na(call$call)) {
@@ -108,9 +107,9 @@ interpreted_reason <- "R takes loops and subscripts a step at a time"
 small_fit_reason <- "each fit is too small for a card"
 
 # The routines that R's functions call. Compiled code may call any.
-routines_of <- function(names) {
+routines_of <- function(names, any) {
   products <- c("dgemm", "dsyrk")
-  any <- unlist(lapply(routine_table(), `[[`, "functions"))
+
   list(
     `%*%` = products,
     crossprod = products,
@@ -136,10 +135,13 @@ statement_routines <- function(record) {
     list(list(clock(), length(record$blas)))
   )
   Map(record$statements, ends, f = function(statement, end) {
-    counts <- do.call(rbind, record$blas[setdiff(seq_len(end[[2L]]), seq_len(statement$batches))])
-    counts <- counts %or% record$blas[[1L]][0L, ]
-    counts <- counts[counts$seconds >= 0.02 * (end[[1L]] - statement$start), ]
-    counts[order(-counts$seconds), ]
+    batches <- record$blas[setdiff(seq_len(end[[2L]]), seq_len(statement$batches))]
+    column <- function(name) unlist(lapply(batches, `[[`, name))
+    seconds <- as.double(column("seconds"))
+    longest <- order(-seconds)[seq_len(sum(seconds >= 0.02 * (end[[1L]] - statement$start)))]
+    lapply(c(routine = "routine", device = "device", reason = "reason"), \(name) {
+      column(name)[longest]
+    })
   })
 }
 

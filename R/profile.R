@@ -91,7 +91,7 @@ gpuProfile <- function(expr, ...) {
   if (record$comparing > 0) {
     outside[nrow(outside) + 1L, ] <- list("(comparing)", NA, record$comparing)
   }
-  lines <- sampled_lines(samples, record, seconds)
+  lines <- sampled_lines(samples, record, calls)
   found <- list(value = value, seconds = seconds, calls = calls, outside = outside)
   found[c("blas", "errors", "lines")] <- list(recorded_routines(record), record$errors, lines)
   structure(found, class = "gpuProfile")

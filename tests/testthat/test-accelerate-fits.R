@@ -109,28 +109,22 @@ test_that("an ordinary fit takes the short ways", {
   withr::local_options(gpurs.device = "auto")
   d <- mixed_table()
 
-  taken <- NULL
-  for (name in c(
-    "model.frame.default",
-    "model.matrix.default",
-    "glm.fit",
-    "summary.lm",
-    "summary.glm"
-  )) {
-    local({
-      own <- name
-      row <- withGpu(replacements[[own]])
-      noting <- function(frame) {
-        locals <- row$quick(frame)
-        taken <<- c(taken, if (!is.null(locals$.result)) own)
-        locals
-      }
-      assign(own, `[[<-`(row, "quick", noting), replacements)
-      withr::defer(assign(own, row, replacements), parent.env(environment()))
-    })
+  steps <- c("model.frame.default", "model.matrix.default", "glm.fit", "summary.lm", "summary.glm")
+  rows <- withGpu(mget(steps, replacements))
+  withr::defer(list2env(rows, replacements))
+  taken <- integer(length(steps))
+  noting <- function(row, k) {
+    quick <- row$quick
+    row$quick <- function(frame) {
+      locals <- quick(frame)
+      taken[k] <<- taken[k] + !is.null(locals$.result)
+      locals
+    }
+    row
   }
+  list2env(Map(noting, rows, seq_along(rows)), replacements)
   withGpu(list(summary(lm(y ~ a * f + gappy + g, d)), summary(glm(case ~ a + o + l, binomial, d))))
-  expect_identical(as.vector(table(taken)), c(1L, 2L, 2L, 1L, 1L))
+  expect_identical(taken, c(2L, 2L, 1L, 1L, 1L))
 })
 
 test_that("a fit keeps its own copy of the data", {

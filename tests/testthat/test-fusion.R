@@ -186,6 +186,19 @@ test_that("scripts, the compiler and optimisers hand code over", {
   expect_identical(seen, rep(TRUE, 5))
 })
 
+test_that("a package's function that works on large arrays is fused, until gpurs is switched off", {
+  skip_if_not_installed("sandwich")
+  x <- matrix(rnorm(8e6), 2e5)
+  fit <- lm(x[, 1] ~ ., data.frame(x[, -1]))
+  own <- native_contents(sandwich:::estfun.lm)
+  withGpu({
+    first <- sandwich::estfun(fit)
+    expect_true(is_fused(second <- sandwich::estfun(fit)))
+  })
+  expect_identical(list(first, second), rep(list(sandwich::estfun(fit)), 2))
+  expect_identical(native_contents(sandwich:::estfun.lm), own)
+})
+
 test_that("operands and results are left unshared", {
   skip_if_not(capabilities("profmem"))
   env <- user_env(twice = as.function(alist(x = , x * 2), globalenv()))
@@ -257,4 +270,14 @@ test_that("a long pass stops on Ctrl-C", {
     c(stopped, withGpu(sum(x * 2)) == sum(x * 2))
   })
   expect_identical(seen, c(TRUE, TRUE))
+})
+
+test_that("R's routines do not warn wherever threads may call them", {
+  x <- c(0, 10^seq(-12, 5, length.out = 400))
+  for (order in c(0, 1e-9, seq(0.1, 20, length.out = 23))) {
+    expect_silent(c(besselK(x, order), besselK(x, order, TRUE)))
+    expect_silent(c(besselI(x[x < 3e3 | x == 1e5], order), besselI(x[x < 3e3], order, TRUE)))
+  }
+  wide <- 10^seq(-100, 99.9, length.out = 2000)
+  expect_silent(c(gamma(c(wide[wide < 170], 169.99)), lgamma(wide), digamma(wide), trigamma(wide)))
 })

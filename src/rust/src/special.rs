@@ -41,7 +41,7 @@ fn bessel(
     f: unsafe extern "C" fn(f64, f64, f64, *mut f64) -> f64,
 ) -> Option<f64> {
     of_several(arguments, |x, order, scaling| {
-        let is_tame = x == 0.0 || (1e-9..=1e5).contains(&x);
+        let is_tame = x == 0.0 || (1e-12..=1e5).contains(&x);
         let mut work = [0.0; HIGHEST_ORDER + 1];
         (is_tame && (0.0..=HIGHEST_ORDER as f64).contains(&order))
             // SAFETY: there is room for each order up to this one.

@@ -192,8 +192,9 @@ impl Totals {
             Add(&'a mut Tally, &'a [f64]),
             Evaluate(usize, &'a mut [f64]),
         }
-        const PART: usize = GRAIN / 8;
-        let (mut tally, size) = (Tally { centre, ..Tally::default() }, cells.len().min(2 * GRAIN));
+        const PART: usize = GRAIN / 16;
+        let size = (cells.len() / 8).clamp(4 * PART, 2 * GRAIN).next_multiple_of(PART);
+        let mut tally = Tally { centre, ..Tally::default() };
         let (mut ready, mut next) = (job.vector(size)?, job.vector(size)?);
         let slabs = ranges(cells.len(), size).chain(std::iter::once(0..0));
         for slab in slabs.take_while(|_| !program.is_doubted()) {
