@@ -14,7 +14,7 @@ handle_call <- function(name, is_large) {
   } else {
     locals_for(name, frame, is_large)
   }
-  if (is_large && !is.null(locals$.result) && clock() - began > 5e-3) {
+  if (is_large && !is.null(locals$.result) && (clock() - began > 5e-3 || takes_small_arrays())) {
     hand_package_function(calling_frame(frame))
   }
   if (is.null(locals)) {

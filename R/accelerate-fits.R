@@ -61,6 +61,10 @@ quick_helpers <- list2env(
   list(
     .getXlevels = function(terms, frame) frame_levels(terms, frame),
     model.response = frame_response,
+    structure = function(.Data, ...) {
+      # nolint: object_name_linter.
+      if (identical(...names(), "class")) `class<-`(.Data, ..1) else structure(.Data, ...)
+    },
     is.empty.model = function(x) !length(attr(x, "factors")) && !attr(x, "intercept"),
     lm.fit = quick_least_squares,
     model.weights = function(x) .subset2(x, "(weights)"),
@@ -161,11 +165,21 @@ quick_design <- function(frame) {
   }
   given <- frame$contrasts.arg
   is_given <- is.null(given) || (is.list(given) && length(unique(names(given))) == length(given))
-  names <- variable_names(terms)
-  is_own <- identical(names, names(data)[seq_along(names)]) && !anyDuplicated.default(names)
-  if (is_given && is_own && .row_names_info(data, 2L)) {
+  if (is_given && has_variables_of(data, terms) && .row_names_info(data, 2L)) {
     giving(simple_design(terms, data, given, 2^27))
   }
+}
+
+# Whether the leading columns of a model frame are the variables of some terms, in their order.
+has_variables_of <- function(data, terms) {
+  if (
+    identical(names(attr(terms, "dataClasses")), names(data)) &&
+      identical(attr(data, "terms"), terms)
+  ) {
+    return(length(data) >= length(attr(terms, "variables")) - 1L)
+  }
+  names <- variable_names(terms)
+  identical(names, names(data)[seq_along(names)]) && !anyDuplicated(names)
 }
 
 # The table of estimates with their standard errors and tests, and their unscaled covariances. NULL

@@ -35,7 +35,7 @@ order_of <- function(dots, na.last = TRUE, decreasing = FALSE, method = "auto") 
   if (!has_missing(check_ordinary(x))) {
     return(checked(native_order(x, decreasing)))
   }
-  gaps <- which(is.na(x))
+  gaps <- which(is.na(x), useNames = FALSE)
   if (length(unique(is.nan(x[gaps]))) > 1L) {
     decline("it has both NA and NaN")
   }
@@ -101,9 +101,9 @@ number_factor <- function(x = NULL, exclude = NA) {
   if (is.logical(x) || !excludes_na || (is_nan && length(exclude) == 1L) || !is.null(dim(x))) {
     decline("it has levels that are not numbers")
   }
-  # Matching is quicker where values repeat, and sorting where they do not.
+  # Matching is quicker where there are few values, and sorting where there are many.
   first <- x[seq_len(min(length(x), 500L))]
-  if (is.double(x) && !anyNA(x) && length(unique(first)) > 0.5 * length(first)) {
+  if (is.double(x) && !anyNA(x) && length(unique(first)) > 0.1 * length(first)) {
     codes <- as.integer(checked(native_rank(x, "dense")))
     distinct <- replace(numeric(max(codes)), codes, x)
   } else {

@@ -100,8 +100,6 @@ targets_in <- function(home) {
 
 replace_routines <- function(is_on) {
   if (is_on) {
-    # R loads its interface to LAPACK at first use, and not by dyn.load().
-    La_version()
     intercept_routines()
   }
   native_redirect_blas(is_on)

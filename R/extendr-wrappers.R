@@ -8,6 +8,7 @@ native_quieten_blas <- function(is_quiet) .Call(wrap__native_quieten_blas, is_qu
 native_take <- function(holder) .Call(wrap__native_take, holder)
 native_permute <- function(x, shape, order) .Call(wrap__native_permute, x, shape, order)
 native_submatrix <- function(x, rows, cols) .Call(wrap__native_submatrix, x, rows, cols)
+native_flat_product <- function(a, b) .Call(wrap__native_flat_product, a, b)
 native_lower_triangle <- function(x) .Call(wrap__native_lower_triangle, x)
 native_order <- function(x, is_falling) .Call(wrap__native_order, x, is_falling)
 native_rank <- function(x, ties) .Call(wrap__native_rank, x, ties)

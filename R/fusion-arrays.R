@@ -118,12 +118,24 @@ product_term <- function(x, y) {
     shapes[[1L]][2L] == shapes[[2L]][1L] &&
     x$length + y$length >= 16 * least_fused_cells() &&
     identical(getOption("matprod"), "default")
-  if (
-    is_suited &&
-      entry_point(is_finite_throughout(x$holder[[1L]]) && is_finite_throughout(y$holder[[1L]]))
-  ) {
-    before <- options(matprod = "blas")
-    on.exit(options(before))
-    made_term(x$holder[[1L]] %*% y$holder[[1L]], x$length + y$length)
+  found <- if (is_suited) entry_point(finite_product(x$holder[[1L]], y$holder[[1L]]))
+  if (!is.null(found)) made_term(found, x$length + y$length)
+}
+
+# NULL unless the factors and the product are finite.
+finite_product <- function(a, b) {
+  before <- options(matprod = "blas")
+  on.exit(options(before))
+  found <- if (nrow(a) %in% 2:8 && NCOL(b) >= 64L) {
+    labels <- list(dim = c(nrow(a), ncol(b)), dimnames = joined_dimnames(a, 1L, b, 2L))
+    native_relabel(checked(native_flat_product(a, b)), labels)
+  } else if (shows_in_product(b, a) && shows_in_product(a, b)) {
+    a %*% b
   }
+  if (!is.null(found) && is_finite_throughout(found)) found
+}
+
+# Whether a gap in the factor `x` would show in the product. A BLAS may skip the `other`'s zeros.
+shows_in_product <- function(x, other) {
+  (length(other) < length(x) / 64 && !anyNA(other) && all(other != 0)) || is_finite_throughout(x)
 }

@@ -66,17 +66,14 @@ sampled_line <- function(stack, statement, files, texts) {
 # What a `stack` within a line was doing: what `ran`, on which `device`, and the `reason`. `calls`
 # and `routines` are those that were recorded during its statement.
 sampled_work <- function(stack, code, calls, routines) {
-  stack <- bare_names(stack)
+  stack <- if ("finite_product" %in% stack) "%*%" else bare_names(stack)
   work <- function(ran, device, reason) list(ran = ran, device = device, reason = reason)
   if ("on_card" %in% stack) {
     return(work("arithmetic", "gpu", "its result is factored there"))
   }
-  if (any(c("advance", "begin_drive") %in% stack) && stack[1L] != "%*%") {
-    return(work(
-      if ("submatrix_term" %in% stack) "subscripts" else "arithmetic",
-      "cpu",
-      fused_reason
-    ))
+  if (any(c("advance", "begin_drive") %in% stack)) {
+    ran <- if ("native_submatrix" %in% stack) "subscripts" else "arithmetic"
+    return(work(ran, "cpu", fused_reason))
   }
   if (any(c("genCode", "handed") %in% stack)) {
     return(work("compiling", "R", "R compiles code before it runs it often"))
@@ -95,6 +92,8 @@ sampled_work <- function(stack, code, calls, routines) {
     work(ran, routines$device[routine], routines$reason[routine])
   } else if (ran %in% c("lm", "glm") && is.na(match(TRUE, call$device != "R"))) {
     work(ran, "cpu", small_fit_reason)
+  } else if (ran == "%*%") {
+    work(ran, "cpu", fused_reason)
   } else if (is.na(call$call)) {
     work(ran, "R", "gpurs has nothing for this work")
   } else {

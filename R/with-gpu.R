@@ -19,26 +19,57 @@
 #'   print and compare as R's own, and your own function of such a name is left alone.
 #' * R and the libraries of packages call gpurs for the routines of the second.
 #'   This needs Linux.
+#' * Your functions are compiled as they are used, and so are short ones of packages that
+#'   work on large arrays. They print with R's usual `<bytecode>` line.
 #' * The variable `.useGpu` is in `Autoloads`, on the search path.
-#' * With glibc, up to 512 MB of freed memory is kept for reuse.
+#' * With glibc, up to 512 MB of freed memory is kept for reuse. A loop that makes large
+#'   arrays gets up to 384 MB more of R's heap, so that garbage is collected less often.
+#' * Once arithmetic has been fused, OpenBLAS's idle threads go to sleep sooner.
 #' * Workers of parallel and future run each task within `withGpu()`, with your
 #'   `gpurs.*` options where they have none. A new process first loads gpurs.
 #'
-#' `useGpu(FALSE)`, the end of `withGpu()` and unloading gpurs undo all of that.
+#' `useGpu(FALSE)`, the end of `withGpu()` and unloading gpurs undo all of that,
+#' but that your functions stay compiled.
 #'
 #' `useGpu()` also starts the card in the background, so that it is ready by the
 #' time that the script has read its data. Forked workers then use the CPU.
+#'
+#' @section Arithmetic:
+#' An expression on arrays of 32,768 values or more runs in one threaded pass, with R's
+#' bits, attributes and warnings. That holds for this code:
+#'
+#' * The code given to `withGpu()`, and files run by [source()], also one that itself calls
+#'   `useGpu()`.
+#' * The functions that such code uses, and those passed to [optim()], [apply()] and their kin.
+#' * Any other function of yours from its second call, and loops at the top level.
+#'
+#' Other lines at the console or under `Rscript` are not seen. To fuse those too, run
+#' `Rscript -e 'source("analysis.R")'`.
+#'
+#' An expression may have these parts:
+#'
+#' * Arithmetic, comparisons, `&`, `|`, `!`, `ifelse()`, `pmin()` and `pmax()`.
+#' * `abs()`, `sign()`, `sqrt()`, `floor()`, `ceiling()`, `trunc()`, `is.na()`, `is.finite()`,
+#'   `is.infinite()`, and the exponential, logarithmic, trigonometric and gamma functions.
+#' * `dnorm()`, `pnorm()`, `qnorm()`, `plogis()`, `besselK()` and `besselI()`.
+#' * `outer()`, `sweep()`, `diag()`, `%*%`, and rows and columns picked from a matrix.
+#' * `sum()`, `mean()`, and row and column sums and means.
+#'
+#' Any other call is R's, and the arithmetic around it is still fused. So is anything with a class,
+#' and any name that you have redefined. An expression that is the argument of a large [chol()] or
+#' [solve()] runs on the card, whose `exp()` and `log()` may differ in the last digit.
 #'
 #' @section R's functions:
 #' R's own code runs for a small call, for complex numbers, for an argument of
 #' another class, for input that gives an error, and in the cases listed.
 #' Functions that call these gain too, such as [lm()], [glm()], [aov()], [step()],
-#' [hatvalues()] and [cmdscale()].
+#' [hatvalues()] and [cmdscale()]. Small calls of [lm()], [glm()] and their steps and
+#' summaries give R's very object, with less bookkeeping.
 #'
 #' `r markdown_list(replacement_table())`
 #'
 #' If `gpurs.device` is `"gpu"` when `useGpu()` or `withGpu()` is called, your own
-#' small calls of these functions go to the card too. Those of packages never do.
+#' small calls of those that use a device go to the card too. Those of packages never do.
 #'
 #' @section The BLAS and LAPACK:
 #' These serve `%*%`, [crossprod()], [tcrossprod()] and compiled code. A call goes
@@ -62,7 +93,7 @@
 #' vectors are ignored. Small calls then run on gpurs too, so a sample of the
 #' data will do.
 #'
-#' Your code runs once, and the random seed ends as it would without the
+#' Arithmetic is not repeated. Your code runs once, and the random seed ends as it would without the
 #' comparison. So the functions that evaluate your code themselves, or draw,
 #' are not repeated, and the calls within them are. These are `step()`,
 #' `stepAIC()`, `aov()`, `manova()`, `glm.nb()`, `heatmap()` and the formula

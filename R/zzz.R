@@ -1,5 +1,8 @@
 .onLoad <- function(libname, pkgname) {
   process$home <- Sys.getpid()
+  # R loads its interface to LAPACK at first use, unseen by useGpu(), and never again after a
+  # failure.
+  La_version()
   # R remembers the superclasses that it found for an object read before we were loaded: none.
   for (name in c("gpuDenseMatrix", "gpuSingleMatrix", "gpuSparseMatrix")) {
     .cache_class(name, methods::extends(methods::getClass(name, where = topenv())))

@@ -44,16 +44,50 @@ it: packages loaded before or after, S3 and S4 dispatch, and \code{::}. They sti
 print and compare as R's own, and your own function of such a name is left alone.
 \item R and the libraries of packages call gpurs for the routines of the second.
 This needs Linux.
+\item Your functions are compiled as they are used, and so are short ones of packages that
+work on large arrays. They print with R's usual \verb{<bytecode>} line.
 \item The variable \code{.useGpu} is in \code{Autoloads}, on the search path.
-\item With glibc, up to 512 MB of freed memory is kept for reuse.
+\item With glibc, up to 512 MB of freed memory is kept for reuse. A loop that makes large
+arrays gets up to 384 MB more of R's heap, so that garbage is collected less often.
+\item Once arithmetic has been fused, OpenBLAS's idle threads go to sleep sooner.
 \item Workers of parallel and future run each task within \code{withGpu()}, with your
 \verb{gpurs.*} options where they have none. A new process first loads gpurs.
 }
 
-\code{useGpu(FALSE)}, the end of \code{withGpu()} and unloading gpurs undo all of that.
+\code{useGpu(FALSE)}, the end of \code{withGpu()} and unloading gpurs undo all of that,
+but that your functions stay compiled.
 
 \code{useGpu()} also starts the card in the background, so that it is ready by the
 time that the script has read its data. Forked workers then use the CPU.
+}
+
+\section{Arithmetic}{
+
+An expression on arrays of 32,768 values or more runs in one threaded pass, with R's
+bits, attributes and warnings. That holds for this code:
+\itemize{
+\item The code given to \code{withGpu()}, and files run by \code{\link[=source]{source()}}, also one that itself calls
+\code{useGpu()}.
+\item The functions that such code uses, and those passed to \code{\link[=optim]{optim()}}, \code{\link[=apply]{apply()}} and their kin.
+\item Any other function of yours from its second call, and loops at the top level.
+}
+
+Other lines at the console or under \code{Rscript} are not seen. To fuse those too, run
+\verb{Rscript -e 'source("analysis.R")'}.
+
+An expression may have these parts:
+\itemize{
+\item Arithmetic, comparisons, \code{&}, \code{|}, \code{!}, \code{ifelse()}, \code{pmin()} and \code{pmax()}.
+\item \code{abs()}, \code{sign()}, \code{sqrt()}, \code{floor()}, \code{ceiling()}, \code{trunc()}, \code{is.na()}, \code{is.finite()},
+\code{is.infinite()}, and the exponential, logarithmic, trigonometric and gamma functions.
+\item \code{dnorm()}, \code{pnorm()}, \code{qnorm()}, \code{plogis()}, \code{besselK()} and \code{besselI()}.
+\item \code{outer()}, \code{sweep()}, \code{diag()}, \code{\%*\%}, and rows and columns picked from a matrix.
+\item \code{sum()}, \code{mean()}, and row and column sums and means.
+}
+
+Any other call is R's, and the arithmetic around it is still fused. So is anything with a class,
+and any name that you have redefined. An expression that is the argument of a large \code{\link[=chol]{chol()}} or
+\code{\link[=solve]{solve()}} runs on the card, whose \code{exp()} and \code{log()} may differ in the last digit.
 }
 
 \section{R's functions}{
@@ -61,7 +95,8 @@ time that the script has read its data. Forked workers then use the CPU.
 R's own code runs for a small call, for complex numbers, for an argument of
 another class, for input that gives an error, and in the cases listed.
 Functions that call these gain too, such as \code{\link[=lm]{lm()}}, \code{\link[=glm]{glm()}}, \code{\link[=aov]{aov()}}, \code{\link[=step]{step()}},
-\code{\link[=hatvalues]{hatvalues()}} and \code{\link[=cmdscale]{cmdscale()}}.
+\code{\link[=hatvalues]{hatvalues()}} and \code{\link[=cmdscale]{cmdscale()}}. Small calls of \code{\link[=lm]{lm()}}, \code{\link[=glm]{glm()}} and their steps and
+summaries give R's very object, with less bookkeeping.
 \itemize{
 \item \code{solve.default}: \code{\link[=gpuSolve]{gpuSolve()}}. Falls back for values that are not finite.
 \item \code{chol.default}: \code{\link[=gpuChol]{gpuChol()}}. Falls back for \code{pivot = TRUE}, and values that are not finite.
@@ -114,7 +149,7 @@ Functions that call these gain too, such as \code{\link[=lm]{lm()}}, \code{\link
 }
 
 If \code{gpurs.device} is \code{"gpu"} when \code{useGpu()} or \code{withGpu()} is called, your own
-small calls of these functions go to the card too. Those of packages never do.
+small calls of those that use a device go to the card too. Those of packages never do.
 }
 
 \section{The BLAS and LAPACK}{
@@ -155,7 +190,7 @@ above \code{1e-6} gives a warning of class \code{gpurs_warning_difference}. Sign
 vectors are ignored. Small calls then run on gpurs too, so a sample of the
 data will do.
 
-Your code runs once, and the random seed ends as it would without the
+Arithmetic is not repeated. Your code runs once, and the random seed ends as it would without the
 comparison. So the functions that evaluate your code themselves, or draw,
 are not repeated, and the calls within them are. These are \code{step()},
 \code{stepAIC()}, \code{aov()}, \code{manova()}, \code{glm.nb()}, \code{heatmap()} and the formula

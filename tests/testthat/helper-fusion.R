@@ -24,7 +24,7 @@ quiet_gaps <- function(x) {
 }
 
 # The same bits, the signs of zeros included.
-expect_same_bits <- function(ours, theirs, label) {
+expect_same_outcome <- function(ours, theirs, label) {
   is_same <- identical(ours, theirs, num.eq = FALSE)
   testthat::expect(
     is_same,
@@ -120,7 +120,11 @@ random_arithmetic <- function(depth) {
       sample(subscripts, 2, TRUE),
       drop = if (flag()) FALSE
     )),
-    call("%*%", part(), if (flag()) quote(across) else call("t", part())),
+    call(
+      "%*%",
+      call("whole", part()),
+      call("whole", if (flag()) quote(across) else call("t", part()))
+    ),
     call("inner", part(), part())
   )
 }
@@ -134,6 +138,8 @@ random_variables <- function() {
   }
   env$inner <- as.function(alist(x = , y = , sqrt(x) * y + x), env)
   env$along <- function(x) rep_len(c(unclass(x), 1), shape[1])
+  # Products of these are exact, in whatever order they are added up.
+  env$whole <- function(x) round(pmin(abs(x), 50)) + 1
   env$tame <- function(x) round(pmin(x, 50), 3)
   for (name in letters[1:5]) {
     env[[name]] <- random_operand(shape[1], shape[2])

@@ -3,7 +3,7 @@ is_taken_as_r <- function(call, env) {
   theirs <- outcome_of(eval(call, env))
   before <- acceleration$taken
   ours <- at_any_size(accelerated(outcome_of(eval(call, env)), NULL, NULL))
-  expect_same_bits(ours, theirs, deparse1(call))
+  expect_same_outcome(ours, theirs, deparse1(call))
   acceleration$taken > before
 }
 
@@ -122,7 +122,7 @@ test_that("rows that are drawn again get R's names, whatever is then done with t
     renamed <- part
     rownames(renamed)[2] <- "other"
     saved <- unserialize(serialize(part, NULL))
-    list(part[3:1, ], part[c(1, 1), ], coef(lm(a ~ 1, part)), renamed, saved, part)
+    list(part[3:1, ], part[c(1, 1), ], model.matrix(~a, part), renamed, saved, part)
   }
   before <- acceleration$taken
   expect_identical(withGpu(uses(d[rows, ])), uses(d[rows, ]))

@@ -5,7 +5,7 @@ expect_fused_as_r <- function(code, env, is_taken = TRUE) {
   f <- as.function(list(code), env)
   theirs <- outcome_of(f())
   was_fused <- is_fused(ours <- outcome_of(fusing(quote(f()), list2env(list(f = f), parent = env))))
-  expect_same_bits(ours, theirs, deparse1(code))
+  expect_same_outcome(ours, theirs, deparse1(code))
   expect_identical(was_fused, is_taken, label = paste("whether", deparse1(code), "was fused"))
 }
 
@@ -21,7 +21,7 @@ test_that("random expressions give R's bits, attributes and conditions, in R's o
       f <- case$f
       hand_function(f)
       fused <- fused + is_fused(case$ours <- outcome_of(f()))
-      unreplaced(expect_same_bits(case$ours, case$theirs, deparse1(body(f))))
+      unreplaced(expect_same_outcome(case$ours, case$theirs, deparse1(body(f))))
     }
   ))
   expect_gt(fused, length(cases) / 2)
@@ -50,11 +50,23 @@ test_that("large arrays give R's bits on any number of threads", {
       f <- as.function(list(call), env)
       theirs <- outcome_of(f())
       expect_true(is_fused(ours <- outcome_of(withGpu(f()))), label = deparse1(call))
-      expect_same_bits(ours, theirs, deparse1(call))
+      expect_same_outcome(ours, theirs, deparse1(call))
     }
   }
-  whole <- diag(800) + 1
-  expect_identical(withGpu(rep(1, 800) %*% whole %*% (whole - 1)), rep(1, 800) %*% whole)
+})
+
+test_that("thin products are R's, and so are their gaps", {
+  whole <- matrix(sample(9, 801 * 700, TRUE) + 0, 801, dimnames = list(NULL, b = seq_len(700)))
+  env <- user_env(rows = matrix(sample(0:2, 5 * 801, TRUE) + 0, 5), v = 1:700 + 0)
+  calls <- expression(rows %*% m, rows[1, , drop = FALSE] %*% m, m %*% v, m %*% (v - 1))
+  for (gap in c(1, NA, Inf)) {
+    env$m <- replace(whole, 3, gap)
+    for (call in calls) {
+      was_fused <- is_fused(ours <- eval(call("withGpu", call), env))
+      expect_same_outcome(ours, eval(call, env), deparse1(call))
+      expect_identical(was_fused, is.finite(gap))
+    }
+  }
 })
 
 test_that("classes and names that the user has redefined are R's", {
@@ -188,13 +200,12 @@ test_that("scripts, the compiler and optimisers hand code over", {
 
 test_that("a package's function that works on large arrays is fused, until gpurs is switched off", {
   skip_if_not_installed("sandwich")
-  x <- matrix(rnorm(8e6), 2e5)
-  fit <- lm(x[, 1] ~ ., data.frame(x[, -1]))
+  fit <- lm(X1 ~ ., data.frame(matrix(rnorm(3e4), 1e4)))
   own <- native_contents(sandwich:::estfun.lm)
-  withGpu({
+  at_any_size(withGpu({
     first <- sandwich::estfun(fit)
     expect_true(is_fused(second <- sandwich::estfun(fit)))
-  })
+  }))
   expect_identical(list(first, second), rep(list(sandwich::estfun(fit)), 2))
   expect_identical(native_contents(sandwich:::estfun.lm), own)
 })

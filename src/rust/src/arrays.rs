@@ -7,6 +7,7 @@ use extendr_api::prelude::*;
 use extendr_ffi::SEXPTYPE;
 use gpurs_core::data::Values;
 use gpurs_core::ops::arrays;
+use gpurs_core::ops::product::flat_product;
 
 #[extendr]
 fn native_permute(x: Robj, shape: Robj, order: Robj) -> Robj {
@@ -38,6 +39,14 @@ fn native_submatrix(x: Robj, rows: Robj, cols: Robj) -> Robj {
                 integer_vector(job, kind, len, |out| arrays::gather(job, (x, height), picks, out))
             }
         }
+    })
+}
+
+#[extendr]
+fn native_flat_product(a: Robj, b: Robj) -> Robj {
+    call(|job| {
+        let fill = |out: &mut [f64]| flat_product(job, (reals(&a), a.nrows()), reals(&b), out);
+        real_vector(job, a.nrows() * b.ncols(), fill)
     })
 }
 
@@ -87,6 +96,7 @@ extendr_module! {
     mod arrays;
     fn native_permute;
     fn native_submatrix;
+    fn native_flat_product;
     fn native_lower_triangle;
     fn native_order;
     fn native_rank;

@@ -85,7 +85,10 @@ impl<'a> Program<'a> {
 
     /// Sets the cells of the result.
     pub fn write<T: Cell>(&self, job: &Job, out: &mut [T]) -> Result<()> {
-        let len = job.tile_for((out.len(), 1)).0.next_multiple_of(BLOCK);
+        let is_costly =
+            |step: &Step| matches!(step, Step::Apply { function: Function::Routine(_), .. });
+        let parts = if self.steps.iter().any(is_costly) { 8 } else { 1 };
+        let len = (job.tile_for((out.len(), 1)).0 / parts).next_multiple_of(BLOCK);
         job.try_each_chunk(out, len, |worker, first, part| self.write_part(worker, first, part))
     }
 

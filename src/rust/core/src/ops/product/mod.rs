@@ -1,5 +1,6 @@
 //! Matrix products.
 
+mod flat;
 mod missing;
 mod squares;
 #[cfg(test)]
@@ -9,6 +10,8 @@ mod tiled;
 pub(super) use squares::write as write_row_squares;
 pub use tiled::Side;
 pub(super) use tiled::multiply;
+
+pub use flat::flat_product;
 
 use super::operation::{DenseOperation, Operation};
 use crate::backend::{Backend, Staging};
