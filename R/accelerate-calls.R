@@ -31,32 +31,35 @@ handle_call <- function(name, is_large) {
 # The locals for a call that is large, or for any while calls are recorded or the card is forced.
 locals_for <- function(name, frame, is_large) {
   row <- replacements[[name]]
-  quickly <- function() if (!is.null(row$quick)) row$quick(frame)
-  entry <- NULL
-  if (row$role == "step") {
-    if (!is_large && !is_forced()) {
-      return(quickly())
-    }
-  } else if (acceleration$state == "eager" && is_skipped(acceleration$record, name)) {
-    if (!is_large) {
-      return(quickly())
-    }
-  } else if (acceleration$state == "eager") {
-    is_slight <- !is_large && !acceleration$takes_all
-    # No small call within a package goes to the card, or is worth a record.
-    if (is_slight && !is.na(calling_package(call_from(frame, parent.frame)))) {
-      note_duration(acceleration$record, name, 0)
-      return(quickly())
-    }
-    is_left <- is_slight && row$role == "call" && native_leave_to_r()
-    entry <- record_call(name, frame, if (is_left) small_reason)
-    if (is_left) {
-      note_duration(acceleration$record, name, if (is.null(entry)) 0 else Inf)
-      return(quickly())
-    }
+  is_recorded <- row$role != "step" && acceleration$state == "eager"
+  taking <- if (is_recorded) {
+    recorded_taking(name, frame, is_large)
+  } else if (is_large || is_forced()) {
+    list()
   }
-  locals <- c(if (!is.null(row$prepare)) row$prepare(frame), entry$locals)
-  if (is.null(row$ours)) locals else take_over(row, frame, entry) %or% locals
+  if (is.null(taking)) {
+    return(if (!is.null(row$quick)) row$quick(frame))
+  }
+  locals <- c(if (!is.null(row$prepare)) row$prepare(frame), taking$entry$locals)
+  if (is.null(row$ours)) locals else take_over(row, frame, taking$entry) %or% locals
+}
+
+# Records a call if that is worth while. Gives a list of its `entry`, or NULL if it is left as a
+# small one.
+recorded_taking <- function(name, frame, is_large) {
+  record <- acceleration$record
+  if (is_skipped(record, name)) {
+    return(if (is_large) list())
+  }
+  is_slight <- !is_large && !acceleration$takes_all
+  # No small call within a package goes to the card, or is worth a record.
+  is_within <- is_slight && !is.na(calling_package(call_from(frame, parent.frame)))
+  is_left <- is_slight && replacements[[name]]$role == "call" && native_leave_to_r()
+  entry <- if (!is_within) record_call(name, frame, if (is_left) small_reason)
+  if (is.null(entry)) {
+    note_duration(record, name, 0)
+  }
+  if (!is_within && !is_left) list(entry = entry)
 }
 
 # The package whose code runs in `frame` or has called it, passing over R's own. NA for the user's.

@@ -25,18 +25,19 @@ frame_response <- function(data, type) {
 # From so many, the fit is gpurs's own.
 least_fit_operations <- 3e6
 
+# Whether R's own QR is to fit `y` to `x`, and will find nothing wrong with them.
+is_small_problem <- function(x, y) {
+  is_small <- is.matrix(x) && nrow(x) * (ncol(x)^2 + 50) < least_fit_operations
+  is_usual <- is_small && (acceleration$state == "usual" || !is_forced())
+  is_vector <- is.double(y) && !is.object(y) && is.null(dim(y))
+  is_usual && is_vector && is.finite(sum(y)) && is_finite_throughout(x)
+}
+
 # For lm(). Its errors come from lm.fit(), which is why that is called under its own name.
 quick_least_squares <- function(x, y, offset, singular.ok, ...) {
   p <- dim(x)[2L]
-  is_small <- is.matrix(x) && length(x) && length(x) * (p + 50 / p) < least_fit_operations
-  is_usual <- is_small &&
-    (acceleration$state == "usual" || !is_forced()) &&
-    is.null(offset) &&
-    !...length()
-  is_vector <- is.double(y) && !is.object(y) && is.null(dim(y))
-  solved <- if (is_usual && is_vector && checked(native_is_finite(x)) && is.finite(sum(y))) {
-    stats::.lm.fit(x, y)
-  }
+  is_plain_call <- is.null(offset) && !...length() && length(x)
+  solved <- if (is_plain_call && is_small_problem(x, y)) stats::.lm.fit(x, y)
   if (!identical(solved$rank, p)) {
     lm.fit <- stats::lm.fit
     return(lm.fit(x, y, offset = offset, singular.ok = singular.ok, ...))
@@ -61,9 +62,8 @@ quick_helpers <- list2env(
   list(
     .getXlevels = function(terms, frame) frame_levels(terms, frame),
     model.response = frame_response,
-    structure = function(.Data, ...) {
-      # nolint: object_name_linter.
-      if (identical(...names(), "class")) `class<-`(.Data, ..1) else structure(.Data, ...)
+    structure = function(x, ...) {
+      if (identical(...names(), "class")) `class<-`(x, ..1) else structure(x, ...)
     },
     is.empty.model = function(x) !length(attr(x, "factors")) && !attr(x, "intercept"),
     lm.fit = quick_least_squares,
@@ -79,24 +79,34 @@ quick_helpers <- list2env(
   )
 )
 
+is_new_formula <- function(formula) {
+  class <- oldClass(formula)
+  (identical(class, "formula") || identical(class, c("terms", "formula"))) &&
+    is.environment(attr(formula, ".Environment")) &&
+    is.null(attr(formula, "predvars"))
+}
+
+is_plain_data <- function(data) {
+  if (is.object(data)) {
+    is.data.frame(data)
+  } else {
+    is.null(data) || is.environment(data) || is.vector(data, "list")
+  }
+}
+
 quick_frame <- function(frame) {
   given <- eval(frame_arguments, frame)
   formula <- given$formula
-  is_terms <- identical(oldClass(formula), c("terms", "formula"))
-  is_formula <- is_terms || identical(oldClass(formula), "formula")
-  env <- attr(formula, ".Environment")
   data <- given$data
-  is_data <- is.null(data) ||
-    is.data.frame(data) ||
-    (!is.object(data) && (is.environment(data) || is.vector(data, "list")))
-  if (!is_formula || !is.environment(env) || !is_data || !is.null(attr(formula, "predvars"))) {
+  if (!is_new_formula(formula) || !is_plain_data(data)) {
     return(NULL)
   }
   action <- action_name(if (is.null(given$action)) default_na_action(data) else given$action[[1L]])
-  if (is.null(action) || !(isTRUE(given$drops) || isFALSE(given$drops))) {
+  if (is.null(action) || !is_flag(given$drops)) {
     return(NULL)
   }
-  terms <- if (is_terms) formula else stats::terms.formula(formula, data = data)
+  terms <- if (inherits(formula, "terms")) formula else stats::terms.formula(formula, data = data)
+  env <- attr(formula, ".Environment")
   # An error in the user's code tells of these calls, as it does in R.
   predvars <- attr(terms, "variables")
   values <- eval(predvars, data, env)

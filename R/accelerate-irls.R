@@ -14,14 +14,14 @@ quick_glm_fit <- function(frame) {
     control <- do.call(stats::glm.control, control)
   }
   x <- frame$x
-  if (!is.matrix(x) || !is.double(x) || is.object(x) || ncol(x) < 2L || control$trace) {
+  if (
+    !identical(class(x), c("matrix", "array")) || !is.double(x) || ncol(x) < 2L || control$trace
+  ) {
     return(NULL)
   }
   given <- eval(irls_arguments, frame)
   is_stock <- is.list(given$family) && isTRUE(given$family$family %in% stock_families)
-  if (
-    is_stock && NROW(given$y) == nrow(x) && (isTRUE(given$intercept) || isFALSE(given$intercept))
-  ) {
+  if (is_stock && NROW(given$y) == nrow(x) && is_flag(given$intercept)) {
     here <- environment()
     give_up <- function(condition) call_from(here, "return", NULL)
     giving(withCallingHandlers(

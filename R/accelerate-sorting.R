@@ -2,8 +2,7 @@
 
 ranks_of <- function(x, na.last = TRUE, ties.method = "average") {
   ties <- c("average", "first", "last", "max", "min")
-  is_covered <- is.character(ties.method) && isTRUE(ties.method %in% ties)
-  if (!is_covered || !(isTRUE(na.last) || identical(na.last, "keep"))) {
+  if (!is_one_of(ties.method, ties) || !(isTRUE(na.last) || identical(na.last, "keep"))) {
     decline("gpurs does not take all of its arguments")
   }
   known <- if (anyNA(check_ordinary(x))) which(!is.na(x))
@@ -21,17 +20,21 @@ ranks_of <- function(x, na.last = TRUE, ties.method = "average") {
   `names<-`(found, names(x))
 }
 
+is_one_of <- function(x, choices) is.character(x) && isTRUE(x %in% choices)
+
 order_of <- function(dots, na.last = TRUE, decreasing = FALSE, method = "auto") {
-  x <- if (length(dots) == 1L && !is.object(dots[[1L]])) dots[[1L]]
-  is_covered <- is.logical(na.last) &&
-    length(na.last) == 1L &&
-    (isTRUE(decreasing) || isFALSE(decreasing))
-  if (is_covered && is.character(x) && (identical(method, "auto") || identical(method, "shell"))) {
-    return(text_order(x, decreasing))
-  }
-  if (!is_covered || !is.double(x) || !(identical(method, "auto") || identical(method, "radix"))) {
+  is_covered <- is.logical(na.last) && length(na.last) == 1L && is_flag(decreasing)
+  x <- if (is_covered && length(dots) == 1L && !is.object(dots[[1L]])) dots[[1L]]
+  if (is.character(x) && is_one_of(method, c("auto", "shell"))) {
+    text_order(x, decreasing)
+  } else if (is.double(x) && is_one_of(method, c("auto", "radix"))) {
+    number_order(x, na.last, decreasing)
+  } else {
     decline("it is not one vector of doubles or of text")
   }
+}
+
+number_order <- function(x, na.last, decreasing) {
   if (!has_missing(check_ordinary(x))) {
     return(checked(native_order(x, decreasing)))
   }
@@ -66,11 +69,9 @@ text_order <- function(x, decreasing) {
 }
 
 sorted_text <- function(x, na.last = NA, decreasing = FALSE, method = "auto") {
-  is_by_locale <- is.character(method) && isTRUE(method %in% c("auto", "shell", "quick"))
+  is_by_locale <- is_one_of(method, c("auto", "shell", "quick"))
   is_bare <- all(names(attributes(x)) == "names") && is.logical(na.last) && length(na.last) == 1L
-  if (
-    !is.character(x) || !is_by_locale || !is_bare || !(isTRUE(decreasing) || isFALSE(decreasing))
-  ) {
+  if (!is.character(x) || !is_by_locale || !is_bare || !is_flag(decreasing)) {
     decline("it is not plain text")
   }
   x[text_order(x, decreasing)]
@@ -93,6 +94,18 @@ selection_locals <- function(frame) {
   })
 }
 
+# The `distinct` values in order, and the `codes` of all. Matching is quicker where there are few,
+# and sorting where there are many.
+coded_numbers <- function(x) {
+  first <- x[seq_len(min(length(x), 500L))]
+  if (is.double(x) && !anyNA(x) && length(unique(first)) > 0.1 * length(first)) {
+    codes <- as.integer(checked(native_rank(x, "dense")))
+    return(list(distinct = replace(numeric(max(codes)), codes, x), codes = codes))
+  }
+  distinct <- sort(unique(x))
+  list(distinct = distinct, codes = match(x, distinct))
+}
+
 # R would spell out each number to match it with the levels. Here not even the levels are spelled
 # out until they are read, unless two are so close that they may be spelled alike.
 number_factor <- function(x = NULL, exclude = NA) {
@@ -101,15 +114,9 @@ number_factor <- function(x = NULL, exclude = NA) {
   if (is.logical(x) || !excludes_na || (is_nan && length(exclude) == 1L) || !is.null(dim(x))) {
     decline("it has levels that are not numbers")
   }
-  # Matching is quicker where there are few values, and sorting where there are many.
-  first <- x[seq_len(min(length(x), 500L))]
-  if (is.double(x) && !anyNA(x) && length(unique(first)) > 0.1 * length(first)) {
-    codes <- as.integer(checked(native_rank(x, "dense")))
-    distinct <- replace(numeric(max(codes)), codes, x)
-  } else {
-    distinct <- sort(unique(x))
-    codes <- match(x, distinct)
-  }
+  coded <- coded_numbers(x)
+  distinct <- coded$distinct
+  codes <- coded$codes
   labels <- native_labels(as.character(distinct))
   later <- distinct[-1L]
   if (is.double(x) && !isTRUE(all(later - distinct[-length(distinct)] > 1e-13 * abs(later)))) {

@@ -2,6 +2,20 @@
 
 on_host_row <- function(...) replacement(..., has_device = FALSE)
 
+is_diagonal_large <- quote(
+  if (nargs() != 1L) {
+    !missing(x) &&
+      !is.array(x) &&
+      !missing(nrow) &&
+      is.numeric(nrow) &&
+      any(nrow >= 700, na.rm = TRUE)
+  } else if (length(x) == 1L) {
+    (is.double(x) || is.integer(x)) && !is.object(x) && !is.na(x) && x >= 700
+  } else {
+    length(x) >= 700L && !is.array(x)
+  }
+)
+
 array_replacements <- function() {
   has_cells <- function(x, least) {
     bquote(length(.(as.name(x))) >= .(least) && !is.object(.(as.name(x))))
@@ -19,19 +33,6 @@ array_replacements <- function() {
     )
   }
   bessel <- function(name) fused(name, "extreme values, and orders above 20", has_cells("x", 2e3))
-  is_diagonal_large <- quote(
-    if (nargs() != 1L) {
-      !missing(x) &&
-        !is.array(x) &&
-        !missing(nrow) &&
-        is.numeric(nrow) &&
-        any(nrow >= 700, na.rm = TRUE)
-    } else if (length(x) == 1L) {
-      (is.double(x) || is.integer(x)) && !is.object(x) && !is.na(x) && x >= 700
-    } else {
-      length(x) >= 700L && !is.array(x)
-    }
-  )
   other <- "a `FUN` that is not an operator, `pmin` or `pmax`"
   list(
     on_host_row("t.default", "threads", odd, has_cells("x", 2e5), transposed),

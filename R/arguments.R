@@ -52,8 +52,10 @@ check_finite <- function(x, name) {
   if (!is_finite_throughout(x)) abort_input(name, " has missing or infinite values")
 }
 
+is_flag <- function(x) is.logical(x) && length(x) == 1L && !is.na(x)
+
 check_flag <- function(x, name) {
-  if (is.logical(x) && length(x) == 1L && !is.na(x)) {
+  if (is_flag(x)) {
     return(x)
   }
   if (!is_number_storage(x) || is_encoded(x) || length(x) != 1L || is.na(x)) {

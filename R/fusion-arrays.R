@@ -83,17 +83,16 @@ is_large_matrix <- function(x) {
 # The places that a subscript picks among so many, or NULL unless R takes it without ado.
 picked_places <- function(subscript, count, labels) {
   i <- subscript$holder[[1L]]
-  if (is.object(i) || !is.null(dim(i)) || !length(i) || !is.atomic(i) || anyNA(i)) {
+  if (!is.atomic(i) || !is.vector(i) || !length(i) || anyNA(i)) {
     return(NULL)
   }
-  places <- if (is.character(i)) {
-    match(i, labels, incomparables = "")
-  } else if (
-    is.logical(i) || (is.numeric(i) && (min(i) >= 1 || (max(i) <= -1 && min(i) >= -count)))
-  ) {
-    if (length(i) <= count || !is.logical(i)) seq_len(count)[i]
-  }
-  if (length(places) && !anyNA(places)) places
+  places <- switch(
+    mode(i),
+    character = match(i, labels, incomparables = ""),
+    logical = if (length(i) <= count) seq_len(count)[i],
+    numeric = if (min(i) >= 1 || all(i <= -1 & i >= -count)) seq_len(count)[i]
+  )
+  if (!anyNA(places)) places
 }
 
 submatrix_term <- function(x, i, j, drop = constant_term(TRUE)) {

@@ -37,16 +37,20 @@ handed <- function(code, env, line, srcref) {
   if (!mentions(code, fused_names) || !may_be_large(code, env)) {
     return(code)
   }
+  if (mentions(code, "browser")) {
+    return(code)
+  }
+  tryCatch(compiled_statement(code, env, srcref), error = function(error) code)
+}
+
+compiled_statement <- function(code, env, srcref) {
   compile_with_sites(environment())
   scope <- compiler_part("makeCenv")(env)
   context <- compiler_part("make.toplevelContext")(scope, list(suppressAll = TRUE))
-  compiled <- function() {
-    context$env <- compiler_part("addCenvVars")(scope, compiler_part("findLocals")(code, context))
-    # Like a promise's, the code may return from a function that is running.
-    promising <- compiler_part("make.promiseContext")(context)
-    compiler_part("genCode")(code, promising, loc = list(expr = code, srcref = srcref))
-  }
-  if (mentions(code, "browser")) code else tryCatch(compiled(), error = function(error) code)
+  context$env <- compiler_part("addCenvVars")(scope, compiler_part("findLocals")(code, context))
+  # Like a promise's, the code may return from a function that is running.
+  promising <- compiler_part("make.promiseContext")(context)
+  compiler_part("genCode")(code, promising, loc = list(expr = code, srcref = srcref))
 }
 
 is_assignment <- function(code) {
@@ -125,27 +129,22 @@ give_sites <- function(f) {
 # until restore_package_functions().
 hand_package_function <- function(frame) {
   running <- if (!is.na(package_of(frame))) call_from(frame, sys.function)
-  home <- environment(running)
-  if (
-    is.null(running) ||
-      !identical(home, topenv(frame, NULL)) ||
-      length(all.names(body(running))) > 300L
-  ) {
-    return()
-  }
+  is_short <- !is.null(running) && length(all.names(body(running))) <= 300L
   code <- native_contents(running)
-  # That is a copy. The function itself has been read from the package's files, since it is running.
-  for (name in if (!is_seen(code)) names(home)) {
+  f <- if (is_short && !is_seen(code)) function_with(code, topenv(frame, NULL))
+  if (!is.null(f)) {
+    fusion$borrowed <- c(fusion$borrowed, list(list(f, code)))
+    give_sites(f)
+    is_seen(native_contents(f))
+  }
+}
+
+# The function of a namespace that has this `code`, of which sys.function() gives only a copy.
+function_with <- function(code, home) {
+  for (name in setdiff(names(home), names(replacements))) {
     f <- native_peek(as.name(name), home)
-    if (
-      typeof(f) == "closure" &&
-        !isS4(f) &&
-        identical(native_contents(f), code) &&
-        !name %in% names(replacements)
-    ) {
-      fusion$borrowed <- c(fusion$borrowed, list(list(f, code)))
-      give_sites(f)
-      return(is_seen(native_contents(f)))
+    if (typeof(f) == "closure" && !isS4(f) && identical(native_contents(f), code)) {
+      return(f)
     }
   }
 }

@@ -51,7 +51,7 @@ scalar_of <- function(term) if (identical(term$length, 1L)) as.vector(term$holde
 
 flag_of <- function(term) {
   flag <- scalar_of(term)
-  if (isTRUE(flag) || isFALSE(flag)) flag
+  if (is_flag(flag)) flag
 }
 
 # The term that takes these `steps` after those of the `operands`.

@@ -30,24 +30,15 @@ simple_frame <- function(terms, values, extras, rows, action, drops_levels) {
     values[[paste0("(", name, ")")]] <- extras[[name]]
   }
   survey <- checked(native_survey_variables(values, action != "na.pass"))
-  n <- if (!is.null(survey)) NROW(values[[1L]]) else 0L
-  is_numbered <- is.integer(rows) && length(rows) == 2L && is.na(rows[1L])
-  count <- if (is_numbered) abs(rows[2L]) else length(rows)
-  is_unnamed <- is.null(rows) &&
-    is.null(names(values[[1L]])) &&
-    is.null(dimnames(values[[1L]])[[1L]])
-  if (n < 3L || !(count == n || is_unnamed)) {
+  rows <- if (!is.null(survey)) frame_row_names(values[[1L]], rows)
+  if (is.null(rows)) {
     return(NULL)
   }
-  layout <- list(
-    names = names(values),
-    terms = NULL,
-    row.names = if (is_numbered || is_unnamed) c(NA, n) else rows
-  )
-  layout$terms <- described_terms(terms, values, `names<-`(survey[[1L]], names(values)))
-  if (survey[[2L]] && action != "na.pass") {
+  terms <- described_terms(terms, values, `names<-`(survey[[1L]], names(values)))
+  layout <- list(names = names(values), terms = terms, row.names = rows)
+  if (action != "na.pass" && survey[[2L]]) {
     kept <- stats::complete.cases(values)
-    labels <- if (is_numbered || is_unnamed) seq_len(n) else rows
+    labels <- if (length(rows) == 2L) seq_along(kept) else rows
     values <- lapply(values, complete_rows_of, which(kept))
     layout$row.names <- labels[kept]
     layout$na.action <- `class<-`(`names<-`(which(!kept), labels[!kept]), substring(action, 4L))
@@ -58,6 +49,24 @@ simple_frame <- function(terms, values, extras, rows, action, drops_levels) {
     values <- without_unused_levels(values)
   }
   if (!is.null(values)) `attributes<-`(values, c(layout, class = "data.frame"))
+}
+
+# The row names of a frame whose `first` variable is this, in R's own form, or NULL if they would
+# come from elsewhere than the data's `rows`.
+frame_row_names <- function(first, rows) {
+  n <- NROW(first)
+  is_numbered <- if (is.null(rows)) {
+    is.null(names(first)) && is.null(dimnames(first)[[1L]])
+  } else {
+    length(rows) == 2L && is.integer(rows) && identical(abs(rows), c(NA, n))
+  }
+  if (n >= 3L) {
+    if (is_numbered) {
+      c(NA, n)
+    } else if (length(rows) == n) {
+      rows
+    }
+  }
 }
 
 described_terms <- function(terms, values, classes) {
@@ -105,29 +114,14 @@ simple_design <- function(terms, frame, given = NULL, most_cells = Inf) {
   if (!length(codings) || (response && any(codings[response, ] > 0L))) {
     return(NULL)
   }
-  variables <- .subset(frame, seq_len(dim(codings)[1L]))
-  tables <- vector("list", length(variables))
-  contrasts <- list()
-  for (k in seq_along(variables)) {
-    x <- variables[[k]]
-    if (k != response && (if (is.object(x)) inherits(x, "factor") else !is.numeric(x))) {
-      x <- variables[[k]] <- if (is.object(x)) x else coded_variable(x)
-      name <- names(variables)[k]
-      contrasts[[name]] <- given[[name]] %or%
-        attr(x, "contrasts") %or%
-        getOption("contrasts")[[1L + inherits(x, "ordered")]]
-      tables[k] <- list(contrast_table(contrasts[[name]], length(attr(x, "levels"))))
-    }
-  }
+  coded <- coded_variables(.subset(frame, seq_len(dim(codings)[1L])), response, given)
   # Which of NA and NaN prevails in a product is up to R's compiler.
-  is_product_missing <- max(attr(terms, "order")) > 1L && anyNA(variables, TRUE)
-  if (
-    anyNA(tables) ||
-      is_product_missing ||
-      (length(given) && !all(names(given) %in% names(contrasts)))
-  ) {
+  if (is.null(coded) || (max(attr(terms, "order")) > 1L && anyNA(coded$variables, TRUE))) {
     return(NULL)
   }
+  variables <- coded$variables
+  tables <- coded$tables
+  contrasts <- coded$contrasts
   has_intercept <- attr(terms, "intercept") == 1L
   # The first factor then stands in for it.
   if (!has_intercept) {
@@ -146,6 +140,27 @@ simple_design <- function(terms, frame, given = NULL, most_cells = Inf) {
     attr(design, "contrasts") <- contrasts
   }
   design
+}
+
+# The `variables` with flags and text as factors, the names of their `contrasts` and the `tables` of
+# those. NULL unless all are R's own.
+coded_variables <- function(variables, response, given) {
+  tables <- vector("list", length(variables))
+  contrasts <- list()
+  for (k in seq_along(variables)) {
+    x <- variables[[k]]
+    if (k != response && (if (is.object(x)) inherits(x, "factor") else !is.numeric(x))) {
+      x <- variables[[k]] <- if (is.object(x)) x else coded_variable(x)
+      name <- names(variables)[k]
+      contrasts[[name]] <- given[[name]] %or%
+        attr(x, "contrasts") %or%
+        getOption("contrasts")[[1L + inherits(x, "ordered")]]
+      tables[k] <- list(contrast_table(contrasts[[name]], length(attr(x, "levels"))))
+    }
+  }
+  if (!anyNA(tables) && (!length(given) || all(names(given) %in% names(contrasts)))) {
+    list(variables = variables, contrasts = contrasts, tables = tables)
+  }
 }
 
 # Flags and text as a factor. Anything else has no levels.

@@ -157,7 +157,7 @@ line_summary <- function(parts) {
 }
 
 function_advice <- c(
-  lm = "gpuGlmMany() makes many fits in one call, if they differ only in the response or in one column",
+  lm = "gpuGlmMany() fits many responses, columns or resamples in one call",
   t.test = "gpuTtest() tests every column in one call",
   cor.test = "cor() of whole matrices gives all correlations in one call",
   multinom = "gpuMultinom() fits this model",

@@ -42,9 +42,10 @@ bare_names <- function(names) sub("^.*::", "", names)
 
 # Functions that only run other code.
 is_passage <- function(names) {
-  stems <- "try.*|doTryCatch|eval.*|with[A-Z].*|accelerated|suppress.*|.?apply|mc.*apply|source"
-  others <- "sys.source|run_script|system.time|replicate|do.call|Map|FUN|<Anonymous>|local|invisible|force|"
-  grepl(paste0("^(", stems, "|", others, ")$"), names)
+  stems <- "try.*|doTryCatch|eval.*|with[A-Z].*|suppress.*|.?apply|mc.*apply|(sys.)?source"
+  ours <- "accelerated|run_script|awaiting"
+  others <- "system.time|replicate|do.call|Map|FUN|<Anonymous>|local|invisible|force|"
+  grepl(paste0("^(", stems, "|", ours, "|", others, ")$"), names)
 }
 
 # Whose function a name in a stack is. One that `caller` cannot see is an argument's or a local one.

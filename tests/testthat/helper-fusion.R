@@ -88,7 +88,8 @@ random_arithmetic <- function(depth) {
     constant <- pick(list(2, 2L, 0.5, -1, 0, 3L, NA, TRUE))[[1]]
     return(switch(pick(1, 1, 1, 1, 2, 3), variable, call("noted", variable), constant))
   }
-  subscripts <- c(alist(,, -1, 2:1, down > 0, c("2", "1"), noted(c(1, 1)), 99, 0:2, c(TRUE, FALSE)))
+  subscripts <- alist(-1, 2:1, down > 0, c("2", "1"), noted(c(1, 1)), 99, 0:2, c(TRUE, FALSE))
+  subscripts <- c(subscripts, rep(unname(as.list(formals(identity))), 2))
   unary <- c(quick_functions, total_functions, partial_functions, gamma_functions, "trunc", "acosh")
   switch(
     sample(16, 1, prob = c(30, 8, 3, 14, 3, 4, 4, 6, 2, 2, 2, 2, 2, 4, 2, 4)),

@@ -149,7 +149,7 @@ test_that("a saved function has R's own code, and runs without gpurs", {
   expect_identical(env$f(1:9), sum(exp(1:9) * 2))
 })
 
-test_that("scalar code goes back to R's own, however deep it recurses, and large values are fused again", {
+test_that("scalar code goes back to R's own, and large values are then fused again", {
   env <- user_env(is_fused = is_fused)
   code <- quote({
     depth <- function(n) if (n) depth(n - 1) + 1 else 0

@@ -64,7 +64,7 @@ test_devices("a script's lines are ranked, each with what ran, where, why and wh
       "  until <- Sys.time() + 0.4",
       "  while (Sys.time() < until) code()",
       "}",
-      "d <- data.frame(x = rnorm(200), y = rbinom(200, 1, 0.5)); x <- runif(2e6); m <- diag(700) + 1",
+      "d <- data.frame(x = rnorm(200), y = 0:1); x <- runif(2e6); m <- diag(700) + 1",
       "repeating(function() for (k in 1:20) glm(y ~ x, binomial, d))",
       "repeating(function() sum(besselK(x, 2) * 2))",
       "repeating(function() m %*% m)",
