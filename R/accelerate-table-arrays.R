@@ -32,7 +32,9 @@ array_replacements <- function() {
       margin_totals(name)
     )
   }
-  bessel <- function(name) fused(name, "extreme values, and orders above 20", has_cells("x", 2e3))
+  bessel <- function(name) {
+    fused(name, "extreme values, and orders above 20", has_cells("x", least_bessel_cells))
+  }
   other <- "a `FUN` that is not an operator, `pmin` or `pmax`"
   list(
     on_host_row("t.default", "threads", odd, has_cells("x", 2e5), transposed),

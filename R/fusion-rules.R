@@ -2,7 +2,7 @@
 # pending term or else NULL, which leaves the call to R.
 
 # The length of the result, if it is worth a pass and R would recycle the operands in silence.
-common_length <- function(operands) {
+common_length <- function(operands, least = least_fused_cells()) {
   sizes <- NULL
   shape <- NULL
   for (term in operands) {
@@ -15,7 +15,7 @@ common_length <- function(operands) {
     }
   }
   n <- max(sizes)
-  is_even <- !is.na(n) && n >= least_fused_cells() && all(n %% sizes == 0)
+  is_even <- !is.na(n) && n >= least && all(n %% sizes == 0)
   if (is_even && (is.null(shape) || prod(shape) == n)) n
 }
 
@@ -141,20 +141,27 @@ choice_term <- function(test, yes, no) {
 }
 
 # One of R's routines of three numbers. `flags` complete its name.
-routine_term <- function(name, operands, flags = list()) {
+routine_term <- function(name, operands, flags = list(), least = least_fused_cells()) {
   settings <- unlist(lapply(flags, flag_of))
   name <- paste(c(name, settings), collapse = " ")
-  n <- if (length(settings) == length(flags) && native_is_fusable(name)) common_length(operands)
+  is_covered <- length(settings) == length(flags) && native_is_fusable(name)
+  n <- if (is_covered) common_length(operands, least)
   if (!is.null(n)) {
     kept <- Find(function(term) term$length == n, operands)$attributes
     pending_term(operands, list(function_step(name, 3L)), "double", n, kept, 10, "doubt")
   }
 }
 
+# These take so long that far fewer values are worth a pass.
+least_bessel_cells <- 2^12
+
 bessel_rule <- function(name) {
   function(x, nu, expon.scaled = constant_term(FALSE)) {
     scaling <- flag_of(expon.scaled)
-    if (!is.null(scaling)) routine_term(name, list(x, nu, constant_term(1 + scaling)))
+    least <- min(least_fused_cells(), least_bessel_cells)
+    if (!is.null(scaling)) {
+      routine_term(name, list(x, nu, constant_term(1 + scaling)), least = least)
+    }
   }
 }
 

@@ -55,9 +55,10 @@
 #' * `outer()`, `sweep()`, `diag()`, `%*%`, and rows and columns picked from a matrix.
 #' * `sum()`, `mean()`, and row and column sums and means.
 #'
-#' Any other call is R's, and the arithmetic around it is still fused. So is anything with a class,
-#' and any name that you have redefined. An expression that is the argument of a large [chol()] or
-#' [solve()] runs on the card, whose `exp()` and `log()` may differ in the last digit.
+#' R itself makes any other call, one on a value with a class, and one of a name that you have
+#' redefined. The arithmetic around such a call is still fused. An expression that is the argument
+#' of a large [chol()] or [solve()] runs on the card, whose `exp()` and `log()` may differ in the
+#' last digit.
 #'
 #' @section R's functions:
 #' R's own code runs for a small call, for complex numbers, for an argument of

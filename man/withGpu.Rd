@@ -85,9 +85,10 @@ An expression may have these parts:
 \item \code{sum()}, \code{mean()}, and row and column sums and means.
 }
 
-Any other call is R's, and the arithmetic around it is still fused. So is anything with a class,
-and any name that you have redefined. An expression that is the argument of a large \code{\link[=chol]{chol()}} or
-\code{\link[=solve]{solve()}} runs on the card, whose \code{exp()} and \code{log()} may differ in the last digit.
+R itself makes any other call, one on a value with a class, and one of a name that you have
+redefined. The arithmetic around such a call is still fused. An expression that is the argument
+of a large \code{\link[=chol]{chol()}} or \code{\link[=solve]{solve()}} runs on the card, whose \code{exp()} and \code{log()} may differ in the
+last digit.
 }
 
 \section{R's functions}{

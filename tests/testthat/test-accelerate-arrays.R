@@ -131,6 +131,16 @@ test_that("rows that are drawn again get R's names, whatever is then done with t
   expect_identical(withGpu(make.unique(as.character(rows))), make.unique(as.character(rows)))
 })
 
+test_that("a call that is just large enough to be handed over is taken", {
+  env <- user_env(x = runif(4096), m = matrix(runif(2e5), 500), v = runif(224))
+  calls <- expression(besselK(x, 1), t(m), base::rowSums(m), outer(v, v, "-"), diag(700), rank(x))
+  for (call in calls) {
+    before <- acceleration$taken
+    expect_identical(accelerated(eval(call, env), NULL, NULL), eval(call, env))
+    expect_gt(acceleration$taken, before, label = deparse1(call))
+  }
+})
+
 test_that("a method of the user's own is still applied", {
   seen <- in_new_process(function() {
     assign("median.numeric", function(x, ...) -1, globalenv())
