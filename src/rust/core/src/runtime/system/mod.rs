@@ -3,11 +3,12 @@
 //! Where a system does not tell, memory counts as unlimited.
 
 mod imports;
-mod ticker;
+mod signals;
 
 pub(crate) use imports::{Redirection, calling_library, redirect};
 
-pub use ticker::Ticker;
+pub use signals::Ticker;
+pub(crate) use signals::spawn;
 
 use std::ffi::{CStr, OsStr};
 use std::ops::Range;
@@ -15,7 +16,6 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::thread::JoinHandle;
 
 /// The number that follows `label` at the start of a line.
 fn number(text: &str, label: &str) -> Option<usize> {
@@ -84,21 +84,6 @@ pub fn startable_threads(wanted: usize) -> usize {
     /// A stack, and the heap that the C library sets aside for each thread.
     const EACH: usize = 72 << 20;
     free_addresses().map_or(wanted, |free| wanted.min(1 + free / 4 / EACH))
-}
-
-/// Starts a thread that takes no Ctrl-C, nor do those that it starts. R's handler may jump to a
-/// frame of R's own thread.
-pub(crate) fn spawn(work: impl FnOnce() + Send + 'static) -> std::io::Result<JoinHandle<()>> {
-    // SAFETY: the calls write only the two sets, and the caller's mask is put back.
-    unsafe {
-        let (mut interrupt, mut before) = std::mem::zeroed();
-        libc::sigemptyset(&mut interrupt);
-        libc::sigaddset(&mut interrupt, libc::SIGINT);
-        libc::pthread_sigmask(libc::SIG_BLOCK, &interrupt, &mut before);
-        let spawned = std::thread::Builder::new().spawn(work);
-        libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
-        spawned
-    }
 }
 
 /// Has `handler` called before each fork, on the thread that forks.

@@ -1,10 +1,27 @@
-//! Has a profiler sample by the clock on the wall. R's own timer counts the time of every thread,
-//! and none in which all wait.
+//! Threads and signals.
 
 use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
+/// Starts a thread that takes no Ctrl-C, nor do those that it starts. R's handler may jump to a
+/// frame of R's own thread.
+pub(crate) fn spawn(work: impl FnOnce() + Send + 'static) -> std::io::Result<JoinHandle<()>> {
+    // SAFETY: the calls write only the two sets, and the caller's mask is put back.
+    unsafe {
+        let (mut interrupt, mut before) = std::mem::zeroed();
+        libc::sigemptyset(&mut interrupt);
+        libc::sigaddset(&mut interrupt, libc::SIGINT);
+        libc::pthread_sigmask(libc::SIG_BLOCK, &interrupt, &mut before);
+        let spawned = std::thread::Builder::new().spawn(work);
+        libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
+        spawned
+    }
+}
+
+/// Has a profiler sample by the clock on the wall. R's own timer counts the time of every thread,
+/// and none in which all wait.
+///
 /// Sends `SIGPROF` to the thread that made it, in place of the process's timer, until it is
 /// dropped.
 pub struct Ticker(Option<(Sender<()>, JoinHandle<()>)>, u32);
@@ -13,7 +30,7 @@ impl Ticker {
     pub fn start(interval: Duration) -> std::io::Result<Self> {
         // SAFETY: the call takes nothing.
         let (target, (sender, stop)) = (unsafe { libc::pthread_self() } as usize, channel());
-        let thread = super::spawn(move || {
+        let thread = spawn(move || {
             let mut next = Instant::now() + interval;
             let wait =
                 |until: Instant| stop.recv_timeout(until.saturating_duration_since(Instant::now()));
