@@ -84,9 +84,18 @@ cellwise_term <- function(name, operands) {
   } else if (is_costly && !name %in% total_functions) {
     "warning"
   }
-  step <- function_step(if (name == "-") "negative" else name, 1L, type == "integer")
+  steps <- c(
+    if (drops_sign_of_zero(name)) list(function_step("unsigned zero", 1L)),
+    list(function_step(if (name == "-") "negative" else name, 1L, type == "integer"))
+  )
   work <- if (name %in% gamma_functions) 20 else 0.5 + 2 * is_costly
-  pending_term(operands, list(step), type, n, kept, work, risk %or% "")
+  pending_term(operands, steps, type, n, kept, work, risk %or% "")
+}
+
+# The C library's odd functions keep the sign of a zero. In some versions of R they do not.
+drops_sign_of_zero <- function(name) {
+  name %in% c(total_functions, partial_functions, "atanh") &&
+    1 / own_function(name)(-c(0, 0))[1L] == Inf
 }
 
 operator_term <- function(name, operands, tried, n, kept) {

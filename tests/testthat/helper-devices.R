@@ -47,3 +47,11 @@ leave_only <- function(spare) {
   system2("prlimit", c("--pid", Sys.getpid(), sprintf("--as=%.0f", 1024 * used + spare)))
 }
 environment(leave_only) <- baseenv()
+
+# The numbers of the rounds of a property test, which GPURS_TEST_ROUNDS multiplies. That is also the
+# seed, so a test draws the same whatever has run before it.
+local_rounds <- function(usual, frame = parent.frame()) {
+  times <- as.integer(Sys.getenv("GPURS_TEST_ROUNDS", "1"))
+  withr::local_seed(times, .local_envir = frame)
+  seq_len(usual * times)
+}

@@ -10,8 +10,8 @@ is_taken_as_r <- function(call, env) {
 # Each of the calls is taken for some of the variables that `draw()` gives.
 expect_replaced <- function(calls, draw, rounds = 25) {
   withr::local_options(gpurs.device = "cpu")
-  rounds <- rounds * as.integer(Sys.getenv("GPURS_TEST_ROUNDS", "1"))
-  taken <- replicate(rounds, vapply(calls, is_taken_as_r, NA, draw()))
+  rounds <- local_rounds(rounds)
+  taken <- replicate(length(rounds), vapply(calls, is_taken_as_r, NA, draw()))
   expect_identical(as.character(calls[!apply(taken, 1, any)]), character())
 }
 

@@ -77,7 +77,7 @@ test_that("small frames, designs, fits and summaries are R's to the last bit", {
     na.action = na.exclude,
     offset = b
   )
-  for (round in seq_len(as.integer(Sys.getenv("GPURS_TEST_ROUNDS", "1")) * 60)) {
+  for (round in local_rounds(60)) {
     d <- awkward_table()
     env <- do.call(user_env, c(d, d = list(d)))
     contrasts <- if (runif(1) < 0.8) getOption("contrasts") else c("contr.sum", "contr.helmert")

@@ -11,7 +11,8 @@ expect_fused_as_r <- function(code, env, is_taken = TRUE) {
 
 test_that("random expressions give R's bits, attributes and conditions, in R's order", {
   withr::local_options(gpurs.device = "cpu")
-  cases <- lapply(seq_len(1500 * as.integer(Sys.getenv("GPURS_TEST_ROUNDS", "1"))), function(k) {
+  rounds <- local_rounds(1500)
+  cases <- lapply(rounds, function(k) {
     f <- as.function(list(random_arithmetic(sample(4, 1))), random_variables())
     list(f = f, theirs = outcome_of(f()))
   })
@@ -25,6 +26,31 @@ test_that("random expressions give R's bits, attributes and conditions, in R's o
     }
   ))
   expect_gt(fused, length(cases) / 2)
+})
+
+test_that("each function and operator gives R's bits for all special values and their pairs", {
+  withr::local_options(gpurs.device = "cpu")
+  magnitudes <- c(0, 5e-324, 1e-320, 1e-17, 0.5, 1, 2, 3, pi, 10, 1000, 2^31, 2^53, 1e308, Inf)
+  values <- list(
+    c(magnitudes, -magnitudes, NA, NA + 0, NaN),
+    c(-2:2, NA, c(-1L, 1L) * .Machine$integer.max),
+    c(TRUE, FALSE, NA)
+  )
+  unary <- c(quick_functions, total_functions, partial_functions, "trunc", "acosh", "atanh", "-")
+  for (x in values) {
+    for (name in unary) {
+      expect_fused_as_r(call(name, quote(x)), user_env(x = x))
+    }
+    for (y in values) {
+      env <- user_env(x = rep(x, each = length(y)), y = rep(y, length(x)))
+      for (name in c(setdiff(arithmetic_operators, "^"), logical_operators, "pmin", "pmax")) {
+        expect_fused_as_r(call(name, quote(x), quote(y)), env)
+      }
+    }
+    for (power in c(-1, 0, 0.5, 1:4)) {
+      expect_fused_as_r(call("^", quote(x), power), user_env(x = x))
+    }
+  }
 })
 
 test_that("large arrays give R's bits on any number of threads", {
@@ -252,7 +278,8 @@ test_devices("arithmetic that is factored goes to the card, and its warnings are
   calls <- expression(
     chol(2 * decay(d, 0.3) + diag(w)),
     solve(sweep(d^2, 2, w, "/") + exp(diag(9, 300)), y),
-    chol(sqrt(d - 0.5)^0 + diag(300))
+    chol(sqrt(d - 0.5)^0 + diag(300)),
+    solve(tanh(-d) + diag(300, 300), y)
   )
   for (k in seq_along(calls)) {
     f <- as.function(list(calls[[k]]), env)

@@ -2,7 +2,7 @@ roles <- c("responses", "predictors", "resamples")
 
 # GPURS_TEST_ROUNDS sets how many times each family meets each role.
 test_devices("random calls equal a loop of glm, in batches of any size", {
-  rounds <- seq_len(as.integer(Sys.getenv("GPURS_TEST_ROUNDS", "1")))
+  rounds <- local_rounds(1)
   cases <- expand.grid(family = many_families(), role = roles, round = rounds)
   alone <- count_alone(
     for (case in seq_len(nrow(cases))) {

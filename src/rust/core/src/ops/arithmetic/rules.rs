@@ -19,6 +19,8 @@ named! {
         Negative = "negative",
         /// Follows an operator that makes doubles of integers.
         Stored = "stored",
+        /// Precedes a function that R takes to be a positive zero at either zero.
+        UnsignedZero = "unsigned zero",
         Remainder = "%%",
         Quotient = "%/%",
         Equal = "==",
@@ -220,6 +222,7 @@ impl Rule {
             Self::Divide => combine(a, b, out, |a, b| a / b),
             Self::Square => map(a, out, |a| a * a),
             Self::Stored => map(a, out, stored),
+            Self::UnsignedZero => map(a, out, |a| if a == 0.0 { 0.0 } else { a }),
             Self::Negative => map(a, out, |a| -a),
             Self::Remainder => divide_whole(a, b, out, |a, b| a - (a / b).floor() * b),
             Self::Quotient => divide_whole(a, b, out, |a, b| (a / b).floor()),
