@@ -36,11 +36,15 @@ transposed <- function(x) {
   if (!is.matrix(x) || !is.null(kept[["names"]]) || !is.null(kept[["tsp"]])) {
     decline("it is not a plain matrix")
   }
-  found <- permuted(x, 2:1)
-  for (name in setdiff(names(kept), shape_names)) {
-    attr(found, name) <- kept[[name]]
+  with_other_attributes(permuted(x, 2:1), kept)
+}
+
+# Adds those of the attributes `kept` that do not describe a shape.
+with_other_attributes <- function(x, kept) {
+  for (name in names(kept)[!names(kept) %in% shape_names]) {
+    attr(x, name) <- kept[[name]]
   }
-  found
+  x
 }
 
 permuted <- function(a, perm = NULL, resize = TRUE) {
@@ -65,7 +69,6 @@ with_diagonal <- function(x, value) {
   fused_value(choice_term(along(TRUE), along(as.vector(value)), constant_term(x)))
 }
 
-# R's own function labels the distances, given a matrix of two rows.
 as_distances <- function(m, frame) {
   if (!is.double(check_ordinary(m)) || !is.matrix(m) || nrow(m) != ncol(m) || nrow(m) < 2L) {
     decline("it is not a square matrix of doubles")
@@ -98,7 +101,7 @@ summaries <- function(x, margin, name, dots) {
   # The type of an integer's median depends on how many values each line has.
   is_mixed <- name == "median" && !is.double(x) && (is.logical(x) || (skips && anyNA(x)))
   if (is_mixed || !(skips || !length(dots) || identical(dots, list(na.rm = FALSE)))) {
-    decline("gpurs does not take all of its arguments")
+    decline(arguments_reason)
   }
   found <- checked(native_summarise(x, margin == 1L, name, skips))
   is_picked <- name %in% c("sum", "min", "max") || (name == "median" && dim(x)[-margin] %% 2L)
@@ -122,7 +125,7 @@ column_group_sums <- function(x, margin, dots) {
   group <- if (length(dots) == 1L && is.null(names(dots))) dots[[1L]]
   is_plain_call <- margin == 2L && is.double(x) && is.null(names(dimnames(x)))
   if (!is_plain_call || !is.atomic(group) || length(group) != nrow(x) || anyNA(group)) {
-    decline("gpurs does not take all of its arguments")
+    decline(arguments_reason)
   }
   found <- rowsum(x, group)
   dimnames(found) <- if (!is.null(colnames(x))) list(NULL, colnames(x))

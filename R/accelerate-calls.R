@@ -99,6 +99,7 @@ is_small <- function(work) work < 1e6 && !is_forced()
 
 small_reason <- "the call is small"
 class_reason <- "gpurs has nothing for its class"
+arguments_reason <- "gpurs does not take all of its arguments"
 
 # Lets one running call see some variables of its own, in front of its enclosure.
 add_locals <- function(frame, locals) {
@@ -156,7 +157,7 @@ take_over <- function(row, frame, entry) {
   result <- NULL
   outcome <- attempt(frame, {
     if ((has_dots && !"dots" %in% taken) || !("..." %in% taken || all(names %in% taken))) {
-      decline("gpurs does not take all of its arguments")
+      decline(arguments_reason)
     }
     if (any(is_odd)) {
       decline(class_reason)

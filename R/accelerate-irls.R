@@ -76,8 +76,8 @@ untroubled_fit <- function(x, given, control) {
   mu <- last$mu
   is_extreme <- switch(
     family$family,
-    binomial = max(mu) > 1 - edge || min(mu) < edge,
-    poisson = min(mu) < edge,
+    binomial = max(mu) > 1 - least_mean_margin || min(mu) < least_mean_margin,
+    poisson = min(mu) < least_mean_margin,
     FALSE
   )
   if (is.null(last) || is_extreme) {
@@ -121,7 +121,7 @@ untroubled_fit <- function(x, given, control) {
 }
 
 # R warns of means that are nearer than this to what the family allows.
-edge <- 10 * .Machine$double.eps
+least_mean_margin <- 10 * .Machine$double.eps
 
 # The state after the last step, or NULL unless whole steps lead there.
 irls_steps <- function(x, y, weights, offset, family, start, control) {

@@ -3,7 +3,7 @@
 ranks_of <- function(x, na.last = TRUE, ties.method = "average") {
   ties <- c("average", "first", "last", "max", "min")
   if (!is_one_of(ties.method, ties) || !(isTRUE(na.last) || identical(na.last, "keep"))) {
-    decline("gpurs does not take all of its arguments")
+    decline(arguments_reason)
   }
   known <- if (anyNA(check_ordinary(x))) which(!is.na(x))
   found <- checked(native_rank(

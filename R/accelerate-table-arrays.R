@@ -16,10 +16,11 @@ is_diagonal_large <- quote(
   }
 )
 
+has_cells <- function(x, least) {
+  bquote(length(.(as.name(x))) >= .(least) && !is.object(.(as.name(x))))
+}
+
 array_replacements <- function() {
-  has_cells <- function(x, least) {
-    bquote(length(.(as.name(x))) >= .(least) && !is.object(.(as.name(x))))
-  }
   odd <- "anything but an array of numbers"
   pass <- "one threaded pass"
   fused <- function(name, unless, is_large) on_host_row(name, pass, unless, is_large, by_rule(name))
@@ -76,7 +77,7 @@ array_replacements <- function() {
 }
 
 sorting_replacements <- function() {
-  has_numbers <- function(least) bquote(length(x) >= .(least) && !is.object(x) && is.numeric(x))
+  has_numbers <- function(least) bquote(.(has_cells("x", least)) && is.numeric(x))
   text <- "a locale that takes different text as equal"
   list(
     on_host_row("rank", "a threaded sort", "text and random ties", has_numbers(1500), ranks_of),

@@ -125,7 +125,7 @@ multivariate_replacements <- function() {
       switch(method[1L], flexible = , `flexible group` = , wpgma = TRUE, FALSE)) ||
       if (is.double(d) || is.integer(d)) any(attr(d, "Size") >= 250L, na.rm = TRUE) else is.list(d)
   )
-  has_cells <- is_matrix_over(2e4, cells, quote(if (isFALSE(scale)) 3e5 else 2e4))
+  is_worth_scaling <- is_matrix_over(2e4, cells, quote(if (isFALSE(scale)) 3e5 else 2e4))
   is_wide <- is_matrix_over(1e4, bquote(.(cells) * NCOL(x)), 3e5)
   few <- "Pearson's method with few columns"
   list(
@@ -155,7 +155,7 @@ multivariate_replacements <- function() {
       distance_matrix,
       "dist"
     ),
-    of_table("gpuScale", "scale.default", "a centre or scale that is not finite", has_cells),
+    of_table("gpuScale", "scale.default", "a centre or scale that is not finite", is_worth_scaling),
     of_table("gpuPrcomp", "prcomp.default", "values that are not finite", is_wide, prcomp_parts),
     replacement("princomp.default", compared = princomp_parts),
     replacement("cancor", compared = cancor_parts),

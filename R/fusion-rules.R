@@ -94,7 +94,8 @@ cellwise_term <- function(name, operands) {
 
 # The C library's odd functions keep the sign of a zero. In some versions of R they do not.
 drops_sign_of_zero <- function(name) {
-  name %in% c(total_functions, partial_functions, "atanh") &&
+  name %in%
+    c(total_functions, partial_functions, "atanh") &&
     1 / own_function(name)(-c(0, 0))[1L] == Inf
 }
 

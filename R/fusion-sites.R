@@ -11,7 +11,6 @@ fusion <- list2env(
     switches = list(),
     # About how many nanoseconds passes have saved.
     saved = 0,
-
     # Whether the compiler is within a site, whose usual code needs no others.
     is_within = FALSE,
     # The code and functions that have been looked at since useGpu() began.

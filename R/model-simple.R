@@ -99,12 +99,7 @@ complete_rows_of <- function(x, rows) {
   if (is.null(attributes(x))) {
     return(x[rows])
   }
-  part <- rows_of(unclass(x), rows)
-  kept <- attributes(x)
-  for (name in names(kept)[!names(kept) %in% c("names", "dim", "dimnames")]) {
-    attr(part, name) <- kept[[name]]
-  }
-  part
+  with_other_attributes(rows_of(unclass(x), rows), attributes(x))
 }
 
 # As model.matrix(), for the frame of those `terms`. `given` is as its `contrasts.arg`.

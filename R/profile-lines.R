@@ -108,7 +108,6 @@ small_fit_reason <- "each fit is too small for a card"
 # The routines that R's functions call. Compiled code may call any.
 routines_of <- function(names, any) {
   products <- c("dgemm", "dsyrk")
-
   list(
     `%*%` = products,
     crossprod = products,

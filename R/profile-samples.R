@@ -95,7 +95,6 @@ sampled_calls <- function(samples, caller, recorded, rest) {
   found <- data.frame(call = places[1L, ], within = places[2L, ])
   found$seconds <- sample_seconds * tabulate(samples$which, nrow(found))
   found <- found[!is.na(found$call), ]
-
   found$seconds <- found$seconds * min(1, rest / max(sum(found$seconds), sample_seconds))
   key <- paste(found$call, found$within)
   found$seconds <- as.double(tapply(found$seconds, key, sum)[key])

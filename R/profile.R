@@ -67,9 +67,9 @@ gpuProfile <- function(expr, ...) {
     options(before)
     unlink(file)
   })
-  is_block <- is.call(substitute(expr)) && identical(substitute(expr)[[1L]], quote(`{`))
-  hand_promise(quote(expr), environment())
   code <- substitute(expr)
+  is_block <- is.call(code) && identical(code[[1L]], quote(`{`))
+  hand_promise(quote(expr), environment())
   run <- function() {
     record$began <- clock()
     mark_statement(code, 1L)

@@ -147,7 +147,6 @@ accelerated <- function(expr, packages, record) {
     takes_all = before$takes_all || isTRUE(record$compare)
   )
   on.exit(raise_blas_failures(), add = TRUE)
-
   if (is.null(record)) {
     return(expr)
   }

@@ -11,7 +11,6 @@ pattern <- c(commandArgs(TRUE), "")[1]
 # The seconds of one call in plain R and under withGpu().
 timing <- function(code, data) {
   env <- list2env(data, parent = globalenv())
-
   seconds <- function(f) {
     f()
     f()

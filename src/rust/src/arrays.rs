@@ -9,36 +9,33 @@ use gpurs_core::data::Values;
 use gpurs_core::ops::arrays;
 use gpurs_core::ops::product::flat_product;
 
+/// A vector of `len` values of the type of `x`. The same `fill` is compiled for each type.
+macro_rules! rearranged {
+    ($job:ident, $x:ident, $len:expr, |$from:ident, $out:ident| $fill:expr) => {
+        match values_of(&$x) {
+            Values::Real($from) => real_vector($job, $len, |$out| $fill),
+            Values::Integer($from) => {
+                let kind = if $x.is_logical() { SEXPTYPE::LGLSXP } else { SEXPTYPE::INTSXP };
+                integer_vector($job, kind, $len, |$out| $fill)
+            }
+        }
+    };
+}
+
 #[extendr]
 fn native_permute(x: Robj, shape: Robj, order: Robj) -> Robj {
     call(|job| {
         let shape: Vec<usize> = integers(&shape).iter().map(|&len| len as usize).collect();
         let order: Vec<usize> = integers(&order).iter().map(|&axis| axis as usize - 1).collect();
-        let (axes, len) = ((&shape[..], &order[..]), x.len());
-        let kind = if x.is_logical() { SEXPTYPE::LGLSXP } else { SEXPTYPE::INTSXP };
-        match values_of(&x) {
-            Values::Real(x) => real_vector(job, len, |out| arrays::permute(job, x, axes, out)),
-            Values::Integer(x) => {
-                integer_vector(job, kind, len, |out| arrays::permute(job, x, axes, out))
-            }
-        }
+        rearranged!(job, x, x.len(), |from, out| arrays::permute(job, from, (&shape, &order), out))
     })
 }
 
 #[extendr]
 fn native_submatrix(x: Robj, rows: Robj, cols: Robj) -> Robj {
     call(|job| {
-        let (picks, height, len) =
-            ([integers(&rows), integers(&cols)], x.nrows(), rows.len() * cols.len());
-        let kind = if x.is_logical() { SEXPTYPE::LGLSXP } else { SEXPTYPE::INTSXP };
-        match values_of(&x) {
-            Values::Real(x) => {
-                real_vector(job, len, |out| arrays::gather(job, (x, height), picks, out))
-            }
-            Values::Integer(x) => {
-                integer_vector(job, kind, len, |out| arrays::gather(job, (x, height), picks, out))
-            }
-        }
+        let (picks, len) = ([integers(&rows), integers(&cols)], rows.len() * cols.len());
+        rearranged!(job, x, len, |from, out| arrays::gather(job, (from, x.nrows()), picks, out))
     })
 }
 
@@ -76,9 +73,9 @@ fn native_rank(x: Robj, ties: Robj) -> Robj {
 fn native_select(x: Robj, places: Robj) -> Robj {
     call(|job| {
         let places = job.listed(reals(&places).iter().map(|&place| place as usize - 1))?;
-        let has_negative_zero = || reals(&x).iter().any(|value| value.to_bits() == 1 << 63);
         let found = arrays::select(job, reals(&x), &places)?;
-        let found = found.filter(|found| !found.contains(&0.0) || !has_negative_zero());
+        let found =
+            found.filter(|found| !found.contains(&0.0) || !arrays::has_negative_zero(reals(&x)));
         found.map_or(Ok(().into()), |found| copy_reals(job, found.into_iter()))
     })
 }

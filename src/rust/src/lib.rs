@@ -46,7 +46,7 @@ static ALLOCATOR: Allocator = Allocator;
 
 extendr_module! {
     mod gpurs;
-        use arithmetic;
+    use arithmetic;
     use arrays;
     use blas;
     use boost;
@@ -54,23 +54,23 @@ extendr_module! {
     use closures;
     use clustering;
     use columns;
-    use step_control;
     use csv;
     use decompositions;
-        use design;
+    use design;
     use device;
     use glm_many;
     use groups;
     use irls;
     use jump;
+    use labels;
     use linear;
     use models;
     use pairs;
     use resident;
-        use labels;
     use sites;
     use sparse;
     use spill;
+    use step_control;
     use text;
 }
 

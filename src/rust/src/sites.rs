@@ -15,7 +15,6 @@ use extendr_ffi::{
 unsafe extern "C" {
     static R_UnboundValue: SEXP;
     fn Rf_eval(code: SEXP, env: SEXP) -> SEXP;
-
     fn Rf_lang2(f: SEXP, a: SEXP) -> SEXP;
     fn Rf_ScalarLogical(value: i32) -> SEXP;
     fn Rf_findVarInFrame(env: SEXP, name: SEXP) -> SEXP;

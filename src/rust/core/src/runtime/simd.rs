@@ -50,6 +50,26 @@ pub fn dot(a: &[f64], b: &[f64]) -> f64 {
     a_rest.iter().zip(b_rest).fold(parts.iter().sum(), |sum, (a, b)| sum + a * b)
 }
 
+/// The places among at most 64 values at which a rare condition holds. The test vectorises.
+#[inline(always)]
+pub fn places_where(values: &[f64], holds: impl Fn(f64) -> bool) -> SetBits {
+    let flags = values.iter().enumerate().map(|(k, &value)| u64::from(holds(value)) << k);
+    SetBits(flags.fold(0, |all, flag| all | flag))
+}
+
+pub struct SetBits(u64);
+
+impl Iterator for SetBits {
+    type Item = usize;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<usize> {
+        let place = std::num::NonZero::new(self.0)?.trailing_zeros() as usize;
+        self.0 &= self.0 - 1;
+        Some(place)
+    }
+}
+
 /// Adds `factor` times `from` to `to`, as far as both go.
 #[inline(always)]
 pub fn add_multiple(to: &mut [f64], factor: f64, from: &[f64]) {

@@ -5,11 +5,12 @@
 //! the true value lies close to the middle between two. These find the value to some sixty bits,
 //! and leave those few cases to the library.
 
+use crate::runtime::simd::places_where;
 use crate::runtime::system::has_nearly_exact_mathematics;
 use std::f64::consts::{LN_2, LOG2_E};
 
 /// Adding this rounds to a whole number, which is then in the lowest bits.
-const ROUNDER: f64 = (3u64 << 51) as f64;
+pub const ROUNDER: f64 = (3u64 << 51) as f64;
 /// The library's error beyond half a place and ours together are less than this share of a value.
 const MARGIN: f64 = 0.025 * f64::EPSILON;
 pub const HIGHEST_POWER: u32 = 32;
@@ -74,11 +75,8 @@ fn exp(x: f64) -> f64 {
 #[inline(always)]
 fn complete(x: &[f64], out: &mut [f64], library: impl Fn(f64) -> f64) {
     for (x, out) in x.chunks(64).zip(out.chunks_mut(64)) {
-        let flags = out.iter().enumerate().map(|(k, out)| u64::from(out.is_nan()) << k);
-        let mut left = flags.fold(0, |all, flag| all | flag);
-        while left != 0 {
-            let k = left.trailing_zeros() as usize;
-            (out[k], left) = (library(x[k]), left & (left - 1));
+        for k in places_where(out, f64::is_nan) {
+            out[k] = library(x[k]);
         }
     }
 }

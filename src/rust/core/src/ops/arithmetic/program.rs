@@ -1,6 +1,6 @@
 //! The steps of an expression, and one thread's evaluation of them on a block of cells at a time.
 
-use super::nearest::BLOCK;
+use super::nearest::{BLOCK, ROUNDER};
 use super::rules::{Function, Remark, STORED_NA, keep_gaps, narrow};
 use crate::data::Values;
 use crate::runtime::{Job, Worker, simd};
@@ -45,10 +45,10 @@ impl Cell for f64 {
 }
 
 impl Cell for i32 {
-    /// Adding 1.5 times 2^52 leaves an integer in the lowest bits. A cast would not vectorise.
+    /// A cast would not vectorise.
     #[inline(always)]
     fn of(value: f64) -> Self {
-        if value.is_nan() { Self::MIN } else { (value + (3u64 << 51) as f64).to_bits() as Self }
+        if value.is_nan() { Self::MIN } else { (value + ROUNDER).to_bits() as Self }
     }
 
     fn as_reals(_: &[Self]) -> &[f64] {

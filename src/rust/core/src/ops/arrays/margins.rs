@@ -17,6 +17,11 @@ named! {
     }
 }
 
+/// Which zero R finds at a place among sorted values then depends on how it sorts.
+pub fn has_negative_zero(values: &[f64]) -> bool {
+    values.iter().any(|value| value.to_bits() == 1 << 63)
+}
+
 fn sum_about(values: &[f64], centre: Extended) -> Extended {
     let mut sum = Extended::default();
     sum.add_about(values, centre);
@@ -51,8 +56,7 @@ impl Summary {
             Self::Deviation => variance(values).sqrt(),
             Self::Least => extreme(|value, best| value < best),
             Self::Greatest => extreme(|value, best| value > best),
-            // Which zero R finds depends on how it sorts.
-            Self::Median if values.iter().any(|value| value.to_bits() == 1 << 63) => f64::NAN,
+            Self::Median if has_negative_zero(values) => f64::NAN,
             Self::Median => {
                 let (half, is_odd) = (values.len() / 2, values.len() % 2 == 1);
                 let (lower, &mut upper, _) = values.select_nth_unstable_by(half, f64::total_cmp);

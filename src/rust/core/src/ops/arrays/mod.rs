@@ -7,7 +7,7 @@ mod select;
 #[cfg(test)]
 mod tests;
 
-pub use margins::{Summary, summarise};
+pub use margins::{Summary, has_negative_zero, summarise};
 pub use order::{Ties, order, rank};
 pub use permute::{gather, lower_triangle, permute};
 pub use select::select;

@@ -27,12 +27,8 @@ fn census(x: &[f64], [lower, upper]: [f64; 2]) -> Census {
                 found.below += count(&|x| x < lower);
                 found.at_lower += count(&|x| x == lower);
                 found.at_upper += count(&|x| (x == upper) & (x > lower));
-                let flags =
-                    run.iter().enumerate().map(|(k, &x)| u64::from((x > lower) & (x < upper)) << k);
-                let mut left = flags.fold(0, |all, flag| all | flag);
-                while left != 0 {
-                    found.between.push(run[left.trailing_zeros() as usize]);
-                    left &= left - 1;
+                for k in simd::places_where(run, |x| (x > lower) & (x < upper)) {
+                    found.between.push(run[k]);
                 }
             }
         },
