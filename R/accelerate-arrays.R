@@ -123,7 +123,7 @@ summaries <- function(x, margin, name, dots) {
 # The groups are found and sorted once, and not for each column.
 column_group_sums <- function(x, margin, dots) {
   group <- if (length(dots) == 1L && is.null(names(dots))) dots[[1L]]
-  is_plain_call <- margin == 2L && is.double(x) && is.null(names(dimnames(x)))
+  is_plain_call <- margin == 2L && is.double(x) && is.null(c(names(dimnames(x)), names(dim(x))))
   if (!is_plain_call || !is.atomic(group) || length(group) != nrow(x) || anyNA(group)) {
     decline(arguments_reason)
   }

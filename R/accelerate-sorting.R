@@ -38,7 +38,7 @@ number_order <- function(x, na.last, decreasing) {
   if (!has_missing(check_ordinary(x))) {
     return(checked(native_order(x, decreasing)))
   }
-  gaps <- which(is.na(x), useNames = FALSE)
+  gaps <- unname(which(is.na(x)))
   if (length(unique(is.nan(x[gaps]))) > 1L) {
     decline("it has both NA and NaN")
   }
@@ -81,11 +81,13 @@ sorted_text <- function(x, na.last = NA, decreasing = FALSE, method = "auto") {
 selection_locals <- function(frame) {
   select <- function(x, partial) {
     places <- as.double(sort(partial))
-    if (has_missing(check_ordinary(x)) || !length(places) || any(places < 1 | places > length(x))) {
-      decline("some values are missing")
+    term <- constant_term(check_ordinary(x))
+    is_within <- length(places) && all(places >= 1 & places <= length(x))
+    if (has_missing(x) || !is_within || !is_ordinary(term)) {
+      decline("it has missing values or unusual attributes")
     }
     found <- checked(native_select(as.double(x), places)) %or% decline("it has unusual values")
-    sorted <- fused_value(spread_term(constant_term(x), length(x)))
+    sorted <- fused_value(spread_term(term, length(x)))
     sorted[places] <- as.vector(found, typeof(x))
     sorted
   }

@@ -7,8 +7,7 @@ factoring_functions <- names(factoring_orders)
 
 # No last digit decides anything in these.
 continuous_steps <- function() {
-  own <- c("square", "negative", "unsigned zero")
-  c(arithmetic_operators, own, "abs", total_functions, partial_functions)
+  c(arithmetic_operators, "square", "negative", "abs", total_functions, partial_functions)
 }
 
 # The term with its value on the card, if the function `name` will take it there, and else as it is.
@@ -37,13 +36,7 @@ card_stages <- function(step, shape) {
   if (is.character(step[[1L]])) {
     by_number <- function(number, operator) list(list(number, "recycled"), operator)
     if (step[[1L]] %in% continuous_steps() && !step[[3L]]) {
-      switch(
-        step[[1L]],
-        square = by_number(2, "^"),
-        negative = by_number(-1, "*"),
-        `unsigned zero` = by_number(0, "+"),
-        step[1L]
-      )
+      switch(step[[1L]], square = by_number(2, "^"), negative = by_number(-1, "*"), step[1L])
     }
   } else if (step[[3L]]) {
     list(list(rep_len(step[[1L]][[1L]], shape[1L]), "diagonal"))

@@ -147,3 +147,22 @@ random_variables <- function() {
   }
   env
 }
+
+# Each kind of attributes that nine numbers without a class may have.
+attributes_of_nine <- function() {
+  labels <- c(letters[9:3], NA, "")
+  list(
+    NULL,
+    list(names = labels),
+    list(unit = "m"),
+    list(dim = 9L, dimnames = list(k = labels)),
+    list(dim = c(3L, 3L), unit = "m"),
+    list(dim = c(3L, 3L), dimnames = list(i = labels[1:3], j = labels[7:9])),
+    list(dim = c(3L, 3L), dimnames = list(NULL, NULL), names = labels),
+    list(dim = c(i = 3L, j = 3L)),
+    list(dim = c(9L, 1L), dimnames = list(labels, "only")),
+    list(dim = c(1L, 9L), dimnames = list("only", labels)),
+    list(dim = c(3L, 1L, 3L), dimnames = list(NULL, "only", labels[1:3])),
+    list(tsp = c(1, 9, 1))
+  )
+}

@@ -1,52 +1,58 @@
-# Whether gpurs took the call, once it has been found to give what R gives.
-is_taken_as_r <- function(call, env) {
-  theirs <- outcome_of(eval(call, env))
-  before <- acceleration$taken
-  ours <- at_any_size(accelerated(outcome_of(eval(call, env)), NULL, NULL))
-  expect_same_outcome(ours, theirs, deparse1(call))
-  acceleration$taken > before
+# Whether gpurs took each of the calls, once they have been found to give what R gives.
+are_taken_as_r <- function(calls, env) {
+  run <- function(call) {
+    before <- acceleration$taken
+    list(outcome = outcome_of(eval(call, env)), is_taken = acceleration$taken > before)
+  }
+  theirs <- lapply(calls, run)
+  ours <- at_any_size(accelerated(lapply(calls, run), NULL, NULL))
+  for (k in seq_along(calls)) {
+    expect_same_outcome(ours[[k]]$outcome, theirs[[k]]$outcome, deparse1(calls[[k]]))
+  }
+  vapply(ours, `[[`, NA, "is_taken")
 }
 
 # Each of the calls is taken for some of the variables that `draw()` gives.
 expect_replaced <- function(calls, draw, rounds = 25) {
   withr::local_options(gpurs.device = "cpu")
   rounds <- local_rounds(rounds)
-  taken <- replicate(length(rounds), vapply(calls, is_taken_as_r, NA, draw()))
+  taken <- replicate(length(rounds), are_taken_as_r(calls, draw()))
   expect_identical(as.character(calls[!apply(taken, 1, any)]), character())
 }
 
+array_calls <- expression(
+  t(a),
+  aperm(a),
+  aperm(cube, turn),
+  `diag<-`(a, 0L),
+  `diag<-`(square, down),
+  base::rowSums(a),
+  base::colSums(a, TRUE),
+  rowMeans(a, na.rm = TRUE),
+  colMeans(a),
+  sweep(a, 2, across),
+  base::sweep(cube, 1, down, `/`),
+  outer(down, a, ">"),
+  outer(a, across, pmax),
+  diag(down),
+  diag(2L, length(down), length(across)),
+  unclass(as.dist(square)),
+  besselK(tame(a), 2.5, TRUE),
+  besselI(tame(a), length(down)),
+  apply(a, 1, sum),
+  apply(a, 2, "mean"),
+  apply(a, 1, mean, na.rm = TRUE),
+  apply(a, 1, var),
+  apply(a, 2, sd, na.rm = TRUE),
+  apply(a, 2, median),
+  apply(a, 1, median, na.rm = TRUE),
+  apply(a, 1, min, na.rm = TRUE),
+  apply(a, 2, max),
+  apply(a, 2, rowsum, rep_len(c("b", "a"), length(down)))
+)
+
 test_that("arrays are rearranged and summarised with R's bits", {
-  calls <- expression(
-    t(a),
-    aperm(a),
-    aperm(cube, turn),
-    `diag<-`(a, 0L),
-    `diag<-`(square, down),
-    base::rowSums(a),
-    base::colSums(a, TRUE),
-    rowMeans(a, na.rm = TRUE),
-    colMeans(a),
-    sweep(a, 2, across),
-    base::sweep(cube, 1, down, `/`),
-    outer(down, a, ">"),
-    outer(a, across, pmax),
-    diag(down),
-    diag(2L, length(down), length(across)),
-    unclass(as.dist(square)),
-    besselK(tame(a), 2.5, TRUE),
-    besselI(tame(a), length(down)),
-    apply(a, 1, sum),
-    apply(a, 2, "mean"),
-    apply(a, 1, mean, na.rm = TRUE),
-    apply(a, 1, var),
-    apply(a, 2, sd, na.rm = TRUE),
-    apply(a, 2, median),
-    apply(a, 1, median, na.rm = TRUE),
-    apply(a, 1, min, na.rm = TRUE),
-    apply(a, 2, max),
-    apply(a, 2, rowsum, rep_len(c("b", "a"), length(down)))
-  )
-  expect_replaced(calls, function() {
+  expect_replaced(array_calls, function() {
     env <- random_variables()
     shape <- lengths(list(env$down, env$across))
     env$cube <- array(
@@ -64,25 +70,26 @@ test_that("arrays are rearranged and summarised with R's bits", {
   })
 })
 
+sorting_calls <- expression(
+  rank(x),
+  rank(x, "keep", "min"),
+  rank(x, ties.method = "last"),
+  order(x),
+  order(x, decreasing = TRUE, na.last = FALSE),
+  sort(x, TRUE),
+  quantile(x, na.rm = TRUE),
+  quantile(x, c(0.99, NA, 0.3), TRUE, type = 2),
+  median(x, TRUE),
+  factor(x),
+  table(x),
+  table(x, useNA = "ifany"),
+  sort(text),
+  order(text, decreasing = TRUE),
+  factor(text)
+)
+
 test_that("numbers and text are sorted, ranked and tabulated as R does it", {
-  calls <- expression(
-    rank(x),
-    rank(x, "keep", "min"),
-    rank(x, ties.method = "last"),
-    order(x),
-    order(x, decreasing = TRUE, na.last = FALSE),
-    sort(x, TRUE),
-    quantile(x, na.rm = TRUE),
-    quantile(x, c(0.99, NA, 0.3), TRUE, type = 2),
-    median(x, TRUE),
-    factor(x),
-    table(x),
-    table(x, useNA = "ifany"),
-    sort(text),
-    order(text, decreasing = TRUE),
-    factor(text)
-  )
-  expect_replaced(calls, function() {
+  expect_replaced(sorting_calls, function() {
     n <- sample(c(2, 9, 300, 9000), 1)
     x <- if (runif(1) < 0.3) sample(9, n, TRUE) / 10 + sample(9, n, TRUE) / 10 else random_values(n)
     parts <- list(
@@ -93,6 +100,32 @@ test_that("numbers and text are sorted, ranked and tabulated as R does it", {
     text <- paste0(sample(parts, n, TRUE), sample(parts, n, TRUE))
     user_env(x = if (runif(1) < 0.2) stats::setNames(x, text) else x, text = text)
   })
+})
+
+test_that("each kind of values, with each kind of attributes, gives R's result", {
+  withr::local_options(gpurs.device = "cpu")
+  whole <- c(3L, -1L, 3L, 0L, 7L, 2L, 2L, 5L, 1L)
+  values <- list(
+    whole,
+    whole > 2,
+    whole / 2,
+    -(whole / 2),
+    replace(whole, c(2, 5), NA),
+    replace(whole / 2, c(2, 5), NA),
+    replace(whole / 2, c(2, 5), NaN),
+    replace(whole / 2, c(1, 2, 5, 6), c(NA, NaN, Inf, -Inf)),
+    whole * NA_real_
+  )
+  for (kept in attributes_of_nine()) {
+    for (x in values) {
+      env <- user_env(text = as.character(x), turn = c(2, 1, 3), tame = abs)
+      attributes(x) <- attributes(env$text) <- kept
+      env$x <- env$a <- env$cube <- env$square <- x
+      env$down <- x[seq_len(NROW(x))]
+      env$across <- x[seq_len(NCOL(x))]
+      are_taken_as_r(c(array_calls, sorting_calls), env)
+    }
+  }
 })
 
 test_that("text is sorted as the locale has it", {
