@@ -101,7 +101,7 @@ submatrix_term <- function(x, i, j, drop = constant_term(TRUE)) {
   shape <- lengths(places)
   is_kept <- all(shape > 1L) || (all(shape) && isFALSE(flag_of(drop)))
   if (is_kept && !is.null(flag_of(drop)) && prod(shape) >= least_fused_cells()) {
-    kept <- list(dim = shape)
+    kept <- list(dim = stats::setNames(shape, names(x$attributes[["dim"]])))
     kept$dimnames <- if (length(labels)) Map(function(all, own) as.vector(all[own]), labels, places)
     values <- entry_point(checked(native_submatrix(x$holder[[1L]], places[[1L]], places[[2L]])))
     made_term(native_relabel(values, kept), 2 * prod(shape))

@@ -83,7 +83,12 @@ call_code <- function(node, operands, frame = emptyenv()) {
       is_ordinary(operands[[k]]) &&
       identical(native_peek(arguments[[k]], frame), operands[[k]]$holder[[1L]], FALSE, FALSE, FALSE)
     if (is.language(arguments[[k]]) && !is_bound) {
-      arguments[[k]] <- assembled(arguments[[k]], list(LDCONST = operands[[k]]$holder[1L]))
+      holder <- operands[[k]]$holder
+      # An operator uses a temporary again, which shows in the attributes of some results.
+      loading <- if (holder[[2L]] && node$name %in% arithmetic_operators) {
+        calling(arguments[[k]], native_take, list(holder))
+      }
+      arguments[[k]] <- assembled(arguments[[k]], loading %or% list(LDCONST = holder[1L]))
     }
   }
   instructions <- calling(expr, .subset, arguments, names(arguments))

@@ -84,19 +84,34 @@ cellwise_term <- function(name, operands) {
   } else if (is_costly && !name %in% total_functions) {
     "warning"
   }
-  steps <- c(
-    if (drops_sign_of_zero(name)) list(function_step("unsigned zero", 1L)),
-    list(function_step(if (name == "-") "negative" else name, 1L, type == "integer"))
-  )
+  step <- function_step(if (name == "-") "negative" else name, 1L, type == "integer")
   work <- if (name %in% gamma_functions) 20 else 0.5 + 2 * is_costly
-  pending_term(operands, steps, type, n, kept, work, risk %or% "")
+  pending_term(operands, list(step), type, n, kept, work, risk %or% "")
 }
 
-# The C library's odd functions keep the sign of a zero. In some versions of R they do not.
-drops_sign_of_zero <- function(name) {
-  name %in%
-    c(total_functions, partial_functions, "atanh") &&
-    1 / own_function(name)(-c(0, 0))[1L] == Inf
+# Near zero, some versions of R take the first terms of a function's series in place of the C
+# library's value. These are the largest arguments at which they do.
+series_bounds <- local({
+  eps <- .Machine$double.eps
+  c(
+    c(exp = sqrt(eps), cos = sqrt(sqrt(12 * eps)) * (1 - eps / 2), expm1 = eps, log1p = eps),
+    sqrt(eps * c(sin = 3, asin = 3, tan = 1.5, atan = 1.5)),
+    c(sinh = 0, tanh = 0, asinh = 0, atanh = 0)
+  )
+})
+
+# How far the running R takes each series, by the function's name. It may do so only at zero, which
+# then has no sign, or nowhere.
+series_limits <- function() {
+  limit_of <- function(name, bound) {
+    holds_to <- function(limit) {
+      x <- limit * c(-32:-17, 17:32) / 32
+      series <- switch(name, exp = 1 + x, cos = 1 - x * x / 2, x + 0)
+      identical(own_function(name)(x), series, num.eq = FALSE)
+    }
+    Find(holds_to, c(bound, 0))
+  }
+  fusion$limits <- fusion$limits %or% Map(limit_of, names(series_bounds), series_bounds)
 }
 
 operator_term <- function(name, operands, tried, n, kept) {

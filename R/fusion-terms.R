@@ -22,9 +22,10 @@ least_fused_cells <- function() if (takes_small_arrays()) 2 else 2^15
 operand_step <- function(holder, each = 1, rows = 0) list(holder, as.double(each), as.double(rows))
 
 # `name` is one of ops/arithmetic/rules.rs or special.rs. Where two operands are both missing, the
-# one that is `prevailing` gives the result. The `call` is for a warning.
-function_step <- function(name, count, gives_integers = FALSE, prevailing = 0, call = NULL) {
-  list(name, as.double(count), as.double(gives_integers), as.double(prevailing), call)
+# one that is `prevailing` gives the result. The fifth place is for the call of a warning.
+function_step <- function(name, count, gives_integers = FALSE, prevailing = 0) {
+  limit <- series_limits()[[name]]
+  list(name, as.double(count), as.double(gives_integers), as.double(prevailing), NULL, limit)
 }
 
 held_term <- function(holder) {

@@ -31,16 +31,19 @@ test_that("random expressions give R's bits, attributes and conditions, in R's o
 test_that("each function and operator gives R's bits for all special values and their pairs", {
   withr::local_options(gpurs.device = "cpu")
   magnitudes <- c(0, 5e-324, 1e-320, 1e-17, 0.5, 1, 2, 3, pi, 10, 1000, 2^31, 2^53, 1e308, Inf)
+  near_zero <- outer(series_bounds, c(1 + (-2:2) * 2^-52, 1 - 2^-53, seq(0.01, 1.5, 0.01)))
   values <- list(
     c(magnitudes, -magnitudes, NA, NA + 0, NaN),
     c(-2:2, NA, c(-1L, 1L) * .Machine$integer.max),
     c(TRUE, FALSE, NA)
   )
   unary <- c(quick_functions, total_functions, partial_functions, "trunc", "acosh", "atanh", "-")
-  for (x in values) {
+  for (x in c(values, list(c(near_zero, -near_zero, 10^runif(1e4, -20, 3))))) {
     for (name in unary) {
       expect_fused_as_r(call(name, quote(x)), user_env(x = x))
     }
+  }
+  for (x in values) {
     for (y in values) {
       env <- user_env(x = rep(x, each = length(y)), y = rep(y, length(x)))
       for (name in c(setdiff(arithmetic_operators, "^"), logical_operators, "pmin", "pmax")) {
@@ -51,6 +54,47 @@ test_that("each function and operator gives R's bits for all special values and 
       expect_fused_as_r(call("^", quote(x), power), user_env(x = x))
     }
   }
+})
+
+test_that("each pair of kinds of attributes gives R's", {
+  withr::local_options(gpurs.device = "cpu")
+  calls <- expression(
+    x * y - 1,
+    exp(x) > -y,
+    !(x & y),
+    pmax(x, y),
+    ifelse(x > 4, y, x),
+    dnorm(x, y),
+    outer(x, y, "-") / 2,
+    sweep(x, 2, y[1:3]) / 2,
+    diag(x) + diag(y, 9),
+    x[-1, c(1, 1)] + sum(y),
+    x %*% y + 1,
+    colSums(x * y) + rowMeans(y)
+  )
+  functions <- lapply(calls, function(call) as.function(c(alist(x = , y = ), call), globalenv()))
+  pairs <- expand.grid(x = attributes_of_nine(), y = attributes_of_nine())
+  run <- function(f, is_armed) {
+    of_pair <- function(x, y) {
+      # A pair that is left to R disarms the site.
+      arm_all(is_armed)
+      outcome_of(f(`attributes<-`(1:9 + 0, x), `attributes<-`(9:1 + 0, y)))
+    }
+    Map(of_pair, pairs$x, pairs$y)
+  }
+  for (f in functions) {
+    theirs <- run(f, FALSE)
+    expect_true(is_fused(ours <- at_any_size(withGpu(run(f, TRUE)))), label = deparse1(body(f)))
+    Map(expect_same_outcome, ours, theirs, paste(deparse1(body(f)), "of pair", seq_along(ours)))
+  }
+})
+
+test_that("a temporary that R would use again keeps its attributes", {
+  env <- user_env(x = c(a = 1, b = 2), none = structure(integer(), unit = "m"), cell = matrix(2))
+  expect_fused_as_r(quote((x - 1) / cell), env)
+  expect_fused_as_r(quote(rev(x)^(cell + 1)), env, FALSE)
+  expect_fused_as_r(quote(x / cell), env, FALSE)
+  expect_fused_as_r(quote(2L * unserialize(serialize(none, NULL))), env, FALSE)
 })
 
 test_that("large arrays give R's bits on any number of threads", {

@@ -35,6 +35,9 @@ fn program(described: &[Vec<Robj>], overwritten: usize) -> Program<'_> {
                 (Some(Function::Routine(power)), Some(by)) if name == "^" => {
                     Function::power(power, by)
                 }
+                (Some(Function::Rule(rule)), _) if parts[5].is_real() => {
+                    Function::Series(rule, parts[5].as_real().expect("a limit"))
+                }
                 (function, _) => function.expect("a known function"),
             };
             let operands = [0, 1, 2].map(|k| taken[k.min(taken.len() - 1)]);

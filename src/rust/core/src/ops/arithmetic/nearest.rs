@@ -83,7 +83,10 @@ fn complete(x: &[f64], out: &mut [f64], library: impl Fn(f64) -> f64) {
 
 #[inline(always)]
 pub fn exponentials(x: &[f64], out: &mut [f64]) {
-    out.iter_mut().zip(x).for_each(|(out, &x)| *out = exp(x));
+    // A closure might be compiled apart, without the vectors and fused multiply-add.
+    for (out, &x) in out.iter_mut().zip(x) {
+        *out = exp(x);
+    }
     complete(x, out, |x| if x.is_nan() { x } else { x.exp() });
 }
 

@@ -19,8 +19,6 @@ named! {
         Negative = "negative",
         /// Follows an operator that makes doubles of integers.
         Stored = "stored",
-        /// Precedes a function that R takes to be a positive zero at either zero.
-        UnsignedZero = "unsigned zero",
         Remainder = "%%",
         Quotient = "%/%",
         Equal = "==",
@@ -71,6 +69,8 @@ pub type Routine = fn(f64, f64, f64) -> Option<f64>;
 #[derive(Clone, Copy)]
 pub enum Function {
     Rule(Rule),
+    /// The rule, but the first terms of its series for arguments up to this size.
+    Series(Rule, f64),
     Routine(Routine),
     /// R's routine for powers, with a whole exponent for which it is all but exact.
     WholePower(Routine, u32),
@@ -188,11 +188,13 @@ impl Function {
     #[inline(always)]
     pub fn apply(self, [a, b, c]: [&[f64]; 3], out: &mut [f64]) -> Remark {
         match self {
-            Self::Rule(Rule::Exp) if nearest::is_usable() => {
-                nearest::exponentials(a, out);
-                Remark::None
+            Self::Rule(rule) | Self::Series(rule, _) => {
+                let remark = rule.apply([a, b, c], out);
+                if let Self::Series(_, limit) = self {
+                    rule.apply_series(a, limit, out);
+                }
+                remark
             }
-            Self::Rule(rule) => rule.apply([a, b, c], out),
             Self::WholePower(routine, power) => {
                 let one = |x| routine(x, power.into(), 0.0).expect("a modest exponent");
                 nearest::powers(a, power, out, one);
@@ -210,6 +212,19 @@ impl Function {
 }
 
 impl Rule {
+    /// For the exponential, the cosine and the functions that are `x` near zero.
+    #[inline(always)]
+    fn apply_series(self, a: &[f64], limit: f64, out: &mut [f64]) {
+        for (out, &a) in out.iter_mut().zip(a) {
+            let series = match self {
+                Self::Exp => 1.0 + a,
+                Self::Cos => 1.0 - a * a / 2.0,
+                _ => a + 0.0,
+            };
+            *out = if a.abs() <= limit { series } else { *out };
+        }
+    }
+
     #[inline(always)]
     fn apply(self, [a, b, c]: [&[f64]; 3], out: &mut [f64]) -> Remark {
         let unless_missing =
@@ -222,7 +237,6 @@ impl Rule {
             Self::Divide => combine(a, b, out, |a, b| a / b),
             Self::Square => map(a, out, |a| a * a),
             Self::Stored => map(a, out, stored),
-            Self::UnsignedZero => map(a, out, |a| if a == 0.0 { 0.0 } else { a }),
             Self::Negative => map(a, out, |a| -a),
             Self::Remainder => divide_whole(a, b, out, |a, b| a - (a / b).floor() * b),
             Self::Quotient => divide_whole(a, b, out, |a, b| (a / b).floor()),
@@ -256,6 +270,10 @@ impl Rule {
             Self::Floor => mathematics(a, out, f64::floor),
             Self::Ceiling => mathematics(a, out, f64::ceil),
             Self::Trunc => mathematics(a, out, f64::trunc),
+            Self::Exp if nearest::is_usable() => {
+                nearest::exponentials(a, out);
+                Remark::None
+            }
             Self::Exp => mathematics(a, out, f64::exp),
             Self::Expm1 => mathematics(a, out, f64::exp_m1),
             Self::Log => mathematics(a, out, f64::ln),
