@@ -105,6 +105,29 @@ test_that("small frames, designs, fits and summaries are R's to the last bit", {
   }
 })
 
+test_that("variables with each kind of attributes give R's fits", {
+  withr::local_options(gpurs.device = "auto")
+  plain <- list(y = c(2, 0, 3, 1, 7, 4, 2, 9, 5), x = sqrt(1:9), w = 9:1 / 2)
+  calls <- expression(
+    model.frame(y ~ x, weights = w),
+    lm(y ~ x),
+    summary(lm(y ~ x)),
+    summary(lm(y ~ x, offset = w)),
+    glm(y ~ x, poisson, weights = w),
+    summary(glm(y ~ x, poisson, offset = log(w)))
+  )
+  for (kept in attributes_of_nine()) {
+    for (name in names(plain)) {
+      for (gaps in list(0, 4)) {
+        env <- do.call(user_env, plain)
+        env[[name]][gaps] <- NA
+        attributes(env[[name]]) <- kept
+        lapply(calls, expect_very_same, env)
+      }
+    }
+  }
+})
+
 test_that("an ordinary fit takes the short ways", {
   withr::local_options(gpurs.device = "auto")
   d <- mixed_table()
