@@ -92,6 +92,7 @@ test_that("each pair of kinds of attributes gives R's", {
 test_that("a temporary that R would use again keeps its attributes", {
   env <- user_env(x = c(a = 1, b = 2), none = structure(integer(), unit = "m"), cell = matrix(2))
   expect_fused_as_r(quote((x - 1) / cell), env)
+  expect_fused_as_r(quote(2 * cumsum(x) + cell), env)
   expect_fused_as_r(quote(rev(x)^(cell + 1)), env, FALSE)
   expect_fused_as_r(quote(x / cell), env, FALSE)
   expect_fused_as_r(quote(2L * unserialize(serialize(none, NULL))), env, FALSE)

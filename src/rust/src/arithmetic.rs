@@ -100,9 +100,9 @@ fn native_cells(
         let values = match kind {
             // SAFETY: the R side names only a vector of so many doubles that nothing else uses.
             _ if overwritten > 0 => unsafe {
-                let own = VECTOR_ELT(steps[overwritten as usize - 1][0].get(), 0);
-                program.write(job, std::slice::from_raw_parts_mut(REAL(own), len))?;
-                Robj::from_sexp(own)
+                let own = native_take(steps[overwritten as usize - 1][0].clone());
+                program.write(job, std::slice::from_raw_parts_mut(REAL(own.get()), len))?;
+                own
             },
             "double" => real_vector(job, len, |out| program.write(job, out))?,
             "integer" => integer_vector(job, SEXPTYPE::INTSXP, len, |out| program.write(job, out))?,
