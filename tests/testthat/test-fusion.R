@@ -72,7 +72,7 @@ test_that("each pair of kinds of attributes gives R's", {
     x %*% y + 1,
     colSums(x * y) + rowMeans(y)
   )
-  functions <- lapply(calls, function(call) as.function(c(alist(x = , y = ), call), globalenv()))
+  functions <- lapply(calls, function(call) as.function(c(alist(x = 0, y = 0), call), globalenv()))
   pairs <- expand.grid(x = attributes_of_nine(), y = attributes_of_nine())
   run <- function(f, is_armed) {
     of_pair <- function(x, y) {
