@@ -9,7 +9,7 @@ calling_functions <- c(
 
 # Has the code that the variable `name` waits to evaluate handed over, a statement at a time.
 hand_promise <- function(name, frame) {
-  expr <- native_promised(name, frame, NULL)
+  expr <- native_promise(name, frame)[[1L]]
   if (is.null(expr)) {
     return()
   }
@@ -23,7 +23,7 @@ hand_promise <- function(name, frame) {
     block <- as.call(c(quote(`{`), Map(lazily, statements, seq_along(statements))))
     assembled(expr, list(CALLSPECIAL = list(`attributes<-`(block, attributes(expr)))))
   }
-  native_promised(name, frame, code %or% lazily(expr, 1L))
+  native_set_promise(name, frame, code %or% lazily(expr, 1L))
 }
 
 # What to evaluate in `env` in place of a statement. Sites that were disarmed get another try.
@@ -167,7 +167,7 @@ is_seen <- function(code) {
 handing <- function(names) {
   function(frame) {
     for (name in lapply(names, as.name)) {
-      is_written_out <- identical(native_promised(name, frame, NULL)[[1L]], quote(`function`))
+      is_written_out <- identical(native_promise(name, frame)[[1L]][[1L]], quote(`function`))
       f <- if (is_written_out) eval(name, frame) else native_peek(name, frame)
       hand_function(f)
     }

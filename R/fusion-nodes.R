@@ -2,7 +2,8 @@
 #
 # A node's `kind` is "constant", "operand" for other code, "call" for a function that has a rule, or
 # "gate", which follows the first operand of the call that it leads `to`. `within` is the innermost
-# call of a closure around it.
+# call of a closure around it. `read` has the places on the run's stack of the arguments whose values
+# an ifelse() around it has taken by then.
 
 mentions <- function(code, names) any(match(all.names(code), names, 0L))
 
@@ -14,28 +15,32 @@ site_nodes <- function(call, context) {
   }
   nodes <- list()
   add <- function(node) nodes[[length(nodes) + 1L]] <<- node
-  visit <- function(expr, within, node = call_node(expr, context)) {
+  # The value of `expr` will have that `place` on the stack.
+  visit <- function(expr, within, place, read, node = call_node(expr, context)) {
     if (!is.language(expr)) {
       return(add(list(kind = "constant", expr = expr)))
     }
     if (is_bracketed(expr, context)) {
-      return(visit(expr[[2L]], within))
+      return(visit(expr[[2L]], within, place, read))
     }
     if (is.null(node)) {
-      return(add(list(kind = "operand", expr = expr, code = expr, within = within)))
+      return(add(list(kind = "operand", expr = expr, code = expr, within = within, read = read)))
     }
     node$within <- within
+    node$read <- read
     within <- if (node$is_closure) expr else within
-    visit(expr[[2L]], within)
+    visit(expr[[2L]], within, place, read)
     gate <- if (!is.null(fusion_rules[[node$name]]$gate)) length(nodes) + 1L
-    lapply(gate, function(place) add(list(kind = "gate")))
-    if (!node$name %in% factoring_functions) {
-      lapply(arguments_of(expr)[-1L], visit, within)
+    lapply(gate, function(at) add(list(kind = "gate")))
+    later <- if (!node$name %in% factoring_functions) arguments_of(expr)[-1L]
+    for (k in seq_along(later)) {
+      read <- c(read, if (node$name == "ifelse") place + k - 1L)
+      visit(later[[k]], within, place + k, read)
     }
     add(node)
-    lapply(gate, function(place) nodes[[place]]$to <<- length(nodes))
+    lapply(gate, function(at) nodes[[at]]$to <<- length(nodes))
   }
-  visit(call, NULL, root)
+  visit(call, NULL, 1L, NULL, root)
   nodes
 }
 

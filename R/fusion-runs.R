@@ -2,7 +2,7 @@
 #
 # Calls on large, ordinary operands become pending terms, and any other is made at once by R itself.
 # So that warnings keep their order, terms that may warn are computed before anything else that the
-# user could notice.
+# user could notice. See also fusion-reads.R.
 
 fusion_driver <- function() fusion$driver <- fusion$driver %or% native_driver(begin_drive)
 
@@ -87,6 +87,7 @@ s3_generics <- c("mean", "median", "rowsum", "chol", "solve")
 
 advance <- function(run, holder, frame) {
   if (!is.null(holder)) {
+    describe_again(run)
     push(run, run$received %or% lent_term(run, holder))
     run$received <- NULL
   }
@@ -102,6 +103,7 @@ advance <- function(run, holder, frame) {
       call = combine(run, node, frame)
     )
     if (!is.null(code) && run$at < length(nodes)) {
+      read_ahead(run, nodes[[run$at]], frame)
       return(list(code, NULL))
     }
     if (!is.null(code)) {

@@ -168,6 +168,60 @@ test_that("arguments that R leaves alone are not evaluated, and missing ones sta
   expect_identical(fusing(changing, user_env(x = 1:9)), eval(changing, user_env(x = 1:9)))
 })
 
+test_that("an array that is changed in place is read when R reads it", {
+  skip_if_not_installed("data.table")
+  fresh <- function() {
+    d <- data.table::data.table(x = 1:9 / 2, flag = 1:9 > 4, day = as.Date("2020-01-01") + 1:9)
+    env <- user_env(d = d, x = d$x, flag = d$flag, own = structure(list(a = 1), class = "own"))
+    env$change <- function(...) {
+      data.table::set(d, 1:9, c("x", "flag", "day"), list(-d$x, !d$flag, d$day + 1))
+      1
+    }
+    env$`$.own` <- env$Ops.own <- env$max <- env$change
+    env$shape <- function(x) length(data.table::setattr(x, "dim", c(3L, 3L)))
+    env$scaled <- as.function(alist(x = , by = , x * 2 / by), env)
+    makeActiveBinding("active", env$change, env)
+    env
+  }
+  calls <- expression(
+    d$x * 2 + change(),
+    x * 2 + d[1:9, x := 0]$x,
+    x * 2 + is.list(d[1:9, x := 0]),
+    x * 2 + own$a,
+    x * 2 + own * 2,
+    x * 2 + max(1),
+    x * 2 + active,
+    x * 2 + x[change()],
+    scaled(x, change()) + 1,
+    scaled(x, 3) - scaled(x, change()),
+    sum(x + change() * x),
+    x + shape(x),
+    ifelse(flag, change(), x),
+    x + ifelse(x > 2, x, 2 * change()),
+    ifelse(flag, x + change(), change()),
+    ifelse(flag, d$day, change()) * 2,
+    outer(x, x, "+") + change(),
+    sweep(diag(9), 2, x) + diag(x) * change()
+  )
+  for (call in calls) {
+    run <- function(how, env = fresh()) eval(how, user_env(f = as.function(list(call), env)))
+    theirs <- run(quote(f()))
+    expect_true(is_fused(ours <- at_any_size(run(quote(withGpu(f()))))), label = deparse1(call))
+    expect_identical(ours, theirs, label = deparse1(call))
+  }
+})
+
+test_that("subscripts, columns and arguments that wait for them do not end a pass", {
+  env <- user_env(x = runif(9), theta = 1:3, d = data.frame(y = runif(9)))
+  env$scaled <- as.function(alist(x = , by = , x * 2 / by), env)
+  passes <- 0
+  home <- asNamespace("gpurs")
+  suppressMessages(trace("in_one_pass", \() passes <<- passes + 1, print = FALSE, where = home))
+  withr::defer(suppressMessages(untrace("in_one_pass", where = home)))
+  expect_fused_as_r(quote(scaled(x, exp(theta[2])) + d$y * theta[[3]] - x / length(x)), env)
+  expect_identical(passes, 1)
+})
+
 test_that("the user sees only their own code", {
   env <- user_env(x = runif(9), label = function(value) deparse(substitute(value)))
   text <- "f <- function(a) { sum(a * 2 + x) }"

@@ -119,21 +119,29 @@ fn native_peek(name: Symbol, env: Environment) -> Robj {
     }
 }
 
-/// The call that a variable still waits to evaluate, or `NULL`. With `code`, it will run that
-/// instead.
+/// The call that a variable still waits to evaluate and its environment, or `NULL`.
 #[extendr]
-fn native_promised(name: Symbol, env: Environment, code: Robj) -> Robj {
-    // SAFETY: the types are checked.
+fn native_promise(name: Symbol, env: Environment) -> Robj {
+    // SAFETY: the types are checked, and the variable keeps the promise alive.
     unsafe {
         let found = resolved(name.get(), env.get());
         if TYPEOF(found) != SEXPTYPE::PROMSXP {
             return ().into();
         }
-        let promised = Robj::from_sexp(R_BytecodeExpr(PRCODE(found)));
-        if !code.is_null() {
+        let parts = [R_BytecodeExpr(PRCODE(found)), PRENV(found)];
+        List::from_values(parts.map(|part| Robj::from_sexp(part))).into()
+    }
+}
+
+/// Has a variable that still waits for a call run `code` instead.
+#[extendr]
+fn native_set_promise(name: Symbol, env: Environment, code: Robj) {
+    // SAFETY: the types are checked.
+    unsafe {
+        let found = resolved(name.get(), env.get());
+        if TYPEOF(found) == SEXPTYPE::PROMSXP {
             SET_PRCODE(found, code.get());
         }
-        promised
     }
 }
 
@@ -178,7 +186,8 @@ extendr_module! {
     mod sites;
     fn native_driver;
     fn native_peek;
-    fn native_promised;
+    fn native_promise;
+    fn native_set_promise;
     fn native_weak_reference;
     fn native_arm;
 }
