@@ -111,10 +111,11 @@ untroubled_fit <- function(x, given, control) {
     null.deviance = sum(family$dev.resids(y, level, weights)),
     iter = last$count,
     weights = named(last$roots^2),
-    prior.weights = named(weights),
+    # This and `y` are copied, since data.table may change the user's in place.
+    prior.weights = named(weights[]),
     df.residual = n - p,
     df.null = n - as.integer(given$intercept),
-    y = named(y),
+    y = named(y[]),
     converged = TRUE,
     boundary = FALSE
   )

@@ -157,3 +157,12 @@ test_that("a fit keeps its own copy of the data", {
   data.table::set(table, 1L, "x", 9)
   expect_identical(fit$model$x, c(1, 2, 3, 4))
 })
+
+test_that("glm.fit() keeps its own copy of the response and the weights", {
+  skip_if_not_installed("data.table")
+  d <- data.table::data.table(x = rnorm(100), y = rnorm(100), w = runif(100))
+  theirs <- with(data.table::copy(d), glm.fit(cbind(1, x), y, w))
+  ours <- withGpu(with(d, glm.fit(cbind(1, x), y, w)))
+  data.table::set(d, 1:100, c("y", "w"), list(0, 1))
+  expect_identical(ours[c("y", "prior.weights")], theirs[c("y", "prior.weights")])
+})
