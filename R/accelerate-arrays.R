@@ -39,14 +39,6 @@ transposed <- function(x) {
   with_other_attributes(permuted(x, 2:1), kept)
 }
 
-# Adds those of the attributes `kept` that do not describe a shape.
-with_other_attributes <- function(x, kept) {
-  for (name in names(kept)[!names(kept) %in% shape_names]) {
-    attr(x, name) <- kept[[name]]
-  }
-  x
-}
-
 permuted <- function(a, perm = NULL, resize = TRUE) {
   shape <- dim(check_ordinary(a))
   perm <- perm %or% rev(seq_along(shape))

@@ -106,6 +106,16 @@ check_has_response <- function(formula) {
 
 is_numeric_response <- function(y) is_number_storage(y) && !is.factor(y)
 
+shape_names <- c("dim", "dimnames", "names")
+
+# Adds those of the attributes `kept` that do not describe a shape.
+with_other_attributes <- function(x, kept) {
+  for (name in names(kept)[!names(kept) %in% shape_names]) {
+    attr(x, name) <- kept[[name]]
+  }
+  x
+}
+
 describe_shape <- function(x) {
   if (length(dim(x)) == 2L) paste(dim(x), collapse = " x ") else paste("of length", length(x))
 }

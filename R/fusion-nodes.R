@@ -2,8 +2,8 @@
 #
 # A node's `kind` is "constant", "operand" for other code, "call" for a function that has a rule, or
 # "gate", which follows the first operand of the call that it leads `to`. `within` is the innermost
-# call of a closure around it. `read` has the places on the run's stack of the arguments whose values
-# an ifelse() around it has taken by then.
+# call of a closure around it. `read` has the places on the run's stack of the arguments whose
+# values an ifelse() around it has taken by then.
 
 mentions <- function(code, names) any(match(all.names(code), names, 0L))
 

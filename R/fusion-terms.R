@@ -12,8 +12,6 @@
 # - A pending term has the `totals` to take of those cells, if any, and the `node` and `operands` of
 #   its call.
 
-shape_names <- c("dim", "dimnames", "names")
-
 # Below this, a pass costs more to describe than R's own take.
 least_fused_cells <- function() if (takes_small_arrays()) 2 else 2^15
 
