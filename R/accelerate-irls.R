@@ -112,10 +112,10 @@ untroubled_fit <- function(x, given, control) {
     iter = last$count,
     weights = named(last$roots^2),
     # This and `y` are copied, since data.table may change the user's in place.
-    prior.weights = named(weights[]),
+    prior.weights = named(copied_vector(weights)),
     df.residual = n - p,
     df.null = n - as.integer(given$intercept),
-    y = named(y[]),
+    y = named(copied_vector(y)),
     converged = TRUE,
     boundary = FALSE
   )

@@ -2,10 +2,11 @@
 # run that is not known to be inert, it reads all that R would have read by then.
 
 # Of vectors without a class, these call nothing but R's own C.
-inert_functions <- c(
-  c("(", "[", "[[", ":", "c", "dim", "length", "nrow", "ncol", "min", "max", "sum", "log", "exp"),
-  c("sqrt", "abs", "+", "-", "*", "/", "^", "<", "<=", ">", ">=", "==", "!=", "!", "&", "|")
-)
+inert_functions <- function() {
+  subscripts <- c("[", "[[", ":", "c", "dim", "length", "nrow", "ncol")
+  functions <- c("(", "!", "min", "max", "sum", "log", "exp", "sqrt", "abs")
+  c(arithmetic_operators, logical_operators, subscripts, functions)
+}
 
 # Called before the code of a `node` runs.
 read_ahead <- function(run, node, frame) {
@@ -16,8 +17,7 @@ read_ahead <- function(run, node, frame) {
   for (k in node$read) {
     holder <- run$stack[[k]]$holder
     if (!holder[[2L]] && is.atomic(holder[[1L]])) {
-      copy <- `attributes<-`(.subset(holder[[1L]]), attributes(holder[[1L]]))
-      run$stack[[k]] <- lent_term(run, list(copy, TRUE))
+      run$stack[[k]] <- lent_term(run, list(entry_point(copied_vector(holder[[1L]])), TRUE))
     }
   }
   run$is_stale <- TRUE
@@ -45,7 +45,7 @@ inert_value <- function(code, env, levels = 4L) {
     return(code)
   }
   name <- if (is.symbol(code[[1L]])) as.character(code[[1L]]) else ""
-  is_known <- name %in% c("$", inert_functions) &&
+  is_known <- name %in% c("$", inert_functions()) &&
     identical(native_peek(code[[1L]], env), own_function(name))
   if (is_known && name == "$" && length(code) == 3L) {
     return(inert_member(inert_value(code[[2L]], env, levels), code[[3L]], env))
@@ -59,11 +59,6 @@ inert_value <- function(code, env, levels = 4L) {
 
 # What `$` takes from a list that has no method for it, or NULL.
 inert_member <- function(x, name, env) {
-  has_method <- function(method) {
-    exists(method, env) || !is.null(.BaseNamespaceEnv$.__S3MethodsTable__.[[method]])
-  }
-  is_bare <- typeof(x) == "list" &&
-    !isS4(x) &&
-    !any(vapply(sprintf("$.%s", c(oldClass(x), "default")), has_method, NA))
+  is_bare <- typeof(x) == "list" && !isS4(x) && is.null(s3_methods("$", oldClass(x), env))
   if (is_bare && !is.call(name)) .subset2(x, as.character(name), exact = FALSE)
 }

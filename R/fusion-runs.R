@@ -73,14 +73,16 @@ goes_to_default <- function(name, term, frame) {
       return(FALSE)
     }
   }
-  if (!name %in% s3_generics) {
-    return(TRUE)
-  }
-  registered <- environment(own_function(name))$.__S3MethodsTable__.
-  methods <- lapply(paste(name, c(classes, "default"), sep = "."), function(method) {
-    get0(method, frame, mode = "function") %or% registered[[method]]
-  })
-  identical(unlist(methods), list(own_function(paste0(name, ".default"))))
+  !name %in% s3_generics ||
+    identical(s3_methods(name, classes, frame), list(own_function(paste0(name, ".default"))))
+}
+
+# The methods of R's generic `name` for those `classes`, and its default, as `frame` sees them.
+s3_methods <- function(name, classes, frame) {
+  home <- environment(own_function(name)) %or% .BaseNamespaceEnv
+  unlist(lapply(paste(name, c(classes, "default"), sep = "."), function(method) {
+    get0(method, frame, mode = "function") %or% home$.__S3MethodsTable__.[[method]]
+  }))
 }
 
 s3_generics <- c("mean", "median", "rowsum", "chol", "solve")

@@ -161,7 +161,7 @@ gpuGlm.fit <- function(
     family <- as_family(family, parent.frame())
     fit_glm(
       x,
-      checked(native_copy_columns(list(y)))$copy[[1L]],
+      copied_vector(y),
       weights,
       start,
       etastart,

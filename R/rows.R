@@ -93,6 +93,8 @@ format_count <- function(n) formatC(n, format = "f", digits = 0, big.mark = ",",
 # A copy that nothing else can change in place.
 copied <- function(columns) new_frame(checked(native_copy_columns(columns))$copy)
 
+copied_vector <- function(x) checked(native_copy_columns(list(x)))$copy[[1L]]
+
 quote_names <- function(names) toString(paste0("`", names, "`"), 200)
 
 quote_text <- function(text) encodeString(text, quote = "\"")
