@@ -65,7 +65,7 @@ own_functions <- function(home, names) {
 
 # Each stub that holds none of R's code, with what it compiles to. See `compiled_stubs`.
 compile_stubs <- function() {
-  homes <- lapply(Filter(\(x) nzchar(system.file(package = x)), replaced_packages), asNamespace)
+  homes <- lapply(Filter(\(x) nzchar(system.file(package = x)), bundled_packages), asNamespace)
   codes <- lapply(replacement_table(), function(row) {
     lapply(unlist(lapply(homes, own_functions, row$functions)), stub_code, row$is_large)
   })

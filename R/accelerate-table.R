@@ -1,7 +1,8 @@
 # What stands in for what under useGpu(), and when the original does the work instead. The help page
 # is made from this table.
 
-replaced_packages <- c("base", "stats", "splines", "MASS", "parallel", "compiler")
+bundled_packages <- c("base", "stats", "splines", "MASS", "parallel", "compiler")
+replaced_packages <- c(bundled_packages, "lme4", "lmerTest")
 
 # One row, for the `functions` of those packages that are named.
 #
@@ -364,7 +365,8 @@ spreading_replacements <- function() {
 
 replacement_table <- function() {
   computing <- c(algebra_replacements(), multivariate_replacements(), model_replacements())
-  c(computing, array_replacements(), sorting_replacements(), spreading_replacements())
+  arrays <- c(array_replacements(), sorting_replacements())
+  c(computing, mixed_replacements(), arrays, spreading_replacements())
 }
 
 # The same for the BLAS and LAPACK. `ops/blas/routines.rs` decodes each routine's arguments.

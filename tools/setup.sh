@@ -8,7 +8,8 @@ packages="r-base-dev r-recommended libopenblas0-pthread curl ca-certificates xz-
   r-cran-lmtest r-cran-rmarkdown r-cran-roxygen2 r-cran-rsqlite r-cran-sandwich r-cran-testthat
   r-cran-withr r-cran-jsonlite r-cran-pheatmap r-cran-haven r-cran-lme4 r-cran-metafor r-bioc-limma
   r-cran-vegan r-cran-survey r-cran-aer r-cran-irlba r-cran-kernlab r-cran-caret r-cran-psych
-  r-cran-fields r-cran-spam r-cran-factominer r-cran-pls r-cran-expm r-cran-corpcor r-cran-mvtnorm"
+  r-cran-fields r-cran-spam r-cran-factominer r-cran-pls r-cran-expm r-cran-corpcor r-cran-mvtnorm
+  r-cran-lmertest r-cran-broom.mixed"
 
 missing=""
 for package in $packages; do

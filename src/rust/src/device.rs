@@ -172,6 +172,13 @@ fn native_restore_run(saved: ExternalPtr<Option<Run>>) {
     dispatch::set_last_run(Option::clone(&saved));
 }
 
+/// Makes the last run one that another package's code did, for this reason.
+#[extendr]
+fn native_record_handover(reason: String) {
+    let predicted = (f64::NAN, None);
+    dispatch::set_last_run(Some(Run { reason: reason.into(), predicted, ..Run::default() }));
+}
+
 /// For tests: see [`gpurs_core::fail_allocation`].
 #[extendr]
 fn native_fail_allocation(nth: usize, fault: bool) -> i32 {
@@ -195,5 +202,6 @@ extendr_module! {
     fn native_seconds_spent;
     fn native_save_run;
     fn native_restore_run;
+    fn native_record_handover;
     fn native_fail_allocation;
 }

@@ -23,6 +23,7 @@ mod irls;
 mod jump;
 mod labels;
 mod linear;
+mod mixed;
 mod models;
 mod options;
 mod pairs;
@@ -64,6 +65,7 @@ extendr_module! {
     use jump;
     use labels;
     use linear;
+    use mixed;
     use models;
     use pairs;
     use resident;

@@ -18,6 +18,7 @@ pub mod granger;
 pub mod groups;
 pub mod hclust;
 pub mod information;
+pub mod mixed;
 pub mod multinom;
 mod operation;
 mod pairs;

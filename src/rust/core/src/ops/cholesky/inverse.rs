@@ -3,26 +3,32 @@
 //! From its diagonal down, a strip needs only the rows and columns of `R` from its own on. The rest
 //! follows by symmetry, so the whole takes a third of the work of two full solves.
 
-use crate::backend::{Algebra, Backend, Cpu, Staging, Triangle};
+use crate::backend::{Algebra, Backend, Cpu, Ref, Staging, Triangle};
 use crate::data::{Source, Target};
 use crate::ops::solve::condition::{CHOLESKY, gives_way, rcond, require_diagonal};
 use gpurs_array::{Result, ranges};
 
 /// Says whether all was finite.
-pub fn write<B: Backend>(backend: &B, r: Source, mut target: Target) -> Result<bool> {
+pub fn write<B: Backend>(backend: &B, r: Source, target: Target) -> Result<bool> {
     let held = backend.hold(r)?;
-    let (n, factor) = (r.rows(), held.view());
+    let factor = held.view();
     let condition = || rcond(backend, (factor, CHOLESKY), backend.one_norm(factor)?.powi(2));
     if gives_way(backend, condition)? {
         drop(held);
         return write(&backend.double(), r, target);
     }
     require_diagonal(backend, factor)?;
+    invert(backend, factor, target)
+}
+
+/// The same for a factor in the backend's memory, with no zero on its diagonal.
+pub fn invert<B: Backend>(backend: &B, factor: Ref<B>, mut target: Target) -> Result<bool> {
+    let n = factor.rows();
     // One call of LAPACK's is faster, where it is short enough not to delay an interrupt.
     let is_short = (n as f64).powi(3) * 2.0 / 3.0 <= backend.limits().quantum;
     if let (None, true, Target::Host(inverse)) = (backend.device(), is_short, &mut target) {
         let cpu = Cpu(backend.job());
-        cpu.load(r, inverse.view_mut())?;
+        backend.store(factor, Target::Host(inverse.view_mut()))?;
         cpu.potri(inverse.view_mut())?;
         cpu.mirror(inverse.view_mut())?;
         return Ok(cpu.one_norm(inverse.view().diagonal())?.is_finite());

@@ -9,6 +9,7 @@ mod inverse;
 mod tests;
 
 pub(super) use factor::has_faint_pivot;
+pub(super) use inverse::invert;
 
 use super::operation::{DenseOperation, Operation};
 use super::solve::SOLVE;

@@ -1,0 +1,120 @@
+# What follows a fit: the variances of its random effects, profiles, and lmerTest's derivatives.
+
+# For ranef(). lme4 solves a system for each level, in one of two ways, and these send it the way that
+# can be replaced.
+covariance_locals <- function(attempt) {
+  list(
+    rePos = list(new = function(fit) list(terms = list(1:2))),
+    arrange.condVar = function(fit, whole) {
+      found <- attempt(conditional_variances(fit), 1e3 * length(fit@u)^2)
+      found %or% of_lme4("arrange.condVar")(fit, whole)
+    }
+  )
+}
+
+# For each factor an array of its levels' covariances, or a list of them if it has several terms.
+conditional_variances <- function(fit) {
+  if (inherits(fit, "nlmerMod")) {
+    decline("the model is not linear in its effects")
+  }
+  model <- open_weighted(fit@pp, fit@pp$Xwts^2)
+  on.exit(native_mixed_close(model))
+  values <- checked(native_mixed_covariances(model, fit@pp$theta))
+  if (is.null(values)) {
+    decline("its system has no factor")
+  }
+  sizes <- unname(lengths(fit@cnms))
+  values <- split(values * stats::sigma(fit)^2, rep(seq_along(sizes), diff(fit@Gp) * sizes))
+  arrays <- Map(function(x, size) array(x, c(size, size, length(x) / size^2)), values, sizes)
+  by_factor <- split(stats::setNames(arrays, as.character(fit@cnms)), attr(fit@flist, "assign"))
+  by_factor <- lapply(by_factor, function(arrays) if (length(arrays) > 1L) arrays else arrays[[1L]])
+  stats::setNames(by_factor, names(fit@flist))
+}
+
+# The environment of a linear deviance function, with `pp` and `resp` that answer from the native model
+# at the parameters that `evaluate()` was last given.
+linear_stand_in <- function(pp, resp, to_theta) {
+  model <- open_linear(pp, resp, to_theta)
+  found <- NULL
+  evaluate <- function(theta) {
+    found <<- checked(native_mixed_evaluate(model, as.double(theta)))
+    if (is.null(found)) {
+      abort("singular", "the fixed effects cannot be told from the random ones at these variances")
+    }
+    found$value
+  }
+  answering <- function(name) function() answers_at(found)[[name]]
+  own <- c(
+    Map(answering, c("ldL2", "ldRX2", "RX", "RXi", "unsc")),
+    list(V = pp$V, X = pp$X, theta = pp$theta, ptr = function() NULL, copy = function() own),
+    beta = function(fac) fac * found$beta,
+    sqrL = function(fac) sum((fac * found$u)^2)
+  )
+  response <- list(y = resp$y, weights = resp$weights, REML = resp$REML, ptr = function() NULL)
+  response$wrss <- function() found$penalised - own$sqrL(1)
+  list(pp = own, resp = response, evaluate = evaluate)
+}
+
+# A deviance function for lmerTest's derivatives, or NULL.
+quick_devfun <- function(devfun, attempt) {
+  rho <- environment(devfun)
+  operations <- mixed_operations(length(rho$resp$y), length(rho$pp$theta), TRUE)
+  own <- attempt(linear_stand_in(rho$pp, rho$resp, rho$mkTheta), operations)
+  if (!is.null(own)) {
+    # nolint next: object_usage_linter.
+    `environment<-`(function(theta) evaluate(theta), list2env(c(as.list(rho), own), parent = baseenv()))
+  }
+}
+
+# For profile(). It minimises over the other parameters with lme4's optimiser, on our criterion. Only
+# a linear model's fixed effects are profiled by refits, which are our search's.
+profile_locals <- function(attempt) {
+  refitting <- own_optimiser(attempt)
+  list(
+    devfun2 = function(fm, ...) {
+      profiled <- of_lme4("devfun2")(fm, ...)
+      quick <- if (inherits(fm, "lmerMod")) quick_linear_profile else quick_laplace_profile
+      operations <- 100 * mixed_operations(stats::nobs(fm), length(fm@theta), TRUE)
+      attempt(quick(profiled), operations) %or% profiled
+    },
+    optwrap = function(optimizer, fn, par, ...) {
+      search <- if (is.null(environment(fn)$resp)) of_lme4("optwrap") else refitting
+      search(optimizer, fn, par, ..., calc.derivs = FALSE)
+    }
+  )
+}
+
+quick_linear_profile <- function(profiled) {
+  rho <- environment(profiled)
+  own <- linear_stand_in(rho$pp, rho$resp, rho$mkTheta)
+  own$fm <- `attr<-`(rho$fm, "pp", own$pp)
+  own$.Call <- function(routine, pp, resp, theta) own$evaluate(theta)
+  # profile() takes these two from the function's environment.
+  pp <- rho$pp
+  n <- rho$n
+  quick <- function(pars) {
+    value <- eval(body(profiled), c(own, list(pars = pars)), rho)
+    pp$setDelb(own$pp$beta(1))
+    value
+  }
+  checked_profile(quick, profiled, length(pp$theta) + 1L)
+}
+
+quick_laplace_profile <- function(profiled) {
+  devfun <- environment(profiled)$d0
+  count <- length(attr(profiled, "optimum"))
+  model <- open_devfun(environment(devfun), count)
+  constant <- criterion_constant(model, environment(devfun)$resp)
+  own <- function(pars) {
+    found <- checked(native_mixed_evaluate(model, as.double(pars)))
+    if (is.null(found)) devfun(pars) else found$value + constant
+  }
+  locals <- replace(as.list(environment(profiled))[c("pp", "n")], "d0", list(own))
+  checked_profile(with_locals(profiled, locals), profiled, count)
+}
+
+checked_profile <- function(quick, profiled, count) {
+  optimum <- attr(profiled, "optimum")[seq_len(count)]
+  check_criterion(quick(optimum), profiled(optimum))
+  `attributes<-`(quick, attributes(profiled))
+}

@@ -1,0 +1,164 @@
+# A linear fit, for which lme4 factors its sparse matrix once or not at all.
+
+# From so many rows, that factor waits until it is needed.
+least_postponed_rows <- 5e4
+
+# For lmer(). Until the search is over, a list of the terms stands in for lme4's predictors.
+linear_locals <- function(attempt) {
+  original <- NULL
+  list(
+    mkLmerDevfun = function(fr, X, reTrms, REML, ...) {
+      given <- parent.frame()
+      original <<- function() of_lme4("mkLmerDevfun")(fr, X, reTrms, REML, ...)
+      operations <- mixed_operations(nrow(X), length(reTrms$theta), TRUE)
+      is_taken <- attempt(operations = operations, {
+        check_is_fit(given$devFunOnly, given$control$optimizer)
+        check_optimiser(given$control$optimizer, given$control$optCtrl, given$verbose)
+        TRUE
+      })
+      if (isTRUE(is_taken)) unfactored_devfun(fr, X, reTrms, REML) else original()
+    },
+    optimizeLmer = function(devfun, ...) {
+      rho <- environment(devfun)
+      if (!is.list(rho$pp)) {
+        return(of_lme4("optimizeLmer")(devfun, ...))
+      }
+      options <- list(...)
+      start <- linear_start(options$start, rho)
+      optimum <- attempt(linear_optimum(rho, start, options), Inf)
+      if (is.null(optimum)) {
+        list2env(as.list(environment(original())), rho)
+      }
+      optimum %or% of_lme4("optimizeLmer")(devfun, ...)
+    }
+  )
+}
+
+unfactored_devfun <- function(frame, x, terms, is_reml) {
+  rho <- new.env(parent = asNamespace("lme4"))
+  rho$pp <- c(terms[c("Zt", "theta", "Lambdat", "Lind")], list(X = x, delb = numeric(ncol(x))))
+  # The names that a response takes from its rows would be spelt out, and then dropped.
+  unnamed <- list(model.response = function(data) unname(stats::model.response(data)))
+  response_of <- with_locals(of_lme4("mkRespMod"), unnamed)
+  rho$resp <- response_of(frame, REML = if (is_reml) ncol(x) else 0L)
+  rho$lower <- terms$lower
+  if (!is.null(terms$reCovs)) {
+    rho$upper <- terms$upper
+    rho$mkPar <- of_lme4("mkMkPar")(terms$reCovs)
+    rho$mkTheta <- of_lme4("mkMkTheta")(terms$reCovs)
+  }
+  of_lme4("mkdevfun")(rho, 0L)
+}
+
+linear_start <- function(start, rho) {
+  start_of <- of_lme4("getStart")
+  if ("rho" %in% names(formals(start_of))) start_of(start, rho, 0L) else start_of(start, rho$pp)
+}
+
+# Also leaves `rho` as lme4's deviance function would at the optimum.
+linear_optimum <- function(rho, start, options) {
+  if (any(start < rho$lower)) {
+    decline("`start` is out of bounds")
+  }
+  model <- open_linear(rho$pp, rho$resp, rho$mkTheta)
+  on.exit(native_mixed_close(model))
+  found <- search_mixed(model, start, options)
+  native_mixed_close(model)
+  pp <- solved_predictors(rho$pp, rho$resp, found)
+  if (length(rho$resp$y) >= least_postponed_rows) {
+    `environment<-`(postpone_factor, baseenv())(pp, answers_at(found), effects_of(pp))
+  }
+  check_criterion(found$value, rho$resp$objective(pp$ldL2(), pp$ldRX2(), pp$sqrL(1)))
+  rho$pp <- pp
+  as_optimum(found, found$value, rho$lower, options)
+}
+
+# lme4's predictors at a solution, as they are when read from a file: whole but for the factor, which
+# lme4 makes when it needs it. The response gets its means.
+solved_predictors <- function(terms, resp, found) {
+  lambda <- terms$Lambdat
+  lambda@x <- found$par[terms$Lind]
+  x <- `attributes<-`(terms$X, list(dim = dim(terms$X)))
+  z <- `attr<-`(terms$Zt, "Dimnames", list(rownames(terms$Zt), NULL))
+  roots <- resp$sqrtXwt
+  weighted <- `attr<-`(z, "x", z@x * if (all(roots == 1)) 1 else rep(roots, diff(z@p)))
+  scaled <- lambda %*% weighted
+  response <- roots * (resp$y - resp$offset)
+  labelled <- function(m) `attr<-`(m, "Dimnames", list(rownames(m), terms$Zt@Dimnames[[2L]]))
+  # lme4 changes these in place, so none may share its values with another object.
+  fields <- list(
+    Ptr = methods::new("externalptr"),
+    X = terms$X,
+    Zt = terms$Zt,
+    Lambdat = lambda,
+    Lind = terms$Lind,
+    theta = found$par + 0,
+    Xwts = roots + 0,
+    V = x * roots,
+    Ut = labelled(weighted),
+    LamtUt = labelled(scaled),
+    Utr = as.vector(scaled %*% response),
+    RZX = matrix(0, nrow(z), ncol(x)),
+    beta0 = numeric(ncol(x)),
+    delb = found$beta + 0,
+    u0 = numeric(nrow(z)),
+    delu = found$u + 0
+  )
+  fields$VtV <- crossprod(fields$V) * upper.tri(diag(ncol(x)), diag = TRUE)
+  fields$Vtr <- c(crossprod(fields$V, response))
+  if (!setequal(names(fields), names(of_lme4("merPredD")$fields()))) {
+    decline("this version of it keeps other parts of a fit")
+  }
+  pp <- of_lme4("merPredD")$new()
+  list2env(fields, as.environment(pp))
+  resp$updateMu(c(x %*% found$beta) + as.vector(Matrix::crossprod(z, effects_of(pp))))
+  pp
+}
+
+effects_of <- function(pp) as.vector(Matrix::crossprod(pp$Lambdat, pp$delu))
+
+# What the methods of lme4's predictors give at a solution.
+answers_at <- function(found) {
+  count <- length(found$beta)
+  factor <- matrix(found$fixed_factor, count, count)
+  inverse <- if (count) backsolve(factor, diag(count)) else factor
+  list(
+    ldL2 = found$determinant,
+    ldRX2 = 2 * sum(log(diag(factor))),
+    RX = factor,
+    RXdiag = diag(factor),
+    RXi = inverse,
+    unsc = tcrossprod(inverse)
+  )
+}
+
+# Has the predictors `pp` give the `answers` and their estimates without lme4's factor. Whatever else
+# is asked makes the factor, and puts lme4's methods back. This is saved with the fit, so it may use
+# nothing of gpurs's.
+postpone_factor <- function(pp, answers, effects) {
+  force(effects)
+  giving <- function(value) {
+    force(value)
+    function() value
+  }
+  ours <- c(
+    lapply(answers, giving),
+    beta = function(fac) fac * pp$delb,
+    u = function(fac) fac * pp$delu,
+    b = function(fac) fac * effects,
+    sqrL = function(fac) sum((fac * pp$delu)^2),
+    initializePtr = function() {
+      list2env(theirs, as.environment(pp))
+      makeActiveBinding("RZX", field, as.environment(pp))
+      pp$initializePtr()
+    }
+  )
+  theirs <- Map(function(name) do.call(`$`, list(pp, name)), names(ours))
+  field <- activeBindingFunction("RZX", as.environment(pp))
+  list2env(ours, as.environment(pp))
+  waking <- function(...) {
+    ours$initializePtr()
+    field(...)
+  }
+  makeActiveBinding("RZX", waking, as.environment(pp))
+}

@@ -1,0 +1,102 @@
+# The native model behind one of lme4's deviance functions. Its environment `rho` has the predictors
+# in `pp` and the response in `resp`.
+
+# The `sizes` and `levels` of the terms, if the parameters are each term's whole lower triangle.
+term_shapes <- function(pp, to_theta = NULL) {
+  lambda <- pp$Lambdat
+  heights <- diff(lambda@p)
+  firsts <- which(heights == 1L)
+  of_level <- diff(c(firsts, length(heights) + 1L))
+  is_new <- !duplicated(pp$Lind[lambda@p[firsts] + 1L])
+  sizes <- of_level[is_new]
+  levels <- diff(c(which(is_new), length(firsts) + 1L))
+  counts <- (sizes * (sizes + 1L)) %/% 2L
+  places <- Map(sizes, levels, cumsum(counts) - counts, f = function(size, levels, before) {
+    cells <- lower.tri(diag(size), diag = TRUE)
+    rep(t(replace(cells * 0L, cells, before + seq_len(sum(cells))))[t(cells)], levels)
+  })
+  probe <- seq_along(pp$theta) / (1 + length(pp$theta))
+  is_plain <- identical(unlist(places), pp$Lind) &&
+    identical(lambda@i, sequence(heights, seq_along(heights) - heights)) &&
+    (is.null(to_theta) || identical(unless_failing(to_theta(probe), identity), probe))
+  if (!is_plain) {
+    decline("its covariances are structured")
+  }
+  list(sizes = sizes, levels = levels)
+}
+
+# A model with the fixed effects `x`, and the response's `y`, `weights` and `offset`. A linear one has
+# `is_reml`. A generalised one has its `family`, and what its inner steps need.
+open_mixed <- function(pp, x, ..., to_theta = NULL) {
+  z <- pp$Zt
+  parts <- list(starts = z@p, effects = z@i, values = z@x, x = x, ...)
+  model <- checked(native_mixed_open(c(term_shapes(pp, to_theta), parts)))
+  if (is.character(model)) {
+    decline(model)
+  }
+  model
+}
+
+# A model of weights alone, which has the structure and the covariances of a fit with those.
+open_weighted <- function(pp, weights, to_theta = NULL) {
+  x <- matrix(0, length(weights), 0L)
+  open_mixed(pp, x, y = weights, weights = weights, offset = weights, to_theta = to_theta)
+}
+
+open_linear <- function(pp, resp, to_theta = NULL) {
+  if (any(resp$weights == 0)) {
+    decline("some weights are zero")
+  }
+  given <- list(y = resp$y, weights = resp$weights, offset = resp$offset, is_reml = resp$REML > 0L)
+  do.call(open_mixed, c(list(pp, pp$X), given, to_theta = to_theta))
+}
+
+# That of a deviance function of `count` parameters.
+open_devfun <- function(rho, count) {
+  if (!inherits(rho$resp, "glmResp")) {
+    return(open_linear(rho$pp, rho$resp, rho$mkTheta))
+  }
+  check_laplace(rho$resp$family, rho$nAGQ, rho$compDev)
+  open_mixed(
+    rho$pp,
+    rho$pp$X,
+    y = rho$resp$y,
+    weights = rho$resp$weights,
+    offset = rho$baseOffset %or% rho$resp$offset,
+    family = native_family(rho$resp$family),
+    start = rho$lp0,
+    tolerance = as.double(rho$tolPwrss),
+    most_steps = as.double(rho$maxit %or% 100),
+    solves_fixed = count == length(rho$pp$theta),
+    to_theta = rho$mkTheta
+  )
+}
+
+check_laplace <- function(family, points, is_compiled) {
+  if (isTRUE(points > 1L)) {
+    decline("`nAGQ` is above 1")
+  }
+  if (is.null(native_family(family))) {
+    decline("its family or link is not one of R's")
+  }
+  if (!is_compiled) {
+    decline("`compDev` is FALSE")
+  }
+}
+
+# What lme4's criterion has beyond the native one.
+criterion_constant <- function(model, resp) {
+  if (!inherits(resp, "glmResp")) {
+    return(0)
+  }
+  resp$aic() - checked(native_mixed_likelihood(model, resp$resDev()))
+}
+
+check_criterion <- function(ours, theirs) {
+  if (!isTRUE(abs(ours - theirs) <= 1e-6 + 1e-8 * abs(theirs))) {
+    decline("its criterion differs from gpurs's")
+  }
+}
+
+# About as many as lme4 would take, for a model of so many rows and parameters.
+mixed_operations <- function(rows, count, is_linear) rows * count^2 * if (is_linear) 500 else 5e4
