@@ -73,7 +73,9 @@ replace_functions <- function(state) {
     }
   }
   # A namespace that has been unloaded keeps its functions, for whoever still holds them.
-  for (package in Filter(isNamespaceLoaded, replaced_packages)) {
+  # One that is still loading what it imports has neither functions nor exports yet.
+  is_ready <- function(name) isNamespaceLoaded(name) && length(getNamespaceExports(name)) > 0L
+  for (package in Filter(is_ready, replaced_packages)) {
     home <- asNamespace(package)
     if (!any(vapply(acceleration$homes, function(known) identical(known$home, home), NA))) {
       found <- list(home = home, targets = targets_in(home))

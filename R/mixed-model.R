@@ -56,7 +56,7 @@ open_devfun <- function(rho, count) {
   if (!inherits(rho$resp, "glmResp")) {
     return(open_linear(rho$pp, rho$resp, rho$mkTheta))
   }
-  check_laplace(rho$resp$family, rho$nAGQ, rho$compDev)
+  check_laplace(rho$resp$family, rho$resp$weights, rho$nAGQ, rho$compDev)
   open_mixed(
     rho$pp,
     rho$pp$X,
@@ -72,12 +72,17 @@ open_devfun <- function(rho, count) {
   )
 }
 
-check_laplace <- function(family, points, is_compiled) {
+check_laplace <- function(family, weights, points, is_compiled) {
   if (isTRUE(points > 1L)) {
     decline("`nAGQ` is above 1")
   }
-  if (is.null(native_family(family))) {
+  variance <- native_family(family)$variance
+  if (is.null(variance)) {
     decline("its family or link is not one of R's")
+  }
+  # lme4's likelihood then weighs only some of its terms, and is no function of the deviance.
+  if (variance == "negative_binomial" && any(weights != 1)) {
+    decline("a negative binomial has weights")
   }
   if (!is_compiled) {
     decline("`compDev` is FALSE")

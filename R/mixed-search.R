@@ -89,7 +89,7 @@ generalised_locals <- function(attempt) {
       operations <- mixed_operations(nrow(X), length(reTrms$theta), FALSE)
       is_taken <<- isTRUE(attempt(operations = operations, {
         check_is_fit(given$devFunOnly, control$optimizer)
-        check_laplace(family, given$nAGQ, control$compDev)
+        check_laplace(family, stats::model.weights(fr), given$nAGQ, control$compDev)
         check_optimiser(unlist(control$optimizer), control$optCtrl, given$verbose)
         if (nrow(reTrms$Zt) > 1e4) {
           native_mixed_close(open_weighted(reTrms, rep(1, nrow(X))))

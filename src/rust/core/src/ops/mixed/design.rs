@@ -75,7 +75,7 @@ impl Design {
             (0..count).flat_map(|row| levels_in(row).map(move |level| (level as usize, row as u32)))
         })?;
         let graph = neighbours(job, &rows_of, levels_in)?;
-        let Some(order) = ordering(job, &graph)? else {
+        let Some(order) = ordering(job, &graph, &term_of_level)? else {
             return Ok(Err("its levels form many large groups"));
         };
         let fixed = if solves_fixed { x.cols() } else { 0 };

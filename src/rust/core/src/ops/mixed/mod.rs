@@ -31,6 +31,7 @@ use super::solve::SOLVE;
 use crate::backend::Backend;
 use crate::runtime::Job;
 use crate::runtime::dispatch::{Cost, Profile, Work};
+use crate::runtime::system::with_quiet_blas;
 use factor::Factor;
 use gpurs_array::Result;
 
@@ -73,7 +74,9 @@ impl DenseOperation for Fitting<'_> {
         match self.2 {
             Task::Evaluate { with_gradient } => self.0.at(backend, self.1, with_gradient),
             Task::Search { is_near, wants_hessian } => {
-                self.0.search(backend, (self.1, is_near), wants_hessian)
+                let search = || self.0.search(backend, (self.1, is_near), wants_hessian);
+                let is_threaded = self.0.design.layout.dense_effects().len() >= 128;
+                if is_threaded { with_quiet_blas(search) } else { search() }
             }
         }
     }

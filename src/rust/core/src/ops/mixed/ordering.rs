@@ -93,13 +93,22 @@ pub fn neighbours<I: Iterator<Item = u32>>(
     unions(job, (all.len(), &all, 4 * rows.items.len()), collect, copied)
 }
 
-/// The levels of the next round, among those that are `left`.
-fn next_round(job: &Job, graph: &Graph, left: &[u32], is_near: &mut [bool]) -> Result<Vec<u32>> {
+/// The levels of the next round, among those that are `left`. They are of the term that has the most
+/// to offer. A small factor's level may have few neighbours too, but would join those of a large one.
+fn next_round(
+    job: &Job,
+    (graph, term_of): (&Graph, &[u32]),
+    left: &[u32],
+    is_near: &mut [bool],
+) -> Result<Vec<u32>> {
     let degree = |level: u32| graph[level as usize].len();
     let most = FEW.max(left.len() / DENSE_SHARE);
-    let mut round = job.listed(left.iter().copied().filter(|&level| degree(level) <= most))?;
+    let offered = job.listed(left.iter().copied().filter(|&level| degree(level) <= most))?;
+    let by_term = offered.chunk_by(|&a, &b| term_of[a as usize] == term_of[b as usize]);
+    let mut round = job.listed(by_term.max_by_key(|levels| levels.len()).unwrap_or(&[]).iter().copied())?;
     round.sort_unstable_by_key(|&level| (degree(level), level));
-    let most = round.get(round.len() / 4).map_or(0, |&level| 4 * degree(level) + 4);
+    let is_first = left.len() == graph.len();
+    let most = round.get(round.len() / 4).filter(|_| !is_first).map_or(most, |&level| 4 * degree(level) + 4);
     round.retain(|&level| {
         let is_taken = !is_near[level as usize] && degree(level) <= most;
         if is_taken {
@@ -112,7 +121,7 @@ fn next_round(job: &Job, graph: &Graph, left: &[u32], is_near: &mut [bool]) -> R
 }
 
 /// `None` if the levels form many large groups, which take a round for each of their levels.
-pub fn ordering(job: &Job, first: &Graph) -> Result<Option<Ordering>> {
+pub fn ordering(job: &Job, first: &Graph, term_of: &[u32]) -> Result<Option<Ordering>> {
     let count = first.len();
     let mut graph = job.map_items(first.iter(), 64, |worker, _, list| copied(worker, list))?;
     let (mut left, mut order, mut rounds) =
@@ -125,7 +134,7 @@ pub fn ordering(job: &Job, first: &Graph) -> Result<Option<Ordering>> {
     let (mut spent, mut costliest) = (0, 0);
     loop {
         let (round, edges) =
-            (next_round(job, &graph, &left, &mut is_near)?, size(&graph, &left, 1));
+            (next_round(job, (&graph, term_of), &left, &mut is_near)?, size(&graph, &left, 1));
         let joins = size(&graph, &round, 2);
         // The arithmetic that the dense block is spared must pay for the round.
         let spared = round.len().saturating_mul(left.len().pow(2)) / DENSE_SHARE.pow(2);

@@ -147,7 +147,7 @@ impl Search<'_> {
                 Some(next) if next.value < point.value => point = next,
                 _ => break,
             }
-            if change < 0.25 {
+            if change < 0.4 {
                 break;
             }
         }

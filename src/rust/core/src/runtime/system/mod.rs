@@ -175,11 +175,21 @@ pub(crate) fn has_tuned_blas() -> bool {
     *TUNED.get_or_init(|| marks.iter().any(has))
 }
 
+static IS_QUIET: AtomicBool = AtomicBool::new(false);
+
+/// Runs `work`, in which calls of the BLAS alternate with our own loops. See [`quieten_blas`].
+pub fn with_quiet_blas<R>(work: impl FnOnce() -> R) -> R {
+    let before = IS_QUIET.load(Relaxed);
+    quieten_blas(true);
+    let result = work();
+    quieten_blas(before);
+    result
+}
+
 /// After a call, OpenBLAS's threads look for more work for some twenty milliseconds, in which ours
 /// get half of each core. This has them sleep after a tenth of one, or as long as usual again. Only
 /// the thread that calls the BLAS may ask. A time that the user has set is left alone.
 pub fn quieten_blas(is_quiet: bool) {
-    static IS_QUIET: AtomicBool = AtomicBool::new(false);
     let variable = c"OPENBLAS_THREAD_TIMEOUT".as_ptr();
     if IS_QUIET.swap(is_quiet, Relaxed) == is_quiet {
         return;

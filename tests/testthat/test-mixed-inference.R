@@ -1,0 +1,104 @@
+test_devices("refits, tests and profiles are gpurs's work and lme4's results", {
+  local_lme4()
+  fits <- both_fits(quote(lmer(Reaction ~ Days + (Days || Subject), sleepstudy)))
+  uses <- list(
+    anova = function(fit) unname(as.matrix(anova(fit, update(fit, . ~ . - Days)))),
+    drop1 = function(fit) drop1(refitML(fit))$AIC,
+    ranef = function(fit) ranef(fit),
+    dropped = function(fit) ranef(update(fit, . ~ (1 | Subject)), drop = TRUE),
+    confint = function(fit) confint(fit, c(".sig01", "Days")),
+    simulate = function(fit) simulate(fit, 2L, seed = 1),
+    boot = function(fit) bootMer(fit, fixef, 4L, seed = 1)$t,
+    leverages = function(fit) hatvalues(fit)
+  )
+  for (name in names(uses)) {
+    found <- suppressMessages(lapply(fits, uses[[name]]))
+    expect_equal(found$ours, found$theirs, tolerance = 1e-3, label = name)
+  }
+  refits <- function(fit) list(update(fit, REML = FALSE), refitML(fit), refit(fit, simulate(fit)))
+  is_own <- function(fit) vapply(suppressMessages(suppressWarnings(refits(fit))), is_own_fit, NA)
+  expect_identical(lapply(fits, is_own), list(ours = rep(TRUE, 3L), theirs = rep(FALSE, 3L)))
+  expect_identical(update(fits$ours, REML = FALSE)@call[[1L]], quote(lme4::lmer))
+})
+
+test_devices("the same holds for a generalised model", {
+  local_lme4()
+  fits <- both_fits(quote(glmer(incidence / size ~ (1 | herd), cbpp, binomial, weights = size)))
+  uses <- list(
+    ranef = function(fit) ranef(fit),
+    confint = function(fit) confint(fit, ".sig01"),
+    boot = function(fit) bootMer(fit, fixef, 3L, seed = 1)$t,
+    update = function(fit) coef(summary(update(fit, . ~ . + period)))
+  )
+  for (name in names(uses)) {
+    found <- suppressMessages(lapply(fits, uses[[name]]))
+    expect_equal(found$ours, found$theirs, tolerance = 1e-3, label = name)
+  }
+  expect_true(is_own_fit(refit(fits$ours, simulate(fits$ours, seed = 2))))
+})
+
+test_that("other packages take a fit", {
+  local_lme4()
+  lapply(c("lmerTest", "emmeans", "broom.mixed"), skip_if_not_installed)
+  fits <- both_fits(quote(lmer(angle ~ recipe + temp + (1 | recipe:replicate), lme4::cake)))
+  uses <- list(
+    function(fit) coef(summary(lmerTest::as_lmerModLmerTest(fit))),
+    function(fit) summary(emmeans::emmeans(fit, "recipe", lmer.df = "satterthwaite")),
+    function(fit) broom.mixed::tidy(fit, effects = c("fixed", "ran_pars", "ran_vals"))
+  )
+  for (use in uses) {
+    expect_equal(use(fits$ours), use(fits$theirs), tolerance = 1e-4)
+  }
+})
+
+test_that("a saved fit opens and updates with lme4 alone", {
+  local_lme4()
+  skip_if_not_installed("callr")
+  withr::local_seed(1)
+  home <- list2env(list(data = long_crossed_data()), parent = globalenv())
+  fits <- list(
+    gpuLmer(as.formula("y ~ x + (1 | a)", home), data = home$data),
+    gpuGlmer(as.formula("TICKS ~ YEAR + (1 | BROOD)", home), lme4::grouseticks, poisson)
+  )
+  fits[[1L]]@call$data <- quote(data)
+  use <- function(fit) {
+    list(coef(summary(fit)), lme4::ranef(fit), lme4::fixef(update(fit)), lme4::getME(fit, "RX"))
+  }
+  environment(use) <- globalenv()
+  found <- callr::r(args = list(fits, use), function(fits, use) {
+    loadNamespace("lme4")
+    list(lapply(fits, use), isNamespaceLoaded("gpurs"))
+  })
+  expect_equal(found, list(lapply(fits, use), FALSE), tolerance = 1e-3)
+})
+
+test_devices("useGpu() reaches lme4, also through other packages", {
+  local_lme4()
+  data <- long_crossed_data(3000L)
+  formula <- y ~ x + (1 | a) + (1 | b)
+  plain <- lmer(formula, data)
+  counts <- glmer(TICKS ~ YEAR + (1 | BROOD), grouseticks, poisson)
+  withGpu({
+    expect_like_lme4(fit <- lmer(formula, data), plain)
+    expect_identical(fit@call, plain@call)
+    expect_like_lme4(update(counts), counts)
+    expect_true(is_own_fit(refitML(plain)))
+    expect_true(is_own_fit(gpuLmer(Yield ~ (1 | Batch), Dyestuff)))
+    expect_identical(is_own_fit(lmer(Yield ~ (1 | Batch), Dyestuff)), device == "gpu")
+    expect_false(any(vapply(silently(allFit(plain, verbose = FALSE)), is_own_fit, NA)))
+  })
+  expect_false(is_own_fit(lmer(formula, data)))
+  skip_if_not_installed("lmerTest")
+  tested <- withGpu(lmerTest::lmer(formula, data))
+  expect_true(is_own_fit(tested))
+  expect_equal(coef(summary(tested)), coef(summary(lmerTest::lmer(formula, data))), tolerance = 1e-4)
+})
+
+test_that("useGpu() reaches an lme4 that is loaded later", {
+  skip_if_not_installed("lme4")
+  message <- in_new_process(function() {
+    useGpu()
+    lme4::glmer(TICKS ~ YEAR + (1 | BROOD), lme4::grouseticks, poisson)@optinfo$message
+  })
+  expect_identical(message, own_search)
+})
