@@ -101,17 +101,6 @@ small_reason <- "the call is small"
 class_reason <- "gpurs has nothing for its class"
 arguments_reason <- "gpurs does not take all of its arguments"
 
-# Lets one running call see some variables of its own, in front of its enclosure.
-add_locals <- function(frame, locals) {
-  parent.env(frame) <- list2env(locals, parent = parent.env(frame))
-}
-
-# Evaluates a call as if the function that owns `frame` had made it.
-call_from <- function(frame, f, ...) do.call(f, list(...), envir = frame)
-
-# Has `f(...)` called when the function that owns `frame` ends.
-on_exit_of <- function(frame, f, ...) call_from(frame, on.exit, as.call(list(f, ...)), TRUE)
-
 # The locals by which a function's own clean-up does not displace ours, if it has any.
 keeping_exits <- function(frame) {
   ours <- call_from(frame, sys.on.exit)

@@ -2,7 +2,7 @@
 # is made from this table.
 
 bundled_packages <- c("base", "stats", "splines", "MASS", "parallel", "compiler")
-replaced_packages <- c(bundled_packages, "lme4", "lmerTest")
+replaced_packages <- c(bundled_packages, "lme4", "lmerTest", "nlme")
 
 # One row, for the `functions` of those packages that are named.
 #

@@ -14,14 +14,21 @@ quick_formula_eval <- function(expr, envir) {
     checkScaleX = with_locals(of_lme4("checkScaleX"), list(apply = unlabelled_apply)),
     `::` = function(package, name) {
       name <- as.character(substitute(name))
-      if (name == "mkReTrms") quick_terms else getExportedValue(c(substitute(package))[[1L]], name)
+      if (name == "mkReTrms") quick_terms else getExportedValue(substitute(package), name)
     }
   )
   if (is.function(shared <- of_lme4("mkFormula"))) {
     locals <- list(mkFormula = with_locals(shared, locals))
   }
-  eval_as(expr, with_locals(of_lme4(name), locals), envir)
+  made <- eval_as(expr, with_locals(of_lme4(name), locals), envir)
+  rows <- row.names(made$fr)
+  made$reTrms$Zt <- with_column_names(made$reTrms$Zt, rows)
+  made$reTrms$Ztlist[] <- lapply(made$reTrms$Ztlist, with_column_names, rows)
+  made
 }
+
+# For a sparse matrix. Matrix's own way would spell out the names of numbered rows.
+with_column_names <- function(x, names) `attr<-`(x, "Dimnames", list(x@Dimnames[[1L]], names))
 
 # eval() for those two, among whose expressions are calls of model.frame().
 quick_frame_eval <- function(expr, envir = parent.frame(), ...) {
@@ -48,25 +55,19 @@ used_levels <- function(x, exclude = NA) {
   `attributes<-`(codes, list(levels = levels(x)[is_used], class = c("ordered"[is.ordered(x)], "factor")))
 }
 
-# mkReTrms(). Matrix would spell out the rows' names at each step, so they are put on at the end.
+# mkReTrms(), but without the names of the rows.
 quick_terms <- function(...) {
   original <- get("mkReTrms", asNamespace("lme4"))
   crossing <- get("%i%", environment(original))
-  rows <- NULL
   locals <- list(
     factor = used_levels,
     `%i%` = function(f1, f2, ...) of_distinct_pairs(crossing, f1, f2, ...),
     fac2sparse = function(from, ...) from,
     KhatriRao = level_products,
-    rownames = function(x) {
-      rows <<- rownames(x)
-      NULL
-    }
+    rownames = function(x) NULL
   )
   block <- with_locals(get("mkBlist", environment(original)), locals)
-  terms <- with_locals(original, list(mkBlist = block))(...)
-  attr(terms$Zt, "Dimnames")[2L] <- list(rows)
-  terms
+  with_locals(original, list(mkBlist = block))(...)
 }
 
 # `combine(f1, f2)` for two factors, which gives each row a level that depends on its own pair.

@@ -79,12 +79,11 @@ solved_predictors <- function(terms, resp, found) {
   lambda <- terms$Lambdat
   lambda@x <- found$par[terms$Lind]
   x <- `attributes<-`(terms$X, list(dim = dim(terms$X)))
-  z <- `attr<-`(terms$Zt, "Dimnames", list(rownames(terms$Zt), NULL))
+  z <- with_column_names(terms$Zt, NULL)
   roots <- resp$sqrtXwt
   weighted <- `attr<-`(z, "x", z@x * if (all(roots == 1)) 1 else rep(roots, diff(z@p)))
   scaled <- lambda %*% weighted
   response <- roots * (resp$y - resp$offset)
-  labelled <- function(m) `attr<-`(m, "Dimnames", list(rownames(m), terms$Zt@Dimnames[[2L]]))
   # lme4 changes these in place, so none may share its values with another object.
   fields <- list(
     Ptr = methods::new("externalptr"),
@@ -95,8 +94,8 @@ solved_predictors <- function(terms, resp, found) {
     theta = found$par + 0,
     Xwts = roots + 0,
     V = x * roots,
-    Ut = labelled(weighted),
-    LamtUt = labelled(scaled),
+    Ut = with_column_names(weighted, terms$Zt@Dimnames[[2L]]),
+    LamtUt = with_column_names(scaled, terms$Zt@Dimnames[[2L]]),
     Utr = as.vector(scaled %*% response),
     RZX = matrix(0, nrow(z), ncol(x)),
     beta0 = numeric(ncol(x)),

@@ -3,29 +3,6 @@
 
 of_lme4 <- function(name) asNamespace("lme4")[[name]]
 
-# A copy of a function that sees these variables before those of its enclosure.
-with_locals <- function(f, locals) `environment<-`(f, list2env(locals, parent = environment(f)))
-
-# Evaluates a call with `f` in place of the function that it names. Conditions keep that name.
-eval_as <- function(call, f, envir) {
-  renamed <- function(condition) {
-    if (is.call(condition$call) && identical(condition$call[[1L]], f)) {
-      condition$call[[1L]] <- call[[1L]]
-      condition
-    }
-  }
-  withCallingHandlers(
-    eval(as.call(c(f, as.list(call)[-1L])), envir),
-    error = function(error) if (!is.null(error <- renamed(error))) stop(error),
-    warning = function(found) {
-      if (!is.null(found <- renamed(found))) {
-        warning(found)
-        tryInvokeRestart("muffleWarning")
-      }
-    }
-  )
-}
-
 # The value of `work`, or NULL once it has declined. useGpu() has another way to attempt work, which
 # also gives up on errors and leaves small work to lme4.
 attempt_or_hand_over <- function(work, operations) {
@@ -35,7 +12,7 @@ attempt_or_hand_over <- function(work, operations) {
   })
 }
 
-# The variables for one of lme4's functions.
+# The variables for one of lme4's functions, or for nlme's lme().
 mixed_locals <- function(name, attempt = attempt_or_hand_over) {
   switch(
     name,
@@ -44,7 +21,8 @@ mixed_locals <- function(name, attempt = attempt_or_hand_over) {
     refit.merMod = ,
     refitML.merMod = list(optwrap = own_optimiser(attempt)),
     profile.merMod = profile_locals(attempt),
-    ranef.merMod = covariance_locals(attempt)
+    ranef.merMod = covariance_locals(attempt),
+    lme.formula = nlme_locals(attempt)
   )
 }
 

@@ -25,30 +25,44 @@ term_shapes <- function(pp, to_theta = NULL) {
   list(sizes = sizes, levels = levels)
 }
 
-# A model with the fixed effects `x`, and the response's `y`, `weights` and `offset`. A linear one has
-# `is_reml`. A generalised one has its `family`, and what its inner steps need.
-open_mixed <- function(pp, x, ..., to_theta = NULL) {
-  z <- pp$Zt
-  parts <- list(starts = z@p, effects = z@i, values = z@x, x = x, ...)
-  model <- checked(native_mixed_open(c(term_shapes(pp, to_theta), parts)))
+# A model from the `sizes` and `levels` of its terms, the `starts`, `effects` and `values` of each row
+# of Z, the fixed effects `x`, and the response's `y`, `weights` and `offset`. A linear one has
+# the degrees of freedom that `reml` takes. A generalised one has its `family`, and what its inner
+# steps need.
+open_model <- function(...) {
+  model <- checked(native_mixed_open(list(...)))
   if (is.character(model)) {
     decline(model)
   }
   model
 }
 
+# The same with the terms and Z of lme4's predictors.
+open_mixed <- function(pp, ..., to_theta = NULL) {
+  shapes <- term_shapes(pp, to_theta)
+  z <- pp$Zt
+  open_model(sizes = shapes$sizes, levels = shapes$levels, starts = z@p, effects = z@i, values = z@x, ...)
+}
+
 # A model of weights alone, which has the structure and the covariances of a fit with those.
 open_weighted <- function(pp, weights, to_theta = NULL) {
   x <- matrix(0, length(weights), 0L)
-  open_mixed(pp, x, y = weights, weights = weights, offset = weights, to_theta = to_theta)
+  open_mixed(pp, x = x, y = weights, weights = weights, offset = weights, reml = 0, to_theta = to_theta)
 }
 
 open_linear <- function(pp, resp, to_theta = NULL) {
   if (any(resp$weights == 0)) {
     decline("some weights are zero")
   }
-  given <- list(y = resp$y, weights = resp$weights, offset = resp$offset, is_reml = resp$REML > 0L)
-  do.call(open_mixed, c(list(pp, pp$X), given, to_theta = to_theta))
+  open_mixed(
+    pp,
+    x = pp$X,
+    y = resp$y,
+    weights = resp$weights,
+    offset = resp$offset,
+    reml = as.double(resp$REML),
+    to_theta = to_theta
+  )
 }
 
 # That of a deviance function of `count` parameters.
@@ -59,7 +73,7 @@ open_devfun <- function(rho, count) {
   check_laplace(rho$resp$family, rho$resp$weights, rho$nAGQ, rho$compDev)
   open_mixed(
     rho$pp,
-    rho$pp$X,
+    x = rho$pp$X,
     y = rho$resp$y,
     weights = rho$resp$weights,
     offset = rho$baseOffset %or% rho$resp$offset,
@@ -97,8 +111,10 @@ criterion_constant <- function(model, resp) {
   resp$aic() - checked(native_mixed_likelihood(model, resp$resDev()))
 }
 
+is_same_criterion <- function(a, b) isTRUE(abs(a - b) <= 1e-6 + 1e-8 * abs(b))
+
 check_criterion <- function(ours, theirs) {
-  if (!isTRUE(abs(ours - theirs) <= 1e-6 + 1e-8 * abs(theirs))) {
+  if (!is_same_criterion(ours, theirs)) {
     decline("its criterion differs from gpurs's")
   }
 }

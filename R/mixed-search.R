@@ -96,7 +96,7 @@ generalised_locals <- function(attempt) {
         }
         TRUE
       }))
-      do.call(of_lme4("mkGlmerDevfun"), list(fr, X, reTrms, family, ...), envir = given)
+      call_from(given, of_lme4("mkGlmerDevfun"), fr, X, reTrms, family, ...)
     },
     optimizeGlmer = function(...) {
       locals <- if (is_taken) list(optwrap = own_optimiser(attempt)) else list()

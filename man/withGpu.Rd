@@ -128,8 +128,9 @@ summaries give R's very object, with less bookkeeping.
 \item \code{drop1.lm}, \code{add1.lm}: fits on the triangular factor. Falls back for a fit that keeps its \code{x}.
 \item \code{anova.glm}, \code{drop1.glm}, \code{add1.glm}, \code{dropterm.glm}, \code{addterm.glm}, \code{profile.glm}: fits on one copy of the design. Falls back for a fit that keeps its \code{x}.
 \item \code{lm.influence}: leverages from blocked reflections. Falls back for a rank up to 12.
-\item \code{lmer}, \code{glmer}, \code{refit.merMod}, \code{refitML.merMod}, \code{profile.merMod}: the search of \code{\link[=gpuLmer]{gpuLmer()}}. Falls back for small models, and what \code{\link[=gpuLmer]{gpuLmer()}} leaves to lme4.
-\item \code{ranef.merMod}: variances from one inverse. Falls back for small models, and what \code{\link[=gpuLmer]{gpuLmer()}} leaves to lme4.
+\item \code{lmer}, \code{glmer}, \code{refit.merMod}, \code{refitML.merMod}, \code{profile.merMod}: the search of \code{\link[=gpuLmer]{gpuLmer()}}. Falls back for small models, and what that leaves to lme4.
+\item \code{ranef.merMod}: variances from one inverse. Falls back for small models.
+\item \code{lme.formula}: the search of \code{\link[=gpuLmer]{gpuLmer()}}. Falls back for small or singular models, \code{correlation} and \code{weights}.
 \item \code{as_lmerModLT}: lmerTest's derivatives on the criterion of \code{\link[=gpuLmer]{gpuLmer()}}. Falls back for small models.
 \item \code{t.default}, \code{aperm.default}, \code{as.dist.default}: threads. Falls back for anything but an array of numbers.
 \item \verb{diag<-}: a threaded copy. Falls back for anything but an array of numbers.

@@ -102,7 +102,9 @@ expect_like_lme4 <- function(ours, theirs, label = deparse1(formula(theirs)), to
   expect_true(is_own_fit(ours), label = label)
   expect_lte(gaps[["criterion"]], 1e-6, label = label)
   if (criterion_of(theirs) - criterion_of(ours) < 1e-5 && !has_failed(theirs)) {
-    expect_lte(max(gaps[c("fixed", "errors")], gaps[["fitted"]] / 10), tolerance, label = label)
+    # Where lme4 stops just short of a singular fit, it may take its errors by another method.
+    is_alike <- identical(is.null(ours@optinfo$derivs), is.null(theirs@optinfo$derivs))
+    expect_lte(max(gaps[-1L] * c(1, is_alike, 0.1)), tolerance, label = label)
     expect_true(lme4::isSingular(ours) || !lme4::isSingular(theirs, 1e-7), label = label)
   }
 }

@@ -1,7 +1,9 @@
 # The layers of R/, from the lowest. A file is in the first whose pattern its name matches, and
 # any other is a fit or an operation.
 layers <- c(
-  foundation = "^(arguments|callbacks|conditions|device|extendr|memory|model-[disv]|random|rows)",
+  foundation = paste0(
+    "^(arguments|callbacks|conditions|device|extendr|frames|memory|model-[disv]|random|rows)"
+  ),
   stored = "^stored",
   source = "^source",
   schema = "^schema",

@@ -51,7 +51,7 @@ test_that("other packages take a fit", {
   }
 })
 
-test_that("a saved fit opens and updates with lme4 alone", {
+test_that("a saved fit or profile opens and updates with lme4 alone", {
   local_lme4()
   skip_if_not_installed("callr")
   withr::local_seed(1)
@@ -65,11 +65,12 @@ test_that("a saved fit opens and updates with lme4 alone", {
     list(coef(summary(fit)), lme4::ranef(fit), lme4::fixef(update(fit)), lme4::getME(fit, "RX"))
   }
   environment(use) <- globalenv()
-  found <- callr::r(args = list(fits, use), function(fits, use) {
+  profiled <- profile(gpuLmer(as.formula("Yield ~ (1 | Batch)", home), lme4::Dyestuff), ".sig01")
+  found <- callr::r(args = list(fits, use, profiled), function(fits, use, profiled) {
     loadNamespace("lme4")
-    list(lapply(fits, use), isNamespaceLoaded("gpurs"))
+    list(lapply(fits, use), confint(profiled), isNamespaceLoaded("gpurs"))
   })
-  expect_equal(found, list(lapply(fits, use), FALSE), tolerance = 1e-3)
+  expect_equal(found, list(lapply(fits, use), confint(profiled), FALSE), tolerance = 1e-3)
 })
 
 test_devices("useGpu() reaches lme4, also through other packages", {
@@ -85,7 +86,9 @@ test_devices("useGpu() reaches lme4, also through other packages", {
     expect_true(is_own_fit(refitML(plain)))
     expect_true(is_own_fit(gpuLmer(Yield ~ (1 | Batch), Dyestuff)))
     expect_identical(is_own_fit(lmer(Yield ~ (1 | Batch), Dyestuff)), device == "gpu")
-    expect_false(any(vapply(silently(allFit(plain, verbose = FALSE)), is_own_fit, NA)))
+    small <- lmer(Reaction ~ Days + (1 | Subject), lme4::sleepstudy)
+    compared <- Filter(isS4, silently(at_any_size(allFit(small, verbose = FALSE))))
+    expect_identical(unique(vapply(compared, is_own_fit, NA)), FALSE)
   })
   expect_false(is_own_fit(lmer(formula, data)))
   skip_if_not_installed("lmerTest")
@@ -101,4 +104,37 @@ test_that("useGpu() reaches an lme4 that is loaded later", {
     lme4::glmer(TICKS ~ YEAR + (1 | BROOD), lme4::grouseticks, poisson)@optinfo$message
   })
   expect_identical(message, own_search)
+})
+
+test_devices("lme() has nlme's whole object from gpurs's search", {
+  skip_if_not_installed("nlme")
+  data <- transform(long_crossed_data(2500L), c = a %/% 10L)
+  data$y <- data$y + rnorm(31L)[data$c + 1L]
+  data$x[1L] <- NA
+  randoms <- list(~ x | a, ~ 1 | c / a, list(c = ~1, a = nlme::pdDiag(~x)))
+  for (random in randoms) {
+    call <- bquote(nlme::lme(y ~ x, data, .(random), method = .(sample(c("ML", "REML"), 1L))))
+    call$na.action <- quote(na.exclude)
+    theirs <- eval(call)
+    ours <- at_any_size(withGpu(eval(call)))
+    expect_no_match(gpuLastRun()$reason, "did the work")
+    expect_false(identical(ours$logLik, theirs$logLik))
+    expect_gte(ours$logLik, theirs$logLik - 1e-7)
+    expect_equal(ours$apVar, theirs$apVar, tolerance = 0.02)
+    ours$apVar <- theirs$apVar
+    expect_equal(ours, theirs, tolerance = 1e-3)
+  }
+  data <- data.frame(g = gl(6000L, 4L), y = rep(c(1, 2, 4, 3), 6000L), x = rnorm(24000L))
+  data$z <- data$y + rnorm(6000L)[data$g]
+  others <- alist(
+    singular = nlme::lme(y ~ 1, data, ~ 1 | g),
+    correlated = nlme::lme(z ~ 1, data, ~ 1 | g, nlme::corAR1(0.1, fixed = TRUE)),
+    structured = nlme::lme(z ~ 1, data, list(g = nlme::pdIdent(~x))),
+    control = nlme::lme(z ~ 1, data, ~ 1 | g, control = list(sigma = 1))
+  )
+  for (cause in names(others)) {
+    ours <- withGpu(eval(others[[cause]]))
+    expect_match(gpuLastRun()$reason, paste0("^nlme did the work.*", cause))
+    expect_equal(ours, eval(others[[cause]]), tolerance = 1e-6)
+  }
 })

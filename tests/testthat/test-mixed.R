@@ -104,12 +104,7 @@ test_that("the frame and matrices are lme4's", {
     row.names(data) <- if (runif(1L) < 0.5) paste0("r", seq_len(nrow(data)))
     formula <- as.formula(paste("eta ~ poly(x, 2) + z +", sample(random_terms, 1L), "+ (1 | a:d)"))
     call <- quote(lme4::lFormula(formula, data, weights = w))
-    found <- lapply(list(quick_formula_eval, eval), function(evaluate) {
-      made <- evaluate(call, parent.env(environment()))
-      made$reTrms$Ztlist <- lapply(made$reTrms$Ztlist, `attr<-`, "Dimnames", NULL)
-      made
-    })
-    expect_identical(found[[1L]], found[[2L]])
+    expect_identical(quick_formula_eval(call, environment()), eval(call))
   }
 })
 

@@ -68,6 +68,8 @@ differences <- function(ours, theirs, code) {
   if (is.character(ours)) {
     return(rep(ours, length(code)))
   }
+  # lme4 and nlme stop their searches sooner than gpurs does its own.
+  tolerance <- if (isTRUE(attr(ours, "has_searched"))) 2e-3 else 1e-6
   one <- function(ours, theirs, expression) {
     if (!identical(ours$error, theirs$error)) {
       return(paste("error:", toString(theirs$error), "| now:", toString(ours$error)))
@@ -81,7 +83,7 @@ differences <- function(ours, theirs, code) {
       return(paste("said:", toString(theirs$said), "| now:", toString(ours$said)))
     }
     same <- tryCatch(
-      all.equal(theirs$value, ours$value, tolerance = 1e-6),
+      all.equal(theirs$value, ours$value, tolerance = tolerance),
       error = conditionMessage
     )
     text <- gsub("Component|Mean|[\u201c\u201d]|values.: | +", " ", toString(head(same, 2)))

@@ -41,6 +41,13 @@ without_arbitrary <- function(x) {
   if (inherits(x, "gam") && is.double(x$rV)) {
     x$rV <- tcrossprod(x$rV)
   }
+  # gpurs's search for a mixed model takes another path to the same optimum.
+  if (inherits(x, "merMod")) {
+    x@optinfo <- x@optinfo[c("optimizer", "val")]
+  }
+  if (inherits(x, "summary.merMod")) {
+    x$optinfo <- NULL
+  }
   if (inherits(x, c("mvr", "rma"))) {
     x <- unclass(x)[!names(x) %in% c("fit.time", "time")]
   }
@@ -86,8 +93,14 @@ run_piece <- function(piece, is_on) {
     warn.conflicts = FALSE
   )
   set.seed(1)
+  has_searched <- FALSE
+  if (is_on) {
+    note <- as.call(list(function() has_searched <<- TRUE))
+    suppressMessages(trace("search_mixed", exit = note, print = FALSE, where = asNamespace("gpurs")))
+  }
   found <- lapply(piece$code, outcome, is_on)
   if (is_on) {
+    attr(found, "has_searched") <- has_searched
     gpurs:::raise_blas_failures()
     attr(found, "taken") <- gpurs:::acceleration$taken > 0 ||
       any(gpurs:::native_seconds_spent() > 0)

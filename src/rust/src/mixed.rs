@@ -16,7 +16,7 @@ fn with_model(
     call(|job| work(job, Option::as_ref(&model).expect("the model is still open")))
 }
 
-/// A model, or the reason why there is none. `open_mixed()` describes the `parts`.
+/// A model, or the reason why there is none. `open_model()` describes the `parts`.
 #[extendr]
 fn native_mixed_open(parts: List) -> Robj {
     call(|job| {
@@ -42,7 +42,7 @@ fn native_mixed_open(parts: List) -> Robj {
             weights: reals(&weights),
             offset: reals(&offset),
             likelihood: match laplace.as_list().filter(|_| !laplace.is_null()) {
-                None => Likelihood::Linear { is_reml: flag("is_reml") },
+                None => Likelihood::Linear { reml: number("reml") as usize },
                 Some(laplace) => Likelihood::Laplace {
                     family: family(&laplace),
                     start: reals(&start),

@@ -12,7 +12,7 @@ use gpurs_array::Result;
 use std::f64::consts::TAU;
 
 pub struct Linear {
-    is_reml: bool,
+    reml: usize,
     weights: Vec<f64>,
     /// The coefficients of the basis by least squares alone, and their residuals. Those take the
     /// response's place, so that a large mean costs no digits.
@@ -37,7 +37,7 @@ impl Linear {
         job: &Job,
         design: &Design,
         [y, weights, offset]: [&[f64]; 3],
-        is_reml: bool,
+        reml: usize,
     ) -> Result<Self> {
         let least_squares = design.fixed_sums(job, |row| weights[row] * (y[row] - offset[row]))?;
         let y = design
@@ -45,14 +45,14 @@ impl Linear {
         let of_basis: f64 = design.x_root.diagonal().iter().map(|root| 2.0 * root.ln()).sum();
         let of_weights = total_of(&design.map_rows(job, |row| weights[row].ln())?);
         Ok(Self {
-            is_reml,
+            reml,
             weights: job.listed(weights.iter().copied())?,
             least_squares,
             products: design.cross_products(job, weights)?,
             with_y: design.sums(job, |row| weights[row] * y[row])?,
             total: total_of(&design.map_rows(job, |row| weights[row] * y[row] * y[row])?),
             y,
-            constant: if is_reml { of_basis } else { 0.0 } - of_weights,
+            constant: if reml > 0 { of_basis } else { 0.0 } - of_weights,
         })
     }
 
@@ -87,10 +87,8 @@ impl Linear {
             let squares = design.map_rows(job, |row| self.weights[row] * residuals[row].powi(2))?;
             penalised = total_of(&squares) + sum_of(&effects[..layout.random], |u| u * u);
         }
-        let (freedom, of_fixed) = match self.is_reml {
-            true => ((design.rows() - layout.fixed) as f64, determinants.fixed),
-            false => (design.rows() as f64, 0.0),
-        };
+        let freedom = (design.rows() - self.reml) as f64;
+        let of_fixed = if self.reml > 0 { determinants.fixed } else { 0.0 };
         let (variance, determinant) = (penalised / freedom, determinants.random);
         let value =
             determinant + of_fixed + self.constant + freedom * (1.0 + (TAU * variance).ln());
@@ -105,7 +103,7 @@ impl Linear {
             ..Evaluation::default()
         };
         if request.with_gradient {
-            let inverse = factor.inverse(self.is_reml)?;
+            let inverse = factor.inverse(self.reml > 0)?;
             found.slopes = determinant_slopes(job, (layout, &lambdas), &self.products, &inverse)?;
             let scores = design.sums(job, |row| self.weights[row] * residuals[row])?;
             let mut halves = found.slopes.clone();

@@ -30,7 +30,8 @@ pub struct Problem<'a> {
 
 pub enum Likelihood<'a> {
     Linear {
-        is_reml: bool,
+        /// The degrees of freedom that the restricted likelihood loses, or zero for the whole one.
+        reml: usize,
     },
     Laplace {
         family: Family,
@@ -94,8 +95,8 @@ impl Model {
             Err(reason) => return Ok(Err(reason)),
         };
         let criterion = match problem.likelihood {
-            Likelihood::Linear { is_reml } => {
-                Criterion::Linear(Linear::new(job, &design, [y, weights, offset], is_reml)?)
+            Likelihood::Linear { reml } => {
+                Criterion::Linear(Linear::new(job, &design, [y, weights, offset], reml)?)
             }
             Likelihood::Laplace { family, start, tolerance, most_steps, .. } => {
                 let copy = |values: &[f64]| job.listed(values.iter().copied());

@@ -105,10 +105,14 @@ fn next_round(
     let most = FEW.max(left.len() / DENSE_SHARE);
     let offered = job.listed(left.iter().copied().filter(|&level| degree(level) <= most))?;
     let by_term = offered.chunk_by(|&a, &b| term_of[a as usize] == term_of[b as usize]);
-    let mut round = job.listed(by_term.max_by_key(|levels| levels.len()).unwrap_or(&[]).iter().copied())?;
+    let mut round =
+        job.listed(by_term.max_by_key(|levels| levels.len()).unwrap_or(&[]).iter().copied())?;
     round.sort_unstable_by_key(|&level| (degree(level), level));
     let is_first = left.len() == graph.len();
-    let most = round.get(round.len() / 4).filter(|_| !is_first).map_or(most, |&level| 4 * degree(level) + 4);
+    let most = round
+        .get(round.len() / 4)
+        .filter(|_| !is_first)
+        .map_or(most, |&level| 4 * degree(level) + 4);
     round.retain(|&level| {
         let is_taken = !is_near[level as usize] && degree(level) <= most;
         if is_taken {

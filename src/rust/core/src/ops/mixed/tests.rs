@@ -66,6 +66,10 @@ impl Data {
         Model::new(case.job, &problem).unwrap().unwrap()
     }
 
+    fn linear(&self, is_reml: bool) -> Likelihood<'static> {
+        Likelihood::Linear { reml: if is_reml { self.x.ncols() } else { 0 } }
+    }
+
     fn lambda(&self, theta: &[f64]) -> Plain {
         let (mut all, mut start) = (Plain::zeros(self.z.ncols(), self.z.ncols()), 0);
         for (term, lambda) in self.terms.iter().zip(lambdas(&self.terms, theta)) {
@@ -113,7 +117,7 @@ fn differences(at: &[f64], value: impl Fn(&[f64]) -> f64) -> Plain {
 fn the_linear_criterion_and_covariances_are_those_of_the_marginal_model() {
     everywhere(6, 1 << 24, |case| {
         let (data, is_reml) = (Data::random(case), case.flag());
-        let model = data.model(case, Likelihood::Linear { is_reml });
+        let model = data.model(case, data.linear(is_reml));
         let theta = case.integers(parameter_count(&data.terms), 1) / 3.0;
         let found = evaluate(case.job, &model, theta.as_slice(), case.flag()).unwrap().unwrap();
         let (value, coefficients) = data.marginal(theta.as_slice(), is_reml);
@@ -167,7 +171,7 @@ fn each_gradient_is_that_of_its_criterion() {
                     solves_fixed,
                 }
             }
-            None => Likelihood::Linear { is_reml: case.flag() },
+            None => data.linear(case.flag()),
         };
         let (model, at) = (data.model(case, likelihood), case.matrix(len, 1) / 4.0);
         let fit = |at: &[f64], with_gradient| {
@@ -182,7 +186,7 @@ fn each_gradient_is_that_of_its_criterion() {
 fn the_search_ends_at_a_minimum_with_its_hessian() {
     everywhere(2, 1 << 24, |case| {
         let data = Data::new(case, 120, &[(15, true), (12, false)]);
-        let model = data.model(case, Likelihood::Linear { is_reml: case.flag() });
+        let model = data.model(case, data.linear(case.flag()));
         let start = vec![0.0; parameter_count(&data.terms)];
         let found = search(case.job, &model, (&start, case.flag()), true).unwrap().unwrap();
         let fit = |at: &[f64], with_gradient| {
@@ -207,7 +211,7 @@ fn only_crossed_factors_form_a_dense_block() {
     on_cpu(2, |case| {
         let dense = |levels: &[(usize, bool)]| {
             let data = Data::new(case, 900, levels);
-            let model = data.model(case, Likelihood::Linear { is_reml: true });
+            let model = data.model(case, data.linear(true));
             model.design.layout.dense_levels().len() - data.x.ncols()
         };
         assert_eq!(dense(&[(300, true)]), 0);
