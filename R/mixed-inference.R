@@ -72,9 +72,9 @@ profile_locals <- function(attempt) {
   refitting <- own_optimiser(attempt)
   list(
     devfun2 = function(fm, ...) {
-      profiled <- of_lme4("devfun2")(fm, ...)
       # The splines of a profile keep the frame that made them, which must hold nothing of ours.
       frame <- parent.frame()
+      profiled <- call_from(frame, of_lme4("devfun2"), fm, ...)
       forget_locals_on_exit(frame, asNamespace("lme4"))
       on_exit_of(frame, function() frame$dd <- profiled)
       quick <- if (inherits(fm, "lmerMod")) quick_linear_profile else quick_laplace_profile

@@ -55,9 +55,10 @@ nlme_optimum <- function(object, groups, control) {
     reml = reml
   )
   on.exit(native_mixed_close(model))
-  found <- search_mixed(model, numeric(sum(choose(sizes + 1L, 2L))), list(calc.derivs = FALSE))
-  freedom <- rows - reml
+  found <- search_mixed(model, numeric(sum(choose(sizes + 1L, 2L))), list())
   object$reStruct <- with_covariances(object$reStruct, blocks, found$par)
+  check_identified(matrix(found$hessian, length(found$par)))
+  freedom <- rows - reml
   list(object = object, value = found$value, constant = freedom * (1 + log(2 * pi / freedom)))
 }
 
@@ -76,6 +77,15 @@ check_nlme_model <- function(object, control) {
   }
   if (!all(is.finite(attr(object, "conLin")$Xy))) {
     decline("some values are not finite")
+  }
+}
+
+# nlme fits models that lme4 refuses, such as one with a level for each row. Its answer is then the
+# point of a ridge at which its own steps end.
+check_identified <- function(hessian) {
+  scale <- sqrt(pmax(diag(hessian), 0))
+  if (!all(scale > 1e-3) || rcond(hessian / outer(scale, scale)) < 1e-6) {
+    decline("the data do not determine each variance")
   }
 }
 

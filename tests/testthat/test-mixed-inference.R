@@ -86,15 +86,20 @@ test_devices("useGpu() reaches lme4, also through other packages", {
     expect_true(is_own_fit(refitML(plain)))
     expect_true(is_own_fit(gpuLmer(Yield ~ (1 | Batch), Dyestuff)))
     expect_identical(is_own_fit(lmer(Yield ~ (1 | Batch), Dyestuff)), device == "gpu")
-    small <- lmer(Reaction ~ Days + (1 | Subject), lme4::sleepstudy)
-    compared <- Filter(isS4, silently(at_any_size(allFit(small, verbose = FALSE))))
-    expect_identical(unique(vapply(compared, is_own_fit, NA)), FALSE)
   })
   expect_false(is_own_fit(lmer(formula, data)))
   skip_if_not_installed("lmerTest")
   tested <- withGpu(lmerTest::lmer(formula, data))
   expect_true(is_own_fit(tested))
   expect_equal(coef(summary(tested)), coef(summary(lmerTest::lmer(formula, data))), tolerance = 1e-4)
+})
+
+test_that("allFit() uses the optimisers that it compares", {
+  local_lme4()
+  skip_if_not_installed("lme4", "1.1.35")
+  fit <- gpuLmer(Reaction ~ Days + (1 | Subject), lme4::sleepstudy)
+  compared <- Filter(isS4, silently(allFit(fit, verbose = FALSE)))
+  expect_identical(unique(vapply(compared, is_own_fit, NA)), FALSE)
 })
 
 test_that("useGpu() reaches an lme4 that is loaded later", {
@@ -128,13 +133,14 @@ test_devices("lme() has nlme's whole object from gpurs's search", {
   data$z <- data$y + rnorm(6000L)[data$g]
   others <- alist(
     singular = nlme::lme(y ~ 1, data, ~ 1 | g),
+    determine = nlme::lme(z ~ 1, data, ~ 1 | g / y, control = list(returnObject = TRUE)),
     correlated = nlme::lme(z ~ 1, data, ~ 1 | g, nlme::corAR1(0.1, fixed = TRUE)),
     structured = nlme::lme(z ~ 1, data, list(g = nlme::pdIdent(~x))),
     control = nlme::lme(z ~ 1, data, ~ 1 | g, control = list(sigma = 1))
   )
   for (cause in names(others)) {
-    ours <- withGpu(eval(others[[cause]]))
+    ours <- withGpu(quiet_fit(others[[cause]]))
     expect_match(gpuLastRun()$reason, paste0("^nlme did the work.*", cause))
-    expect_equal(ours, eval(others[[cause]]), tolerance = 1e-6)
+    expect_equal(ours, quiet_fit(others[[cause]]), tolerance = 1e-6)
   }
 })
