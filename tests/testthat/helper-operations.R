@@ -22,6 +22,22 @@ operations <- function(x = gaussian_matrix(40, 4), y = rpois(40, 3), gaps = repl
       predict(gpuBoost(y ~ gaps + factor(y %% 3), poisson, nrounds = 2), list(gaps = I(x), y = y))
     },
     function() coef(gpuMultinom(y > 2 ~ x)),
+    function() {
+      rows <- length(y)
+      model <- gpurs:::open_model(
+        sizes = 1L,
+        levels = 5L,
+        starts = 0:rows,
+        effects = rep_len(0:4, rows),
+        values = rep(1, rows),
+        x = x,
+        y = y + rep_len(1:5, rows) + 0,
+        weights = rep(1, rows),
+        offset = numeric(rows),
+        reml = 0
+      )
+      gpurs:::search_mixed(model, 1, list())$value
+    },
     function() c(gpuDist(x)),
     function() gpuDistClust(x)$height,
     function() gpurs:::dist_clust(x, "euclidean", "ward.D2", most_matrix_rows = 0L)$height,

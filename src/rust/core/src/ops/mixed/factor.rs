@@ -9,7 +9,6 @@ use super::lists::{each_list, places};
 use super::terms::{Small, factor_columns};
 use crate::backend::{Algebra, Backend, Staging, Triangle};
 use crate::data::{Matrix, Source};
-use crate::runtime::simd::{add_multiple, vectorised};
 use gpurs_array::{Owner, Result};
 
 pub struct Factor<'a, B: Backend> {
@@ -27,12 +26,6 @@ pub struct Factor<'a, B: Backend> {
 pub struct Determinants {
     pub random: f64,
     pub fixed: f64,
-}
-
-/// Whether sorted rows lack none between them.
-#[inline(always)]
-pub fn are_consecutive(rows: &[u32]) -> bool {
-    rows.last().is_some_and(|last| (last - rows[0]) as usize + 1 == rows.len())
 }
 
 /// Runs `task(rows, column, values, factor)` for each multiple of some rows of a child's column that
@@ -81,6 +74,15 @@ impl<'a, B: Backend> Factor<'a, B> {
         if order > 0 && random.is_finite() {
             self.assemble_dense(&matrix)?;
             backend.transpose(backend.hold(self.room.source())?.view(), self.dense.view_mut())?;
+            for batch in layout.full_batches() {
+                let columns = self.filled_out(batch)?;
+                backend.square(
+                    -1.0,
+                    (backend.hold(columns.source())?.view(), false),
+                    1.0,
+                    self.dense.view_mut(),
+                )?;
+            }
             if backend.cholesky(self.dense.view_mut())?.is_some() {
                 return Ok(None);
             }
@@ -118,7 +120,19 @@ impl<'a, B: Backend> Factor<'a, B> {
         Ok(())
     }
 
-    /// Sets the lower triangle of `room` to what the sparse panels leave of the dense block.
+    /// Some full columns, in all rows of the dense block.
+    pub(super) fn filled_out(&self, batch: &[(usize, usize)]) -> Result<Matrix> {
+        let (job, layout, sparse, order) =
+            (self.backend.job(), self.layout, &self.sparse, self.room.rows());
+        let mut columns = job.zeros(order, batch.len())?;
+        let all = (0..batch.len(), order * batch.len());
+        each_list(job, all, (columns.values_mut(), |col| col * order), |col, to| {
+            layout.dense_cells(batch[col]).for_each(|(row, at)| to[row] = sparse[at]);
+        })?;
+        Ok(columns)
+    }
+
+    /// Sets the lower triangle of `room` to what its children leave of the dense block.
     fn assemble_dense(&mut self, matrix: &[f64]) -> Result<()> {
         let (layout, sparse, order) = (self.layout, &self.sparse[..], self.room.rows());
         let first = layout.dense_effects().start;
@@ -131,29 +145,12 @@ impl<'a, B: Backend> Factor<'a, B> {
                 to[layout.firsts[level] - first..].fill(0.0);
                 given.iter().zip(from).for_each(|(&row, &value)| to[row as usize - first] = value);
             }
-            vectorised(
-                #[inline(always)]
-                || {
-                    each_update(
-                        (layout, sparse),
-                        level,
-                        #[inline(always)]
-                        |rows, col, values, factor| {
-                            let to = &mut panel[col * order..][..order];
-                            if are_consecutive(rows) {
-                                return add_multiple(
-                                    &mut to[rows[0] as usize - first..],
-                                    -factor,
-                                    values,
-                                );
-                            }
-                            for (&row, value) in rows.iter().zip(values) {
-                                to[row as usize - first] -= factor * value;
-                            }
-                        },
-                    );
-                },
-            );
+            each_update((layout, sparse), level, |rows, col, values, factor| {
+                let to = &mut panel[col * order..][..order];
+                for (&row, value) in rows.iter().zip(values) {
+                    to[row as usize - first] -= factor * value;
+                }
+            });
         })
     }
 

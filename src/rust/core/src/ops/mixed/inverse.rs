@@ -4,11 +4,11 @@
 //! By Takahashi's recurrence, a panel of the inverse follows from the same panel of the factor and
 //! from the inverse among the panel's other rows. So the rounds are taken backwards, from the dense block.
 
-use super::factor::{Factor, are_consecutive};
+use super::factor::Factor;
 use super::layout::Layout;
 use super::lists::{each_list, map_tasks, places, tasks};
 use super::terms::{Small, multiply};
-use crate::backend::Backend;
+use crate::backend::{Algebra, Backend, Staging};
 use crate::data::Target;
 use crate::ops::cholesky::invert;
 use crate::runtime::Job;
@@ -19,9 +19,6 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 /// The sum of each value times what `column` has at its row, where the first is row `first`.
 #[inline(always)]
 fn gathered_dot(column: &[f64], first: usize, rows: &[u32], values: &[f64]) -> f64 {
-    if are_consecutive(rows) {
-        return dot(&column[rows[0] as usize - first..][..values.len()], values);
-    }
     let product = |row: u32, value: f64| column[row as usize - first] * value;
     let ((rows, last_rows), (values, last)) = (rows.as_chunks::<4>(), values.as_chunks::<4>());
     let mut parts = [0.0; 4];
@@ -94,13 +91,11 @@ impl<B: Backend> Factor<'_, B> {
         let (layout, job, fill) = (self.layout, self.backend.job(), &self.layout.fill);
         let (sparse, room, first) = (&self.sparse, &self.room, layout.dense_effects().start);
         let products = job.listed((0..fill.cells()).map(|_| AtomicU64::new(0)))?;
-        let skipped = job.map(fill.rows.count(), 16, |child| {
-            fill.rows[child].partition_point(|&row| (row as usize) < first)
-        })?;
         job.each(tasks(layout.dense_levels(), layout.steps).into_iter(), |worker, levels| {
             for level in levels {
                 for &(child, at) in &layout.children[level] {
-                    let (rows, skipped) = (&fill.rows[child as usize], skipped[child as usize]);
+                    let (rows, skipped) =
+                        (&fill.rows[child as usize], layout.dense_from[child as usize]);
                     for start in fill.span(child as usize).step_by(rows.len()) {
                         let values = &sparse[start..][skipped..rows.len()];
                         for own in 0..layout.size(level) {
@@ -114,6 +109,21 @@ impl<B: Backend> Factor<'_, B> {
             }
             Ok(())
         })?;
+        if !layout.full_columns.is_empty() {
+            let (backend, inverse) = (self.backend, self.backend.hold(room.source())?);
+            for batch in layout.full_batches() {
+                let (columns, mut found) =
+                    (self.filled_out(batch)?, job.zeros(room.rows(), batch.len())?);
+                let columns = backend.hold(columns.source())?;
+                backend.write(found.target(), |to| {
+                    backend.multiply(1.0, (inverse.view(), false), (columns.view(), false), 0.0, to)
+                })?;
+                job.map(batch.len(), room.rows(), |col| {
+                    let (found, cells) = (found.column(col), layout.dense_cells(batch[col]));
+                    cells.for_each(|(row, at)| products[at].store(found[row].to_bits(), Relaxed));
+                })?;
+            }
+        }
         job.listed(products.into_iter().map(|bits| f64::from_bits(bits.into_inner())))
     }
 

@@ -11,6 +11,10 @@ use crate::runtime::Job;
 use gpurs_array::Result;
 use std::ops::Range;
 
+/// A column of the factor is full if it has one in so many of the dense block's rows, and this many.
+const FULL_SHARE: usize = 6;
+const LEAST_FULL: usize = 16;
+
 /// The panels of the first levels, or of all.
 pub struct Pattern {
     pub rows: Lists<u32>,
@@ -61,7 +65,13 @@ pub struct Layout {
     /// That of the cross-products, and that of their factor outside the dense block.
     pub cross: Pattern,
     pub fill: Pattern,
-    /// For each level, the panels of the factor that have its rows, and the first of those rows.
+    /// The place in each panel of the factor at which its rows of the dense block begin.
+    pub dense_from: Vec<usize>,
+    /// The level and first value of each of its columns that has so many of those rows that the
+    /// backend takes it, with zeros for the others.
+    pub full_columns: Vec<(usize, usize)>,
+    /// For each level, the panels that have its rows, and the first of those rows. A level of the dense
+    /// block has none with full columns.
     pub children: Lists<(u32, u32)>,
     /// The steps that the factor takes outside the dense block.
     pub steps: usize,
@@ -112,17 +122,31 @@ impl Layout {
         };
         let sparse = rounds[rounds.len() - 1];
         let (cross, fill) = (pattern(graph, count + fixed)?, pattern(&fill, sparse)?);
+        let dense_from = job.map(sparse, 16, |level| {
+            fill.rows[level].partition_point(|&row| (row as usize) < firsts[sparse])
+        })?;
+        let least_full = LEAST_FULL.max((effects - firsts[sparse]) / FULL_SHARE);
+        let is_full = |level: usize| fill.rows[level].len() - dense_from[level] >= least_full;
+        let listed_rows =
+            |level: usize| if is_full(level) { dense_from[level] } else { fill.rows[level].len() };
+        let mut full_columns =
+            job.vector((0..sparse).filter(|&level| is_full(level)).map(size).sum())?;
+        for level in (0..sparse).filter(|&level| is_full(level)) {
+            full_columns.extend(
+                fill.span(level).step_by(fill.rows[level].len()).map(|start| (level, start)),
+            );
+        }
         let children = Lists::grouped(job, count + fixed, || {
             let (fill, firsts, level_of) = (&fill, &firsts, &level_of);
             (0..sparse).flat_map(move |child| {
-                let rows = fill.rows[child].iter().zip(0..).skip(size(child));
+                let rows = fill.rows[child][..listed_rows(child)].iter().zip(0..).skip(size(child));
                 rows.filter_map(move |(&row, at)| {
                     let level = level_of[row as usize] as usize;
                     (firsts[level] == row as usize).then_some((level, (child as u32, at)))
                 })
             })
         })?;
-        let steps = (0..sparse).map(|level| fill.span(level).len() * (8 + fill.rows[level].len()));
+        let steps = (0..sparse).map(|level| fill.span(level).len() * (8 + listed_rows(level)));
         let (steps, terms) = (steps.sum(), terms.to_vec());
         Ok(Self {
             terms,
@@ -136,6 +160,8 @@ impl Layout {
             rounds,
             cross,
             fill,
+            dense_from,
+            full_columns,
             children,
             steps,
         })
@@ -161,6 +187,25 @@ impl Layout {
 
     pub fn dense_effects(&self) -> Range<usize> {
         self.firsts[self.fill.rows.count()]..self.effects()
+    }
+
+    /// The full columns, in batches that fit the cache.
+    pub fn full_batches(&self) -> impl Iterator<Item = &[(usize, usize)]> {
+        self.full_columns.chunks(((1 << 20) / self.dense_effects().len().max(1)).max(512))
+    }
+
+    /// The row of the dense block and the place among the factor's values, for each value of a column
+    /// that lies in that block.
+    #[inline(always)]
+    pub fn dense_cells(
+        &self,
+        (level, start): (usize, usize),
+    ) -> impl Iterator<Item = (usize, usize)> {
+        let (from, first) = (self.dense_from[level], self.dense_effects().start);
+        self.fill.rows[level][from..]
+            .iter()
+            .map(move |&row| row as usize - first)
+            .zip(start + from..)
     }
 
     /// The place among these rows at which each level begins, with its term.

@@ -37,10 +37,13 @@ use gpurs_array::Result;
 
 /// That of factoring the dense block so many times, and of inverting it so many.
 fn cost(model: &Model, factors: f64, inverses: f64) -> Cost {
-    let order = model.design.layout.dense_effects().len() as f64;
+    let layout = &model.design.layout;
+    let [order, full] =
+        [layout.dense_effects().len(), layout.full_columns.len()].map(|len| len as f64);
     let (bytes, factors) =
-        (8.0 * order * order, factors * if model.is_linear() { 1.0 } else { 5.0 });
-    let work = Work { blas: (factors + 2.0 * inverses) * order.powi(3) / 3.0, ..Work::default() };
+        (8.0 * order * (order + full), factors * if model.is_linear() { 1.0 } else { 5.0 });
+    let blas = (factors + 2.0 * inverses) * order * order * (order / 3.0 + full);
+    let work = Work { blas, ..Work::default() };
     // Each is several calls, which wait for their results.
     Cost::new(work)
         .on_gpu(Work { steps: (factors + inverses) * (200.0 + order), ..work })

@@ -93,7 +93,8 @@ pub fn neighbours<I: Iterator<Item = u32>>(
     unions(job, (all.len(), &all, 4 * rows.items.len()), collect, copied)
 }
 
-/// The levels of the next round, among those that are `left`. They are of the term that has the most
+/// The levels of the next round, among those that are `left`. The first has the largest term whole.
+/// They are of the term that has the most
 /// to offer. A small factor's level may have few neighbours too, but would join those of a large one.
 fn next_round(
     job: &Job,
@@ -102,13 +103,13 @@ fn next_round(
     is_near: &mut [bool],
 ) -> Result<Vec<u32>> {
     let degree = |level: u32| graph[level as usize].len();
-    let most = FEW.max(left.len() / DENSE_SHARE);
+    let is_first = left.len() == graph.len();
+    let most = if is_first { left.len() } else { FEW.max(left.len() / DENSE_SHARE) };
     let offered = job.listed(left.iter().copied().filter(|&level| degree(level) <= most))?;
     let by_term = offered.chunk_by(|&a, &b| term_of[a as usize] == term_of[b as usize]);
     let mut round =
         job.listed(by_term.max_by_key(|levels| levels.len()).unwrap_or(&[]).iter().copied())?;
     round.sort_unstable_by_key(|&level| (degree(level), level));
-    let is_first = left.len() == graph.len();
     let most = round
         .get(round.len() / 4)
         .filter(|_| !is_first)
@@ -142,7 +143,8 @@ pub fn ordering(job: &Job, first: &Graph, term_of: &[u32]) -> Result<Option<Orde
         let joins = size(&graph, &round, 2);
         // The arithmetic that the dense block is spared must pay for the round.
         let spared = round.len().saturating_mul(left.len().pow(2)) / DENSE_SHARE.pow(2);
-        if round.is_empty() || (spared < edges && joins > round.len() * FEW * FEW) {
+        let is_worth = order.is_empty() || spared >= edges || joins <= round.len() * FEW * FEW;
+        if round.is_empty() || !is_worth {
             break;
         }
         round.iter().for_each(|&level| is_gone[level as usize] = true);

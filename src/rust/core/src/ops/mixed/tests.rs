@@ -40,14 +40,15 @@ impl Data {
     }
 
     fn random(case: &Case) -> Self {
-        let shapes: [&[_]; 5] = [
+        let shapes: [&[_]; 6] = [
+            &[(20, true), (6, false)],
             &[(12, true)],
             &[(24, true), (6, true), (2, true)],
             &[(30, true), (14, false)],
             &[(40, true), (40, true), (25, false), (3, false)],
             &[(12, true), (12, false)],
         ];
-        Self::new(case, case.size(60..=200), shapes[case.size(0..=4)])
+        Self::new(case, case.size(60..=200), shapes[case.size(0..=5)])
     }
 
     fn model(&self, case: &Case, likelihood: Likelihood) -> Model {
@@ -115,9 +116,11 @@ fn differences(at: &[f64], value: impl Fn(&[f64]) -> f64) -> Plain {
 
 #[test]
 fn the_linear_criterion_and_covariances_are_those_of_the_marginal_model() {
-    everywhere(6, 1 << 24, |case| {
+    let full = std::cell::Cell::new(0);
+    everywhere(8, 1 << 24, |case| {
         let (data, is_reml) = (Data::random(case), case.flag());
         let model = data.model(case, data.linear(is_reml));
+        full.set(full.get() + model.design.layout.full_columns.len());
         let theta = case.integers(parameter_count(&data.terms), 1) / 3.0;
         let found = evaluate(case.job, &model, theta.as_slice(), case.flag()).unwrap().unwrap();
         let (value, coefficients) = data.marginal(theta.as_slice(), is_reml);
@@ -138,6 +141,7 @@ fn the_linear_criterion_and_covariances_are_those_of_the_marginal_model() {
         let found = covariances(case.job, &model, theta.as_slice()).unwrap().unwrap();
         assert_close(&column(&found), &column(&blocks), 1e-10);
     });
+    assert!(full.get() > 0);
 }
 
 #[test]
