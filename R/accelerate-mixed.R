@@ -23,7 +23,7 @@ mixed_replacements <- function() {
       # A copy of ours has its variables already, and lmerTest's lmer() calls lme4's.
       if (environmentName(parent.env(frame)) %in% c("lme4", "nlme")) {
         forget_locals_on_exit(frame, parent.env(frame))
-        mixed_locals(name, mixed_attempt(frame))
+        mixed_locals(name, mixed_attempt(frame), !acceleration$takes_all)
       }
     }
     replacement(name, by, unless, TRUE, prepare = prepare, role = role, compared = NULL)

@@ -108,6 +108,7 @@ native_mixed_evaluate <- function(model, parameters) .Call(wrap__native_mixed_ev
 native_mixed_search <- function(model, start, is_near, wants_hessian) .Call(wrap__native_mixed_search, model, start, is_near, wants_hessian)
 native_mixed_covariances <- function(model, theta) .Call(wrap__native_mixed_covariances, model, theta)
 native_mixed_likelihood <- function(model, deviance) .Call(wrap__native_mixed_likelihood, model, deviance)
+native_mixed_seconds <- function(model) .Call(wrap__native_mixed_seconds, model)
 native_least_squares <- function(x, y, rows, scale, tol, single, detailed) .Call(wrap__native_least_squares, x, y, rows, scale, tol, single, detailed)
 native_solve_tall <- function(x, y, tol, single) .Call(wrap__native_solve_tall, x, y, tol, single)
 native_reduce <- function(x, y, scale) .Call(wrap__native_reduce, x, y, scale)

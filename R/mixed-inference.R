@@ -31,39 +31,11 @@ conditional_variances <- function(fit) {
   stats::setNames(by_factor, names(fit@flist))
 }
 
-# The environment of a linear deviance function, with `pp` and `resp` that answer from the native model
-# at the parameters that `evaluate()` was last given.
-linear_stand_in <- function(pp, resp, to_theta) {
-  model <- open_linear(pp, resp, to_theta)
-  found <- NULL
-  evaluate <- function(theta) {
-    found <<- checked(native_mixed_evaluate(model, as.double(theta)))
-    if (is.null(found)) {
-      abort("singular", "the fixed effects cannot be told from the random ones at these variances")
-    }
-    found$value
-  }
-  answering <- function(name) function() answers_at(found)[[name]]
-  own <- c(
-    Map(answering, c("ldL2", "ldRX2", "RX", "RXi", "unsc")),
-    list(V = pp$V, X = pp$X, theta = pp$theta, ptr = function() NULL, copy = function() own),
-    beta = function(fac) fac * found$beta,
-    sqrL = function(fac) sum((fac * found$u)^2)
-  )
-  response <- list(y = resp$y, weights = resp$weights, REML = resp$REML, ptr = function() NULL)
-  response$wrss <- function() found$penalised - own$sqrL(1)
-  list(pp = own, resp = response, evaluate = evaluate)
-}
-
 # A deviance function for lmerTest's derivatives, or NULL.
 quick_devfun <- function(devfun, attempt) {
   rho <- environment(devfun)
   operations <- mixed_operations(length(rho$resp$y), length(rho$pp$theta), TRUE)
-  own <- attempt(linear_stand_in(rho$pp, rho$resp, rho$mkTheta), operations)
-  if (!is.null(own)) {
-    # nolint next: object_usage_linter.
-    `environment<-`(function(theta) evaluate(theta), list2env(c(as.list(rho), own), parent = baseenv()))
-  }
+  attempt(native_devfun(open_devfun(rho, length(rho$pp$theta)), rho), operations)
 }
 
 # For profile(). It minimises over the other parameters with lme4's optimiser, on our criterion. Only
@@ -90,9 +62,10 @@ profile_locals <- function(attempt) {
 
 quick_linear_profile <- function(profiled) {
   rho <- environment(profiled)
-  own <- linear_stand_in(rho$pp, rho$resp, rho$mkTheta)
+  devfun <- native_devfun(open_devfun(rho, length(rho$pp$theta)), rho)
+  own <- mget(c("pp", "resp"), environment(devfun))
   own$fm <- `attr<-`(rho$fm, "pp", own$pp)
-  own$.Call <- function(routine, pp, resp, theta) own$evaluate(theta)
+  own$.Call <- function(routine, pp, resp, theta) devfun(theta)
   # profile() takes these two from the function's environment.
   pp <- rho$pp
   n <- rho$n

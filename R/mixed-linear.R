@@ -4,12 +4,13 @@
 least_postponed_rows <- 5e4
 
 # For lmer(). Until the search is over, a list of the terms stands in for lme4's predictors.
-linear_locals <- function(attempt) {
-  original <- NULL
+linear_locals <- function(attempt, is_faithful) {
+  original <- usual_start <- NULL
   list(
     mkLmerDevfun = function(fr, X, reTrms, REML, ...) {
       given <- parent.frame()
       original <<- function() of_lme4("mkLmerDevfun")(fr, X, reTrms, REML, ...)
+      usual_start <<- function() given$start %or% moment_start(reTrms, unname(fr[[1L]]))
       operations <- mixed_operations(nrow(X), length(reTrms$theta), TRUE)
       is_taken <- attempt(operations = operations, {
         check_is_fit(given$devFunOnly, given$control$optimizer)
@@ -25,7 +26,10 @@ linear_locals <- function(attempt) {
       }
       options <- list(...)
       start <- linear_start(options$start, rho)
-      optimum <- attempt(linear_optimum(rho, start, options), Inf)
+      optimise <- function(devfun) {
+        do.call(of_lme4("optimizeLmer"), c(devfun, replace(options, "start", list(usual_start()))))
+      }
+      optimum <- attempt(linear_optimum(rho, start, options, if (is_faithful) optimise), Inf)
       if (is.null(optimum)) {
         list2env(as.list(environment(original())), rho)
       }
@@ -55,14 +59,35 @@ linear_start <- function(start, rho) {
   if ("rho" %in% names(formals(start_of))) start_of(start, rho, 0L) else start_of(start, rho$pp)
 }
 
-# Also leaves `rho` as lme4's deviance function would at the optimum.
-linear_optimum <- function(rho, start, options) {
+# Where lme4 starts if each factor has only an intercept: at the variances of the rows' group means,
+# beside what those leave of the variance of `y`. Otherwise NULL.
+moment_start <- function(terms, y) {
+  if (!all(terms$cnms == "(Intercept)") || length(terms$flist) != length(terms$lower)) {
+    return(NULL)
+  }
+  between <- vapply(terms$flist, USE.NAMES = FALSE, FUN.VALUE = 0, function(group) {
+    codes <- as.integer(group)
+    stats::var((c(rowsum(as.double(y), codes)) / tabulate(codes))[codes])
+  })
+  within <- stats::var(as.double(y)) - sum(between)
+  if (isTRUE(within > 0)) sqrt(between / within)
+}
+
+# Also leaves `rho` as lme4's deviance function would at the optimum. `optimise` runs lme4's optimiser,
+# if that may be kept.
+linear_optimum <- function(rho, start, options, optimise) {
   if (any(start < rho$lower)) {
     decline("`start` is out of bounds")
   }
-  model <- open_linear(rho$pp, rho$resp, rho$mkTheta)
+  model <- open_devfun(rho, length(start))
   on.exit(native_mixed_close(model))
-  found <- search_mixed(model, start, options)
+  if (keeps_optimiser(model, length(start), !is.null(optimise))) {
+    optimum <- optimise(native_devfun(model, rho))
+    found <- evaluate_linear(model, optimum$par)
+  } else {
+    found <- search_mixed(model, start, options)
+    optimum <- as_optimum(found, found$value, rho$lower, options)
+  }
   native_mixed_close(model)
   pp <- solved_predictors(rho$pp, rho$resp, found)
   if (length(rho$resp$y) >= least_postponed_rows) {
@@ -70,7 +95,7 @@ linear_optimum <- function(rho, start, options) {
   }
   check_criterion(found$value, rho$resp$objective(pp$ldL2(), pp$ldRX2(), pp$sqrL(1)))
   rho$pp <- pp
-  as_optimum(found, found$value, rho$lower, options)
+  optimum
 }
 
 # lme4's predictors at a solution, as they are when read from a file: whole but for the factor, which

@@ -50,39 +50,26 @@ open_weighted <- function(pp, weights, to_theta = NULL) {
   open_mixed(pp, x = x, y = weights, weights = weights, offset = weights, reml = 0, to_theta = to_theta)
 }
 
-open_linear <- function(pp, resp, to_theta = NULL) {
-  if (any(resp$weights == 0)) {
-    decline("some weights are zero")
-  }
-  open_mixed(
-    pp,
-    x = pp$X,
-    y = resp$y,
-    weights = resp$weights,
-    offset = resp$offset,
-    reml = as.double(resp$REML),
-    to_theta = to_theta
-  )
-}
-
 # That of a deviance function of `count` parameters.
 open_devfun <- function(rho, count) {
-  if (!inherits(rho$resp, "glmResp")) {
-    return(open_linear(rho$pp, rho$resp, rho$mkTheta))
+  resp <- rho$resp
+  open <- function(...) {
+    open_mixed(rho$pp, x = rho$pp$X, y = resp$y, weights = resp$weights, ..., to_theta = rho$mkTheta)
   }
-  check_laplace(rho$resp$family, rho$resp$weights, rho$nAGQ, rho$compDev)
-  open_mixed(
-    rho$pp,
-    x = rho$pp$X,
-    y = rho$resp$y,
-    weights = rho$resp$weights,
-    offset = rho$baseOffset %or% rho$resp$offset,
-    family = native_family(rho$resp$family),
+  if (!inherits(resp, "glmResp")) {
+    if (any(resp$weights == 0)) {
+      decline("some weights are zero")
+    }
+    return(open(offset = resp$offset, reml = as.double(resp$REML)))
+  }
+  check_laplace(resp$family, resp$weights, rho$nAGQ, rho$compDev)
+  open(
+    offset = rho$baseOffset %or% resp$offset,
+    family = native_family(resp$family),
     start = rho$lp0,
     tolerance = as.double(rho$tolPwrss),
     most_steps = as.double(rho$maxit %or% 100),
-    solves_fixed = count == length(rho$pp$theta),
-    to_theta = rho$mkTheta
+    solves_fixed = count == length(rho$pp$theta)
   )
 }
 
@@ -120,4 +107,36 @@ check_criterion <- function(ours, theirs) {
 }
 
 # About as many as lme4 would take, for a model of so many rows and parameters.
-mixed_operations <- function(rows, count, is_linear) rows * count^2 * if (is_linear) 500 else 5e4
+mixed_operations <- function(rows, count, is_linear) rows * count^2 * if (is_linear) 100 else 5e4
+
+# A linear deviance function like that of `rho`, on a native model. As in lme4's, the `pp` and `resp` in
+# its environment answer for the parameters that it was last given.
+native_devfun <- function(model, rho) {
+  found <- NULL
+  answering <- function(name) function() answers_at(found)[[name]]
+  pp <- list2env(c(
+    Map(answering, c("ldL2", "ldRX2", "RX", "RXi", "unsc")),
+    list(V = rho$pp$V, X = rho$pp$X, theta = rho$pp$theta + 0, delb = rho$pp$delb),
+    ptr = function() NULL,
+    copy = function() pp,
+    beta = function(fac) fac * found$beta,
+    sqrL = function(fac) sum((fac * found$u)^2)
+  ))
+  resp <- list(y = rho$resp$y, weights = rho$resp$weights, REML = rho$resp$REML, ptr = pp$ptr)
+  resp$wrss <- function() found$penalised - pp$sqrL(1)
+  bounds <- c("lower", "upper", "mkPar", "mkTheta")
+  list2env(mget(intersect(bounds, names(rho)), rho), environment())
+  function(theta) {
+    pp$theta <- as.double(theta)
+    found <<- evaluate_linear(model, pp$theta)
+    found$value
+  }
+}
+
+evaluate_linear <- function(model, theta) {
+  found <- checked(native_mixed_evaluate(model, as.double(theta)))
+  if (is.null(found)) {
+    abort("singular", "the fixed effects cannot be told from the random ones at these variances")
+  }
+  found
+}

@@ -8,7 +8,7 @@ nlme_locals <- function(attempt) {
       if (inherits(object, "lmeStruct")) {
         shape <- attr(object, "conLin")$dims
         count <- sum(choose(shape$qvec[seq_len(shape$Q)] + 1L, 2L))
-        operations <- mixed_operations(shape$N, count, TRUE) / 10
+        operations <- mixed_operations(shape$N, count, TRUE) / 2
         found <<- attempt(nlme_optimum(object, groups, control), operations)
       }
       if (!is.null(found)) {

@@ -36,6 +36,14 @@ search_mixed <- function(model, start, options) {
   found
 }
 
+# lme4's optimiser stops some four digits from the optimum. An unchanged script, for which gpurs
+# `is_faithful`, keeps that optimiser and so prints the same digits, wherever our criterion alone makes
+# a linear fit of `count` parameters ten times as fast or all but instant.
+keeps_optimiser <- function(model, count, is_faithful) {
+  seconds <- checked(native_mixed_seconds(model))
+  is_faithful && (10 * seconds[1L] <= seconds[2L] || count^2 * seconds[1L] < 2e-3)
+}
+
 # A search's result as lme4's optwrap() gives it. Since its second version lme4 takes no derivatives
 # of a singular fit.
 as_optimum <- function(found, value, lower, options) {
@@ -56,27 +64,32 @@ as_optimum <- function(found, value, lower, options) {
 
 # optwrap(), for a deviance function of lme4's. lme4's own last evaluation sets up the fit, and checks
 # the criterion.
-own_optimiser <- function(attempt) {
+own_optimiser <- function(attempt, is_faithful = FALSE) {
   function(optimizer, fn, par, lower = -Inf, ...) {
     rho <- environment(fn)
     options <- list(optimizer = optimizer, ...)
     # lme4 changes its parameters in place.
     par <- par + 0
-    operations <- mixed_operations(length(rho$resp$y), length(par), is.null(rho$lp0))
-    optimum <- attempt(optimum_of(fn, par, lower, options), operations)
-    optimum %or% of_lme4("optwrap")(optimizer, fn, par, lower, ...)
+    is_linear <- is.null(rho$lp0)
+    operations <- mixed_operations(length(rho$resp$y), length(par), is_linear)
+    optimise <- function(devfun) of_lme4("optwrap")(optimizer, devfun, par, lower, ...)
+    found <- attempt(operations = operations, {
+      check_optimiser(optimizer, options$control, options$verbose)
+      model <- open_devfun(rho, length(par))
+      optimum <- if (keeps_optimiser(model, length(par), is_faithful && is_linear)) {
+        optimise(native_devfun(model, rho))
+      } else {
+        constant <- criterion_constant(model, rho$resp)
+        found <- search_mixed(model, par, options)
+        as_optimum(found, found$value + constant, lower, options)
+      }
+      native_mixed_close(model)
+      value <- unless_failing(fn(optimum$par), function(error) NA)
+      check_criterion(optimum$fval, value)
+      `$<-`(optimum, "fval", value)
+    })
+    found %or% optimise(fn)
   }
-}
-
-optimum_of <- function(devfun, start, lower, options) {
-  check_optimiser(options$optimizer, options$control, options$verbose)
-  model <- open_devfun(environment(devfun), length(start))
-  on.exit(native_mixed_close(model))
-  constant <- criterion_constant(model, environment(devfun)$resp)
-  found <- search_mixed(model, start, options)
-  value <- unless_failing(devfun(found$par), function(error) NA)
-  check_criterion(found$value + constant, value)
-  as_optimum(found, value, lower, options)
 }
 
 # For glmer(). Whether gpurs takes the fit is settled before lme4 factors anything.

@@ -75,23 +75,38 @@ test_that("a saved fit or profile opens and updates with lme4 alone", {
 
 test_devices("useGpu() reaches lme4, also through other packages", {
   local_lme4()
-  data <- long_crossed_data(3000L)
-  formula <- y ~ x + (1 | a) + (1 | b)
-  plain <- lmer(formula, data)
   counts <- glmer(TICKS ~ YEAR + (1 | BROOD), grouseticks, poisson)
-  withGpu({
-    expect_like_lme4(fit <- lmer(formula, data), plain)
+  ratings <- InstEval[1:2000, ]
+  formula <- y ~ service + (1 | s) + (1 | d)
+  plain <- lmer(formula, ratings)
+  at_any_size(withGpu({
+    expect_like_lme4(fit <- lmer(formula, ratings), plain)
     expect_identical(fit@call, plain@call)
     expect_like_lme4(update(counts), counts)
     expect_true(is_own_fit(refitML(plain)))
     expect_true(is_own_fit(gpuLmer(Yield ~ (1 | Batch), Dyestuff)))
-    expect_identical(is_own_fit(lmer(Yield ~ (1 | Batch), Dyestuff)), device == "gpu")
-  })
-  expect_false(is_own_fit(lmer(formula, data)))
+  }))
+  expect_false(is_own_fit(lmer(formula, ratings)))
   skip_if_not_installed("lmerTest")
-  tested <- withGpu(lmerTest::lmer(formula, data))
+  tested <- at_any_size(withGpu(lmerTest::lmer(formula, ratings)))
   expect_true(is_own_fit(tested))
-  expect_equal(coef(summary(tested)), coef(summary(lmerTest::lmer(formula, data))), tolerance = 1e-4)
+  expected <- coef(summary(lmerTest::lmer(formula, ratings)))
+  expect_equal(coef(summary(tested)), expected, tolerance = 1e-4)
+})
+
+test_devices("a script keeps lme4's digits where gpurs's criterion is quick enough", {
+  local_lme4()
+  data <- long_crossed_data(12000L)
+  for (formula in c(y ~ x + (x | a), y ~ x + (1 | a) + (1 | b))) {
+    fit_both_ways <- function() {
+      fit <- lmer(formula, data, weights = w)
+      lapply(c(fit, refitML(fit)), function(fit) c(fit@theta, fit@beta, criterion_of(fit)))
+    }
+    taken <- acceleration$taken
+    expect_equal(withGpu(fit_both_ways()), fit_both_ways(), tolerance = 1e-7)
+    expect_gte(acceleration$taken - taken, 3)
+    expect_false(is_own_fit(withGpu(lmer(formula, data))))
+  }
 })
 
 test_that("allFit() uses the optimisers that it compares", {

@@ -111,6 +111,11 @@ fn native_mixed_likelihood(model: ExternalPtr<Option<Model>>, deviance: f64) -> 
     with_model(model, |_, model| Ok(model.likelihood(deviance).into()))
 }
 
+#[extendr]
+fn native_mixed_seconds(model: ExternalPtr<Option<Model>>) -> Robj {
+    with_model(model, |job, model| copy_reals(job, model.seconds().into_iter()))
+}
+
 extendr_module! {
     mod mixed;
     fn native_mixed_open;
@@ -119,4 +124,5 @@ extendr_module! {
     fn native_mixed_search;
     fn native_mixed_covariances;
     fn native_mixed_likelihood;
+    fn native_mixed_seconds;
 }

@@ -16,8 +16,8 @@ use gpurs_array::{Kind, Result};
 
 /// With fewer levels in a term, the criterion may well have a second minimum.
 const FEW_LEVELS: usize = 50;
-/// The steps of an evaluation up to which that is looked for.
-const CHEAP: usize = 1 << 19;
+/// The seconds of an evaluation up to which that is looked for.
+const CHEAP: f64 = 1e-3;
 
 pub struct Problem<'a> {
     pub random: Random<'a>,
@@ -116,6 +116,18 @@ impl Model {
             }
         };
         Ok(Ok(Self { design, criterion }))
+    }
+
+    /// About the seconds that two cores take for a linear criterion's value: by this method, and by a
+    /// general sparse factor that is made from the rows.
+    pub fn seconds(&self) -> [f64; 2] {
+        let layout = &self.design.layout;
+        let order = layout.dense_effects().len() as f64;
+        let full = layout.full_columns.iter().map(|column| layout.fill.rows[column.0].len().pow(2));
+        let (steps, dense) = (layout.steps as f64, order.powi(3) / 3.0);
+        let blas = dense + layout.full_columns.len() as f64 * order * order;
+        let general = 3.0 * self.design.steps() as f64 + steps + full.sum::<usize>() as f64;
+        [5e-5 + steps / 2e9 + blas / 5e10, general / 1e9 + dense / 5e10]
     }
 
     pub fn is_linear(&self) -> bool {
@@ -256,8 +268,7 @@ impl Model {
         } else {
             (of_size(1.0), true)
         }];
-        let is_cheap =
-            layout.steps + self.design.steps() + layout.dense_effects().len().pow(3) / 50 < CHEAP;
+        let is_cheap = self.seconds()[1] < CHEAP;
         if !has_fixed
             && is_cheap
             && layout.terms.iter().any(|term| term.levels < FEW_LEVELS * term.size)
