@@ -1,4 +1,5 @@
-# lme4's and nlme's functions under useGpu(), which get the variables that gpuLmer() gives its copies of them.
+# lme4's and nlme's functions under useGpu(), which get the variables that gpuLmer() gives its
+# copies of them.
 
 # How the call in `frame` attempts a piece of work that would take lme4 so many `operations`.
 mixed_attempt <- function(frame) {

@@ -1,5 +1,5 @@
-# Shorter ways to lme4's model frame and matrices, with the same results. Its own spend their time on
-# the labels of rows and levels.
+# Shorter ways to lme4's model frame and matrices, with the same results. Its own spend their time
+# on the labels of rows and levels.
 
 # eval() for lmer() and glmer(), which evaluate a call of lFormula() or glFormula().
 quick_formula_eval <- function(expr, envir) {
@@ -52,7 +52,7 @@ used_levels <- function(x, exclude = NA) {
   }
   is_used <- tabulate(x, nlevels(x)) > 0L
   codes <- if (all(is_used)) as.integer(x) else cumsum(is_used)[x]
-  `attributes<-`(codes, list(levels = levels(x)[is_used], class = c("ordered"[is.ordered(x)], "factor")))
+  structure(codes, levels = levels(x)[is_used], class = c("ordered"[is.ordered(x)], "factor"))
 }
 
 # mkReTrms(), but without the names of the rows.

@@ -1,7 +1,7 @@
 # What follows a fit: the variances of its random effects, profiles, and lmerTest's derivatives.
 
-# For ranef(). lme4 solves a system for each level, in one of two ways, and these send it the way that
-# can be replaced.
+# For ranef(). lme4 solves a system for each level, in one of two ways, and these send it the way
+# that can be replaced.
 covariance_locals <- function(attempt) {
   list(
     rePos = list(new = function(fit) list(terms = list(1:2))),
@@ -38,8 +38,8 @@ quick_devfun <- function(devfun, attempt) {
   attempt(native_devfun(open_devfun(rho, length(rho$pp$theta)), rho), operations)
 }
 
-# For profile(). It minimises over the other parameters with lme4's optimiser, on our criterion. Only
-# a linear model's fixed effects are profiled by refits, which are our search's.
+# For profile(). It minimises over the other parameters with lme4's optimiser, on our criterion.
+# Only a linear model's fixed effects are profiled by refits, which are our search's.
 profile_locals <- function(attempt) {
   refitting <- own_optimiser(attempt)
   list(
@@ -68,7 +68,7 @@ quick_linear_profile <- function(profiled) {
   own$.Call <- function(routine, pp, resp, theta) devfun(theta)
   # profile() takes these two from the function's environment.
   pp <- rho$pp
-  n <- rho$n
+  n <- rho$n # nolint: object_usage_linter.
   quick <- function(pars) {
     value <- eval(body(profiled), c(own, list(pars = pars)), rho)
     pp$setDelb(own$pp$beta(1))

@@ -7,17 +7,21 @@ least_postponed_rows <- 5e4
 linear_locals <- function(attempt, is_faithful) {
   original <- usual_start <- NULL
   list(
-    mkLmerDevfun = function(fr, X, reTrms, REML, ...) {
+    mkLmerDevfun = function(...) {
       given <- parent.frame()
-      original <<- function() of_lme4("mkLmerDevfun")(fr, X, reTrms, REML, ...)
-      usual_start <<- function() given$start %or% moment_start(reTrms, unname(fr[[1L]]))
-      operations <- mixed_operations(nrow(X), length(reTrms$theta), TRUE)
+      parts <- list(...)
+      original <<- function() of_lme4("mkLmerDevfun")(...)
+      usual_start <<- function() given$start %or% moment_start(parts$reTrms, unname(parts$fr[[1L]]))
+      operations <- mixed_operations(nrow(parts$X), length(parts$reTrms$theta), TRUE)
       is_taken <- attempt(operations = operations, {
         check_is_fit(given$devFunOnly, given$control$optimizer)
         check_optimiser(given$control$optimizer, given$control$optCtrl, given$verbose)
         TRUE
       })
-      if (isTRUE(is_taken)) unfactored_devfun(fr, X, reTrms, REML) else original()
+      if (is.null(is_taken)) {
+        return(original())
+      }
+      unfactored_devfun(parts$fr, parts$X, parts$reTrms, parts$REML)
     },
     optimizeLmer = function(devfun, ...) {
       rho <- environment(devfun)
@@ -34,6 +38,30 @@ linear_locals <- function(attempt, is_faithful) {
         list2env(as.list(environment(original())), rho)
       }
       optimum %or% of_lme4("optimizeLmer")(devfun, ...)
+    }
+  )
+}
+
+# For refit() and refitML(). The second asks for new predictors, and gets a list of their terms.
+refit_locals <- function(attempt, is_faithful) {
+  list(
+    new = function(class, ...) if (class == "merPredD") list(...) else methods::new(class, ...),
+    optwrap = function(optimizer, fn, par, lower, ...) {
+      rho <- environment(fn)
+      if (inherits(rho$resp, "glmResp")) {
+        return(own_optimiser(attempt)(optimizer, fn, par, lower, ...))
+      }
+      rho$lower <- lower
+      options <- list(optimizer = optimizer, ...)
+      optimise <- function(devfun) of_lme4("optwrap")(optimizer, devfun, par + 0, lower, ...)
+      optimum <- attempt(operations = mixed_operations(length(rho$resp$y), length(par), TRUE), {
+        check_optimiser(optimizer, options$control, 0L)
+        linear_optimum(rho, par, options, if (is_faithful) optimise)
+      })
+      if (is.list(rho$pp)) {
+        rho$pp <- do.call(of_lme4("merPredD")$new, rho$pp)
+      }
+      optimum %or% optimise(fn)
     }
   )
 }
@@ -73,20 +101,18 @@ moment_start <- function(terms, y) {
   if (isTRUE(within > 0)) sqrt(between / within)
 }
 
-# Also leaves `rho` as lme4's deviance function would at the optimum. `optimise` runs lme4's optimiser,
-# if that may be kept.
+# Also leaves `rho` as lme4's deviance function would at the optimum. See retraced() for `optimise`,
+# which may be NULL.
 linear_optimum <- function(rho, start, options, optimise) {
   if (any(start < rho$lower)) {
     decline("`start` is out of bounds")
   }
   model <- open_devfun(rho, length(start))
   on.exit(native_mixed_close(model))
-  if (keeps_optimiser(model, length(start), !is.null(optimise))) {
-    optimum <- optimise(native_devfun(model, rho))
+  found <- search_mixed(model, start, options)
+  optimum <- if (!is.null(optimise)) retraced(optimise, model, rho, found)
+  if (!is.null(optimum)) {
     found <- evaluate_linear(model, optimum$par)
-  } else {
-    found <- search_mixed(model, start, options)
-    optimum <- as_optimum(found, found$value, rho$lower, options)
   }
   native_mixed_close(model)
   pp <- solved_predictors(rho$pp, rho$resp, found)
@@ -95,11 +121,11 @@ linear_optimum <- function(rho, start, options, optimise) {
   }
   check_criterion(found$value, rho$resp$objective(pp$ldL2(), pp$ldRX2(), pp$sqrL(1)))
   rho$pp <- pp
-  optimum
+  optimum %or% as_optimum(found, found$value, rho$lower, options)
 }
 
-# lme4's predictors at a solution, as they are when read from a file: whole but for the factor, which
-# lme4 makes when it needs it. The response gets its means.
+# lme4's predictors at a solution, as they are when read from a file: whole but for the factor,
+# which lme4 makes when it needs it. The response gets its means.
 solved_predictors <- function(terms, resp, found) {
   lambda <- terms$Lambdat
   lambda@x <- found$par[terms$Lind]
@@ -156,9 +182,9 @@ answers_at <- function(found) {
   )
 }
 
-# Has the predictors `pp` give the `answers` and their estimates without lme4's factor. Whatever else
-# is asked makes the factor, and puts lme4's methods back. This is saved with the fit, so it may use
-# nothing of gpurs's.
+# Has the predictors `pp` give the `answers` and their estimates without lme4's factor. Whatever
+# else is asked makes the factor, and puts lme4's methods back. This is saved with the fit, so it
+# may use nothing of gpurs's.
 postpone_factor <- function(pp, answers, effects) {
   force(effects)
   giving <- function(value) {
@@ -171,6 +197,7 @@ postpone_factor <- function(pp, answers, effects) {
     u = function(fac) fac * pp$delu,
     b = function(fac) fac * effects,
     sqrL = function(fac) sum((fac * pp$delu)^2),
+    copy = function(...) unserialize(serialize(pp, NULL)),
     initializePtr = function() {
       list2env(theirs, as.environment(pp))
       makeActiveBinding("RZX", field, as.environment(pp))

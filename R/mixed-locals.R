@@ -12,15 +12,15 @@ attempt_or_hand_over <- function(work, operations) {
   })
 }
 
-# The variables for one of lme4's functions, or for nlme's lme(). See keeps_optimiser() for
-# `is_faithful`.
+# The variables for one of lme4's functions, or for nlme's lme(). One that `is_faithful`
+# keeps lme4's last digits where it can: see retraced().
 mixed_locals <- function(name, attempt = attempt_or_hand_over, is_faithful = FALSE) {
   switch(
     name,
     lmer = c(list(eval = quick_formula_eval), linear_locals(attempt, is_faithful)),
     glmer = c(list(eval = quick_formula_eval), generalised_locals(attempt)),
     refit.merMod = ,
-    refitML.merMod = list(optwrap = own_optimiser(attempt, is_faithful)),
+    refitML.merMod = refit_locals(attempt, is_faithful),
     profile.merMod = profile_locals(attempt),
     ranef.merMod = covariance_locals(attempt),
     lme.formula = nlme_locals(attempt)

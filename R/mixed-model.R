@@ -25,8 +25,8 @@ term_shapes <- function(pp, to_theta = NULL) {
   list(sizes = sizes, levels = levels)
 }
 
-# A model from the `sizes` and `levels` of its terms, the `starts`, `effects` and `values` of each row
-# of Z, the fixed effects `x`, and the response's `y`, `weights` and `offset`. A linear one has
+# A model from the `sizes` and `levels` of its terms, the `starts`, `effects` and `values` of each
+# row of Z, the fixed effects `x`, and the response's `y`, `weights` and `offset`. A linear one has
 # the degrees of freedom that `reml` takes. A generalised one has its `family`, and what its inner
 # steps need.
 open_model <- function(...) {
@@ -41,20 +41,42 @@ open_model <- function(...) {
 open_mixed <- function(pp, ..., to_theta = NULL) {
   shapes <- term_shapes(pp, to_theta)
   z <- pp$Zt
-  open_model(sizes = shapes$sizes, levels = shapes$levels, starts = z@p, effects = z@i, values = z@x, ...)
+  open_model(
+    sizes = shapes$sizes,
+    levels = shapes$levels,
+    starts = z@p,
+    effects = z@i,
+    values = z@x,
+    ...
+  )
 }
 
 # A model of weights alone, which has the structure and the covariances of a fit with those.
 open_weighted <- function(pp, weights, to_theta = NULL) {
   x <- matrix(0, length(weights), 0L)
-  open_mixed(pp, x = x, y = weights, weights = weights, offset = weights, reml = 0, to_theta = to_theta)
+  open_mixed(
+    pp,
+    x = x,
+    y = weights,
+    weights = weights,
+    offset = weights,
+    reml = 0,
+    to_theta = to_theta
+  )
 }
 
 # That of a deviance function of `count` parameters.
 open_devfun <- function(rho, count) {
   resp <- rho$resp
   open <- function(...) {
-    open_mixed(rho$pp, x = rho$pp$X, y = resp$y, weights = resp$weights, ..., to_theta = rho$mkTheta)
+    open_mixed(
+      rho$pp,
+      x = rho$pp$X,
+      y = resp$y,
+      weights = resp$weights,
+      ...,
+      to_theta = rho$mkTheta
+    )
   }
   if (!inherits(resp, "glmResp")) {
     if (any(resp$weights == 0)) {
@@ -109,8 +131,8 @@ check_criterion <- function(ours, theirs) {
 # About as many as lme4 would take, for a model of so many rows and parameters.
 mixed_operations <- function(rows, count, is_linear) rows * count^2 * if (is_linear) 100 else 5e4
 
-# A linear deviance function like that of `rho`, on a native model. As in lme4's, the `pp` and `resp` in
-# its environment answer for the parameters that it was last given.
+# A linear deviance function like that of `rho`, on a native model. As in lme4's, the `pp` and
+# `resp` in its environment answer for the parameters that it was last given.
 native_devfun <- function(model, rho) {
   found <- NULL
   answering <- function(name) function() answers_at(found)[[name]]

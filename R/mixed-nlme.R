@@ -18,7 +18,7 @@ nlme_locals <- function(attempt) {
       nlme::Initialize(object, data, groups, control = control)
     },
     nlminb = function(start, objective, ...) {
-      if (is.null(found) || !is_same_criterion(found$constant + 2 * objective(start), found$value)) {
+      if (is.null(found) || !is_same_criterion(found$absent + 2 * objective(start), found$value)) {
         return(stats::nlminb(start, objective, ...))
       }
       list(par = start, convergence = 0L)
@@ -26,8 +26,8 @@ nlme_locals <- function(attempt) {
   )
 }
 
-# The `object` with the estimated covariances, its criterion's `value`, and the `constant` of that
-# which nlme's objective lacks.
+# The `object` with the estimated covariances, its criterion's `value`, and the constant
+# of that which is `absent` from nlme's objective.
 nlme_optimum <- function(object, groups, control) {
   check_nlme_model(object, control)
   all <- `dimnames<-`(attr(object, "conLin")$Xy, NULL)
@@ -36,9 +36,14 @@ nlme_optimum <- function(object, groups, control) {
   # The structures go from the innermost factor outwards, and the groups inwards.
   factors <- rep(lapply(rev(groups), as.factor), lengths(blocks))
   levels <- vapply(factors, nlevels, 1L, USE.NAMES = FALSE)
-  firsts <- Map(function(group, size, before) {
-    outer(seq_len(size) - 1L, (as.integer(group) - 1L) * size + before, `+`)
-  }, factors, sizes, cumsum(sizes * levels) - sizes * levels)
+  firsts <- Map(
+    function(group, size, before) {
+      outer(seq_len(size) - 1L, (as.integer(group) - 1L) * size + before, `+`)
+    },
+    factors,
+    sizes,
+    cumsum(sizes * levels) - sizes * levels
+  )
   random <- seq_len(sum(sizes))
   rows <- nrow(all)
   reml <- attr(object$reStruct, "settings")[[1L]] * (ncol(all) - sum(sizes) - 1)
@@ -59,7 +64,7 @@ nlme_optimum <- function(object, groups, control) {
   object$reStruct <- with_covariances(object$reStruct, blocks, found$par)
   check_identified(matrix(found$hessian, length(found$par)))
   freedom <- rows - reml
-  list(object = object, value = found$value, constant = freedom * (1 + log(2 * pi / freedom)))
+  list(object = object, value = found$value, absent = freedom * (1 + log(2 * pi / freedom)))
 }
 
 check_nlme_model <- function(object, control) {
@@ -70,7 +75,11 @@ check_nlme_model <- function(object, control) {
   settings <- setdiff(names(control), c("apVar", "returnObject", "allow.n.lt.q"))
   limits <- c("maxIter", "msMaxIter", "msMaxEval", "niterEM")
   is_usual <- function(name) {
-    if (name %in% limits) control[[name]] >= usual[[name]] else identical(control[name], usual[name])
+    if (name %in% limits) {
+      control[[name]] >= usual[[name]]
+    } else {
+      identical(control[name], usual[name])
+    }
   }
   if (!all(vapply(settings, is_usual, NA))) {
     decline("`control` has settings for its optimiser")

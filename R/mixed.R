@@ -8,9 +8,15 @@
 #' agree to about four digits, which is as closely as lme4 converges. Where a likelihood is flat or
 #' has several maxima, gpurs may find a higher one.
 #'
+#' There is one exception. lme4's criterion for a `glmer()` has tiny steps, mostly with links that
+#' are not canonical, and lme4 may stop on one. Its deviance is then lower by up to about 0.01, and
+#' its standard errors can be a hundred times too small. gpurs gives the smooth optimum, which lme4
+#' also finds with `glmerControl(tolPwrss = 1e-13)`.
+#'
 #' The result needs only lme4, and its call is one of lme4's. While gpurs is loaded, `update()`,
 #' `refit()`, `anova()`, `profile()`, `confint()`, `bootMer()` and `ranef()` use it for such a fit.
-#' Under [useGpu()], `lmer()` and `glmer()` do so too, also within lmerTest and other packages.
+#' Under [useGpu()], `lmer()` and `glmer()` do so too, also within lmerTest and other packages, and
+#' so does `nlme::lme()`.
 #'
 #' @section What goes to lme4:
 #' In these cases lme4 does the whole fit, and [gpuLastRun()] says why:
@@ -19,7 +25,8 @@
 #' * An optimiser other than `"nloptwrap"`, `"bobyqa"` and `"Nelder_Mead"`, for which gpurs's own
 #'   search stands in, or any `optCtrl` but a limit of 10,000 evaluations or more. `allFit()` always
 #'   uses the optimisers that it names.
-#' * A family or link of your own, and structured covariances such as `ar1()`.
+#' * A family or link of your own, a negative binomial with weights, a linear model with weights of
+#'   zero, and structured covariances such as `ar1()`.
 #' * Levels that fall into many separate groups of several hundred crossed levels.
 #' * A model for which gpurs's search fails, or ends at another criterion than lme4 computes there.
 #'
@@ -29,10 +36,11 @@
 #' bytes. A model whose block does not fit in memory is refused with `gpurs_error_memory`.
 #'
 #' A linear fit of 50,000 rows or more postpones lme4's own sparse factor until something needs it,
-#' as `hatvalues()`, `refit()` and `getME(fit, "L")` do. With millions of rows that takes minutes.
+#' as `hatvalues()`, `profile()` and `getME(fit, "L")` do. With millions of rows that takes minutes.
 #'
-#' @param formula,data,REML,family,control,start,verbose,nAGQ,subset,weights,na.action,offset,contrasts,mustart,etastart,devFunOnly
-#'   As for `lme4::lmer()` and `lme4::glmer()`.
+#' @param formula,data,REML,control,start,verbose,subset,weights,na.action,offset As for
+#'   `lme4::lmer()`.
+#' @param family,nAGQ,contrasts,mustart,etastart,devFunOnly As for `lme4::glmer()`.
 #' @return An object of class `lmerMod` or `glmerMod`.
 #' @examplesIf requireNamespace("lme4", quietly = TRUE)
 #' fit <- gpuLmer(Reaction ~ Days + (Days | Subject), lme4::sleepstudy)
@@ -44,7 +52,7 @@
 gpuLmer <- function(
   formula,
   data = NULL,
-  REML = TRUE,
+  REML = TRUE, # nolint: object_name_linter. It is lme4's.
   control = lme4::lmerControl(),
   start = NULL,
   verbose = 0L,
@@ -87,7 +95,8 @@ fit_mixed <- function(name, call, caller) {
     abort_argument("formula", "is missing")
   }
   call[[1L]] <- call("::", quote(lme4), as.name(name))
-  native_record_handover("lme4 fitted the model")
+  # Every other way through the fit leaves a record of its own.
+  native_record_handover("lme4 did the work, as glmer() hands a linear model to lmer()")
   fit <- as_input_error(eval_as(call, own_version(name), caller))
   if (isS4(fit) && is.function(fit@call[[1L]])) {
     fit@call[[1L]] <- call[[1L]]
@@ -111,6 +120,8 @@ update.lmerMod <- function(object, ...) {
 fitter_name <- function(fit) if (inherits(fit, "glmerMod")) "Glmer" else "Lmer"
 
 lme4_name <- function(fit) call("::", quote(lme4), as.name(tolower(fitter_name(fit))))
+
+# nolint start: object_name_linter. These generics are not imported.
 
 #' @exportS3Method lme4::refit
 refit.lmerMod <- function(object, ...) {
@@ -143,3 +154,4 @@ profile.glmerMod <- profile.lmerMod
 
 #' @exportS3Method nlme::ranef
 ranef.glmerMod <- ranef.lmerMod
+# nolint end

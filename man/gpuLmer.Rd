@@ -39,7 +39,10 @@ gpuGlmer(
 )
 }
 \arguments{
-\item{formula, data, REML, family, control, start, verbose, nAGQ, subset, weights, na.action, offset, contrasts, mustart, etastart, devFunOnly}{As for \code{lme4::lmer()} and \code{lme4::glmer()}.}
+\item{formula, data, REML, control, start, verbose, subset, weights, na.action, offset}{As for
+\code{lme4::lmer()}.}
+
+\item{family, nAGQ, contrasts, mustart, etastart, devFunOnly}{As for \code{lme4::glmer()}.}
 }
 \value{
 An object of class \code{lmerMod} or \code{glmerMod}.
@@ -54,9 +57,15 @@ The criterion is lme4's, and is at least as low as lme4 gets it, to six digits. 
 agree to about four digits, which is as closely as lme4 converges. Where a likelihood is flat or
 has several maxima, gpurs may find a higher one.
 
+There is one exception. lme4's criterion for a \code{glmer()} has tiny steps, mostly with links that
+are not canonical, and lme4 may stop on one. Its deviance is then lower by up to about 0.01, and
+its standard errors can be a hundred times too small. gpurs gives the smooth optimum, which lme4
+also finds with \code{glmerControl(tolPwrss = 1e-13)}.
+
 The result needs only lme4, and its call is one of lme4's. While gpurs is loaded, \code{update()},
 \code{refit()}, \code{anova()}, \code{profile()}, \code{confint()}, \code{bootMer()} and \code{ranef()} use it for such a fit.
-Under \code{\link[=useGpu]{useGpu()}}, \code{lmer()} and \code{glmer()} do so too, also within lmerTest and other packages.
+Under \code{\link[=useGpu]{useGpu()}}, \code{lmer()} and \code{glmer()} do so too, also within lmerTest and other packages, and
+so does \code{nlme::lme()}.
 }
 \section{What goes to lme4}{
 
@@ -66,7 +75,8 @@ In these cases lme4 does the whole fit, and \code{\link[=gpuLastRun]{gpuLastRun(
 \item An optimiser other than \code{"nloptwrap"}, \code{"bobyqa"} and \code{"Nelder_Mead"}, for which gpurs's own
 search stands in, or any \code{optCtrl} but a limit of 10,000 evaluations or more. \code{allFit()} always
 uses the optimisers that it names.
-\item A family or link of your own, and structured covariances such as \code{ar1()}.
+\item A family or link of your own, a negative binomial with weights, a linear model with weights of
+zero, and structured covariances such as \code{ar1()}.
 \item Levels that fall into many separate groups of several hundred crossed levels.
 \item A model for which gpurs's search fails, or ends at another criterion than lme4 computes there.
 }
@@ -79,7 +89,7 @@ all but the largest factor, which is the GPU's work. For \code{m} such effects i
 bytes. A model whose block does not fit in memory is refused with \code{gpurs_error_memory}.
 
 A linear fit of 50,000 rows or more postpones lme4's own sparse factor until something needs it,
-as \code{hatvalues()}, \code{refit()} and \code{getME(fit, "L")} do. With millions of rows that takes minutes.
+as \code{hatvalues()}, \code{profile()} and \code{getME(fit, "L")} do. With millions of rows that takes minutes.
 }
 
 \examples{

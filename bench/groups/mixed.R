@@ -69,4 +69,9 @@ is_analysis <- seq_along(code) > match("# --- analysis ---", code)
 script <- new.env()
 withr::with_envvar(c(SIZE = 3), eval(parse(text = code[!is_analysis]), script))
 analysis <- function() eval(parse(text = code[is_analysis]), script)
-beside_lme4("mixed_crossed.R under withGpu()", function() withGpu(analysis()), analysis, target = 10)
+beside_lme4(
+  "mixed_crossed.R under withGpu()",
+  function() withGpu(analysis()),
+  analysis,
+  target = 10
+)

@@ -1,7 +1,7 @@
 # Random mixed models, and how a fit of gpurs's may differ from lme4's.
 
-# Crossed `a` and `b`, `c` that groups the levels of `a`, and `d` within `c`. Some variances are zero, and
-# some covariates far from zero or on odd scales.
+# Crossed `a` and `b`, `c` that groups the levels of `a`, and `d` within `c`. Some variances are
+# zero, and some covariates far from zero or on odd scales.
 random_grouped_data <- function(rows) {
   counts <- c(a = sample(8:40, 1L), b = sample(3:15, 1L))
   data <- data.frame(lapply(counts, \(count) sample(count, rows, TRUE, runif(count) + 0.1)))
@@ -10,7 +10,10 @@ random_grouped_data <- function(rows) {
   data[c("x", "z")] <- list(rnorm(rows), runif(rows))
   data$f <- sample(letters[1:3], rows, TRUE)
   effect <- function(group) rnorm(max(group) + 1L, sd = sample(c(0, 0.1, 0.5, 1), 1L))[group + 1L]
-  data$eta <- with(data, x / 2 + effect(a) + effect(b) + effect(c) + (effect(a) + effect(b)) * x / 2)
+  data$eta <- with(
+    data,
+    x / 2 + effect(a) + effect(b) + effect(c) + (effect(a) + effect(b)) * x / 2
+  )
   data$w <- sample(4L, rows, TRUE)
   data$o <- runif(rows) / 4
   data$twice <- 2 * data$z
@@ -85,7 +88,8 @@ criterion_of <- function(fit) unname(fit@devcomp$cmp[if (lme4::isREML(fit)) "REM
 
 errors_of <- function(fit) sqrt(diag(as.matrix(suppressWarnings(vcov(fit)))))
 
-# How much worse our criterion is beside its size, and how far the estimates are apart beside their errors.
+# How much worse our criterion is beside its size, and how far the estimates are apart beside their
+# errors.
 mixed_gaps <- function(ours, theirs) {
   shrunk <- function(fit) fitted(fit) - fitted(theirs)
   c(
@@ -117,6 +121,7 @@ both_fits <- function(call, envir = parent.frame()) {
 }
 
 local_lme4 <- function(envir = parent.frame()) {
+  skip_on_cran()
   skip_if_not_installed("lme4")
   withr::local_package("lme4", quietly = TRUE, .local_envir = envir)
 }

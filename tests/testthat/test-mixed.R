@@ -16,7 +16,12 @@ test_devices("the models of lme4's data sets agree with lme4's", {
     glmer(eval(trials), cbpp, "binomial", nAGQ = 0),
     glmer(eval(trials), cbpp, binomial, glmerControl("bobyqa", optCtrl = list(maxfun = 2e5))),
     glmer(eval(trials), cbpp, binomial, glmerControl(nAGQ0initStep = FALSE)),
-    glmer(incidence / size ~ period + (1 | herd) + (1 | herd:period), cbpp, binomial, weights = size),
+    glmer(
+      incidence / size ~ period + (1 | herd) + (1 | herd:period),
+      cbpp,
+      binomial,
+      weights = size
+    ),
     glmer(TICKS ~ YEAR + scale(HEIGHT) + (1 | BROOD) + (1 | INDEX), grouseticks, poisson),
     glmer(r2 ~ Anger + btype + (1 | id) + (1 | item), VerbAgg[VerbAgg$Anger > 25, ], binomial),
     glmer(Reaction ~ Days + (Days | Subject), sleepstudy, Gamma(power(1 / 3)))
@@ -26,9 +31,12 @@ test_devices("the models of lme4's data sets agree with lme4's", {
     expect_like_lme4(fits$ours, fits$theirs, deparse1(call))
     expect_identical(gpuLastRun()$device, device)
     expect_equal(VarCorr(fits$ours), VarCorr(fits$theirs), tolerance = 2e-3)
-    expect_identical(fits$ours@optinfo$conv$lme4$messages[1L], if (!has_failed(fits$theirs)) {
-      fits$theirs@optinfo$conv$lme4$messages[1L]
-    })
+    expect_identical(
+      fits$ours@optinfo$conv$lme4$messages[1L],
+      if (!has_failed(fits$theirs)) {
+        fits$theirs@optinfo$conv$lme4$messages[1L]
+      }
+    )
   }
 })
 
@@ -76,6 +84,11 @@ test_devices("a fit has every part of lme4's, also when its factor is postponed"
     expect_equal(predict(ours, data[1:9, ]), predict(theirs, data[1:9, ]), tolerance = 1e-4)
     expect_equal(ours@optinfo$derivs$Hessian, theirs@optinfo$derivs$Hessian, tolerance = 1e-3)
     expect_identical(is_postponed(ours), rows == least_postponed_rows)
+
+    likeliest <- refitML(ours)
+    expect_identical(c(is_postponed(ours), is_postponed(likeliest)), rep(rows > 2000L, 2L))
+    expect_like_lme4(likeliest, refitML(theirs))
+    expect_like_lme4(refit(ours, data$y / 2 + data$w), refit(theirs, data$y / 2 + data$w))
 
     saved <- unserialize(serialize(ours, NULL))
     expect_equal(getME(saved, "RZX"), getME(theirs, "RZX"), tolerance = 1e-4)
@@ -132,6 +145,11 @@ test_that("what gpurs does not cover is lme4's own fit, and the last run says wh
     expect_identical(fits$ours@theta, fits$theirs@theta)
     expect_identical(fits$ours@optinfo, fits$theirs@optinfo)
   }
+  schools <- data.frame(pupil = rep(1:9000, 5L), y = rnorm(45000L))
+  schools$teacher <- schools$pupil %% 12L + 12L * sample(400L, 45000L, TRUE)
+  terms <- lFormula(y ~ (1 | pupil) + (1 | teacher), schools)$reTrms
+  expect_null(attempt_or_hand_over(open_weighted(terms, rep(1, 45000L))))
+  expect_match(gpuLastRun()$reason, "many large groups")
   expect_output(gpuLmer(slopes, sleepstudy, verbose = 1L), "iteration")
   devfun <- gpuLmer(slopes, sleepstudy, devFunOnly = TRUE)
   expect_identical(devfun(c(1, 0, 1)), lmer(slopes, sleepstudy, devFunOnly = TRUE)(c(1, 0, 1)))
@@ -171,4 +189,24 @@ test_that("a dense block that cannot fit is refused with its size", {
     c(refusal(gpuLmer(formula, data)), refusal(gpuGlmer(formula, data, binomial)))
   })
   expect_match(messages, "dense block of 1[0-9]{4} x 1[0-9]{4}, which needs [0-9.]+ GB")
+})
+
+test_devices("a search shows its progress, and an interrupt ends it", {
+  skip_on_cran()
+  skip_if_not_installed("lme4")
+  ended <- in_new_process(arguments = list(device), seconds = 120, function(device) {
+    options(gpurs.device = device, gpurs.progress = TRUE)
+    set.seed(1)
+    data <- data.frame(a = rep(1:3000, 40), b = sample(2500, 12e4, TRUE), x = rnorm(12e4))
+    send <- function() {
+      if (grepl("^evaluation", parent.frame()$status)) tools::pskill(Sys.getpid(), tools::SIGINT)
+    }
+    trace("show_progress", as.call(list(send)), where = asNamespace("gpurs"), print = FALSE)
+    formula <- rnorm(12e4) ~ (x + I(x^2) | a) + (x + I(x^2) | b)
+    c(
+      tryCatch(gpuLmer(formula, data), interrupt = function(condition) "stopped"),
+      class(gpuLmer(Yield ~ (1 | Batch), lme4::Dyestuff))
+    )
+  })
+  expect_identical(ended, c("stopped", "lmerMod"))
 })

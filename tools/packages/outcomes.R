@@ -96,7 +96,12 @@ run_piece <- function(piece, is_on) {
   has_searched <- FALSE
   if (is_on) {
     note <- as.call(list(function() has_searched <<- TRUE))
-    suppressMessages(trace("search_mixed", exit = note, print = FALSE, where = asNamespace("gpurs")))
+    suppressMessages(trace(
+      "search_mixed",
+      exit = note,
+      print = FALSE,
+      where = asNamespace("gpurs")
+    ))
   }
   found <- lapply(piece$code, outcome, is_on)
   if (is_on) {

@@ -49,8 +49,8 @@ fn fixed_products(job: &Job, x: View, weights: &[f64]) -> Result<Small> {
 }
 
 impl Design {
-    /// The fixed effects are among the effects if it `solves_fixed`. `admit` may refuse a dense block
-    /// of so many effects. The inner error says why the method does not suit the model.
+    /// The fixed effects are among the effects if it `solves_fixed`. `admit` may refuse a dense
+    /// block of so many effects. The inner error says why the method does not suit the model.
     pub fn new(
         job: &Job,
         (random, x): (Random, Source),

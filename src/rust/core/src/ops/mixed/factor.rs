@@ -22,14 +22,15 @@ pub struct Factor<'a, B: Backend> {
     pub(super) room: Matrix,
 }
 
-/// The logarithms of the determinants of the random effects' part, and of what remains of the fixed.
+/// The logarithms of the determinants of the random effects' part, and of what remains of the
+/// fixed.
 pub struct Determinants {
     pub random: f64,
     pub fixed: f64,
 }
 
-/// Runs `task(rows, column, values, factor)` for each multiple of some rows of a child's column that
-/// is to be subtracted from a column of `level`.
+/// Runs `task(rows, column, values, factor)` for each multiple of some rows of a child's column
+/// that is to be subtracted from a column of `level`.
 #[inline(always)]
 fn each_update(
     (layout, sparse): (&Layout, &[f64]),

@@ -2,7 +2,8 @@
 //! log-determinant from them.
 //!
 //! By Takahashi's recurrence, a panel of the inverse follows from the same panel of the factor and
-//! from the inverse among the panel's other rows. So the rounds are taken backwards, from the dense block.
+//! from the inverse among the panel's other rows. So the rounds are taken backwards, from the dense
+//! block.
 
 use super::factor::Factor;
 use super::layout::Layout;
@@ -31,7 +32,8 @@ fn gathered_dot(column: &[f64], first: usize, rows: &[u32], values: &[f64]) -> f
         .fold(parts.iter().sum(), |sum, (&row, &value)| sum + product(row, value))
 }
 
-/// Turns the product of the later levels' inverse and the `factor`'s panel into the inverse's panel.
+/// Turns the product of the later levels' inverse and the `factor`'s panel into the inverse's
+/// panel.
 fn finish_panel(panel: &mut [f64], factor: &[f64], size: usize) {
     let len = panel.len() / size;
     for col in (0..size).rev() {
@@ -48,15 +50,15 @@ fn finish_panel(panel: &mut [f64], factor: &[f64], size: usize) {
 }
 
 impl<B: Backend> Factor<'_, B> {
-    /// The inverse in the pattern of the cross-products. Unless it is `with_fixed`, it is that of the
-    /// random effects alone, and zero elsewhere.
+    /// The inverse in the pattern of the cross-products. Unless it is `with_fixed`, it is that of
+    /// the random effects alone, and zero elsewhere.
     pub fn inverse(&mut self, with_fixed: bool) -> Result<Vec<f64>> {
         let (layout, job, order) = (self.layout, self.backend.job(), self.room.rows());
         let kept = if with_fixed { order } else { order - layout.fixed };
         if kept > 0 {
             let target = Target::Host(self.room.view_mut().part(0..kept, 0..kept));
             let factor = self.dense.view().part(0..kept, 0..kept);
-            job.within(0.0..0.0, || invert(self.backend, factor, target))?;
+            invert(self.backend, factor, target)?;
         }
         (0..order).for_each(|col| {
             self.room.column_mut(col)[if col < kept { kept } else { 0 }..].fill(0.0)

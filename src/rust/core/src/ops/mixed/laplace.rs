@@ -1,9 +1,9 @@
 //! Laplace's approximation to the deviance of a generalised mixed model, as lme4 defines it.
 //!
-//! lme4 takes penalised scoring steps from fixed linear predictors until the deviance barely changes,
-//! and uses the determinant of the last step's system. That differs from the limit in the sixth digit,
-//! and its standard errors in the third. So the same steps are taken here, and the gradient goes back
-//! through them. It is exact while their number stays the same.
+//! lme4 takes penalised scoring steps from fixed linear predictors until the deviance barely
+//! changes, and uses the determinant of the last step's system. That differs from the limit in the
+//! sixth digit, and its standard errors in the third. So the same steps are taken here, and the
+//! gradient goes back through them. It is exact while their number stays the same.
 
 use super::criterion::{Evaluation, Request};
 use super::design::Design;
@@ -126,8 +126,8 @@ impl Scoring<'_> {
         Ok(None)
     }
 
-    /// Sets the gradient. Each `by_` is the derivative of the criterion by something, through all that
-    /// came after it.
+    /// Sets the gradient. Each `by_` is the derivative of the criterion by something, through all
+    /// that came after it.
     fn differentiate<B: Backend>(
         &self,
         factor: &mut Factor<B>,

@@ -1,8 +1,8 @@
 //! Where the values of a model's symmetric matrices lie.
 //!
-//! Effects are numbered in the order of elimination, and the fixed effects come last, each as a level
-//! of its own. A level has a panel: a column for each of its effects, whose rows are its own effects
-//! and then those of its later neighbours.
+//! Effects are numbered in the order of elimination, and the fixed effects come last, each as a
+//! level of its own. A level has a panel: a column for each of its effects, whose rows are its own
+//! effects and then those of its later neighbours.
 
 use super::lists::{Lists, each_list, running_totals};
 use super::ordering::{Graph, Ordering};
@@ -11,7 +11,8 @@ use crate::runtime::Job;
 use gpurs_array::Result;
 use std::ops::Range;
 
-/// A column of the factor is full if it has one in so many of the dense block's rows, and this many.
+/// A column of the factor is full if it has one in so many of the dense block's rows, and this
+/// many.
 const FULL_SHARE: usize = 6;
 const LEAST_FULL: usize = 16;
 
@@ -70,8 +71,8 @@ pub struct Layout {
     /// The level and first value of each of its columns that has so many of those rows that the
     /// backend takes it, with zeros for the others.
     pub full_columns: Vec<(usize, usize)>,
-    /// For each level, the panels that have its rows, and the first of those rows. A level of the dense
-    /// block has none with full columns.
+    /// For each level, the panels that have its rows, and the first of those rows. A level of the
+    /// dense block has none with full columns.
     pub children: Lists<(u32, u32)>,
     /// The steps that the factor takes outside the dense block.
     pub steps: usize,
@@ -194,8 +195,8 @@ impl Layout {
         self.full_columns.chunks(((1 << 20) / self.dense_effects().len().max(1)).max(512))
     }
 
-    /// The row of the dense block and the place among the factor's values, for each value of a column
-    /// that lies in that block.
+    /// The row of the dense block and the place among the factor's values, for each value of a
+    /// column that lies in that block.
     #[inline(always)]
     pub fn dense_cells(
         &self,

@@ -77,8 +77,8 @@ pub fn map_tasks<R: Send + Default>(
     job.map_items(parts.into_iter(), usize::MAX, |worker, _, part| task(worker, part.clone()))
 }
 
-/// Runs `task(list, its values)` on the lists in `all`. A list's values begin at `start(list)`, where
-/// those of the first are the first of `values`.
+/// Runs `task(list, its values)` on the lists in `all`. A list's values begin at `start(list)`,
+/// where those of the first are the first of `values`.
 pub fn each_list<T: Send>(
     job: &Job,
     (all, steps): (Range<usize>, usize),

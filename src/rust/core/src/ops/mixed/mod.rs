@@ -1,9 +1,9 @@
 //! Linear and generalised linear mixed models, in lme4's formulation.
 //!
-//! The random effects are `Λ u`, where `u` is spherical and `Λ` has a small triangle for each level.
-//! A criterion needs the Cholesky factor of the penalised cross-products of `[Z Λ, X]`, and its gradient
-//! a part of their inverse. Both are sparse but for the block of the crossed factors, which is the
-//! work of the device.
+//! The random effects are `Λ u`, where `u` is spherical and `Λ` has a small triangle for each
+//! level. A criterion needs the Cholesky factor of the penalised cross-products of `[Z Λ, X]`, and
+//! its gradient a part of their inverse. Both are sparse but for the block of the crossed factors,
+//! which is the work of the device.
 
 mod criterion;
 mod design;
@@ -95,8 +95,9 @@ pub fn evaluate(
     Fitting(model, parameters, Task::Evaluate { with_gradient }).run(job)
 }
 
-/// The model at its least criterion, or `None` if the search fails. It chooses its own start for the
-/// terms, unless `start` is near or has fixed effects. The Hessian is rough unless it is wanted.
+/// The model at its least criterion, or `None` if the search fails. It chooses its own start for
+/// the terms, unless `start` is near or has fixed effects. The Hessian is rough unless it is
+/// wanted.
 pub fn search(
     job: &Job,
     model: &Model,

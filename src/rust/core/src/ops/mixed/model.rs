@@ -74,8 +74,8 @@ fn admit(job: &Job, order: usize) -> Result<()> {
     job.require::<f64>(order, 2 * order).map(drop).map_err(|_| {
         let bytes = 16.0 * (order as f64).powi(2);
         let message = format!(
-            "the crossed random effects form a dense block of {order} x {order}, which needs {:.1} GB \
-             of memory, more than is free",
+            "the crossed random effects form a dense block of {order} x {order}, which needs \
+             {:.1} GB of memory, more than is free",
             bytes / 1e9
         );
         Kind::HostMemory.error(message).with("bytes", bytes).with("order", order as f64)
@@ -118,8 +118,8 @@ impl Model {
         Ok(Ok(Self { design, criterion }))
     }
 
-    /// About the seconds that two cores take for a linear criterion's value: by this method, and by a
-    /// general sparse factor that is made from the rows.
+    /// About the seconds that two cores take for a linear criterion's value: by this method, and by
+    /// a general sparse factor that is made from the rows.
     pub fn seconds(&self) -> [f64; 2] {
         let layout = &self.design.layout;
         let order = layout.dense_effects().len() as f64;
@@ -243,8 +243,8 @@ impl Model {
         sums.into_iter().zip(&layout.terms).map(inverse).collect()
     }
 
-    /// The least criterion from `start`, or `None` if the search fails. Unless the start `is_near`, its
-    /// parameters of the terms are not used.
+    /// The least criterion from `start`, or `None` if the search fails. Unless the start `is_near`,
+    /// its parameters of the terms are not used.
     pub(super) fn search<B: Backend>(
         &self,
         backend: &B,

@@ -46,7 +46,8 @@ impl Union {
     }
 }
 
-/// Gives `keep` the union that `collect` makes for each of the `owners`, which is without the owner.
+/// Gives `keep` the union that `collect` makes for each of the `owners`, which is without the
+/// owner.
 fn unions<R: Send>(
     job: &Job,
     (count, owners, steps): (usize, &[u32], usize),
@@ -95,7 +96,8 @@ pub fn neighbours<I: Iterator<Item = u32>>(
 
 /// The levels of the next round, among those that are `left`. The first has the largest term whole.
 /// They are of the term that has the most
-/// to offer. A small factor's level may have few neighbours too, but would join those of a large one.
+/// to offer. A small factor's level may have few neighbours too, but would join those of a large
+/// one.
 fn next_round(
     job: &Job,
     (graph, term_of): (&Graph, &[u32]),
@@ -135,8 +137,8 @@ pub fn ordering(job: &Job, first: &Graph, term_of: &[u32]) -> Result<Option<Orde
     let size = |graph: &Graph, levels: &[u32], power: u32| -> usize {
         levels.iter().map(|&level| graph[level as usize].len().pow(power)).sum()
     };
-    let room = ROOM.max(4 * size(&graph, &left, 1));
-    let (mut spent, mut costliest) = (0, 0);
+    let given = size(&graph, &left, 1);
+    let (room, mut spent, mut costliest, mut before) = (ROOM.max(4 * given), 0, 0, 0);
     loop {
         let (round, edges) =
             (next_round(job, (&graph, term_of), &left, &mut is_near)?, size(&graph, &left, 1));
@@ -156,9 +158,11 @@ pub fn ordering(job: &Job, first: &Graph, term_of: &[u32]) -> Result<Option<Orde
         let near = job.listed(near)?;
         let steps = joins + size(&graph, &near, 1);
         (spent, costliest) = (spent + steps, costliest.max(steps));
-        if spent > 16 * ROOM + 8 * costliest {
+        // Within such groups there is nothing left to join, so the graph no longer grows.
+        if spent > ROOM + 100 * given + 8 * costliest && edges < before {
             return Ok(None);
         }
+        before = edges;
         let collect = |level: usize, union: &mut Union| {
             for &other in &graph[level] {
                 if !is_gone[other as usize] {

@@ -90,8 +90,8 @@ impl Response {
         [of_slope, of_variance * slope]
     }
 
-    /// Minus twice the log-likelihood but for a constant, and its derivative by the deviance. A family
-    /// with a dispersion takes the mean deviance for it, as its `aic()` does.
+    /// Minus twice the log-likelihood but for a constant, and its derivative by the deviance. A
+    /// family with a dispersion takes the mean deviance for it, as its `aic()` does.
     pub fn likelihood(&self, deviance: f64) -> (f64, f64) {
         let profiled = |count: f64| (count * deviance.ln(), count / deviance);
         match self.family.variance {

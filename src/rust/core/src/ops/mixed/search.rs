@@ -2,9 +2,9 @@
 //!
 //! It has no bounds. The criterion does not change with the sign of a column of `Λ`, so a singular
 //! fit is an ordinary minimum, and the signs are set at the end. Fixed-point steps find the size of
-//! each variance. A quasi-Newton method with a trust region follows, until a Hessian from differences
-//! of the gradient confirms the minimum. It works in units of about one standard error, whatever the
-//! scale and centre of the covariates.
+//! each variance. A quasi-Newton method with a trust region follows, until a Hessian from
+//! differences of the gradient confirms the minimum. It works in units of about one standard error,
+//! whatever the scale and centre of the covariates.
 
 use super::criterion::{Evaluation, Request};
 use super::layout::Layout;
@@ -68,8 +68,13 @@ impl Search<'_> {
     ) -> Result<Option<Evaluation>> {
         self.evaluations += 1;
         self.job.tell(format!("evaluation {}", self.evaluations));
-        self.job.check()?;
-        (self.criterion)(Request { parameters, with_gradient: true, steps })
+        // How many it will take is not known, so the bar nears its end ever more slowly.
+        let done = 1.0 - (-(self.evaluations as f64) / (4 + parameters.len()) as f64).exp();
+        self.job.within(done..done, || {
+            self.job.progress(0, 1);
+            self.job.check()?;
+            (self.criterion)(Request { parameters, with_gradient: true, steps })
+        })
     }
 
     /// The place of each parameter of the terms: its term, row and column.
@@ -119,7 +124,8 @@ impl Search<'_> {
         lambdas.iter().zip(&point.slopes).map(|(lambda, slopes)| lambda.tr_mul(slopes)).collect()
     }
 
-    /// Scales each `Λ` by the ratio of its effects' size to the size expected, while that gains much.
+    /// Scales each `Λ` by the ratio of its effects' size to the size expected, while that gains
+    /// much.
     fn rescale(&mut self, mut point: Evaluation) -> Result<Evaluation> {
         for _ in 0..20 {
             let (mut observed, mut change) = (self.layout.term_sums(), 0f64);
@@ -171,8 +177,8 @@ impl Search<'_> {
             || cells.iter().zip(&position).any(|(cell, at)| cell.1 == cell.2 && at.abs() < 1.0)
     }
 
-    /// Takes steps until they promise next to nothing. Where the criterion has inner steps, a search that
-    /// `is_final` keeps those that it starts with, so that the criterion is smooth.
+    /// Takes steps until they promise next to nothing. Where the criterion has inner steps, a
+    /// search that `is_final` keeps those that it starts with, so that the criterion is smooth.
     fn descend(&mut self, mut state: State, is_final: bool) -> Result<Option<State>> {
         let (len, kept) = (state.point.parameters.len(), state.point.steps.clone());
         let tolerance = if is_final { TOLERANCE } else { 1e-3 };
@@ -220,8 +226,8 @@ impl Search<'_> {
         Ok(None)
     }
 
-    /// The least of the smooth pieces near a point. A minimum counts by its value after the number of
-    /// inner steps that belongs there.
+    /// The least of the smooth pieces near a point. A minimum counts by its value after the number
+    /// of inner steps that belongs there.
     fn settle(&mut self, mut state: State) -> Result<Option<State>> {
         let (mut best, mut tried): (Option<State>, _) = (None, Vec::new());
         while !tried.contains(&state.point.steps) && tried.len() < 4 {
@@ -277,8 +283,8 @@ impl Search<'_> {
         state
     }
 
-    /// The minimum that is reached from `start`, or `None` if the search fails. A start that `is_rough` is
-    /// first rescaled.
+    /// The minimum that is reached from `start`, or `None` if the search fails. A start that
+    /// `is_rough` is first rescaled.
     pub fn run(&mut self, start: &[f64], is_rough: bool) -> Result<Option<State>> {
         let Some(mut point) = self.evaluate(start, None)? else { return Ok(None) };
         let is_rough = is_rough && start.len() == parameter_count(&self.layout.terms);

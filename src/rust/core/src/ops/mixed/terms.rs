@@ -55,8 +55,8 @@ pub fn multiply(lambda: &Small, transposed: bool, values: &mut [f64], stride: us
     }
 }
 
-/// Cholesky's method on the first columns of a lower triangle, which have `len` rows. A pivot that is
-/// not positive leaves NaN.
+/// Cholesky's method on the first columns of a lower triangle, which have `len` rows. A pivot that
+/// is not positive leaves NaN.
 pub fn factor_columns(values: &mut [f64], len: usize) {
     for col in 0..values.len() / len.max(1) {
         let (own, later) = values[col * len..].split_at_mut(len);
