@@ -183,7 +183,7 @@ report_comparison <- function(record) {
     `base R seconds` = by_name(calls$base, sum)
   ))
   message(paste(lines, collapse = "\n"))
-  real <- gaps[gaps > 1e-6]
+  real <- gaps[gaps > vapply(names(gaps), \(name) replacements[[name]]$tolerance %or% 1e-6, 0)]
   if (length(real)) {
     warning(warningCondition(
       paste("gpurs differs from base R in", toString(sprintf("%s(), by %.1e", names(real), real))),

@@ -18,6 +18,7 @@ replaced_packages <- c(bundled_packages, "lme4", "lmerTest", "nlme")
 # - `role` is "call" for one that is recorded, "step" for a part of another that is not, and
 #   "caller" for a recorded function that gains from the replacements that it calls.
 # - `compared(result, arguments)` gives what to compare, or is NULL for a call not to be repeated.
+#   `tolerance` is for an original that converges to fewer than six digits.
 # - `unforced` names the arguments that only the model frame depends on.
 # - A function that `has_device` takes small calls too while they are recorded or the card is
 #   forced.
@@ -32,6 +33,7 @@ replacement <- function(
   quick = NULL,
   role = if (is.null(is_large)) "caller" else "call",
   compared = function(found, arguments) found,
+  tolerance = NULL,
   unforced = NULL,
   has_device = TRUE
 ) {

@@ -43,7 +43,7 @@ linear_locals <- function(attempt, is_faithful) {
 }
 
 # For refit() and refitML(). The second asks for new predictors, and gets a list of their terms.
-refit_locals <- function(attempt, is_faithful) {
+mixed_refit_locals <- function(attempt, is_faithful) {
   list(
     new = function(class, ...) if (class == "merPredD") list(...) else methods::new(class, ...),
     optwrap = function(optimizer, fn, par, lower, ...) {

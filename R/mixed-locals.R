@@ -20,7 +20,7 @@ mixed_locals <- function(name, attempt = attempt_or_hand_over, is_faithful = FAL
     lmer = c(list(eval = quick_formula_eval), linear_locals(attempt, is_faithful)),
     glmer = c(list(eval = quick_formula_eval), generalised_locals(attempt)),
     refit.merMod = ,
-    refitML.merMod = refit_locals(attempt, is_faithful),
+    refitML.merMod = mixed_refit_locals(attempt, is_faithful),
     profile.merMod = profile_locals(attempt),
     ranef.merMod = covariance_locals(attempt),
     lme.formula = nlme_locals(attempt)

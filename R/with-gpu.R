@@ -90,9 +90,9 @@
 #' @section Comparing with base R:
 #' With `compare = TRUE`, base R repeats each outermost replaced call and each routine, and a
 #' message gives the largest relative difference and both times. A difference
-#' above `1e-6` gives a warning of class `gpurs_warning_difference`. Signs of
-#' vectors are ignored. Small calls then run on gpurs too, so a sample of the
-#' data will do.
+#' above `1e-6`, or `1e-3` for a mixed model, gives a warning of class
+#' `gpurs_warning_difference`. Signs of vectors are ignored. Small calls then run on gpurs too, so a
+#' sample of the data will do.
 #'
 #' Arithmetic is not repeated. Your code runs once, and the random seed ends as it would without the
 #' comparison. So the functions that evaluate your code themselves, or draw,

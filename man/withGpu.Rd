@@ -191,9 +191,9 @@ is a warning at the end of \code{withGpu()}, or a printed line under \code{useGp
 
 With \code{compare = TRUE}, base R repeats each outermost replaced call and each routine, and a
 message gives the largest relative difference and both times. A difference
-above \code{1e-6} gives a warning of class \code{gpurs_warning_difference}. Signs of
-vectors are ignored. Small calls then run on gpurs too, so a sample of the
-data will do.
+above \code{1e-6}, or \code{1e-3} for a mixed model, gives a warning of class
+\code{gpurs_warning_difference}. Signs of vectors are ignored. Small calls then run on gpurs too, so a
+sample of the data will do.
 
 Arithmetic is not repeated. Your code runs once, and the random seed ends as it would without the
 comparison. So the functions that evaluate your code themselves, or draw,

@@ -109,6 +109,23 @@ test_devices("a script keeps lme4's digits where gpurs's criterion is quick enou
   }
 })
 
+test_that("a fit is compared with lme4's, from one evaluation of its data", {
+  local_lme4()
+  count <- 0L
+  counted <- function(x) {
+    count <<- count + 1L
+    x
+  }
+  fit <- function() {
+    glmer(TICKS ~ YEAR + (1 | BROOD), grouseticks, poisson, offset = counted(cHEIGHT / 99))
+  }
+  fit()
+  usual <- count
+  report <- capture.output(invisible(withGpu(fit(), compare = TRUE)), type = "message")
+  expect_match(report, "^glmer +1 +[1-9][.][0-9]e-0[5-9]", all = FALSE)
+  expect_identical(count, 2L * usual)
+})
+
 test_that("allFit() uses the optimisers that it compares", {
   local_lme4()
   skip_if_not_installed("lme4", "1.1.35")
