@@ -116,7 +116,7 @@ expect_like_lme4 <- function(ours, theirs, label = deparse1(formula(theirs)), to
 has_failed <- function(fit) any(grepl("grad|Hessian", unlist(fit@optinfo$conv$lme4$messages)))
 
 # Both fits of a call of lme4's.
-both_fits <- function(call, envir = parent.frame()) {
+fits_beside_lme4 <- function(call, envir = parent.frame()) {
   list(ours = quiet_fit(as_gpu_call(call), envir), theirs = quiet_fit(call, envir))
 }
 

@@ -1,6 +1,6 @@
 test_devices("refits, tests and profiles are gpurs's work and lme4's results", {
   local_lme4()
-  fits <- both_fits(quote(lmer(Reaction ~ Days + (Days || Subject), sleepstudy)))
+  fits <- fits_beside_lme4(quote(lmer(Reaction ~ Days + (Days || Subject), sleepstudy)))
   uses <- list(
     anova = function(fit) unname(as.matrix(anova(fit, update(fit, . ~ . - Days)))),
     drop1 = function(fit) drop1(refitML(fit))$AIC,
@@ -23,7 +23,12 @@ test_devices("refits, tests and profiles are gpurs's work and lme4's results", {
 
 test_devices("the same holds for a generalised model", {
   local_lme4()
-  fits <- both_fits(quote(glmer(incidence / size ~ (1 | herd), cbpp, binomial, weights = size)))
+  fits <- fits_beside_lme4(quote(glmer(
+    incidence / size ~ (1 | herd),
+    cbpp,
+    binomial,
+    weights = size
+  )))
   uses <- list(
     ranef = function(fit) ranef(fit),
     confint = function(fit) confint(fit, ".sig01"),
@@ -40,7 +45,7 @@ test_devices("the same holds for a generalised model", {
 test_that("other packages take a fit", {
   local_lme4()
   lapply(c("lmerTest", "emmeans", "broom.mixed"), skip_if_not_installed)
-  fits <- both_fits(quote(lmer(angle ~ recipe + temp + (1 | recipe:replicate), lme4::cake)))
+  fits <- fits_beside_lme4(quote(lmer(angle ~ recipe + temp + (1 | recipe:replicate), lme4::cake)))
   uses <- list(
     function(fit) coef(summary(lmerTest::as_lmerModLmerTest(fit))),
     function(fit) summary(emmeans::emmeans(fit, "recipe", lmer.df = "satterthwaite")),

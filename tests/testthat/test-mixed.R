@@ -27,7 +27,7 @@ test_devices("the models of lme4's data sets agree with lme4's", {
     glmer(Reaction ~ Days + (Days | Subject), sleepstudy, Gamma(power(1 / 3)))
   )
   for (call in calls) {
-    fits <- both_fits(call)
+    fits <- fits_beside_lme4(call)
     expect_like_lme4(fits$ours, fits$theirs, deparse1(call))
     expect_identical(gpuLastRun()$device, device)
     expect_equal(VarCorr(fits$ours), VarCorr(fits$theirs), tolerance = 2e-3)
@@ -43,7 +43,7 @@ test_devices("the models of lme4's data sets agree with lme4's", {
 test_devices("random linear models agree with lme4's", {
   local_lme4()
   for (round in local_rounds(40)) {
-    fits <- both_fits(random_mixed_call(TRUE, sample(250:500, 1L)))
+    fits <- fits_beside_lme4(random_mixed_call(TRUE, sample(250:500, 1L)))
     expect_like_lme4(fits$ours, fits$theirs)
   }
 })
@@ -53,7 +53,7 @@ test_devices("random generalised models agree with lme4's", {
   for (round in local_rounds(20)) {
     call <- random_mixed_call(FALSE)
     call$weights <- if (!grepl("negative", deparse(call[[4L]]))) call$weights
-    fits <- tryCatch(both_fits(call), simpleError = \(e) NULL, gpurs_error_input = \(e) NULL)
+    fits <- tryCatch(fits_beside_lme4(call), simpleError = \(e) NULL, gpurs_error_input = \(e) NULL)
     if (is.null(fits)) {
       expect_error(quiet_fit(call), "pwrss|PIRLS")
       next
@@ -61,7 +61,7 @@ test_devices("random generalised models agree with lme4's", {
     # lme4 may stop at a step in its criterion, where the count of its inner iterations changes.
     if (any(mixed_gaps(fits$ours, fits$theirs)[1:3] > c(1e-6, 2e-3, 2e-3))) {
       call$control <- glmerControl(tolPwrss = 1e-13)
-      fits <- both_fits(call)
+      fits <- fits_beside_lme4(call)
     }
     expect_like_lme4(fits$ours, fits$theirs, tolerance = 1e-2)
   }
@@ -140,7 +140,7 @@ test_that("what gpurs does not cover is lme4's own fit, and the last run says wh
     cases$structured <- quote(lmer(Reaction ~ Days + cs(Days | Subject), sleepstudy))
   }
   for (cause in names(cases)) {
-    fits <- both_fits(cases[[cause]])
+    fits <- fits_beside_lme4(cases[[cause]])
     expect_match(gpuLastRun()$reason, paste0("^lme4 did the work.*", cause))
     expect_identical(fits$ours@theta, fits$theirs@theta)
     expect_identical(fits$ours@optinfo, fits$theirs@optinfo)
