@@ -266,7 +266,7 @@ impl Model {
         let mut starts = vec![if is_near || has_fixed {
             (self.mapped(start), false)
         } else {
-            (of_size(1.0), true)
+            (of_size(0.5), true)
         }];
         let is_cheap = self.seconds()[1] < CHEAP;
         if !has_fixed
@@ -284,6 +284,9 @@ impl Model {
         let mut factor = Factor::new(backend, layout)?;
         let criterion = &mut |request: Request| self.evaluate(&mut factor, request);
         let noise = 1e-13 * rows + 1e-12;
+        // That leaves an estimate about 1e-4 of its standard error away, or 3e-4 if steps are
+        // costly.
+        let tolerance = if self.seconds()[0] < 5.0 * CHEAP { 5e-9 } else { 1e-7 };
         let mut search = Search {
             job,
             layout,
@@ -291,6 +294,7 @@ impl Model {
             errors,
             fixed_error,
             noise,
+            tolerance,
             wants_hessian,
             evaluations: 0,
         };

@@ -13,8 +13,6 @@ use super::trust::{self, Vector, length};
 use crate::runtime::Job;
 use gpurs_array::Result;
 
-/// The search ends when a Newton step promises less than this.
-const TOLERANCE: f64 = 5e-9;
 /// The step of the differences, in standard errors.
 const DIFFERENCE: f64 = 1e-4;
 
@@ -30,6 +28,8 @@ pub struct Search<'a> {
     pub fixed_error: f64,
     /// The rounding in the criterion.
     pub noise: f64,
+    /// The search ends when a Newton step promises less than this.
+    pub tolerance: f64,
     pub wants_hessian: bool,
     pub evaluations: usize,
 }
@@ -181,7 +181,7 @@ impl Search<'_> {
     /// search that `is_final` keeps those that it starts with, so that the criterion is smooth.
     fn descend(&mut self, mut state: State, is_final: bool) -> Result<Option<State>> {
         let (len, kept) = (state.point.parameters.len(), state.point.steps.clone());
-        let tolerance = if is_final { TOLERANCE } else { 1e-3 };
+        let tolerance = if is_final { self.tolerance } else { 1e-3 };
         let mut radius =
             1f64.max(length(&state.position().rows(0, self.cells().len()).into()) / 2.0);
         let mut age = 0;
@@ -250,13 +250,13 @@ impl Search<'_> {
         let is_faint = |at: usize, value: f64| {
             value != 0.0
                 && value.abs() < 0.1
-                && state.hessian[(at, at)] * value * value < 100.0 * TOLERANCE
+                && state.hessian[(at, at)] * value * value < 100.0 * self.tolerance
         };
         let faint: Vec<usize> = (0..count).filter(|&at| is_faint(at, position[at])).collect();
         if !faint.is_empty() {
             faint.iter().for_each(|&at| position[at] = 0.0);
             let point = self.evaluate((&state.basis * position).as_slice(), None)?;
-            let most = state.point.value + self.noise + 20.0 * TOLERANCE;
+            let most = state.point.value + self.noise + 20.0 * self.tolerance;
             if let Some(point) =
                 point.filter(|point| point.value <= most && point.steps == state.point.steps)
             {
