@@ -83,7 +83,7 @@ test_devices("useGpu() reaches lme4, also through other packages", {
   counts <- glmer(TICKS ~ YEAR + (1 | BROOD), grouseticks, poisson)
   ratings <- InstEval[1:2000, ]
   formula <- y ~ service + (1 | s) + (1 | d)
-  plain <- lmer(formula, ratings)
+  plain <- suppressWarnings(lmer(formula, ratings))
   at_any_size(withGpu({
     expect_like_lme4(fit <- lmer(formula, ratings), plain)
     expect_identical(fit@call, plain@call)
@@ -91,11 +91,11 @@ test_devices("useGpu() reaches lme4, also through other packages", {
     expect_true(is_own_fit(refitML(plain)))
     expect_true(is_own_fit(gpuLmer(Yield ~ (1 | Batch), Dyestuff)))
   }))
-  expect_false(is_own_fit(lmer(formula, ratings)))
+  expect_false(is_own_fit(suppressWarnings(lmer(formula, ratings))))
   skip_if_not_installed("lmerTest")
   tested <- at_any_size(withGpu(lmerTest::lmer(formula, ratings)))
   expect_true(is_own_fit(tested))
-  expected <- coef(summary(lmerTest::lmer(formula, ratings)))
+  expected <- coef(summary(suppressWarnings(lmerTest::lmer(formula, ratings))))
   expect_equal(coef(summary(tested)), expected, tolerance = 1e-4)
 })
 
@@ -108,7 +108,7 @@ test_devices("a script keeps lme4's digits where gpurs's criterion is quick enou
       lapply(c(fit, refitML(fit)), function(fit) c(fit@theta, fit@beta, criterion_of(fit)))
     }
     taken <- acceleration$taken
-    expect_equal(withGpu(fit_both_ways()), fit_both_ways(), tolerance = 1e-7)
+    expect_equal(withGpu(fit_both_ways()), suppressWarnings(fit_both_ways()), tolerance = 1e-7)
     expect_gte(acceleration$taken - taken, 3)
     expect_false(is_own_fit(withGpu(lmer(formula, data))))
   }

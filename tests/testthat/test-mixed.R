@@ -88,7 +88,9 @@ test_devices("a fit has every part of lme4's, also when its factor is postponed"
     likeliest <- refitML(ours)
     expect_identical(c(is_postponed(ours), is_postponed(likeliest)), rep(rows > 2000L, 2L))
     expect_like_lme4(likeliest, refitML(theirs))
-    expect_like_lme4(refit(ours, data$y / 2 + data$w), refit(theirs, data$y / 2 + data$w))
+    # Rounding decides whether lme4's own optimiser ends near enough to pass lme4's check.
+    other <- data$y / 2 + data$w
+    expect_like_lme4(refit(ours, other), suppressWarnings(refit(theirs, other)))
 
     saved <- unserialize(serialize(ours, NULL))
     expect_equal(getME(saved, "RZX"), getME(theirs, "RZX"), tolerance = 1e-4)
