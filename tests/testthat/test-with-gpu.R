@@ -342,9 +342,9 @@ test_that("an error of gpurs's own is reported, and R's result is given", {
 test_that("the help page has the table, and the table has what is replaced", {
   functions <- function(table) unlist(lapply(table, `[[`, "functions"))
   expect_setequal(functions(routine_table()), native_blas_routines())
-  lapply(intersect(replaced_packages, .packages(TRUE)), loadNamespace)
+  is_loaded <- vapply(replaced_packages, requireNamespace, NA, quietly = TRUE)
   targets <- withGpu(unlist(lapply(acceleration$homes, `[[`, "targets")))
-  skip_if_not_installed("MASS")
+  skip_if(!all(is_loaded), "some packages whose functions are replaced are absent")
   expect_setequal(functions(replacement_table()), names(targets))
   page <- tools::Rd_db("gpurs")$withGpu.Rd
   skip_if(is.null(page), "the help pages are not installed")
