@@ -230,6 +230,23 @@ attempt <- function(frame, expr, is_work = TRUE) {
   outcome
 }
 
+# How another package's call in `frame` attempts work that would take it so many `operations`.
+package_attempt <- function(frame) {
+  function(work, operations) {
+    if (is_small(operations)) {
+      return(NULL)
+    }
+    # The package may need less memory than gpurs, as lme4 does for a dense block.
+    outcome <- attempt(frame, {
+      tryCatch(work, gpurs_error_memory = function(error) decline(conditionMessage(error)))
+    })
+    if (!is.null(outcome$reason)) {
+      record_handover(package_of(frame), outcome$reason)
+    }
+    outcome$value
+  }
+}
+
 # An error that gpurs did not mean to raise is the input's if R's own code fails too, and else a
 # bug.
 judge_error <- function(frame, message) {

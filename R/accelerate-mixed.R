@@ -1,23 +1,6 @@
 # lme4's and nlme's functions under useGpu(), which get the variables that gpuLmer() gives its
 # copies of them.
 
-# How the call in `frame` attempts a piece of work that would take lme4 so many `operations`.
-mixed_attempt <- function(frame) {
-  function(work, operations) {
-    if (is_small(operations)) {
-      return(NULL)
-    }
-    # lme4 needs less memory than gpurs for a dense block, and may yet fit the model.
-    outcome <- attempt(frame, {
-      tryCatch(work, gpurs_error_memory = function(error) decline(conditionMessage(error)))
-    })
-    if (!is.null(outcome$reason)) {
-      native_record_handover(paste(package_of(frame), "did the work, as", outcome$reason))
-    }
-    outcome$value
-  }
-}
-
 # The variables for the call in `frame` of the function named.
 prepare_mixed <- function(name) {
   function(frame) {
@@ -26,7 +9,7 @@ prepare_mixed <- function(name) {
       return(NULL)
     }
     forget_locals_on_exit(frame, parent.env(frame))
-    locals <- mixed_locals(name, mixed_attempt(frame), !acceleration$takes_all)
+    locals <- mixed_locals(name, package_attempt(frame), !acceleration$takes_all)
     locals$eval <- if (!is.null(locals$eval)) formula_eval_once
     locals
   }
@@ -50,7 +33,7 @@ mixed_replacements <- function() {
     replacement(name, by, unless, TRUE, prepare = prepare, role = role, compared = compared, ...)
   }
   derivatives <- function(frame) {
-    frame$devfun <- quick_devfun(frame$devfun, mixed_attempt(frame)) %or% frame$devfun
+    frame$devfun <- quick_devfun(frame$devfun, package_attempt(frame)) %or% frame$devfun
     NULL
   }
   search <- "the search of [gpuLmer()]"

@@ -156,6 +156,17 @@ has_design_of_lm <- function(fit) {
     is.null(Find(has_method, setdiff(class(fit), c("lm", "glm", "aov"))))
 }
 
+# Stands in for `%*%` in the call in `frame`.
+deferred_product <- function(frame) {
+  function(x, y) {
+    if (!is_deferred(x)) {
+      return(x %*% y)
+    }
+    is_suited <- !is.null(x$times) && is.double(y) && NROW(y) == ncol(x) && NCOL(y) > 0L
+    (if (is_suited) attempt(frame, x$times(y))$value) %or% (as.matrix(x) %*% y)
+  }
+}
+
 # For functions that make a frame and a design from a fit.
 refit_locals <- function(frame, may_defer = TRUE, is_fitted = TRUE) {
   c(

@@ -2,7 +2,7 @@
 # is made from this table.
 
 bundled_packages <- c("base", "stats", "splines", "MASS", "parallel", "compiler")
-replaced_packages <- c(bundled_packages, "lme4", "lmerTest", "nlme")
+replaced_packages <- c(bundled_packages, "lme4", "lmerTest", "nlme", "survival")
 
 # One row, for the `functions` of those packages that are named.
 #
@@ -368,7 +368,7 @@ spreading_replacements <- function() {
 replacement_table <- function() {
   computing <- c(algebra_replacements(), multivariate_replacements(), model_replacements())
   arrays <- c(array_replacements(), sorting_replacements())
-  c(computing, mixed_replacements(), arrays, spreading_replacements())
+  c(computing, mixed_replacements(), cox_replacements(), arrays, spreading_replacements())
 }
 
 # The same for the BLAS and LAPACK. `ops/blas/routines.rs` decodes each routine's arguments.

@@ -132,6 +132,21 @@ decline <- function(reason) {
   signalCondition(structure(list(message = reason), class = c("gpurs_declined", "condition")))
 }
 
+record_handover <- function(package, reason) {
+  native_record_handover(paste(package, "did the work, as", reason))
+}
+
+# A way to attempt work in a package's place: it gives the value of `work`, or NULL once that has
+# declined. useGpu() has another, which also gives up on errors and on few `operations`.
+handing_over_to <- function(package) {
+  function(work, operations) {
+    tryCatch(work, gpurs_declined = function(declined) {
+      record_handover(package, conditionMessage(declined))
+      NULL
+    })
+  }
+}
+
 # Says where bad input was met, unless it `is_of_all_rows`.
 at_place <- function(place, expr) {
   withCallingHandlers(expr, gpurs_error_input = function(error) {

@@ -213,3 +213,27 @@ postpone_factor <- function(pp, answers, effects) {
   }
   makeActiveBinding("RZX", waking, as.environment(pp))
 }
+
+# A linear deviance function like that of `rho`, on a native model. As in lme4's, the `pp` and
+# `resp` in its environment answer for the parameters that it was last given.
+native_devfun <- function(model, rho) {
+  found <- NULL
+  answering <- function(name) function() answers_at(found)[[name]]
+  pp <- list2env(c(
+    Map(answering, c("ldL2", "ldRX2", "RX", "RXi", "unsc")),
+    list(V = rho$pp$V, X = rho$pp$X, theta = rho$pp$theta + 0, delb = rho$pp$delb),
+    ptr = function() NULL,
+    copy = function() pp,
+    beta = function(fac) fac * found$beta,
+    sqrL = function(fac) sum((fac * found$u)^2)
+  ))
+  resp <- list(y = rho$resp$y, weights = rho$resp$weights, REML = rho$resp$REML, ptr = pp$ptr)
+  resp$wrss <- function() found$penalised - pp$sqrL(1)
+  bounds <- c("lower", "upper", "mkPar", "mkTheta")
+  list2env(mget(intersect(bounds, names(rho)), rho), environment())
+  function(theta) {
+    pp$theta <- as.double(theta)
+    found <<- evaluate_linear(model, pp$theta)
+    found$value
+  }
+}

@@ -3,18 +3,9 @@
 
 of_lme4 <- function(name) asNamespace("lme4")[[name]]
 
-# The value of `work`, or NULL once it has declined. useGpu() has another way to attempt work, which
-# also gives up on errors and leaves small work to lme4.
-attempt_or_hand_over <- function(work, operations) {
-  tryCatch(work, gpurs_declined = function(declined) {
-    native_record_handover(paste("lme4 did the work, as", conditionMessage(declined)))
-    NULL
-  })
-}
-
 # The variables for one of lme4's functions, or for nlme's lme(). One that `is_faithful`
 # keeps lme4's last digits where it can: see retraced().
-mixed_locals <- function(name, attempt = attempt_or_hand_over, is_faithful = FALSE) {
+mixed_locals <- function(name, attempt = handing_over_to("lme4"), is_faithful = FALSE) {
   switch(
     name,
     lmer = c(list(eval = quick_formula_eval), linear_locals(attempt, is_faithful)),

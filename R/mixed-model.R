@@ -52,17 +52,9 @@ open_mixed <- function(pp, ..., to_theta = NULL) {
 }
 
 # A model of weights alone, which has the structure and the covariances of a fit with those.
-open_weighted <- function(pp, weights, to_theta = NULL) {
+open_weighted <- function(pp, weights) {
   x <- matrix(0, length(weights), 0L)
-  open_mixed(
-    pp,
-    x = x,
-    y = weights,
-    weights = weights,
-    offset = weights,
-    reml = 0,
-    to_theta = to_theta
-  )
+  open_mixed(pp, x = x, y = weights, weights = weights, offset = weights, reml = 0)
 }
 
 # That of a deviance function of `count` parameters.
@@ -130,30 +122,6 @@ check_criterion <- function(ours, theirs) {
 
 # About as many as lme4 would take, for a model of so many rows and parameters.
 mixed_operations <- function(rows, count, is_linear) rows * count^2 * if (is_linear) 100 else 5e4
-
-# A linear deviance function like that of `rho`, on a native model. As in lme4's, the `pp` and
-# `resp` in its environment answer for the parameters that it was last given.
-native_devfun <- function(model, rho) {
-  found <- NULL
-  answering <- function(name) function() answers_at(found)[[name]]
-  pp <- list2env(c(
-    Map(answering, c("ldL2", "ldRX2", "RX", "RXi", "unsc")),
-    list(V = rho$pp$V, X = rho$pp$X, theta = rho$pp$theta + 0, delb = rho$pp$delb),
-    ptr = function() NULL,
-    copy = function() pp,
-    beta = function(fac) fac * found$beta,
-    sqrL = function(fac) sum((fac * found$u)^2)
-  ))
-  resp <- list(y = rho$resp$y, weights = rho$resp$weights, REML = rho$resp$REML, ptr = pp$ptr)
-  resp$wrss <- function() found$penalised - pp$sqrL(1)
-  bounds <- c("lower", "upper", "mkPar", "mkTheta")
-  list2env(mget(intersect(bounds, names(rho)), rho), environment())
-  function(theta) {
-    pp$theta <- as.double(theta)
-    found <<- evaluate_linear(model, pp$theta)
-    found$value
-  }
-}
 
 evaluate_linear <- function(model, theta) {
   found <- checked(native_mixed_evaluate(model, as.double(theta)))

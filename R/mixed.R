@@ -96,7 +96,7 @@ fit_mixed <- function(name, call, caller) {
   }
   call[[1L]] <- call("::", quote(lme4), as.name(name))
   # Every other way through the fit leaves a record of its own.
-  native_record_handover("lme4 did the work, as glmer() hands a linear model to lmer()")
+  record_handover("lme4", "glmer() hands a linear model to lmer()")
   fit <- as_input_error(eval_as(call, own_version(name), caller))
   if (isS4(fit) && is.function(fit@call[[1L]])) {
     fit@call[[1L]] <- call[[1L]]

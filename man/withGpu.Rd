@@ -132,6 +132,12 @@ summaries give R's very object, with less bookkeeping.
 \item \code{ranef.merMod}: variances from one inverse. Falls back for small models.
 \item \code{lme.formula}: the search of \code{\link[=gpuLmer]{gpuLmer()}}. Falls back for small or singular models, \code{correlation} and \code{weights}.
 \item \code{as_lmerModLT}: lmerTest's derivatives on the criterion of \code{\link[=gpuLmer]{gpuLmer()}}. Falls back for small models.
+\item \code{coxph}: the frame and design of \code{\link[=gpuCoxph]{gpuCoxph()}}. Falls back for exact ties, penalised terms and several states.
+\item \code{coxph.fit}, \code{agreg.fit}: the fit of \code{\link[=gpuCoxph]{gpuCoxph()}}. Falls back for one that does not converge.
+\item \code{aeqSurv}: a threaded sort. Falls back for infinite times.
+\item \code{concordancefit}: sweeps over tallies of ranks. Falls back for several predictors, \code{timewt}, \code{ymin}, \code{ymax}, \code{ranks} and \code{influence} above 1.
+\item \code{residuals.coxph}: score and Schoenfeld residuals from threaded sums. Falls back for weighted Schoenfeld residuals.
+\item \code{cox.zph}: the information of \code{\link[=gpuCoxph]{gpuCoxph()}}. Falls back for small fits.
 \item \code{t.default}, \code{aperm.default}, \code{as.dist.default}: threads. Falls back for anything but an array of numbers.
 \item \verb{diag<-}: a threaded copy. Falls back for anything but an array of numbers.
 \item \code{diag}: one threaded pass. Falls back for a vector with names.

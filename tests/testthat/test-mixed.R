@@ -150,7 +150,7 @@ test_that("what gpurs does not cover is lme4's own fit, and the last run says wh
   schools <- data.frame(pupil = rep(1:9000, 5L), y = rnorm(45000L))
   schools$teacher <- schools$pupil %% 12L + 12L * sample(400L, 45000L, TRUE)
   terms <- lFormula(y ~ (1 | pupil) + (1 | teacher), schools)$reTrms
-  expect_null(attempt_or_hand_over(open_weighted(terms, rep(1, 45000L))))
+  expect_null(handing_over_to("lme4")(open_weighted(terms, rep(1, 45000L))))
   expect_match(gpuLastRun()$reason, "many large groups")
   expect_output(gpuLmer(slopes, sleepstudy, verbose = 1L), "iteration")
   devfun <- gpuLmer(slopes, sleepstudy, devFunOnly = TRUE)

@@ -13,6 +13,7 @@ mod closures;
 mod clustering;
 mod columns;
 mod convert;
+mod coxph;
 mod csv;
 mod decompositions;
 mod design;
@@ -55,6 +56,7 @@ extendr_module! {
     use closures;
     use clustering;
     use columns;
+    use coxph;
     use csv;
     use decompositions;
     use design;

@@ -9,6 +9,7 @@ pub mod boost;
 pub mod cholesky;
 pub mod cor;
 pub mod cov;
+pub mod coxph;
 pub mod determinant;
 pub mod dist;
 pub mod eigen;

@@ -5,6 +5,7 @@ pub mod dispatch;
 pub(crate) mod elementary;
 mod extended;
 mod job;
+pub(crate) mod lists;
 mod loops;
 mod memory;
 pub(crate) mod pages;

@@ -8,6 +8,7 @@ mod select;
 mod tests;
 
 pub use margins::{Summary, has_negative_zero, summarise};
+pub(super) use order::sorted;
 pub use order::{Ties, order, rank};
 pub use permute::{gather, lower_triangle, permute};
 pub use select::select;

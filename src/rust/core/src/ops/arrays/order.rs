@@ -121,7 +121,8 @@ fn sort_bucket(worker: &Worker, bucket: &mut [Pair]) -> Result<()> {
     Ok(())
 }
 
-fn sorted(job: &Job, x: &[f64], is_falling: bool) -> Result<Vec<Pair>> {
+/// The pairs of the values, in their order.
+pub fn sorted(job: &Job, x: &[f64], is_falling: bool) -> Result<Vec<Pair>> {
     let sign = if is_falling { -1.0 } else { 1.0 };
     let (mut pairs, lengths) = deal(job, x.len(), |index| ordinal(sign * x[index]))?;
     let mut rest = &mut pairs[..];

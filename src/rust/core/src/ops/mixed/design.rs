@@ -1,12 +1,12 @@
 //! A model's matrices `Z` and `X`, and all work that goes over their rows.
 
 use super::layout::Layout;
-use super::lists::{Lists, each_list, map_tasks, tasks};
 use super::ordering::{neighbours, ordering};
 use super::terms::{Small, Term, inverted, root};
 use crate::backend::{Algebra, Cpu, Staging, Triangle};
 use crate::data::{Matrix, Source};
 use crate::runtime::Job;
+use crate::runtime::lists::{Lists, each_list, map_tasks, tasks};
 use crate::runtime::simd::{add_multiple, dot, prefetch};
 use gpurs_array::{Owner, Result, View, ranges};
 

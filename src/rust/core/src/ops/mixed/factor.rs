@@ -5,10 +5,10 @@
 //! which the backend factors and keeps.
 
 use super::layout::Layout;
-use super::lists::{each_list, places};
 use super::terms::{Small, factor_columns};
 use crate::backend::{Algebra, Backend, Staging, Triangle};
 use crate::data::{Matrix, Source};
+use crate::runtime::lists::{each_list, places};
 use gpurs_array::{Owner, Result};
 
 pub struct Factor<'a, B: Backend> {

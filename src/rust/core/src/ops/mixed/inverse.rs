@@ -7,12 +7,12 @@
 
 use super::factor::Factor;
 use super::layout::Layout;
-use super::lists::{each_list, map_tasks, places, tasks};
 use super::terms::{Small, multiply};
 use crate::backend::{Algebra, Backend, Staging};
 use crate::data::Target;
 use crate::ops::cholesky::invert;
 use crate::runtime::Job;
+use crate::runtime::lists::{each_list, map_tasks, places, tasks};
 use crate::runtime::simd::{add_multiple, dot};
 use gpurs_array::{Owner, Result};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};

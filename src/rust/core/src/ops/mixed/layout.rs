@@ -4,10 +4,10 @@
 //! level of its own. A level has a panel: a column for each of its effects, whose rows are its own
 //! effects and then those of its later neighbours.
 
-use super::lists::{Lists, each_list, running_totals};
 use super::ordering::{Graph, Ordering};
 use super::terms::{Small, Term, multiply};
 use crate::runtime::Job;
+use crate::runtime::lists::{Lists, each_list, running_totals};
 use gpurs_array::Result;
 use std::ops::Range;
 

@@ -12,7 +12,6 @@ mod inverse;
 mod laplace;
 mod layout;
 mod linear;
-mod lists;
 mod model;
 mod ordering;
 mod rows;

@@ -5,7 +5,7 @@
 //! factored side by side. One factor takes one round and nested ones a round each. Crossed factors
 //! leave levels that are neighbours of most others, and those form the dense block.
 
-use super::lists::{Lists, map_tasks, tasks};
+use crate::runtime::lists::{Lists, map_tasks, tasks};
 use crate::runtime::{Job, Worker};
 use gpurs_array::Result;
 

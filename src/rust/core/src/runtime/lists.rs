@@ -1,6 +1,7 @@
 //! Lists of many lengths in one vector, and loops over them.
 
-use crate::runtime::{Job, Worker};
+use super::job::Job;
+use super::worker::Worker;
 use gpurs_array::{Result, ranges};
 use std::ops::{Index, Range};
 

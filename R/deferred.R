@@ -44,17 +44,6 @@ Ops.gpurs_deferred <- function(e1, e2) {
   do.call(operator, lapply(operands, function(x) if (is_deferred(x)) as.matrix(x) else x))
 }
 
-# Stands in for `%*%` in the call in `frame`.
-deferred_product <- function(frame) {
-  function(x, y) {
-    if (!is_deferred(x)) {
-      return(x %*% y)
-    }
-    is_suited <- !is.null(x$times) && is.double(y) && NROW(y) == ncol(x) && NCOL(y) > 0L
-    (if (is_suited) attempt(frame, x$times(y))$value) %or% (as.matrix(x) %*% y)
-  }
-}
-
 # A matrix whose square can be multiplied by a vector, by `row_sums(weights)`.
 with_row_squares <- function(dim, dimnames, full, row_sums, ...) {
   times <- function(y) {
