@@ -203,16 +203,9 @@ model_replacements <- function() {
     )
   }
   spline <- function(name, prepare = NULL) {
-    repeats <- quote(length(x) >= 1e4 && is.numeric(x) && length(unique(unclass(x)[1:1000])) <= 500)
-    by <- "a row for each distinct value"
-    replacement(
-      name,
-      by,
-      "values that seldom repeat",
-      repeats,
-      basis_by_value(name),
-      prepare = prepare
-    )
+    is_large <- quote(length(x) >= 1e4 && is.numeric(x))
+    unless <- "knots at or beyond the boundaries"
+    replacement(name, "one threaded pass", unless, is_large, spline_basis(name), prepare = prepare)
   }
   on_design <- function(functions, by, is_large, prepare, ...) {
     replacement(functions, by, "a fit that keeps its `x`", is_large, prepare = prepare, ...)

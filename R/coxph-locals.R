@@ -30,12 +30,13 @@ cox_frame_locals <- function(attempt, evaluate = eval) {
   omitting <- function(action) {
     function(object, ...) {
       copier <- frame_copier(action)
-      copier$finish(copier$action(object))
+      # R's own copy loses the attributes of bases, which shows in a frame that is kept.
+      if (isFALSE(parent.frame()$model)) copier$finish(copier$action(object)) else action(object)
     }
   }
   list(
     # Older versions of survival leave missing values to model.frame(), and newer ones omit them.
-    eval = function(expr, envir) cox_frame(expr, envir, parent.frame(), evaluate),
+    eval = function(expr, envir = parent.frame()) cox_frame(expr, envir, parent.frame(), evaluate),
     na.omit.data.frame = omitting(stats::na.omit),
     na.exclude.data.frame = omitting(stats::na.exclude),
     model.matrix = function(object, data, ...) {

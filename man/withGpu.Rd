@@ -121,7 +121,7 @@ summaries give R's very object, with less bookkeeping.
 \item \code{lm.fit}, \code{lm.wfit}: \code{\link[=gpuLm.fit]{gpuLm.fit()}}. Falls back for values that are not finite.
 \item \code{glm.fit}: \code{\link[=gpuGlm.fit]{gpuGlm.fit()}}. Falls back for values that are not finite.
 \item \code{summary.lm}, \code{summary.glm}: less bookkeeping. Falls back for further arguments, and a fit with aliased columns.
-\item \code{ns}, \code{bs}: a row for each distinct value. Falls back for values that seldom repeat.
+\item \code{ns}, \code{bs}: one threaded pass. Falls back for knots at or beyond the boundaries.
 \item \code{poly}: R's own QR, so that a basis has the same bits without gpurs.
 \item \code{splineDesign}: R's values, placed without tables of indices. Falls back for values outside the knots, and \code{sparse}.
 \item \code{predict.lm}: products without the design matrix. Falls back for a fit that keeps its \code{x}.

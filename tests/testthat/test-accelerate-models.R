@@ -121,11 +121,11 @@ test_devices("a glm's design goes to the card once for all its sub-models", devi
   expect_lt(sum(native_bytes_moved() - before), 1.5 * 8 * length(x))
 })
 
-test_that("a spline basis of repeated values is base R's", {
+test_that("a spline basis has base R's bits", {
   withr::local_options(gpurs.device = "cpu")
   withr::local_seed(1)
   for (case in 1:60) {
-    x <- sample(list(1:12, round(rnorm(9), 2), c(NA, NaN, 1:8)), 1)[[1]]
+    x <- sample(list(1:12, round(rnorm(9), 2), c(NA, NaN, 1:8), rexp(300, 0.3)), 1)[[1]]
     x <- sample(x, 200, TRUE, prob = runif(length(x))^sample(c(1, 6), 1))
     names(x) <- if (runif(1) < 0.3) paste0("r", 1:200)
     extras <- list(
@@ -137,14 +137,15 @@ test_that("a spline basis of repeated values is base R's", {
     for (basis in expression(splines::ns, splines::bs)) {
       call <- as.call(c(basis, quote(x), extras))
       ours <- at_any_size(all_of(bquote(withGpu(.(call))), environment()))
-      expect_equal(ours, all_of(call, environment()), tolerance = 1e-14, label = deparse1(call))
+      expect_identical(ours, all_of(call, environment()), label = deparse1(call))
     }
   }
   d <- transform(mixed_table(), age = round(10 * b))
   expect_as_base(quote(splines::bs(d$age, 5, degree = 2)), "bs")
   expect_as_base(quote(predict(lm(y ~ splines::ns(age, 3), d), d[-(1:9), ])), "ns")
   expect_as_base(quote(terms(lm(y ~ splines::ns(age, 3), d))), "ns")
-  expect_as_base(expression(splines::ns(d$b, 3), splines::ns(rep(1, 9))), "splineDesign")
+  expect_as_base(quote(splines::ns(d$b, 20, Boundary.knots = c(0.1, 0.9))), "ns", tolerance = 0)
+  expect_as_base(quote(splines::ns(rep(1, 9))), "splineDesign")
   expect_as_base(quote(splines::ns(d$g)), NA)
 })
 

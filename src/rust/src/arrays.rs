@@ -1,10 +1,11 @@
 //! Entry points that rearrange, sort and summarise arrays. Their results have no attributes.
 
 use crate::boundary::call;
-use crate::convert::{Input, integers, named, reals, values_of};
+use crate::convert::{Input, integers, items, matrix, named, reals, values_of};
 use crate::vectors::{copy_reals, integer_vector, real_vector};
 use extendr_api::prelude::*;
 use extendr_ffi::SEXPTYPE;
+use gpurs_core::Owner;
 use gpurs_core::data::Values;
 use gpurs_core::ops::arrays;
 use gpurs_core::ops::product::flat_product;
@@ -89,6 +90,18 @@ fn native_summarise(x: Robj, of_rows: bool, summary: Robj, skips_gaps: bool) -> 
     })
 }
 
+#[extendr]
+fn native_spline_basis(x: Robj, knots: Robj, order: usize, reflectors: Robj, cols: usize) -> Robj {
+    call(|job| {
+        let reflectors = items(&reflectors);
+        let reflectors = &job.listed(reflectors.iter().map(reals))?;
+        let mut basis = job.result(x.len(), cols)?;
+        let splines = arrays::Splines { knots: reals(&knots), order, reflectors };
+        splines.write(job, reals(&x), basis.view_mut())?;
+        matrix(job, basis)
+    })
+}
+
 extendr_module! {
     mod arrays;
     fn native_permute;
@@ -99,4 +112,5 @@ extendr_module! {
     fn native_rank;
     fn native_select;
     fn native_summarise;
+    fn native_spline_basis;
 }

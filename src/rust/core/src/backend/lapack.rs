@@ -22,6 +22,8 @@ unsafe extern "C" {
     pub fn dsyrk_(uplo: Letter, ta: Letter, n: Int, k: Int, alpha: &f64, a: In, lda: Int, beta: &f64, c: Out, ldc: Int, _: usize, _: usize);
     pub fn dtrsm_(side: Letter, uplo: Letter, ta: Letter, diag: Letter, m: Int, n: Int, alpha: &f64, a: In, lda: Int, b: Out, ldb: Int, _: usize, _: usize, _: usize, _: usize);
     pub fn dtrsv_(uplo: Letter, ta: Letter, diag: Letter, n: Int, a: In, lda: Int, x: Out, incx: Int, _: usize, _: usize, _: usize);
+    fn daxpy_(n: Int, alpha: &f64, x: In, incx: Int, y: Out, incy: Int);
+    fn ddot_(n: Int, x: In, incx: Int, y: In, incy: Int) -> f64;
     fn dnrm2_(n: Int, x: In, incx: Int) -> f64;
     pub fn dlarfg_(n: Int, alpha: &mut f64, x: Out, incx: Int, tau: &mut f64);
     pub fn dgetrf_(m: Int, n: Int, a: Out, lda: Int, pivots: *mut i32, info: &mut i32);
@@ -77,4 +79,12 @@ pub fn norm(values: &[f64]) -> f64 {
     let [len, ..] = View::new(values, values.len(), 1).dimensions();
     // SAFETY: the routine reads `values.len()` values.
     unsafe { dnrm2_(&len, values.as_ptr(), &1) }
+}
+
+/// Applies a reflection in LINPACK's form to a short vector, with LINPACK's rounding.
+pub fn reflect_vector(reflector: &[f64], values: &mut [f64]) {
+    assert_eq!(reflector.len(), values.len());
+    let (n, from, to) = (&(values.len() as i32), reflector.as_ptr(), values.as_mut_ptr());
+    // SAFETY: both have that many values.
+    unsafe { daxpy_(n, &(-ddot_(n, from, &1, to, &1) / reflector[0]), from, &1, to, &1) }
 }

@@ -4,6 +4,7 @@ mod margins;
 mod order;
 mod permute;
 mod select;
+mod splines;
 #[cfg(test)]
 mod tests;
 
@@ -12,3 +13,4 @@ pub(super) use order::sorted;
 pub use order::{Ties, order, rank};
 pub use permute::{gather, lower_triangle, permute};
 pub use select::select;
+pub use splines::Splines;

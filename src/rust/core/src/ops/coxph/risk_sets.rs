@@ -117,6 +117,7 @@ impl<'a> RiskSets<'a> {
         Ok(Self { chains, shifts, risks, factors })
     }
 
+    #[inline(always)]
     fn joining(&self, link: usize) -> impl Iterator<Item = (usize, f64)> {
         let Lists { starts, items } = &self.chains.joining;
         let pieces = starts[link]..starts[link + 1];
