@@ -151,7 +151,7 @@ take_over <- function(row, frame, entry) {
     if (any(is_odd)) {
       decline(class_reason)
     }
-    result <- do.call(row$ours, arguments, envir = frame)
+    result <- unreplaced(do.call(row$ours, arguments, envir = frame), !row$makes_frames)
     NULL
   })
   if (is.null(outcome$reason)) {
@@ -182,11 +182,11 @@ is_odd_argument <- function(name, frame, classes) {
     (is.object(value) && !all(class(value) %in% classes))
 }
 
-# Evaluates `expr` with R's own functions.
-unreplaced <- function(expr) {
+# Evaluates `expr` with R's own functions, or if not `is_working` with their replacements again.
+unreplaced <- function(expr, is_working = TRUE) {
   before <- acceleration$is_working
   on.exit(acceleration$is_working <- before)
-  acceleration$is_working <- TRUE
+  acceleration$is_working <- is_working
   expr
 }
 

@@ -17,15 +17,21 @@ cox_parts <- function(fit, ...) {
 }
 
 cox_replacements <- function() {
-  steps <- cox_steps()
+  steps <- c(cox_steps(), agsurv = baseline_hazard, predict.coxph = cox_predictions)
   has_rows <- function(x) bquote(NROW(.(as.name(x))) >= 2000L)
-  classes <- c("gpurs_deferred", "Surv", "factor", "ordered", "coxph")
+  classes <- c("gpurs_deferred", "Surv", "factor", "ordered", "coxph", table_classes)
   of_step <- function(name, by, unless, is_large, ...) {
     replacement(name, by, unless, is_large, steps[[name]], classes, ...)
   }
   fitter <- function(name) {
     is_large <- bquote(is.list(x) || .(has_rows("x")))
-    of_step(name, "the fit of [gpuCoxph()]", "one that does not converge", is_large, compared = cox_parts)
+    of_step(
+      name,
+      "the fit of [gpuCoxph()]",
+      "one that does not converge",
+      is_large,
+      compared = cox_parts
+    )
   }
   fit_rows <- quote(if (is.list(object)) length(.subset2(object, "residuals")) else 0L)
   list(
@@ -54,6 +60,22 @@ cox_replacements <- function() {
       "score and Schoenfeld residuals from threaded sums",
       "weighted Schoenfeld residuals",
       bquote(!missing(type) && .(fit_rows) >= 2000L),
+      has_device = FALSE,
+      makes_frames = TRUE
+    ),
+    of_step(
+      "predict.coxph",
+      "linear predictors and risks without the design matrix",
+      "standard errors, offsets and several terms with strata",
+      bquote(.(fit_rows) >= 2000L || (!missing(newdata) && .(has_rows("newdata")))),
+      has_device = FALSE,
+      makes_frames = TRUE
+    ),
+    of_step(
+      "agsurv",
+      "baseline hazards from threaded sums, for `survfit()` and `predict()`",
+      "`stype = 1`",
+      has_rows("y"),
       has_device = FALSE
     ),
     replacement(

@@ -110,7 +110,7 @@ coded_numbers <- function(x) {
 
 # R would spell out each number to match it with the levels. Here not even the levels are spelled
 # out until they are read, unless two are so close that they may be spelled alike.
-number_factor <- function(x = NULL, exclude = NA) {
+number_factor <- function(x = NULL, labels = NULL, exclude = NA) {
   is_nan <- is.double(check_ordinary(x)) && anyNA(x) && any(is.nan(x))
   excludes_na <- identical(exclude, NA) || identical(exclude, c(NA, NaN))
   if (is.logical(x) || !excludes_na || (is_nan && length(exclude) == 1L) || !is.null(dim(x))) {
@@ -119,11 +119,17 @@ number_factor <- function(x = NULL, exclude = NA) {
   coded <- coded_numbers(x)
   distinct <- coded$distinct
   codes <- coded$codes
-  labels <- native_labels(as.character(distinct))
+  levels <- native_labels(as.character(distinct))
   later <- distinct[-1L]
   if (is.double(x) && !isTRUE(all(later - distinct[-length(distinct)] > 1e-13 * abs(later)))) {
-    codes <- match(labels, unique(labels))[codes]
-    labels <- unique(labels)
+    codes <- match(levels, unique(levels))[codes]
+    levels <- unique(levels)
   }
-  `attributes<-`(codes, list(names = names(x), levels = labels, class = "factor"))
+  if (!missing(labels)) {
+    if (!is.character(labels) || length(labels) != length(levels) || anyDuplicated(labels)) {
+      decline("it does not have a label for each level")
+    }
+    levels <- as.character(labels)
+  }
+  `attributes<-`(codes, list(names = names(x), levels = levels, class = "factor"))
 }

@@ -109,7 +109,7 @@ sorting_replacements <- function() {
     on_host_row(
       "factor",
       "numbers that are matched without being spelled out, also for `table()`",
-      "other arguments than `exclude`",
+      "other arguments than `labels` and `exclude`",
       bquote(missing(levels) && .(has_numbers(1000))),
       number_factor
     )

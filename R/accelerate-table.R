@@ -22,6 +22,7 @@ replaced_packages <- c(bundled_packages, "lme4", "lmerTest", "nlme", "survival")
 # - `unforced` names the arguments that only the model frame depends on.
 # - A function that `has_device` takes small calls too while they are recorded or the card is
 #   forced.
+# - Where `ours` `makes_frames`, what it calls is replaced too, for the sake of the user's terms.
 replacement <- function(
   functions,
   by = NULL,
@@ -35,7 +36,8 @@ replacement <- function(
   compared = function(found, arguments) found,
   tolerance = NULL,
   unforced = NULL,
-  has_device = TRUE
+  has_device = TRUE,
+  makes_frames = FALSE
 ) {
   mget(names(formals()))
 }

@@ -40,14 +40,14 @@ harrell_concordance <- function(
   result$n <- nrow(y)
   if (std.err) {
     groups <- group_codes(cluster, nrow(y))
-    result$var[] <- sum((if (length(groups)) group_sums(found$changes, groups) else found$changes)^2)
+    result$var[] <- sum(
+      (if (length(groups)) group_sums(found$changes, groups) else found$changes)^2
+    )
     result$cvar[] <- totals[6L] / (2 * pairs)^2
     result$dfbeta <- if (influence == 1) found$changes
   }
   result
 }
-
-group_sums <- function(values, groups) unname(rowsum(values, groups, reorder = FALSE))
 
 # The names and shapes of a result differ between versions of survival. So this is its own result for
 # two rows of each stratum, or of one if they are not to be told apart.
@@ -55,7 +55,7 @@ concordance_layout <- function(strata, codes, keepstrata, influence, std.err) {
   if (!(is_flag(keepstrata) || (is.numeric(keepstrata) && isTRUE(keepstrata >= 0)))) {
     decline("`keepstrata` is neither a flag nor a count")
   }
-  firsts <- which(!duplicated(codes))
+  firsts <- rows_of_groups(codes)
   is_kept <- if (is.logical(keepstrata)) keepstrata else length(firsts) <= keepstrata
   rows <- rep(if (is_kept && length(firsts)) firsts else 1L, each = 2L)
   of_survival("concordancefit")(

@@ -48,13 +48,25 @@ group_codes <- function(groups, n) {
   if (is_coded) as.integer(groups) else match(groups, sort(unique(groups)))
 }
 
+# A row of each group that has any, in the order of their `codes`.
+rows_of_groups <- function(codes) {
+  rows <- replace(integer(max(0L, codes)), codes, seq_along(codes))
+  rows[rows > 0L]
+}
+
 # What the native code has found, unless that is nothing.
 cox_result <- function(found, reason = "some values are missing, invalid or extreme") {
   checked(found) %or% decline(reason)
 }
 
 # A column of a survival object. Its own method would spell out the names of all rows.
-bare_column <- function(y, column) .subset(y, (column - 1) * nrow(y) + seq_len(nrow(y)))
+bare_column <- function(y, column) .subset(y, ((column - 1) * nrow(y) + 1):(column * nrow(y)))
+
+# That method, for a function that has no use for the names of a whole column.
+unnamed_part <- function(x, i, j, ...) {
+  is_column <- missing(i) && !missing(j) && is.numeric(j) && length(j) == 1L && !...length()
+  if (is_column && nrow(x) && j > 0) bare_column(x, j) else x[i, j, ...]
+}
 
 # As aeqSurv().
 without_near_ties <- function(x, tolerance = sqrt(.Machine$double.eps)) {

@@ -15,7 +15,14 @@ cox_fitter <- function(columns) {
     resid = TRUE,
     nocenter = NULL
   ) {
-    model <- cox_model(if (columns == 2L) as_columns(x) else x, y, strata, weights, method, nocenter)
+    model <- cox_model(
+      if (columns == 2L) as_columns(x) else x,
+      y,
+      strata,
+      weights,
+      method,
+      nocenter
+    )
     if (ncol(y) != columns || !is_flag(resid) || !any(bare_column(y, columns) == 1, na.rm = TRUE)) {
       decline("there are no events of the kind that it fits")
     }
@@ -30,7 +37,12 @@ cox_fitter <- function(columns) {
     }
     centre <- sum(found$coefficients * found$means)
     predictors <- linear_predictor(model$x, found$coefficients) + (shift %or% 0) - centre
-    c(cox_estimates(found, model), list(linear.predictors = predictors), residuals, cox_notes(found, model))
+    c(
+      cox_estimates(found, model),
+      list(linear.predictors = predictors),
+      residuals,
+      cox_notes(found, model)
+    )
   }
 }
 

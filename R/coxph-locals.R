@@ -46,10 +46,7 @@ cox_frame_locals <- function(attempt, evaluate = eval) {
     is.finite = function(x) {
       if (identical(substitute(x), quote(X))) is_finite_throughout(design_of(x)) else is.finite(x)
     },
-    `[.Surv` = function(x, i, j, ...) {
-      is_column <- missing(i) && !missing(j) && is.numeric(j) && length(j) == 1L && !...length()
-      if (is_column) bare_column(x, j) else of_survival("[.Surv")(x, i, j, ...)
-    }
+    `[.Surv` = unnamed_part
   )
 }
 
@@ -81,12 +78,7 @@ cox_design <- function(terms, data, frame) {
     parent.env(frame) <- asNamespace("survival")
     decline(reason)
   }
-  names <- variable_names(terms)
-  if (!all(names %in% names(data))) {
-    return(NULL)
-  }
-  layout <- list(names = names, terms = terms, row.names = .row_names_info(data, 0L))
-  design <- frame_design(terms, `attributes<-`(.subset(data, names), c(layout, class = "data.frame")))
+  design <- terms_design(terms, data)
   if (!is.list(design)) {
     return(design)
   }

@@ -41,9 +41,8 @@ score_residuals <- function(object, model, predictors, collapse, weighted) {
       decline("the groups are not given for the rows of the fit")
     }
     groups <- group_codes(collapse, nrow(model$y))
-    counts <- tabulate(groups)
-    groups <- cumsum(counts > 0L)[groups]
-    labels <- as.character(collapse[replace(integer(), groups, seq_along(groups))])
+    labels <- as.character(collapse[rows_of_groups(groups)])
+    groups <- cumsum(tabulate(groups) > 0L)[groups]
   }
   scores <- cox_result(native_cox_scores(model, predictors, groups, weighted))
   dimnames(scores) <- list(labels, names(object$coefficients))
@@ -90,7 +89,7 @@ trend_locals <- function(attempt) {
     found <- if (is_known) attempt(cox_trend(...), 100 * length(..3))
     found %or% .Primitive(".Call")(routine, ...)
   }
-  list(.Call = compiled)
+  list(.Call = compiled, `[.Surv` = unnamed_part)
 }
 
 # Its strata and its orders of the rows count from zero. The last of those is the order in which

@@ -45,6 +45,7 @@ native_cox_fit <- function(parts, start, offset, control) .Call(wrap__native_cox
 native_cox_scores <- function(parts, predictors, groups, is_weighted) .Call(wrap__native_cox_scores, parts, predictors, groups, is_weighted)
 native_cox_schoenfeld <- function(parts, predictors) .Call(wrap__native_cox_schoenfeld, parts, predictors)
 native_cox_trend <- function(parts, predictors, multipliers) .Call(wrap__native_cox_trend, parts, predictors, multipliers)
+native_cox_curve <- function(parts, predictors, places, count) .Call(wrap__native_cox_curve, parts, predictors, places, count)
 native_concordance <- function(parts, predictors) .Call(wrap__native_concordance, parts, predictors)
 native_merge_near_ties <- function(y, tolerance) .Call(wrap__native_merge_near_ties, y, tolerance)
 native_csv_open <- function(path, separator, quote, comment) .Call(wrap__native_csv_open, path, separator, quote, comment)

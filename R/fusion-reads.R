@@ -45,7 +45,8 @@ inert_value <- function(code, env, levels = 4L) {
     return(code)
   }
   name <- if (is.symbol(code[[1L]])) as.character(code[[1L]]) else ""
-  is_known <- name %in% c("$", inert_functions()) &&
+  is_known <- name %in%
+    c("$", inert_functions()) &&
     identical(native_peek(code[[1L]], env), own_function(name))
   if (is_known && name == "$" && length(code) == 3L) {
     return(inert_member(inert_value(code[[2L]], env, levels), code[[3L]], env))

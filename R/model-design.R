@@ -119,8 +119,8 @@ frame_copier <- function(action) {
 # Whether na.omit() would leave a column as it is. It strips a time series of its times, which fits
 # rely on.
 is_complete_column <- function(column) {
-  is_classed <- is.object(column) && !is.factor(column)
-  !inherits(column, "ts") && !anyNA(column) && !(is_classed && any(is.na(column)))
+  is_classed <- is.object(column) && !inherits(column, c("factor", "Surv", "basis"))
+  !inherits(column, "ts") && !anyNA(unclass(column)) && !(is_classed && any(is.na(column)))
 }
 
 # The model matrix, or for a large frame a description of it that the native code assembles as it
@@ -150,6 +150,17 @@ frame_design <- function(terms, frame, contrasts = NULL, least_cells = 2e5, is_f
     assign = attr(reference, "assign"),
     contrasts = attr(reference, "contrasts")
   )
+}
+
+# The same for terms that have only some of the frame's variables. NULL if they have others.
+terms_design <- function(terms, frame, contrasts = NULL, is_fitted = TRUE) {
+  names <- variable_names(terms)
+  if (!all(names %in% names(frame))) {
+    return(NULL)
+  }
+  layout <- list(names = names, terms = terms, row.names = .row_names_info(frame, 0L))
+  frame <- `attributes<-`(.subset(frame, names), c(layout, class = "data.frame"))
+  frame_design(terms, frame, contrasts, is_fitted = is_fitted)
 }
 
 # The frame with its text as factors, which is how models read it.

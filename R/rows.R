@@ -70,6 +70,15 @@ code_text <- function(x) {
   codes
 }
 
+# A matrix with the sums of the rows of `x` for each of `count` groups, whose `codes` are from one.
+group_sums <- function(x, codes, count = max(codes)) {
+  handle <- checked(native_groups_open(NCOL(x)))
+  firsts <- checked(native_groups_add(handle, as.double(codes), NULL, x, NULL))
+  sums <- matrix(0, count, NCOL(x))
+  sums[codes[firsts], ] <- checked(native_groups_take(handle))
+  sums
+}
+
 # As anyNA(), but on all threads for a long column of numbers.
 has_missing <- function(x) {
   if (is_plain(x) && length(x) > 1e5) checked(native_count_known(x)) < length(x) else anyNA(x)

@@ -137,6 +137,8 @@ summaries give R's very object, with less bookkeeping.
 \item \code{aeqSurv}: a threaded sort. Falls back for infinite times.
 \item \code{concordancefit}: sweeps over tallies of ranks. Falls back for several predictors, \code{timewt}, \code{ymin}, \code{ymax}, \code{ranks} and \code{influence} above 1.
 \item \code{residuals.coxph}: score and Schoenfeld residuals from threaded sums. Falls back for weighted Schoenfeld residuals.
+\item \code{predict.coxph}: linear predictors and risks without the design matrix. Falls back for standard errors, offsets and several terms with strata.
+\item \code{agsurv}: baseline hazards from threaded sums, for \code{survfit()} and \code{predict()}. Falls back for \code{stype = 1}.
 \item \code{cox.zph}: the information of \code{\link[=gpuCoxph]{gpuCoxph()}}. Falls back for small fits.
 \item \code{t.default}, \code{aperm.default}, \code{as.dist.default}: threads. Falls back for anything but an array of numbers.
 \item \verb{diag<-}: a threaded copy. Falls back for anything but an array of numbers.
@@ -150,7 +152,7 @@ summaries give R's very object, with less bookkeeping.
 \item \code{order}: a threaded sort of doubles, and few comparisons of text. Falls back for several vectors, and a locale that takes different text as equal.
 \item \code{sort.int}: few comparisons of text. Falls back for a locale that takes different text as equal.
 \item \code{quantile.default}, \code{median.default}: a threaded selection. Falls back for anything but numbers.
-\item \code{factor}: numbers that are matched without being spelled out, also for \code{table()}. Falls back for other arguments than \code{exclude}.
+\item \code{factor}: numbers that are matched without being spelled out, also for \code{table()}. Falls back for other arguments than \code{labels} and \code{exclude}.
 \item \code{dyn.load}, \code{namespaceExport}: R's own, after which what has loaded is reached.
 \item \code{sendData.SOCKnode}, \code{sendData.SOCK0node}: sends a worker its task within \code{withGpu()}. Falls back for a worker without gpurs.
 \item \code{source}: hands each statement over for fusing. Falls back for \code{verbose = TRUE}.

@@ -113,6 +113,14 @@ fn native_cox_trend(parts: List, predictors: Robj, multipliers: Robj) -> Robj {
     })
 }
 
+#[extendr]
+fn native_cox_curve(parts: List, predictors: Robj, places: Robj, count: usize) -> Robj {
+    with_hazard((&parts, &predictors), |job, model, hazard| {
+        let (steps, means) = coxph::curve(job, model, hazard, (integers(&places), count))?;
+        Ok(record([("steps", matrix(job, steps)?), ("means", matrix(job, means)?)]))
+    })
+}
+
 /// The counts have a column for each stratum.
 #[extendr]
 fn native_concordance(parts: List, predictors: Robj) -> Robj {
@@ -150,6 +158,7 @@ extendr_module! {
     fn native_cox_scores;
     fn native_cox_schoenfeld;
     fn native_cox_trend;
+    fn native_cox_curve;
     fn native_concordance;
     fn native_merge_near_ties;
 }

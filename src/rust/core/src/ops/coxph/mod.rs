@@ -18,7 +18,7 @@ pub use concordance::concordance;
 pub use hazard::{Hazard, Ties};
 pub use model::Model;
 pub use newton::{Control, Fit};
-pub use residuals::{informative_deaths, schoenfeld, scores};
+pub use residuals::{curve, informative_deaths, schoenfeld, scores};
 pub use timeline::{Cohort, Timeline, merge_near_ties};
 
 use super::operation::{DenseOperation, Operation};

@@ -91,3 +91,30 @@ pub fn informative_deaths(job: &Job, model: &Model) -> Result<Matrix> {
         worker.check()
     })
 }
+
+/// The steps of the baseline hazard and of its variance, and the hazard times the risk set's mean.
+/// Each of the cohort's rows has the `places` of its stop, counted from one, among `count` times.
+pub fn curve(
+    job: &Job,
+    model: &Model,
+    hazard: &Hazard,
+    (places, count): (&[i32], usize),
+) -> Result<(Matrix, Matrix)> {
+    let place = |row: usize| places[model.timeline.order[row] as usize] as usize - 1;
+    let scales = job.map(hazard.steps.len(), 16, |time| (-hazard.sets.shifts[time]).exp())?;
+    let mut steps = job.repeated(0.0, count, 2)?;
+    for (time, rows) in job.paced(model.timeline.deaths.iter().enumerate()) {
+        let (at, step) = (place(rows.start as usize), &hazard.steps[time]);
+        steps[(at, 0)] = step.hazards[0] * scales[time];
+        steps[(at, 1)] = step.squares[0] * scales[time].powi(2);
+    }
+    let means = by_blocks(job, (model, count), |worker, mut block| {
+        let (x, last) = (reader(&model.x, block.cols.clone()), block.cols.end - 1);
+        let centres = Columns::from_fn(|k, _| model.columns[last.min(block.cols.start + k)].means[0]);
+        hazard.each_time(worker, x, |time, step, rows, sums| {
+            let product = sums.combined(step.squares[0], step.squares[1]) + centres * step.hazards[0];
+            block.add(place(rows.start), product * scales[time]);
+        })
+    })?;
+    Ok((steps, means))
+}
