@@ -10,6 +10,8 @@ reference:
     contents: [gpuQr, gpuChol, gpuEigen, gpuSvd, gpuPrcomp, gpuScale]
   - title: Models
     contents: [gpuLm, gpuGlm, gpuGlmMany, gpuGlmMany-methods, gpuLsfit, gpuMultinom, gpuMultinom-methods]
+  - title: Survival
+    contents: [gpuCoxph]
   - title: Mixed models
     contents: [gpuLmer]
   - title: Boosted trees

@@ -85,7 +85,7 @@ cox_replacements <- function() {
       TRUE,
       prepare = prepare_survival(trend_locals),
       role = "caller",
-      compared = function(found, ...) found[c("table", "y", "var")]
+      compared = function(found, ...) unclass(found)[c("table", "y", "var")]
     )
   )
 }

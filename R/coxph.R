@@ -74,8 +74,11 @@ fit_cox <- function(call, caller) {
   # Every other way through the fit leaves a record of its own.
   record_handover("survival", "there are no events")
   attempt <- handing_over_to("survival")
-  coxph <- with_locals(of_survival("coxph"), c(cox_frame_locals(attempt), cox_step_locals(attempt)))
-  fit <- as_input_error(eval_as(call, coxph, caller))
-  fit$call[[1L]] <- call[[1L]]
-  fit
+  locals <- c(cox_frame_locals(attempt), cox_step_locals(attempt))
+  # A fit with tt() may keep the frame of this call, which is then to hold nothing of ours.
+  locals$match.call <- function() {
+    forget_locals_on_exit(parent.frame(), asNamespace("survival"))
+    call
+  }
+  as_input_error(eval_as(call, with_locals(of_survival("coxph"), locals), caller))
 }

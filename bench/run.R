@@ -15,9 +15,9 @@ groups <- grep("^--", arguments, value = TRUE, invert = TRUE)
 if (!length(groups)) {
   groups <- if (gpuInfo()$available) {
     c("analyses", "linear", "decompositions", "models", "many", "clustering", "pairs", "sparse") |>
-      c("emulation", "first", "trees", "packages", "mixed")
+      c("emulation", "first", "trees", "packages", "mixed", "cox")
   } else {
-    c("cpu", "mixed")
+    c("cpu", "mixed", "cox")
   }
 }
 
@@ -115,6 +115,27 @@ measure <- function(
     row$base <- row$base / share
   }
   record(job, row)
+}
+
+# `ours` is to be `times` as fast as `theirs`, which is also the check, or to take `target` seconds.
+beside <- function(job, ours, theirs, times = NA, target = NA, part = identity, tolerance = 1e-7) {
+  if (is_wanted(job)) {
+    expected <- base <- NULL
+    memory <- peak_memory(function() base <<- seconds(function() expected <<- part(theirs())))
+    check <- function(found) agrees(part(found), expected, tolerance)
+    measure(job, ours, check, target = if (is.na(times)) target else base / times)
+    results[[job]][c("base", "base_gb")] <<- list(base, memory)
+  }
+}
+
+# The same for a whole script, unchanged. Its first part makes the data.
+beside_script <- function(file, ...) {
+  code <- readLines(file.path("bench/scripts", file))
+  is_analysis <- seq_along(code) > match("# --- analysis ---", code)
+  script <- new.env()
+  withr::with_envvar(c(SIZE = 3), eval(parse(text = code[!is_analysis]), script))
+  analysis <- function() withr::with_seed(1, eval(parse(text = code[is_analysis]), script))
+  beside(paste(file, "under withGpu()"), function() withGpu(analysis()), analysis, ...)
 }
 
 for (group in groups) {

@@ -2,16 +2,7 @@
 options(gpurs.device = "auto")
 suppressPackageStartupMessages(library(lme4))
 
-# `ours` is to be `times` as fast as `theirs`, or to take `target` seconds.
-beside_lme4 <- function(job, ours, theirs, times = NA, target = NA, part = identity) {
-  if (is_wanted(job)) {
-    expected <- NULL
-    base <- seconds(function() expected <<- theirs())
-    check <- function(found) agrees(part(found), part(expected), 1e-3)
-    measure(job, ours, check, target = if (is.na(times)) target else base / times)
-    results[[job]]$base <<- base
-  }
-}
+beside_lme4 <- function(...) beside(..., tolerance = 1e-3)
 estimates <- function(fit) list(coef(summary(fit))[, 1:2], fit@theta, c(logLik(fit)))
 
 ratings <- y ~ service + (1 | s) + (1 | d) + (1 | dept)
@@ -63,15 +54,4 @@ if (gpuInfo()$available) {
   large("lmer, 1e7 rows, 100,000 x 10,000", c(1e5, 1e4), target = 60)
 }
 
-# A whole script, unchanged. Its first part makes the data.
-code <- readLines("bench/scripts/mixed_crossed.R")
-is_analysis <- seq_along(code) > match("# --- analysis ---", code)
-script <- new.env()
-withr::with_envvar(c(SIZE = 3), eval(parse(text = code[!is_analysis]), script))
-analysis <- function() eval(parse(text = code[is_analysis]), script)
-beside_lme4(
-  "mixed_crossed.R under withGpu()",
-  function() withGpu(analysis()),
-  analysis,
-  target = 10
-)
+beside_script("mixed_crossed.R", target = 10, tolerance = 1e-3)

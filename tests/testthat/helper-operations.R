@@ -38,6 +38,11 @@ operations <- function(x = gaussian_matrix(40, 4), y = rpois(40, 3), gaps = repl
       )
       gpurs:::search_mixed(model, 1, list())$value
     },
+    function() {
+      model <- gpurs:::cox_model(x, cbind(y + 0, rep_len(c(1, 1, 0), length(y))), NULL, NULL, "efron")
+      control <- list(iter.max = 20, eps = 1e-9, toler.chol = 1e-12)
+      gpurs:::newton_cox(model, NULL, NULL, control)$coefficients
+    },
     function() c(gpuDist(x)),
     function() gpuDistClust(x)$height,
     function() gpurs:::dist_clust(x, "euclidean", "ward.D2", most_matrix_rows = 0L)$height,

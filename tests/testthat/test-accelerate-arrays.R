@@ -81,6 +81,7 @@ sorting_calls <- expression(
   quantile(x, c(0.99, NA, 0.3), TRUE, type = 2),
   median(x, TRUE),
   factor(x),
+  factor(x, labels = paste0("n", seq_len(nlevels(factor(x))))),
   table(x),
   table(x, useNA = "ifany"),
   sort(text),

@@ -390,9 +390,11 @@ impl<'a> Source<'a> {
         simd::vectorised(
             #[inline(always)]
             || match (factors, rows, scale) {
-                ([Factor::Numeric(Values::Real(values))], Pick::Span { start, .. }, Some(scale))
-                    if standard.is_none() =>
-                {
+                (
+                    [Factor::Numeric(Values::Real(values))],
+                    Pick::Span { start, .. },
+                    Some(scale),
+                ) if standard.is_none() => {
                     let cells = out.iter_mut().zip(&values[start..]).zip(&scale[start..]);
                     cells.for_each(|((o, &v), &factor)| *o = T::of(v * factor));
                 }

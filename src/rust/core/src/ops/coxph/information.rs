@@ -6,14 +6,13 @@
 
 use super::hazard::{Columns, Hazard, Ties, WIDTH, reader};
 use super::model::Model;
-use crate::backend::{Backend, IN_TILES, Staging};
+use crate::backend::{Backend, Cpu, IN_TILES, Staging};
 use crate::data::{Matrix, Resident, Source};
 use crate::ops::qr::{System, gram};
 use gpurs_array::{Owner, Result};
 
 pub struct Derivatives {
     pub score: Vec<f64>,
-    /// Its upper triangle.
     pub information: Matrix,
 }
 
@@ -99,6 +98,7 @@ impl<'a, B: Backend> Differentiator<'a, B> {
         let mut information = self.squares(x.scaled(&roots))?;
         let mut difference = information.view_mut().matrix_mut();
         difference -= self.squares(self.means.source())?.view().matrix();
+        Cpu(job).mirror(information.view_mut())?;
         Ok(Derivatives { score, information })
     }
 }

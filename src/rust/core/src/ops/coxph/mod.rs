@@ -116,11 +116,11 @@ impl DenseOperation for Trend<'_> {
         let trend = raised.score.iter().zip(&plain.score).map(|(of, plain)| of + least * plain);
         let mut information = backend.job().zeros(2 * p, 2 * p)?;
         for (row, col) in (0..2 * p).flat_map(|col| (0..2 * p).map(move |row| (row, col))) {
-            let upper = ((row % p).min(col % p), (row % p).max(col % p));
+            let cell = (row % p, col % p);
             information[(row, col)] = match row / p + col / p {
-                0 => plain.information[upper],
-                1 => raised.information[upper] + least * plain.information[upper],
-                _ => squared.information[upper],
+                0 => plain.information[cell],
+                1 => raised.information[cell] + least * plain.information[cell],
+                _ => squared.information[cell],
             };
         }
         Ok((plain.score.iter().copied().chain(trend).collect(), information))

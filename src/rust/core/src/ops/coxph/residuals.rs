@@ -110,9 +110,11 @@ pub fn curve(
     }
     let means = by_blocks(job, (model, count), |worker, mut block| {
         let (x, last) = (reader(&model.x, block.cols.clone()), block.cols.end - 1);
-        let centres = Columns::from_fn(|k, _| model.columns[last.min(block.cols.start + k)].means[0]);
+        let centres =
+            Columns::from_fn(|k, _| model.columns[last.min(block.cols.start + k)].means[0]);
         hazard.each_time(worker, x, |time, step, rows, sums| {
-            let product = sums.combined(step.squares[0], step.squares[1]) + centres * step.hazards[0];
+            let product =
+                sums.combined(step.squares[0], step.squares[1]) + centres * step.hazards[0];
             block.add(place(rows.start), product * scales[time]);
         })
     })?;
