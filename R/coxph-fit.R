@@ -54,6 +54,12 @@ newton_cox <- function(model, start, offset, control) {
   if (!is.double(limits) || length(limits) != 3L || !isTRUE(all(limits >= 0))) {
     decline("`control` is not what coxph.control() gives")
   }
+  ease_collections(8 * nrow(model$y) * p)
+  # Each iteration takes as much memory as the last has freed.
+  if (nrow(model$y) >= 1e5) {
+    keep_freed("Cox", Inf)
+    on.exit(keep_freed("Cox", 0))
+  }
   found <- native_cox_fit(model, start %or% numeric(p), offset, limits)
   cox_result(found, "the fit does not converge, or has invalid or extreme values")
 }

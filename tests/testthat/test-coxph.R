@@ -53,7 +53,7 @@ test_devices("a design that is described, or larger than the card, gives the sam
   }
   local_device_memory(2^20)
   expect_as_coxph(calls[[1L]], env)
-  expect_identical(grepl("tiles", toString(gpuLastRun()$note)), device == "gpu")
+  expect_identical(grepl("in tiles", gpuLastRun()$reason), device == "gpu")
 })
 
 test_devices("an infinite coefficient gets survival's warning", {

@@ -53,6 +53,16 @@ impl Tally {
         }
     }
 
+    /// Asks for the lower nodes of a rank that is soon to be used, if there is one.
+    #[inline(always)]
+    fn expect(&self, rank: Option<&u32>) {
+        let rank = rank.map_or(0, |&rank| rank as usize);
+        simd::prefetch(self.weights.as_ptr().wrapping_add(rank));
+        for (level, place) in self.levels.iter().zip([rank / 8, rank / 64]) {
+            simd::prefetch(self.nodes.as_ptr().wrapping_add(level + place));
+        }
+    }
+
     /// The weights below a rank, at it and above it.
     #[inline(always)]
     fn around(&self, rank: usize) -> [f64; 3] {
@@ -64,6 +74,9 @@ impl Tally {
         [below, self.weights[rank], self.total - below - self.weights[rank]]
     }
 }
+
+/// The rows between one that is in hand and one whose nodes are asked for.
+const AHEAD: usize = 16;
 
 /// A row's concordant less its discordant pairs, and all its pairs, for a weight of one.
 type Pairs = [f64; 2];
@@ -126,11 +139,13 @@ impl<'a> Ranked<'a> {
         };
         for time in worker.paced(of.times.clone().rev()) {
             let dying = wide(&deaths[time]);
-            for row in (dying.end..later).filter(|&row| !survived[row].is_empty()) {
+            for row in (dying.end..later).rev().filter(|&row| !survived[row].is_empty()) {
+                tally.expect(self.ranks.get(row.wrapping_sub(AHEAD)));
                 cubes += join(tally, row, 1.0);
             }
             let (mut dead, mut tied_before) = (0.0, 0.0);
-            for row in dying.clone() {
+            for row in dying.clone().rev() {
+                tally.expect(self.ranks.get(row.wrapping_sub(AHEAD)));
                 let [below, tied, above] = tally.around(self.ranks[row] as usize);
                 pairs[row - of.rows.start] = [above - below, tally.total];
                 simd::add_multiple(&mut counts, weights[row], &[above, below, tied, dead]);
@@ -138,7 +153,7 @@ impl<'a> Ranked<'a> {
                 tied_before += weights[row] * tied;
             }
             let mut tied_after = 0.0;
-            for row in dying.clone() {
+            for row in dying.clone().rev() {
                 tied_after += weights[row] * tally.weights[self.ranks[row] as usize];
                 cubes += join(tally, row, 1.0);
             }
@@ -168,7 +183,10 @@ impl<'a> Ranked<'a> {
         for time in worker.paced(of.times.clone()) {
             let dying = wide(&deaths[time]);
             self.entering[time].iter().for_each(|&row| look_up(tally, row as usize, -1.0));
-            (earlier..dying.end).for_each(|row| look_up(tally, row, 1.0));
+            for row in earlier..dying.end {
+                tally.expect(self.ranks.get(row + AHEAD));
+                look_up(tally, row, 1.0);
+            }
             earlier = dying.end;
             for row in dying {
                 tally.add(self.ranks[row] as usize, weights[row]);

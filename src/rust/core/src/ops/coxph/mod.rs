@@ -23,6 +23,7 @@ pub use timeline::{Cohort, Timeline, merge_near_ties};
 
 use super::operation::{DenseOperation, Operation};
 use super::product::PRODUCT;
+use super::qr::NARROW;
 use crate::backend::Backend;
 use crate::data::Matrix;
 use crate::runtime::Job;
@@ -40,9 +41,9 @@ fn cost(model: &Model, times: usize) -> Cost {
         .reading_bytes(8.0 * (n * p + times * (n + means * p)), false)
 }
 
-/// Runs `work`, in which our threads and those of the BLAS take turns if the model is large.
+/// Runs `work`, in which our threads and those of the BLAS take turns if the model is wide.
 fn in_turns<R>(model: &Model, work: impl FnOnce() -> R) -> R {
-    if model.x.values().len() >= 1 << 20 { with_quiet_blas(work) } else { work() }
+    if model.x.cols() > NARROW { with_quiet_blas(work) } else { work() }
 }
 
 struct Fitting<'a> {

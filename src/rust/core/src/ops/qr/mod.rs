@@ -5,6 +5,7 @@ mod blocks;
 mod factor;
 mod least_squares;
 mod leverages;
+mod narrow;
 mod normal;
 mod pseudo_inverse;
 pub(super) mod shortening;
@@ -16,6 +17,7 @@ mod tiled;
 mod triangle;
 
 pub(super) use least_squares::solve;
+pub(super) use narrow::NARROW;
 pub(super) use normal::{gram, solve_if_well_conditioned};
 pub use stored::{Action, Stored};
 pub use system::{Details, Solution, System};

@@ -1,6 +1,7 @@
 //! The fast path for repeated fits: normal equations behind a conditioning check, corrected with
 //! float64 residuals until they are as accurate as QR.
 
+use super::narrow::{self, NARROW};
 use super::system::System;
 use super::triangle::{column_norms, inflation, solve_normal};
 use crate::backend::{Algebra, Backend, Cpu, Mut, Staging};
@@ -30,6 +31,9 @@ fn each_tile<B: Backend>(
 
 /// The upper triangle of `[X y]' [X y]`.
 pub fn gram<B: Backend>(backend: &B, system: System) -> Result<Matrix> {
+    if backend.device().is_none() && system.width() <= NARROW {
+        return narrow::gram(backend.job(), system);
+    }
     let mut sum = backend.matrix(system.width(), system.width())?;
     backend.fill(0.0, sum.view_mut())?;
     each_tile(backend, system, |_, tile| {
