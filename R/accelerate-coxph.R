@@ -1,5 +1,8 @@
 # survival's functions under useGpu().
 
+#' @include coxph-fit.R
+NULL
+
 # A `prepare` that gives a call the variables that `locals(attempt)` makes.
 prepare_survival <- function(locals) {
   function(frame) {
@@ -11,35 +14,41 @@ prepare_survival <- function(locals) {
   }
 }
 
-# The score is all rounding noise, and so is the concordance where that breaks ties.
+# The last score is all rounding noise, and R's rounding may break the concordance's ties.
 cox_parts <- function(fit, ...) {
   fit[intersect(c("coefficients", "var", "loglik", "linear.predictors", "residuals"), names(fit))]
 }
 
 cox_replacements <- function() {
   steps <- c(cox_steps(), agsurv = baseline_hazard, predict.coxph = cox_predictions)
-  has_rows <- function(x) bquote(NROW(.(as.name(x))) >= 2000L)
   classes <- c("gpurs_deferred", "Surv", "factor", "ordered", "coxph", table_classes)
-  of_step <- function(name, by, unless, is_large, ...) {
-    replacement(name, by, unless, is_large, steps[[name]], classes, ...)
+  of_step <- function(name, by, unless, is_large, has_device = FALSE, ...) {
+    replacement(name, by, unless, is_large, steps[[name]], classes, has_device = has_device, ...)
   }
+  has_rows <- function(x, least = least_cox_rows) bquote(NROW(.(x)) >= .(least))
+  part <- function(fit, name) {
+    bquote((if (is.list(.(fit))) length(.subset2(.(fit), .(name))) else 0))
+  }
+  is_large_fit <- bquote(.(part(quote(object), "residuals")) >= .(least_cox_rows))
+  is_large_data <- bquote(
+    if (missing(data)) {
+      .home <- if (!missing(formula)) attr(formula, ".Environment")
+      .(has_rows(first_variable))
+    } else {
+      .(has_rows(quote(data)))
+    }
+  )
   fitter <- function(name) {
-    is_large <- bquote(is.list(x) || .(has_rows("x")))
-    of_step(
-      name,
-      "the fit of [gpuCoxph()]",
-      "one that does not converge",
-      is_large,
-      compared = cox_parts
-    )
+    is_large <- bquote(is.list(x) || .(has_rows(quote(x))))
+    unless <- "a fit that does not converge"
+    of_step(name, "the fit of [gpuCoxph()]", unless, is_large, TRUE, compared = cox_parts)
   }
-  fit_rows <- quote(if (is.list(object)) length(.subset2(object, "residuals")) else 0L)
   list(
     replacement(
       "coxph",
       "the frame and design of [gpuCoxph()]",
       "exact ties, penalised terms and several states",
-      TRUE,
+      is_large_data,
       prepare = prepare_survival(\(attempt) cox_frame_locals(attempt, \(...) once(eval(...)))),
       role = "caller",
       compared = cox_parts,
@@ -47,42 +56,38 @@ cox_replacements <- function() {
     ),
     fitter("coxph.fit"),
     fitter("agreg.fit"),
-    of_step("aeqSurv", "a threaded sort", "infinite times", has_rows("x"), has_device = FALSE),
+    of_step("aeqSurv", "a threaded sort", "infinite times", has_rows(quote(x))),
     of_step(
       "concordancefit",
       "sweeps over tallies of ranks",
       "several predictors, `timewt`, `ymin`, `ymax`, `ranks` and `influence` above 1",
-      has_rows("y"),
-      has_device = FALSE
+      has_rows(quote(y))
     ),
     of_step(
       "residuals.coxph",
       "score and Schoenfeld residuals from threaded sums",
       "weighted Schoenfeld residuals",
-      bquote(!missing(type) && .(fit_rows) >= 2000L),
-      has_device = FALSE,
+      bquote(.(is_large_fit) && !missing(type) && any(grepl("^(s|df)", type))),
       makes_frames = TRUE
     ),
     of_step(
       "predict.coxph",
       "linear predictors and risks without the design matrix",
       "standard errors, offsets and several terms with strata",
-      bquote(.(fit_rows) >= 2000L || (!missing(newdata) && .(has_rows("newdata")))),
-      has_device = FALSE,
+      bquote(.(is_large_fit) || (!missing(newdata) && .(has_rows(quote(newdata))))),
       makes_frames = TRUE
     ),
     of_step(
       "agsurv",
       "baseline hazards from threaded sums, for `survfit()` and `predict()`",
       "`stype = 1`",
-      has_rows("y"),
-      has_device = FALSE
+      has_rows(quote(y), 400L)
     ),
     replacement(
       "cox.zph",
       "the information of [gpuCoxph()]",
-      "small fits",
-      TRUE,
+      "a `transform` that is not finite",
+      bquote(.(part(quote(fit), "residuals")) * 1 * .(part(quote(fit), "coefficients")) >= 1e5),
       prepare = prepare_survival(trend_locals),
       role = "caller",
       compared = function(found, ...) unclass(found)[c("table", "y", "var")]

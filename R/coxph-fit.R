@@ -26,6 +26,9 @@ cox_fitter <- function(columns) {
     if (ncol(y) != columns || !is_flag(resid) || !any(bare_column(y, columns) == 1, na.rm = TRUE)) {
       decline("there are no events of the kind that it fits")
     }
+    if (nrow(y) < least_cox_rows && splits_equal_rows(as.matrix(x))) {
+      decline("the fit is small, and R's rounding decides which of its predictors are tied")
+    }
     shift <- per_row(offset, nrow(y))
     found <- newton_cox(model, per_row(init, ncol(model$x)), shift, control)
     residuals <- if (resid) list(residuals = `names<-`(found$martingales, rownames))
@@ -46,6 +49,23 @@ cox_fitter <- function(columns) {
   }
 }
 
+# A fit of fewer rows takes survival a few milliseconds.
+least_cox_rows <- 2000L
+
+# Whether R's product may give equal rows different values, as it does where its BLAS rounds the last
+# few rows in another way. That shows in the concordance of a small fit, and hangs on the last bits of
+# the coefficients.
+splits_equal_rows <- function(x) {
+  probes <- lapply(1:12, function(k) sin(k * sqrt(seq_len(ncol(x)) + 0.1)))
+  ours <- linear_predictor(x, probes[[1L]])
+  equal <- match(ours, ours)
+  is_split <- function(probe) {
+    products <- c(x %*% probe)
+    !identical(products, products[equal])
+  }
+  ncol(x) > 1L && anyDuplicated(equal) && any(vapply(probes, is_split, NA))
+}
+
 as_columns <- function(x) if (is_plain(x) && is.null(dim(x)) && length(x)) matrix(x) else x
 
 newton_cox <- function(model, start, offset, control) {
@@ -55,11 +75,6 @@ newton_cox <- function(model, start, offset, control) {
     decline("`control` is not what coxph.control() gives")
   }
   ease_collections(8 * nrow(model$y) * p)
-  # Each iteration takes as much memory as the last has freed.
-  if (nrow(model$y) >= 1e5) {
-    keep_freed("Cox", Inf)
-    on.exit(keep_freed("Cox", 0))
-  }
   found <- native_cox_fit(model, start %or% numeric(p), offset, limits)
   cox_result(found, "the fit does not converge, or has invalid or extreme values")
 }
@@ -72,14 +87,15 @@ null_cox_fit <- function(found, offset, residuals, model) {
 
 cox_estimates <- function(found, model) {
   coefficients <- `names<-`(found$coefficients, colnames(model$x))
-  coefficients[found$iterations > 0L & diag(found$variance) == 0] <- NA
+  # Where it has run out of iterations, coxph.fit() counts one more and marks no column as aliased.
+  has_run_out <- !found$has_converged && ncol(model$y) == 2L
+  coefficients[found$iterations > 0L & !has_run_out & diag(found$variance) == 0] <- NA
   list(
     coefficients = coefficients,
     var = found$variance,
     loglik = found$loglik,
     score = found$test,
-    # coxph.fit() counts one more where it has run out of iterations.
-    iter = found$iterations + (!found$has_converged && ncol(model$y) == 2L)
+    iter = found$iterations + has_run_out
   )
 }
 

@@ -19,7 +19,8 @@ cox_step_locals <- function(attempt) {
     is_fitter <- endsWith(name, ".fit")
     function(x, ...) {
       found <- if (is_fitter) attempt(ours(x, ...)) else unrecorded(attempt(ours(x, ...)))
-      found %or% of_survival(name)(if (is_deferred(x)) as.matrix(x) else x, ...)
+      theirs <- call(name, quote(if (is_deferred(x)) as.matrix(x) else x), quote(...))
+      found %or% eval(theirs, mget(name, asNamespace("survival")), environment())
     }
   }
   Map(standing_in, cox_steps(), names(cox_steps()))
@@ -77,6 +78,10 @@ cox_design <- function(terms, data, frame) {
   if (!is.null(reason)) {
     parent.env(frame) <- asNamespace("survival")
     decline(reason)
+  }
+  encoded <- names(Filter(is_encoded, .subset(data, variable_names(terms))))
+  if (length(encoded)) {
+    abort_input("survival misreads the class of ", quote_names(encoded), ". Use as.double()")
   }
   design <- terms_design(terms, data)
   if (!is.list(design)) {

@@ -133,13 +133,13 @@ summaries give R's very object, with less bookkeeping.
 \item \code{lme.formula}: the search of \code{\link[=gpuLmer]{gpuLmer()}}. Falls back for small or singular models, \code{correlation} and \code{weights}.
 \item \code{as_lmerModLT}: lmerTest's derivatives on the criterion of \code{\link[=gpuLmer]{gpuLmer()}}. Falls back for small models.
 \item \code{coxph}: the frame and design of \code{\link[=gpuCoxph]{gpuCoxph()}}. Falls back for exact ties, penalised terms and several states.
-\item \code{coxph.fit}, \code{agreg.fit}: the fit of \code{\link[=gpuCoxph]{gpuCoxph()}}. Falls back for one that does not converge.
+\item \code{coxph.fit}, \code{agreg.fit}: the fit of \code{\link[=gpuCoxph]{gpuCoxph()}}. Falls back for a fit that does not converge.
 \item \code{aeqSurv}: a threaded sort. Falls back for infinite times.
 \item \code{concordancefit}: sweeps over tallies of ranks. Falls back for several predictors, \code{timewt}, \code{ymin}, \code{ymax}, \code{ranks} and \code{influence} above 1.
 \item \code{residuals.coxph}: score and Schoenfeld residuals from threaded sums. Falls back for weighted Schoenfeld residuals.
 \item \code{predict.coxph}: linear predictors and risks without the design matrix. Falls back for standard errors, offsets and several terms with strata.
 \item \code{agsurv}: baseline hazards from threaded sums, for \code{survfit()} and \code{predict()}. Falls back for \code{stype = 1}.
-\item \code{cox.zph}: the information of \code{\link[=gpuCoxph]{gpuCoxph()}}. Falls back for small fits.
+\item \code{cox.zph}: the information of \code{\link[=gpuCoxph]{gpuCoxph()}}. Falls back for a \code{transform} that is not finite.
 \item \code{t.default}, \code{aperm.default}, \code{as.dist.default}: threads. Falls back for anything but an array of numbers.
 \item \verb{diag<-}: a threaded copy. Falls back for anything but an array of numbers.
 \item \code{diag}: one threaded pass. Falls back for a vector with names.

@@ -39,7 +39,13 @@ operations <- function(x = gaussian_matrix(40, 4), y = rpois(40, 3), gaps = repl
       gpurs:::search_mixed(model, 1, list())$value
     },
     function() {
-      model <- gpurs:::cox_model(x, cbind(y + 0, rep_len(c(1, 1, 0), length(y))), NULL, NULL, "efron")
+      model <- gpurs:::cox_model(
+        x,
+        cbind(y + 0, rep_len(c(1, 1, 0), length(y))),
+        NULL,
+        NULL,
+        "efron"
+      )
       control <- list(iter.max = 20, eps = 1e-9, toler.chol = 1e-12)
       gpurs:::newton_cox(model, NULL, NULL, control)$coefficients
     },

@@ -28,15 +28,39 @@ test_devices("survival's own data gives its fits", {
     coxph(Surv(futime, fustat) ~ age + rx, ovarian, init = c(0.1, -1), robust = TRUE),
     coxph(Surv(time, status) ~ rx + strata(litter), rats),
     coxph(Surv(time, status) ~ rx + age + nodes + strata(etype), colon, cluster = id),
+    coxph(Surv(time, status) ~ age + I(-age), lung, iter.max = 1),
     # These starts overshoot, so that steps are shortened.
     coxph(Surv(time, status) ~ karno + age, veteran, init = c(0.3, 0)),
     coxph(Surv(start, stop, event) ~ age + year, heart, init = c(0.5, 3))
   )
   for (call in calls) {
     fit <- expect_as_coxph(call, env)
-    expect_no_match(gpuLastRun()$reason, "survival")
+    expect_no_match(gpuLastRun()$reason, "survival(?!.*rounding)", perl = TRUE)
   }
   expect_gt(fit$info[["step halving"]], 0L)
+})
+
+test_devices("each call of coxph() in survival's examples gives its fit", {
+  skip_on_cran()
+  pages <- tryCatch(tools::Rd_db("survival"), error = function(error) NULL)
+  skip_if(!length(pages), "needs survival's help pages")
+  withr::local_package("survival")
+  withr::local_pdf(NULL)
+  count <- 0L
+  checking <- function(...) {
+    expect_as_coxph(`[[<-`(sys.call(), 1L, quote(survival::coxph)), parent.frame())
+    count <<- count + 1L
+    eval.parent(`[[<-`(sys.call(), 1L, quote(survival::coxph)))
+  }
+  for (page in pages) {
+    file <- withr::local_tempfile()
+    tools::Rd2ex(page, file)
+    code <- if (file.exists(file)) parse(file)
+    last <- max(0L, which(vapply(code, function(line) "coxph" %in% all.names(line), NA)))
+    env <- list2env(list(coxph = checking), parent = globalenv())
+    utils::capture.output(suppressWarnings(eval(code[seq_len(last)], env)))
+  }
+  expect_gt(count, 30L)
 })
 
 test_devices("a design that is described, or larger than the card, gives the same fit", {
@@ -86,9 +110,33 @@ test_devices("huge linear predictors neither overflow nor cancel", {
   expect_no_match(gpuLastRun()$reason, "survival")
 })
 
-test_that("equal rows have equal predictors, so the concordance counts them as tied", {
-  withr::local_seed(1)
-  env <- with_survival(d = random_cohort(403))
+test_devices("a fit shows its progress, and an interrupt ends it", {
+  skip_on_cran()
+  ended <- in_new_process(arguments = list(device), seconds = 120, function(device) {
+    library(survival)
+    options(gpurs.device = device, gpurs.progress = TRUE)
+    set.seed(1)
+    x <- rnorm(1e4)
+    send <- function() {
+      if (grepl("^iteration", parent.frame()$status)) tools::pskill(Sys.getpid(), tools::SIGINT)
+    }
+    trace("show_progress", as.call(list(send)), where = asNamespace("gpurs"), print = FALSE)
+    # With a stratum for each row the likelihood is zero, and never converges.
+    endless <- Surv(rexp(1e4)) ~ x + strata(1:1e4)
+    c(
+      tryCatch(gpuCoxph(endless, iter.max = 1e9), interrupt = function(condition) "stopped"),
+      class(gpuCoxph(Surv(time, status) ~ age, lung))
+    )
+  })
+  expect_identical(ended, c("stopped", "coxph"))
+})
+
+test_that("equal rows tie in a large fit, and in a small one as they do in survival's", {
+  for (round in local_rounds(15)) {
+    env <- with_survival(d = random_cohort(sample(80:200, 1)))
+    expect_as_coxph(quote(coxph(Surv(stop, event) ~ f + g + o + w, d)), env)
+  }
+  env$d <- random_cohort(2003)
   fit <- eval(quote(gpurs::gpuCoxph(Surv(stop, event) ~ f + g + o, d)), env)
   expect_length(unique(fit$linear.predictors), nrow(unique(env$d[c("f", "g", "o")])))
   expect_equal(fit$concordance[1:5], survival::concordance(fit)$count)
@@ -135,6 +183,13 @@ test_that("bad input gets survival's error, as one of the call", {
     expect_identical(conditionCall(error), call)
   }
   expect_error(gpuCoxph(), "`formula` is missing")
+})
+
+test_that("a predictor that survival would misread is refused", {
+  skip_if_not_installed("bit64")
+  env <- with_survival(lung = survival::lung)
+  env$lung$age <- bit64::as.integer64(env$lung$age)
+  expect_error(eval(quote(gpurs::gpuCoxph(Surv(time, status) ~ age, lung)), env), "class of `age`")
 })
 
 test_that("a saved fit needs only survival, and works in other packages", {
