@@ -29,8 +29,8 @@ placed_splines <- function(values, count) {
   design
 }
 
-# Stands in for ns() or bs(). R's function chooses the layout, and makes the rows that are missing or
-# not between the boundaries. It makes a few others too, which show that it rounds as gpurs does.
+# Stands in for ns() or bs(). R's function chooses the layout, and makes the rows that are missing
+# or not between the boundaries. It makes a few others too, which show that it rounds as gpurs does.
 spline_basis <- function(name) {
   # nolint start: object_name_linter. It is R's.
   function(x, df = NULL, knots = NULL, Boundary.knots = NULL, ...) {

@@ -40,17 +40,16 @@ harrell_concordance <- function(
   result$n <- nrow(y)
   if (std.err) {
     groups <- group_codes(cluster, nrow(y))
-    result$var[] <- sum(
-      (if (length(groups)) group_sums(found$changes, groups) else found$changes)^2
-    )
+    changes <- if (length(groups)) group_sums(found$changes, groups) else found$changes
+    result$var[] <- sum(changes^2)
     result$cvar[] <- totals[6L] / (2 * pairs)^2
     result$dfbeta <- if (influence == 1) found$changes
   }
   result
 }
 
-# The names and shapes of a result differ between versions of survival. So this is its own result for
-# two rows of each stratum, or of one if they are not to be told apart.
+# The names and shapes of a result differ between versions of survival. So this is its own result
+# for two rows of each stratum, or of one if they are not to be told apart.
 concordance_layout <- function(strata, codes, keepstrata, influence, std.err) {
   if (!(is_flag(keepstrata) || (is.numeric(keepstrata) && isTRUE(keepstrata >= 0)))) {
     decline("`keepstrata` is neither a flag nor a count")

@@ -15,14 +15,8 @@ cox_fitter <- function(columns) {
     resid = TRUE,
     nocenter = NULL
   ) {
-    model <- cox_model(
-      if (columns == 2L) as_columns(x) else x,
-      y,
-      strata,
-      weights,
-      method,
-      nocenter
-    )
+    design <- if (columns == 2L) as_columns(x) else x
+    model <- cox_model(design, y, strata, weights, method, nocenter)
     if (ncol(y) != columns || !is_flag(resid) || !any(bare_column(y, columns) == 1, na.rm = TRUE)) {
       decline("there are no events of the kind that it fits")
     }
@@ -40,21 +34,17 @@ cox_fitter <- function(columns) {
     }
     centre <- sum(found$coefficients * found$means)
     predictors <- linear_predictor(model$x, found$coefficients) + (shift %or% 0) - centre
-    c(
-      cox_estimates(found, model),
-      list(linear.predictors = predictors),
-      residuals,
-      cox_notes(found, model)
-    )
+    by_row <- c(list(linear.predictors = predictors), residuals)
+    c(cox_estimates(found, model), by_row, cox_notes(found, model))
   }
 }
 
 # A fit of fewer rows takes survival a few milliseconds.
 least_cox_rows <- 2000L
 
-# Whether R's product may give equal rows different values, as it does where its BLAS rounds the last
-# few rows in another way. That shows in the concordance of a small fit, and hangs on the last bits of
-# the coefficients.
+# Whether R's product may give equal rows different values, as it does where its BLAS rounds the
+# last few rows in another way. That shows in the concordance of a small fit, and hangs on the last
+# bits of the coefficients.
 splits_equal_rows <- function(x) {
   probes <- lapply(1:12, function(k) sin(k * sqrt(seq_len(ncol(x)) + 0.1)))
   ours <- linear_predictor(x, probes[[1L]])
@@ -104,6 +94,7 @@ cox_notes <- function(found, model) {
   if (ncol(model$y) == 3L) {
     names(notes$means) <- colnames(model$x)
     notes$first <- found$score
+    # survival counts how often its sums were about to overflow, which ours never are.
     notes$info <- c(
       rank = sum(diag(found$variance) != 0),
       rescale = 0L,

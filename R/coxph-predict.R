@@ -7,6 +7,7 @@ cox_predictions <- function(object, newdata = NULL, type = "lp", reference = "st
   is_usual <- isTRUE(type %in% c("lp", "risk")) &&
     isTRUE(reference %in% c("strata", "sample")) &&
     length(object$coefficients) &&
+    missing(newdata) == is.null(newdata) &&
     !length(c(attr(terms, "offset"), unlist(specials[names(specials) != "strata"])))
   if (!is_usual) {
     decline("more is asked for than the linear predictors of plain terms")
@@ -21,7 +22,7 @@ cox_predictions <- function(object, newdata = NULL, type = "lp", reference = "st
     x <- terms_design(stats::delete.response(covariates), frame, object$contrasts, FALSE)
     list(values = cox_products(x, c(0, object$coefficients)), strata = frame[[stratum %or% ""]])
   }
-  fitted <- if (is_by_stratum) fitted_rows(object, rows_in)
+  fitted <- if (is_by_stratum) cohort_rows(object, rows_in)
   rows <- fitted
   if (!is.null(newdata)) {
     levels <- object$xlevels[is_by_stratum | !names(object$xlevels) %in% stratum]
@@ -30,10 +31,8 @@ cox_predictions <- function(object, newdata = NULL, type = "lp", reference = "st
   }
   means <- sum(object$means * object$coefficients, na.rm = TRUE)
   found <- rows$values - if (is_by_stratum) stratum_means(fitted, rows$strata) else means
-  stats::napredict(
-    if (is.null(newdata)) object$na.action,
-    if (type == "risk") exp(found) else found
-  )
+  found <- if (type == "risk") exp(found) else found
+  if (is.null(newdata)) stats::napredict(object$na.action, found) else found
 }
 
 # The name of a model's one variable of strata, or NULL if it has none.
@@ -53,7 +52,7 @@ cox_products <- function(x, coefficients) {
 }
 
 # The products, strata and weights of the rows that were fitted.
-fitted_rows <- function(object, rows_in) {
+cohort_rows <- function(object, rows_in) {
   if (!is.null(object[["x"]]) && !is.null(object$strata) && is.null(object$call$weights)) {
     return(list(values = cox_products(object[["x"]], object$coefficients), strata = object$strata))
   }
@@ -73,9 +72,7 @@ stratum_means <- function(fitted, strata) {
     decline("some strata are not the fit's")
   }
   weights <- fitted$weights %or% 1
-  sums <- group_sums(
-    cbind(bare_values(fitted$values) * weights, weights),
-    as.integer(fitted$strata)
-  )
+  weighted <- cbind(bare_values(fitted$values) * weights, weights)
+  sums <- group_sums(weighted, as.integer(fitted$strata))
   (sums[, 1L] / sums[, 2L])[places][strata]
 }

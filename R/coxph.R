@@ -5,14 +5,15 @@
 #'
 #' It covers Efron's and Breslow's ties, strata, start-stop data, weights, offsets, clusters and
 #' aliased columns. It takes survival's steps, so the fit agrees to seven digits or more, with the
-#' same warnings about infinite coefficients. Such a coefficient and its variance agree less closely.
+#' same warnings about infinite coefficients. Such a coefficient and its variance agree less
+#' closely.
 #'
 #' Risk sets are summed without subtracting and in a scale of their own. So a fit stays accurate
 #' where linear predictors are so far apart that survival's sums overflow or cancel.
 #'
 #' The result needs only survival, and its call is one of survival's. So `update()`, `anova()`,
-#' `residuals()`, `cox.zph()`, `concordance()`, `predict()` and `survfit()` are survival's own unless
-#' [useGpu()] is on. It speeds those up, and `coxph()` too, whichever package calls them.
+#' `residuals()`, `cox.zph()`, `concordance()`, `predict()` and `survfit()` are survival's own
+#' unless [useGpu()] is on. It speeds those up, and `coxph()` too, whichever package calls them.
 #'
 #' @section What goes to survival:
 #' In these cases survival does the fit, and [gpuLastRun()] says why:
@@ -25,9 +26,9 @@
 #' * A column whose spread is above 1e100 or below 1e-100.
 #'
 #' @section Size:
-#' Time and memory grow with the rows. A fit holds about three copies of its design: the model frame,
-#' the rows in order of time, and the means of the risk sets. The GPU forms the information matrix.
-#' A design that is larger than the card passes through it in tiles.
+#' Time and memory grow with the rows. A fit holds about three copies of its design: the model
+#' frame, the rows in order of time, and the means of the risk sets. The GPU forms the information
+#' matrix. A design that is larger than the card passes through it in tiles.
 #'
 #' @param formula,data,weights,subset,na.action,init,control,ties,singular.ok,robust As for
 #'   `survival::coxph()`.

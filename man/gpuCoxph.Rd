@@ -44,14 +44,15 @@ object. gpurs finds the estimates, the residuals, the robust variance and the co
 \details{
 It covers Efron's and Breslow's ties, strata, start-stop data, weights, offsets, clusters and
 aliased columns. It takes survival's steps, so the fit agrees to seven digits or more, with the
-same warnings about infinite coefficients. Such a coefficient and its variance agree less closely.
+same warnings about infinite coefficients. Such a coefficient and its variance agree less
+closely.
 
 Risk sets are summed without subtracting and in a scale of their own. So a fit stays accurate
 where linear predictors are so far apart that survival's sums overflow or cancel.
 
 The result needs only survival, and its call is one of survival's. So \code{update()}, \code{anova()},
-\code{residuals()}, \code{cox.zph()}, \code{concordance()}, \code{predict()} and \code{survfit()} are survival's own unless
-\code{\link[=useGpu]{useGpu()}} is on. It speeds those up, and \code{coxph()} too, whichever package calls them.
+\code{residuals()}, \code{cox.zph()}, \code{concordance()}, \code{predict()} and \code{survfit()} are survival's own
+unless \code{\link[=useGpu]{useGpu()}} is on. It speeds those up, and \code{coxph()} too, whichever package calls them.
 }
 \section{What goes to survival}{
 
@@ -68,9 +69,9 @@ then differ from survival's by the share of up to a few rows.
 
 \section{Size}{
 
-Time and memory grow with the rows. A fit holds about three copies of its design: the model frame,
-the rows in order of time, and the means of the risk sets. The GPU forms the information matrix.
-A design that is larger than the card passes through it in tiles.
+Time and memory grow with the rows. A fit holds about three copies of its design: the model
+frame, the rows in order of time, and the means of the risk sets. The GPU forms the information
+matrix. A design that is larger than the card passes through it in tiles.
 }
 
 \examples{

@@ -16,8 +16,10 @@ whole <- function(fit) fit[c("coefficients", "var", "loglik", "residuals", "conc
 invisible(gpuCoxph(Surv(time, status) ~ age, lung))
 
 beside_survival <- function(job, model, d, times = NA) {
-  ours <- function() gpuCoxph(model, d)
-  beside(job, ours, function() coxph(model, d), times, part = whole)
+  if (is_wanted(job)) {
+    force(d)
+    beside(job, function() gpuCoxph(model, d), function() coxph(model, d), times, part = whole)
+  }
 }
 times <- if (gpuInfo()$available) 30 else 4
 beside_survival("coxph, 1e6 x 50, whole days", model, cohort(1e6), times)
@@ -28,15 +30,29 @@ beside_survival(
   transform(cohort(1e6), entry = floor(time * runif(1e6)))
 )
 
-# Each is to take at most twelve times the time and memory of a tenth of its rows.
-is_true_model <- function(fit) max(abs(coef(fit) - c(0.3, -0.2, numeric(48)))) < 0.03
-for (rows in c(1e5, if (gpuInfo()$available) 1e7)) {
-  for (kind in c("whole days", "few ties")) {
-    job <- sprintf("coxph, 1e%d x 50, %s", log10(rows), kind)
-    if (is_wanted(job)) {
-      d <- cohort(rows, kind == "whole days")
-      measure(job, function() gpuCoxph(model, d), is_true_model)
-    }
+# In a new process, which has no freed memory to use again.
+alone <- function(tools, rows, is_tied) {
+  list2env(tools, globalenv())
+  library(gpurs)
+  library(survival)
+  d <- cohort(rows, is_tied)
+  device <- list(gpurs.device = if (gpuInfo()$available) "gpu" else "cpu")
+  fit <- withr::with_options(device, gpuCoxph(Surv(time, status) ~ ., d[1:1000, ]))
+  work <- function() fit <<- gpuCoxph(Surv(time, status) ~ ., d)
+  memory <- peak_memory(work)
+  stopifnot(max(abs(coef(fit) - c(0.3, -0.2, numeric(48)))) < 0.03)
+  time <- median(replicate(3, seconds(work)))
+  list(seconds = time, peak_gb = memory, device = gpuLastRun()$device)
+}
+tools <- mget(c("cohort", "normal", "pool", "seconds", "peak_memory"), inherits = TRUE)
+
+# Each is to take at most twelve times as long as a tenth of its rows.
+for (kind in Filter(\(kind) is_wanted(paste("scaling,", kind)), c("whole days", "few ties"))) {
+  found <- list(seconds = NA)
+  for (power in 5:(6 + gpuInfo()$available)) {
+    target <- 12 * found$seconds
+    found <- callr::r(alone, list(tools, 10^power, kind == "whole days"))
+    record(sprintf("coxph, scaling, %s, 1e%d x 50", kind, power), c(found, target = target))
   }
 }
 

@@ -1,8 +1,8 @@
 //! Harrell's concordance, and each row's influence on it.
 //!
 //! A death is compared with each row of its stratum that survives its time. One sweep back in time
-//! keeps a tally of the risk set by the predictor's rank, and looks up each death. One forward keeps
-//! a tally of the deaths, and looks up each row where its span begins and ends.
+//! keeps a tally of the risk set by the predictor's rank, and looks up each death. One forward
+//! keeps a tally of the deaths, and looks up each row where its span begins and ends.
 
 use super::timeline::{Stratum, Timeline, wide};
 use crate::data::Matrix;
@@ -196,7 +196,8 @@ impl<'a> Ranked<'a> {
     }
 }
 
-/// Each stratum's counts, and the change in the concordance that is due to each of the cohort's rows.
+/// Each stratum's counts, and the change in the concordance that is due to each of the cohort's
+/// rows.
 pub fn concordance(
     job: &Job,
     timeline: &Timeline,

@@ -1,7 +1,8 @@
 //! The baseline hazard under some linear predictors, and the partial likelihood.
 //!
-//! A time with `d` deaths has `d` terms of equal weight under Efron's rule. The `k`th divides by the
-//! survivors' risk and the fraction `k / d` of the deaths'. Breslow's has only the last of those.
+//! A time with `d` deaths has `d` terms of equal weight under Efron's rule. The `k`th divides by
+//! the survivors' risk and the fraction `k / d` of the deaths'. Breslow's has only the last of
+//! those.
 
 use super::risk_sets::{Chains, Lanes, RiskSets, exponentiate};
 use super::timeline::{Timeline, wide};

@@ -1,10 +1,10 @@
 //! Sums over the rows that survive each time, and over the times that each row survives.
 //!
 //! A running sum that rows join and leave loses all that is small beside a row that has left. So no
-//! row leaves. Its span of times is cut at a pivot, and each piece joins a chain: a running sum that
-//! moves towards that pivot and ends there. A span from the start of its stratum has its pivot there,
-//! so without late entry a stratum is one chain. Any other has the roundest binary number within it,
-//! so that a time lies in no more chains than it has binary digits.
+//! row leaves. Its span of times is cut at a pivot, and each piece joins a chain: a running sum
+//! that moves towards that pivot and ends there. A span from the start of its stratum has its pivot
+//! there, so without late entry a stratum is one chain. Any other has the roundest binary number
+//! within it, so that a time lies in no more chains than it has binary digits.
 //!
 //! A chain is scaled by the greatest risk that has joined it, and a time's sums by the greatest in
 //! its risk set. No factor then exceeds one, whatever the linear predictors.
@@ -30,8 +30,8 @@ pub struct Chains {
     joining: Lists<u32>,
 }
 
-/// Each row's pieces: the row, the chain, and the length. The chain `2 * pivot` runs back in time to
-/// the pivot, and the next one runs forward to the time before it.
+/// Each row's pieces: the row, the chain, and the length. The chain `2 * pivot` runs back in time
+/// to the pivot, and the next one runs forward to the time before it.
 fn pieces(timeline: &Timeline) -> impl Iterator<Item = (usize, usize, usize)> {
     let strata = timeline.strata.iter();
     let rows = strata.flat_map(|of| of.rows.clone().map(|row| (row, of.times.start)));
