@@ -176,6 +176,16 @@ refit_locals <- function(frame, may_defer = TRUE, is_fitted = TRUE) {
   )
 }
 
+# The first `count` columns of a decomposition's Q.
+deferred_q <- function(qr, count = min(dim(qr$qr))) {
+  full <- function() qr.Q(qr)[, seq_len(count), drop = FALSE]
+  row_sums <- function(weights) {
+    if (count == qr$rank && isTRUE(all(weights == weights[1L]))) leverages(qr) * weights[1L]
+  }
+  columns <- function(picks) if (identical(picks, seq_along(picks))) deferred_q(qr, length(picks))
+  with_row_squares(c(nrow(qr$qr), count), NULL, full, row_sums, columns = columns)
+}
+
 prediction_locals <- function(frame) {
   is_by_term <- isTRUE(pmatch(frame$type[1L], "terms") == 1L)
   q_of <- function(qr) {

@@ -125,11 +125,13 @@ number_factor <- function(x = NULL, labels = NULL, exclude = NA) {
     codes <- match(levels, unique(levels))[codes]
     levels <- unique(levels)
   }
-  if (!missing(labels)) {
-    if (!is.character(labels) || length(labels) != length(levels) || anyDuplicated(labels)) {
-      decline("it does not have a label for each level")
-    }
-    levels <- as.character(labels)
-  }
+  levels <- if (missing(labels)) levels else one_label_each(labels, levels)
   `attributes<-`(codes, list(names = names(x), levels = levels, class = "factor"))
+}
+
+one_label_each <- function(labels, levels) {
+  if (!is.character(labels) || length(labels) != length(levels) || anyDuplicated(labels)) {
+    decline("it does not have a label for each level")
+  }
+  as.character(labels)
 }

@@ -28,18 +28,12 @@ cox_step_locals <- function(attempt) {
 
 # Shorter ways to the frame and the design. `evaluate` is the eval() of the frame's request.
 cox_frame_locals <- function(attempt, evaluate = eval) {
-  omitting <- function(action) {
-    function(object, ...) {
-      copier <- frame_copier(action)
-      # R's own copy loses the attributes of bases, which shows in a frame that is kept.
-      if (isFALSE(parent.frame()$model)) copier$finish(copier$action(object)) else action(object)
-    }
-  }
+  method <- function(action) function(object, ...) sparing(action, parent.frame())(object)
   list(
     # Older versions of survival leave missing values to model.frame(), and newer ones omit them.
     eval = function(expr, envir = parent.frame()) cox_frame(expr, envir, parent.frame(), evaluate),
-    na.omit.data.frame = omitting(stats::na.omit),
-    na.exclude.data.frame = omitting(stats::na.exclude),
+    na.omit.data.frame = method(stats::na.omit),
+    na.exclude.data.frame = method(stats::na.exclude),
     model.matrix = function(object, data, ...) {
       design <- attempt(cox_design(object, data, parent.frame()), 100 * nrow(data) * ncol(data))
       design %or% stats::model.matrix(object, data, ...)
@@ -56,13 +50,31 @@ cox_frame <- function(request, caller, frame, evaluate) {
   if (!is.call(request) || !identical(request[[1L]], quote(stats::model.frame))) {
     return(eval(request, caller))
   }
-  data <- if (!is.null(request$data)) frame$data
-  copier <- if (is.null(request$na.action)) frame_copier(default_na_action(data))
-  if (is.null(copier)) {
-    return(evaluate(request, caller))
+  action <- if (is.null(request$na.action)) {
+    default_na_action(if (!is.null(request$data)) frame$data)
+  } else if (!is.function(request$na.action)) {
+    frame$na.action
   }
-  request$na.action <- copier$action
-  copier$finish(evaluate(request, caller))
+  if (!is.null(action <- omitting_action(action))) {
+    request$na.action <- sparing(action, frame)
+  }
+  evaluate(request, caller)
+}
+
+# An `action` that omits rows, without its copy of a complete frame. Unless the fit in `frame` keeps
+# that, only its weights must be safe from what data.table changes in place.
+sparing <- function(action, frame) {
+  force(action)
+  force(frame)
+  function(object) {
+    if (!isFALSE(frame$model) || !all(vapply(object, is_complete_column, NA))) {
+      return(action(object))
+    }
+    if (!is.null(object[["(weights)"]])) {
+      object[["(weights)"]] <- copied_vector(object[["(weights)"]])
+    }
+    object
+  }
 }
 
 # The design for the call of coxph() in `frame`. It is formed only if the fit keeps it or needs it,

@@ -26,9 +26,9 @@
 #' * A column whose spread is above 1e100 or below 1e-100.
 #'
 #' @section Size:
-#' Time and memory grow with the rows. A fit holds about three copies of its design: the model
-#' frame, the rows in order of time, and the means of the risk sets. The GPU forms the information
-#' matrix. A design that is larger than the card passes through it in tiles.
+#' Time and memory grow with the rows. Beside the data, a fit holds one copy of its design and up to
+#' a row of it for each event. Missing values, `x = TRUE` and a robust variance each add a copy. The
+#' GPU forms the information matrix. A design that is larger than the card passes through in tiles.
 #'
 #' @param formula,data,weights,subset,na.action,init,control,ties,singular.ok,robust As for
 #'   `survival::coxph()`.

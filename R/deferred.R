@@ -109,13 +109,3 @@ design_product <- function(design, y) {
   }
   with_row_squares(shape, names, \() labelled(checked(native_design_product(design, y))), row_sums)
 }
-
-# The first `count` columns of a decomposition's Q.
-deferred_q <- function(qr, count = min(dim(qr$qr))) {
-  full <- function() qr.Q(qr)[, seq_len(count), drop = FALSE]
-  row_sums <- function(weights) {
-    if (count == qr$rank && isTRUE(all(weights == weights[1L]))) leverages(qr) * weights[1L]
-  }
-  columns <- function(picks) if (identical(picks, seq_along(picks))) deferred_q(qr, length(picks))
-  with_row_squares(c(nrow(qr$qr), count), NULL, full, row_sums, columns = columns)
-}

@@ -82,15 +82,21 @@ owned_frame <- function(request, values, caller) {
   copier$finish(eval(request, values, caller))
 }
 
+# The function, if `action` is na.omit or na.exclude or names one of them.
+omitting_action <- function(action) {
+  if (is.character(action)) {
+    action <- get0(action[1], asNamespace("stats"), mode = "function")
+  }
+  if (identical(action, stats::na.omit) || identical(action, stats::na.exclude)) action
+}
+
 # na.omit and na.exclude copy a frame even if it has no NA, and so keep a fit from changing when
 # data.table sorts or assigns in place. For those two, this gives an `action` that makes the copy
 # many times sooner. It goes into the frame at the `finish`, since model.frame() would copy again
 # whatever an action has changed.
 frame_copier <- function(action) {
-  if (is.character(action)) {
-    action <- get0(action[1], asNamespace("stats"), mode = "function")
-  }
-  if (!identical(action, stats::na.omit) && !identical(action, stats::na.exclude)) {
+  action <- omitting_action(action)
+  if (is.null(action)) {
     return(NULL)
   }
   shared <- copies <- NULL

@@ -69,9 +69,9 @@ then differ from survival's by the share of up to a few rows.
 
 \section{Size}{
 
-Time and memory grow with the rows. A fit holds about three copies of its design: the model
-frame, the rows in order of time, and the means of the risk sets. The GPU forms the information
-matrix. A design that is larger than the card passes through it in tiles.
+Time and memory grow with the rows. Beside the data, a fit holds one copy of its design and up to
+a row of it for each event. Missing values, \code{x = TRUE} and a robust variance each add a copy. The
+GPU forms the information matrix. A design that is larger than the card passes through in tiles.
 }
 
 \examples{

@@ -46,6 +46,9 @@ test_devices("each call of coxph() in survival's examples gives its fit", {
   skip_if(!length(pages), "needs survival's help pages")
   withr::local_package("survival")
   withr::local_pdf(NULL)
+  withr::local_options(options())
+  known <- ls(globalenv())
+  withr::defer(rm(list = setdiff(ls(globalenv()), known), envir = globalenv()))
   count <- 0L
   checking <- function(...) {
     expect_as_coxph(`[[<-`(sys.call(), 1L, quote(survival::coxph)), parent.frame())
@@ -183,6 +186,18 @@ test_that("bad input gets survival's error, as one of the call", {
     expect_identical(conditionCall(error), call)
   }
   expect_error(gpuCoxph(), "`formula` is missing")
+})
+
+test_that("a fit does not change when data.table sorts its data in place", {
+  skip_if_not_installed("data.table")
+  withr::local_seed(1)
+  env <- with_survival(d = data.table::as.data.table(random_cohort()))
+  call <- quote(gpurs::gpuCoxph(Surv(stop, event) ~ a + offset(b) + strata(f), d, w, x = TRUE))
+  fits <- list(eval(call, env), eval(`$<-`(call, "model", TRUE), env))
+  values <- function() serialize(lapply(fits, rapply, c, c("numeric", "integer", "matrix")), NULL)
+  before <- values()
+  data.table::setorderv(env$d, "a")
+  expect_identical(values(), before)
 })
 
 test_that("a predictor that survival would misread is refused", {
