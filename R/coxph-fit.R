@@ -20,20 +20,21 @@ cox_fitter <- function(columns) {
     if (ncol(y) != columns || !is_flag(resid) || !any(bare_column(y, columns) == 1, na.rm = TRUE)) {
       decline("there are no events of the kind that it fits")
     }
-    if (nrow(y) < least_cox_rows && splits_equal_rows(as.matrix(x))) {
-      decline("the fit is small, and R's rounding decides which of its predictors are tied")
-    }
     shift <- per_row(offset, nrow(y))
     found <- newton_cox(model, per_row(init, ncol(model$x)), shift, control)
     residuals <- if (resid) list(residuals = `names<-`(found$martingales, rownames))
     if (!ncol(model$x)) {
       return(null_cox_fit(found, offset %or% numeric(nrow(y)), residuals, model))
     }
+    centre <- sum(found$coefficients * found$means)
+    predictors <- linear_predictor(model$x, found$coefficients) + (shift %or% 0) - centre
+    # Among moderate predictors, survival's sums are as accurate as ours.
+    if (nrow(y) < least_cox_rows && max(abs(predictors)) < 8 && splits_equal_rows(as.matrix(x))) {
+      decline("the fit is small, and R's rounding decides which of its predictors are tied")
+    }
     if (control$iter.max > 1L) {
       warn_if_infinite(found, control, columns == 3L)
     }
-    centre <- sum(found$coefficients * found$means)
-    predictors <- linear_predictor(model$x, found$coefficients) + (shift %or% 0) - centre
     by_row <- c(list(linear.predictors = predictors), residuals)
     c(cox_estimates(found, model), by_row, cox_notes(found, model))
   }

@@ -20,9 +20,9 @@
 #'
 #' * Exact ties, penalised terms such as `pspline()` and `frailty()`, and multi-state models.
 #' * A fit that does not converge in `iter.max` iterations.
-#' * A fit of under 2,000 rows in which R's matrix product may round equal rows apart. That breaks
-#'   their tie in the concordance. In a larger fit gpurs keeps such ties, and the concordance may
-#'   then differ from survival's by the share of up to a few rows.
+#' * A fit of under 2,000 rows, with moderate linear predictors, in which R's matrix product may
+#'   round equal rows apart. That breaks their tie in the concordance. Other fits keep such ties, so
+#'   their concordance may differ from survival's by the share of a few rows.
 #' * A column whose spread is above 1e100 or below 1e-100.
 #'
 #' @section Size:

@@ -4,7 +4,7 @@ library(survival)
 
 # Half of the rows die. Times are whole days, or if not `is_tied` have all their digits.
 cohort <- function(rows, is_tied = TRUE) {
-  d <- as.data.frame(replicate(50, drop(normal(rows)), FALSE), col.names = paste0("x", 1:50))
+  d <- stats::setNames(as.data.frame(normal(rows, 50)), paste0("x", 1:50))
   lives <- rexp(rows, exp(0.3 * d$x1 - 0.2 * d$x2))
   d$time <- 1000 * pmin(lives, rexp(rows))
   d$status <- as.integer(d$time == 1000 * lives)

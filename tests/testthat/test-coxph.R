@@ -107,10 +107,14 @@ test_devices("huge linear predictors neither overflow nor cancel", {
   expect_equal(fit(Surv(start, stop, event) ~ a + b + offset(shift), split)[parts], plain[parts])
   # Nor does a row of overwhelming risk, which is at risk only at its own death.
   last <- transform(split[1L, ], start = 0.51234, stop = 0.51235, event = TRUE, shift = 600)
-  joined <- rbind(transform(split, shift = 0), last)
-  found <- fit(Surv(start, stop, event) ~ a + b + offset(shift), joined)
-  expect_equal(found[parts[1:3]], plain[parts[1:3]], tolerance = 1e-7)
-  expect_no_match(gpuLastRun()$reason, "survival")
+  # Rows that are never at risk change which rows R's product rounds in another way.
+  idle <- transform(split[1:3, ], start = -9, stop = -8, event = FALSE, shift = 0)
+  for (count in 0:3) {
+    joined <- rbind(transform(split, shift = 0), last, idle[seq_len(count), ])
+    found <- fit(Surv(start, stop, event) ~ a + b + offset(shift), joined)
+    expect_equal(found[parts[1:3]], plain[parts[1:3]], tolerance = 1e-7)
+    expect_no_match(gpuLastRun()$reason, "survival")
+  }
 })
 
 test_devices("a fit shows its progress, and an interrupt ends it", {
