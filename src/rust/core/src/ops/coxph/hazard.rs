@@ -9,7 +9,9 @@ use super::timeline::{Timeline, wide};
 use crate::data::Matrix;
 use crate::runtime::{Job, Worker};
 use gpurs_array::{Result, named};
+use gpurs_cuda::lock;
 use std::ops::Range;
+use std::sync::Mutex;
 
 named! {
     pub enum Ties {
@@ -57,19 +59,23 @@ pub fn reader(x: &Matrix, cols: Range<usize>) -> impl Fn(usize) -> Columns + Cop
     move |row| columns.map(|column| column[row]).into()
 }
 
+/// Room for the sums of passes that have ended. New pages would cost as much as a pass.
+pub type Spare = Mutex<Vec<Vec<Columns>>>;
+
 pub struct Hazard<'a> {
     pub timeline: &'a Timeline,
     pub sets: RiskSets<'a>,
     /// For each row that dies, its risk at that time.
     pub last_risks: Vec<f64>,
     pub steps: Vec<Step>,
+    spare: &'a Spare,
 }
 
 impl<'a> Hazard<'a> {
     /// The `predictors` are finite.
     pub fn new(
         job: &Job,
-        (timeline, chains): (&'a Timeline, &'a Chains),
+        (timeline, chains, spare): (&'a Timeline, &'a Chains, &'a Spare),
         ties: Ties,
         predictors: &[f64],
     ) -> Result<Self> {
@@ -80,7 +86,8 @@ impl<'a> Hazard<'a> {
             wide(rows).for_each(|row| last_risks[row] = predictors[row] - shift);
         }
         exponentiate(job, &mut last_risks)?;
-        let survivors = sets.over_rows(job, |row| Lanes::<1>::new(weights[row]))?;
+        let mut survivors = Vec::new();
+        sets.over_rows(job, |row| Lanes::<1>::new(weights[row]), &mut survivors)?;
         let steps_each = 32 * predictors.len().div_ceil(survivors.len().max(1));
         let steps = job.map(survivors.len(), steps_each, |time| {
             let (rows, mut step, mut dying) = (wide(&timeline.deaths[time]), Step::default(), 0.0);
@@ -105,7 +112,7 @@ impl<'a> Hazard<'a> {
             }
             step
         })?;
-        Ok(Self { timeline, sets, last_risks, steps })
+        Ok(Self { timeline, sets, last_risks, steps, spare })
     }
 
     pub fn loglik(&self) -> f64 {
@@ -132,12 +139,14 @@ impl<'a> Hazard<'a> {
         mut visit: impl FnMut(usize, &Step, Range<usize>, Sums),
     ) -> Result<()> {
         let weighted = |row: usize| x(row) * self.timeline.weights[row];
-        let sums = self.sets.over_rows(worker, weighted)?;
-        for (time, survivors) in worker.paced(sums.into_iter().enumerate()) {
+        let mut sums = lock(self.spare).pop().unwrap_or_default();
+        self.sets.over_rows(worker, weighted, &mut sums)?;
+        for (time, &survivors) in worker.paced(sums.iter().enumerate()) {
             let rows = wide(&self.timeline.deaths[time]);
             let deaths = rows.clone().map(|row| weighted(row) * self.last_risks[row]).sum();
             visit(time, &self.steps[time], rows, Sums { survivors, deaths });
         }
+        lock(self.spare).push(sums);
         worker.check()
     }
 }

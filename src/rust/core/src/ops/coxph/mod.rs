@@ -8,6 +8,7 @@ mod hazard;
 mod information;
 mod model;
 mod newton;
+mod permutation;
 mod residuals;
 mod risk_sets;
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! A cohort with its covariates, in the order of its timeline.
 
-use super::hazard::{Hazard, Ties};
+use super::hazard::{Hazard, Spare, Ties};
+use super::permutation::Permutation;
 use super::risk_sets::Chains;
 use super::timeline::{Cohort, Timeline};
 use crate::data::{Matrix, Source};
@@ -19,6 +20,7 @@ pub struct Column {
 pub struct Model {
     pub timeline: Timeline,
     chains: Chains,
+    spare: Spare,
     pub ties: Ties,
     pub x: Matrix,
     pub columns: Vec<Column>,
@@ -53,20 +55,29 @@ impl Model {
         let mut sorted = job.zeros(x.rows(), x.cols())?;
         let timeline = Timeline::new(job, cohort)?;
         let chains = Chains::new(job, &timeline)?;
-        x.with_rows(&timeline.order).write_to(job, sorted.view_mut())?;
-        let columns =
-            job.map_items(sorted.view_mut().columns_mut(), x.rows(), |_, _, values| {
-                Ok(centre(values, &timeline.weights, uncentred))
-            })?;
+        let (x, permutation) = (x.on_host(job)?, Permutation::new(job, &timeline.order)?);
+        let columns = sorted.view_mut().columns_mut();
+        let columns = job.map_items(columns, 4 * x.rows(), |worker, col, values| {
+            permutation.apply(worker, (x, col), values)?;
+            Ok(centre(values, &timeline.weights, uncentred))
+        })?;
         let is_usual =
             |of: &Column| of.means[0].is_finite() && (1e-100..1e100).contains(&of.spread);
         let is_usual = columns.iter().all(is_usual);
-        Ok(is_usual.then_some(Self { timeline, chains, ties, x: sorted, columns }))
+        Ok(is_usual.then_some(Self {
+            timeline,
+            chains,
+            spare: Spare::default(),
+            ties,
+            x: sorted,
+            columns,
+        }))
     }
 
     /// `None` unless the linear `predictors` are finite.
     pub fn hazard(&self, job: &Job, predictors: &[f64]) -> Result<Option<Hazard<'_>>> {
-        let hazard = || Hazard::new(job, (&self.timeline, &self.chains), self.ties, predictors);
+        let hazard =
+            || Hazard::new(job, (&self.timeline, &self.chains, &self.spare), self.ties, predictors);
         Source::column(predictors).is_finite(job)?.then(hazard).transpose()
     }
 }

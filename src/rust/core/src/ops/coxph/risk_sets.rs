@@ -124,21 +124,24 @@ impl<'a> RiskSets<'a> {
         items[pieces.clone()].iter().zip(&self.risks[pieces]).map(|(&row, &r)| (row as usize, r))
     }
 
-    /// For each time, the sum of risk times `value` over the rows that survive it.
+    /// Sets each time's sum of risk times `value` over the rows that survive it.
     pub fn over_rows<const N: usize>(
         &self,
         worker: &Worker,
         value: impl Fn(usize) -> Lanes<N>,
-    ) -> Result<Vec<Lanes<N>>> {
-        let (mut sums, mut sum) =
-            (worker.filled(Lanes::zeros(), self.shifts.len())?, Lanes::<N>::zeros());
+        sums: &mut Vec<Lanes<N>>,
+    ) -> Result<()> {
+        let mut sum = Lanes::<N>::zeros();
+        sums.clear();
+        worker.reserve(sums, self.shifts.len())?;
+        sums.resize(self.shifts.len(), sum);
         for (index, link) in worker.paced(self.chains.links.iter().enumerate()) {
             let [carry, share] = self.factors[index];
             sum *= carry;
             self.joining(index).for_each(|(row, risk)| sum += value(row) * risk);
             sums[link.time as usize] += sum * share;
         }
-        worker.check().map(|()| sums)
+        worker.check()
     }
 
     /// Gives `add` each row's sum of risk times `value` over the times that it survives, in parts.

@@ -15,18 +15,21 @@ pub const NARROW: usize = 96;
 const VECTORS: usize = 64;
 type Column = [[f64; 4]; VECTORS];
 
-/// The products of three columns with four, whose sums fill the registers.
+/// The products of three columns with four, in four interleaved parts. The sums fill the registers,
+/// and reach memory whole, so that the compiler keeps each in one vector.
 #[inline(always)]
-fn products(left: [&Column; 3], right: [&Column; 4]) -> [[f64; 4]; 3] {
+fn products(left: [&Column; 3], right: [&Column; 4]) -> [[[f64; 4]; 4]; 3] {
     let mut sums = [[[0.0; 4]; 4]; 3];
     for at in 0..VECTORS {
-        for (sums, left) in sums.iter_mut().zip(left) {
-            for (sum, right) in sums.iter_mut().zip(right) {
-                *sum = from_fn(|lane| left[at][lane].mul_add(right[at][lane], sum[lane]));
+        for (sums, left) in sums.iter_mut().zip(&left) {
+            for (sum, right) in sums.iter_mut().zip(&right) {
+                for lane in 0..4 {
+                    sum[lane] = left[at][lane].mul_add(right[at][lane], sum[lane]);
+                }
             }
         }
     }
-    sums.map(|sums| sums.map(|[a, b, c, d]| (a + c) + (b + d)))
+    std::hint::black_box(sums)
 }
 
 /// Adds at least the upper triangle of a block's cross-products to `sums`.
@@ -39,7 +42,9 @@ fn add_block(block: &[Column], sums: &mut [f64]) {
             let (left, right) =
                 (from_fn(|k| column(rows.start + k)), from_fn(|k| column(cols.start + k)));
             for (row, found) in rows.zip(products(left, right)) {
-                cols.clone().zip(found).for_each(|(col, value)| sums[col * width + row] += value);
+                for (col, [a, b, c, d]) in cols.clone().zip(found) {
+                    sums[col * width + row] += (a + c) + (b + d);
+                }
             }
         }
     }
