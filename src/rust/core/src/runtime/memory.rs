@@ -25,8 +25,37 @@ static LIVE: AtomicUsize = AtomicUsize::new(0);
 /// Bytes that may be taken without asking the system, which is slow, and until when.
 static CREDIT: Mutex<Option<(usize, Instant)>> = Mutex::new(None);
 
+/// The C library returns a freed block of this size to the system, which must clear it again.
+const LARGE: usize = 32 << 20;
+/// While there is [`recycling`], the addresses of large blocks that have been freed.
+static FREED: Mutex<Option<Vec<(usize, Layout)>>> = Mutex::new(None);
+
 /// The system's allocator, with the count and the reserve.
 pub struct Allocator;
+
+/// Runs a loop that takes and frees the same large blocks in each round, without new pages for them.
+pub(crate) fn recycling<R>(work: impl FnOnce() -> R) -> R {
+    struct Release;
+    impl Drop for Release {
+        fn drop(&mut self) {
+            let freed = lock(&FREED).take();
+            for (start, layout) in freed.into_iter().flatten() {
+                // SAFETY: `dealloc` was given this block, and kept it.
+                unsafe { Allocator.dealloc(start as *mut u8, layout) };
+            }
+        }
+    }
+    lock(&FREED).get_or_insert_with(|| Vec::with_capacity(32));
+    let _release = Release;
+    work()
+}
+
+fn recycled(layout: Layout) -> Option<*mut u8> {
+    let mut freed = (layout.size() >= LARGE).then(|| lock(&FREED))?;
+    let freed = freed.as_mut()?;
+    let place = freed.iter().position(|block| block.1 == layout)?;
+    Some(freed.swap_remove(place).0 as *mut u8)
+}
 
 fn counted(bytes: usize) -> usize {
     if bytes < SMALL { 0 } else { bytes }
@@ -45,14 +74,21 @@ fn allocating(before: usize, after: usize, allocate: impl Fn() -> *mut u8) -> *m
     start
 }
 
-// SAFETY: every request goes to the system's allocator unchanged.
+// SAFETY: every request goes to the system's allocator unchanged, or gets a block of its layout that
+// came from there and has been freed.
 unsafe impl GlobalAlloc for Allocator {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller keeps the trait's contract, here and below.
-        allocating(0, layout.size(), || unsafe { System.alloc(layout) })
+        recycled(layout)
+            .unwrap_or_else(|| allocating(0, layout.size(), || unsafe { System.alloc(layout) }))
     }
 
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        if let Some(start) = recycled(layout) {
+            // SAFETY: the block has this size.
+            unsafe { start.write_bytes(0, layout.size()) };
+            return start;
+        }
         // SAFETY: as above.
         allocating(0, layout.size(), || unsafe { System.alloc_zeroed(layout) })
     }
@@ -63,6 +99,12 @@ unsafe impl GlobalAlloc for Allocator {
     }
 
     unsafe fn dealloc(&self, start: *mut u8, layout: Layout) {
+        if layout.size() >= LARGE
+            && let Some(freed) = lock(&FREED).as_mut()
+            && freed.len() < freed.capacity()
+        {
+            return freed.push((start as usize, layout));
+        }
         if layout.size() >= SMALL {
             LIVE.fetch_sub(layout.size(), Relaxed);
         }
@@ -143,6 +185,20 @@ pub(super) fn is_granted<'a>(
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_recycled_block_is_cleared_when_zeros_are_asked_for() {
+        let layout = Layout::new::<[u8; LARGE + 8]>();
+        // SAFETY: each block is freed once with its layout, and only its last byte is touched.
+        recycling(|| unsafe {
+            let first = Allocator.alloc(layout);
+            first.add(LARGE + 7).write(1);
+            Allocator.dealloc(first, layout);
+            let second = Allocator.alloc_zeroed(layout);
+            assert_eq!(second.add(LARGE + 7).read(), 0);
+            Allocator.dealloc(second, layout);
+        });
+    }
 
     #[test]
     fn memory_that_is_promised_but_unwritten_is_not_granted_again() {

@@ -19,8 +19,8 @@ mod worker;
 
 pub use extended::Extended;
 pub use job::{Job, catch_panic};
-pub(crate) use memory::MARGIN;
 pub use memory::{Allocator, hold_reserve, release_reserve};
+pub(crate) use memory::{MARGIN, recycling};
 pub use session::{Calibration, Float64, Foreign, Preference, Session, Settings};
 pub(crate) use worker::GRAIN;
 pub use worker::Worker;

@@ -9,7 +9,7 @@ mod splines;
 mod tests;
 
 pub use margins::{Summary, has_negative_zero, summarise};
-pub(super) use order::sorted;
+pub(super) use order::{key_of, sorted};
 pub use order::{Ties, order, rank};
 pub use permute::{gather, lower_triangle, permute};
 pub use select::select;

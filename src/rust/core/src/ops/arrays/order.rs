@@ -35,6 +35,10 @@ pub fn sorted_sample(len: usize, count: usize, key: impl Fn(usize) -> u64) -> Ve
 /// A key and then an index, as one number.
 type Pair = u128;
 
+pub fn key_of(pair: Pair) -> u64 {
+    (pair >> 64) as u64
+}
+
 /// The pairs of `len` values in buckets of rising keys, and the buckets' lengths. Equal keys share
 /// a bucket, in the order of their indices.
 fn deal(
@@ -101,7 +105,7 @@ fn sort_bucket(worker: &Worker, bucket: &mut [Pair]) -> Result<()> {
         keys().fold((u64::MAX, 0), |(least, most), key| (key.min(least), key.max(most)));
     let bits = bucket.len().ilog2().min(16);
     let shift = (64 - (most - least).leading_zeros()).saturating_sub(bits);
-    let slot = |pair: Pair| (((pair >> 64) as u64 - least) >> shift) as usize;
+    let slot = |pair: Pair| ((key_of(pair) - least) >> shift) as usize;
     let mut ends = worker.filled(0u32, 1 << bits)?;
     bucket.iter().for_each(|&pair| ends[slot(pair)] += 1);
     ends.iter_mut().fold(0, |start, count| start + std::mem::replace(count, start));

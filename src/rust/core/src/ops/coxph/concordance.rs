@@ -6,10 +6,11 @@
 
 use super::timeline::{Stratum, Timeline, wide};
 use crate::data::Matrix;
-use crate::ops::arrays::sorted;
+use crate::ops::arrays::{key_of, sorted};
 use crate::runtime::lists::Lists;
 use crate::runtime::{GRAIN, Job, Worker, simd};
 use gpurs_array::Result;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 /// Weights by rank. A node is one cache line, in which each of eight children has the sum of those
 /// before it.
@@ -97,16 +98,26 @@ struct Ranked<'a> {
 impl<'a> Ranked<'a> {
     fn new(job: &Job, timeline: &'a Timeline, predictors: &[f64]) -> Result<Self> {
         let (strata, n) = (&timeline.strata, predictors.len());
-        let mut stratum_of = job.vector(n)?;
-        strata.iter().zip(0u32..).for_each(|(of, index)| stratum_of.resize(of.rows.end, index));
-        let (mut ranks, mut distinct) = (job.filled(0, n)?, job.filled(0, strata.len())?);
-        let mut last = job.filled(None, strata.len())?;
-        let pairs = sorted(job, &timeline.in_order(job, predictors)?, false)?;
-        for pair in job.paced(pairs.into_iter()) {
-            let (key, stratum) = ((pair >> 64) as u64, stratum_of[pair as usize] as usize);
-            distinct[stratum] += u32::from(last[stratum].replace(key) != Some(key));
-            ranks[pair as usize] = distinct[stratum] - 1;
+        let mut pairs = sorted(job, &timeline.in_order(job, predictors)?, false)?;
+        let (mut distinct, mut last) =
+            (job.filled(0, strata.len())?, job.filled(None, strata.len())?);
+        let mut stratum_of = job.vector(if strata.len() > 1 { n } else { 0 })?;
+        if strata.len() > 1 {
+            strata.iter().zip(0u32..).for_each(|(of, index)| stratum_of.resize(of.rows.end, index));
         }
+        // Each key gives way to its rank.
+        for pair in job.paced(pairs.iter_mut()) {
+            let (key, row) = (key_of(*pair), *pair as u64);
+            let stratum = stratum_of.get(row as usize).map_or(0, |&index| index as usize);
+            distinct[stratum] += u32::from(last[stratum].replace(key) != Some(key));
+            *pair = u128::from(distinct[stratum] - 1) << 64 | u128::from(row);
+        }
+        let ranks = job.listed((0..n).map(|_| AtomicU32::new(0)))?;
+        job.each_chunk(&mut pairs, GRAIN, |_, pairs| {
+            pairs.iter().for_each(|&pair| ranks[pair as usize].store(key_of(pair) as u32, Relaxed));
+        })?;
+        let ranks = ranks.into_iter().map(AtomicU32::into_inner).collect();
+        drop(pairs);
         let entering = Lists::grouped(job, timeline.deaths.len(), || {
             let rows =
                 strata.iter().flat_map(|of| of.rows.clone().map(|row| (row, of.times.start)));

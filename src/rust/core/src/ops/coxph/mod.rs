@@ -27,9 +27,9 @@ use super::product::PRODUCT;
 use super::qr::NARROW;
 use crate::backend::Backend;
 use crate::data::Matrix;
-use crate::runtime::Job;
 use crate::runtime::dispatch::{Cost, Profile, Work};
 use crate::runtime::system::with_quiet_blas;
+use crate::runtime::{Job, recycling};
 use gpurs_array::Result;
 use information::{Differentiator, count_means};
 
@@ -42,9 +42,10 @@ fn cost(model: &Model, times: usize) -> Cost {
         .reading_bytes(8.0 * (n * p + times * (n + means * p)), false)
 }
 
-/// Runs `work`, in which our threads and those of the BLAS take turns if the model is wide.
+/// Runs `work`, which finds the information again and again. Our threads and those of the BLAS take
+/// turns in that if the model is wide.
 fn in_turns<R>(model: &Model, work: impl FnOnce() -> R) -> R {
-    if model.x.cols() > NARROW { with_quiet_blas(work) } else { work() }
+    recycling(|| if model.x.cols() > NARROW { with_quiet_blas(work) } else { work() })
 }
 
 struct Fitting<'a> {

@@ -3,10 +3,28 @@
 //! cache.
 
 use crate::data::Source;
-use crate::runtime::{Job, Worker};
+use crate::runtime::{GRAIN, Job, Worker};
 use gpurs_array::{Result, ranges};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 const BLOCK: usize = if cfg!(test) { 16 } else { 1 << 16 };
+
+/// Sets all of `out` from the place and the value that `item` gives for each index. Threads wait for
+/// many cache lines at once, which suits a single column.
+pub fn scatter(
+    job: &Job,
+    out: &mut [f64],
+    item: impl Fn(usize) -> (usize, f64) + Sync,
+) -> Result<()> {
+    const { assert!(align_of::<AtomicU64>() == align_of::<f64>()) };
+    // SAFETY: the types have one size and alignment, any bits are valid, and the borrow is exclusive.
+    let out: &[AtomicU64] =
+        unsafe { std::slice::from_raw_parts(out.as_mut_ptr().cast(), out.len()) };
+    job.each(ranges(out.len(), GRAIN), |_, indices| {
+        indices.map(&item).for_each(|(place, value)| out[place].store(value.to_bits(), Relaxed));
+        Ok(())
+    })
+}
 
 pub struct Permutation {
     /// For each row, where it is dealt to.

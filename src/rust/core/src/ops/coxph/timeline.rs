@@ -1,6 +1,7 @@
 //! A cohort's rows in order of stratum and time, and the times at which its events happen.
 
-use crate::ops::arrays::sorted;
+use super::permutation::scatter;
+use crate::ops::arrays::{key_of, sorted};
 use crate::runtime::lists::Lists;
 use crate::runtime::sort::{of_ordinal, ordinal};
 use crate::runtime::{GRAIN, Job};
@@ -53,10 +54,6 @@ pub fn wide(range: &Range<u32>) -> Range<usize> {
     range.start as usize..range.end as usize
 }
 
-fn key(pair: u128) -> u64 {
-    (pair >> 64) as u64
-}
-
 impl Timeline {
     pub fn new(job: &Job, cohort: Cohort) -> Result<Self> {
         const CENSORED: u128 = 1 << 32;
@@ -79,7 +76,7 @@ impl Timeline {
         let mut strata = job.vector(by_stratum.count())?;
         for stratum in job.paced(0..by_stratum.count()) {
             let (first_row, first) = (order.len(), deaths.len() as u32);
-            for tied in job.paced(by_stratum[stratum].chunk_by(|&a, &b| key(a) == key(b))) {
+            for tied in job.paced(by_stratum[stratum].chunk_by(|&a, &b| key_of(a) == key_of(b))) {
                 for kind in [0, CENSORED] {
                     let (before, span) = (order.len(), first..deaths.len() as u32);
                     let rows = tied.iter().filter(|&pair| pair & CENSORED == kind);
@@ -87,7 +84,7 @@ impl Timeline {
                     survived.resize(order.len(), span);
                     if kind != CENSORED && order.len() > before {
                         deaths.push(before as u32..order.len() as u32);
-                        keys.push(key(tied[0]));
+                        keys.push(key_of(tied[0]));
                     }
                 }
             }
@@ -122,10 +119,13 @@ impl Timeline {
     }
 
     /// Sets a value for each of the cohort's rows, from `value` of the rows in this order.
-    pub fn scatter(&self, job: &Job, out: &mut [f64], value: impl Fn(usize) -> f64) -> Result<()> {
-        job.paced(self.order.iter().enumerate())
-            .for_each(|(row, &at)| out[at as usize] = value(row));
-        job.check()
+    pub fn scatter(
+        &self,
+        job: &Job,
+        out: &mut [f64],
+        value: impl Fn(usize) -> f64 + Sync,
+    ) -> Result<()> {
+        scatter(job, out, |row| (self.order[row] as usize, value(row)))
     }
 
     pub fn dying(&self) -> impl Iterator<Item = usize> {
@@ -150,8 +150,8 @@ pub fn merge_near_ties(job: &Job, times: &[f64], tolerance: f64) -> Result<Optio
     }
     let pairs = sorted(job, times, false)?;
     let distinct = || {
-        let runs = job.paced(pairs.chunk_by(|&a, &b| key(a) == key(b)));
-        runs.map(|run| (of_ordinal(key(run[0])), run))
+        let runs = job.paced(pairs.chunk_by(|&a, &b| key_of(a) == key_of(b)));
+        runs.map(|run| (of_ordinal(key_of(run[0])), run))
     };
     let (sum, count) =
         distinct().fold((0.0, 0.0), |(sum, count), (time, _)| (sum + time.abs(), count + 1.0));
