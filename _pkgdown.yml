@@ -7,7 +7,7 @@ reference:
   - title: Linear algebra
     contents: [gpuMatMult, gpuSolve, gpuBacksolve, gpuDeterminant, gpuMatrix]
   - title: Decompositions
-    contents: [gpuQr, gpuChol, gpuEigen, gpuSvd, gpuPrcomp, gpuScale]
+    contents: [gpuQr, gpuChol, gpuEigen, gpuSvd, gpuIrlba, gpuPrcomp, gpuScale]
   - title: Models
     contents: [gpuLm, gpuGlm, gpuGlmMany, gpuGlmMany-methods, gpuLsfit, gpuMultinom, gpuMultinom-methods]
   - title: Survival
@@ -19,7 +19,7 @@ reference:
   - title: Data larger than memory
     contents: [gpuCsv, gpuChunkedFit]
   - title: Distances and clustering
-    contents: [gpuDist, gpuHclust]
+    contents: [gpuDist, gpuHclust, gpuKmeans, gpuKnn]
   - title: Pairs of columns
     contents: [gpuCor, gpuCov, gpuTtest, gpuGranger, gpuMi]
   - title: The machine

@@ -96,7 +96,8 @@ set_code_of <- function(name, state) {
 }
 
 targets_in <- function(home) {
-  found <- own_functions(home, names(replacements))
+  is_here <- unlist(eapply(replacements, \(row) all(row$package == environmentName(home))))
+  found <- own_functions(home, names(which(is_here)))
   Map(new_target, found, names(found), mget(names(found), replacements))
 }
 

@@ -2,7 +2,17 @@
 # is made from this table.
 
 bundled_packages <- c("base", "stats", "splines", "MASS", "parallel", "compiler")
-replaced_packages <- c(bundled_packages, "lme4", "lmerTest", "nlme", "survival")
+replaced_packages <- c(
+  bundled_packages,
+  "class",
+  "cluster",
+  "FNN",
+  "lme4",
+  "lmerTest",
+  "nlme",
+  "RANN",
+  "survival"
+)
 
 # One row, for the `functions` of those packages that are named.
 #
@@ -23,6 +33,7 @@ replaced_packages <- c(bundled_packages, "lme4", "lmerTest", "nlme", "survival")
 # - A function that `has_device` takes small calls too while they are recorded or the card is
 #   forced.
 # - Where `ours` `makes_frames`, what it calls is replaced too, for the sake of the user's terms.
+# - `package` is for a name that several of the packages use.
 replacement <- function(
   functions,
   by = NULL,
@@ -37,7 +48,8 @@ replacement <- function(
   tolerance = NULL,
   unforced = NULL,
   has_device = TRUE,
-  makes_frames = FALSE
+  makes_frames = FALSE,
+  package = NULL
 ) {
   mget(names(formals()))
 }
@@ -363,7 +375,8 @@ spreading_replacements <- function() {
 replacement_table <- function() {
   computing <- c(algebra_replacements(), multivariate_replacements(), model_replacements())
   arrays <- c(array_replacements(), sorting_replacements())
-  c(computing, mixed_replacements(), cox_replacements(), arrays, spreading_replacements())
+  packages <- c(mixed_replacements(), cox_replacements(), neighbour_replacements())
+  c(computing, packages, arrays, spreading_replacements())
 }
 
 # The same for the BLAS and LAPACK. `ops/blas/routines.rs` decodes each routine's arguments.

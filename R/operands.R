@@ -47,7 +47,7 @@ as_number_matrix <- function(x, name, complex = FALSE) {
 }
 
 # Names the first cell of a matrix that is not finite.
-check_cells <- function(x) {
+check_cells <- function(x, name = "x") {
   if (if (is.complex(x)) all(is.finite(x)) else is_finite_throughout(x)) {
     return(invisible())
   }
@@ -55,8 +55,23 @@ check_cells <- function(x) {
   place <- arrayInd(which.min(is.finite(x)), dim(x))
   at <- c(describe_place(place[1L], rownames(x)), describe_place(place[2L], colnames(x)))
   fault <- paste0("must be finite, but has ", format(x[place]), " in row ", at[1])
-  abort_argument("x", fault, ", column ", at[2], fields = list(places = as.vector(place)))
+  abort_argument(name, fault, ", column ", at[2], fields = list(places = as.vector(place)))
 }
+
+# Evaluates native work that refuses values that are not finite, and then names the first such cell
+# of its named `operands`. Sound input is spared a pass.
+naming_cells <- function(work, operands) {
+  withCallingHandlers(work, gpurs_error_input = function(error) {
+    operands <- Filter(Negate(is.null), operands)
+    Map(check_cells, operands, names(operands))
+  })
+}
+
+# A matrix on the host with a point in each row.
+as_points <- function(x, name) on_host(as_number_matrix(as_base_matrix(x), name))
+
+# One of the Matrix package's classes as R's own.
+as_base_matrix <- function(x) if (isS4(x) && inherits(x, "Matrix")) as.matrix(x) else x
 
 check_square <- function(x, least = 1L) {
   if (nrow(x) != ncol(x) || nrow(x) < least) {

@@ -139,6 +139,20 @@ def poisson_fits(n: int, count: int) -> Work:
     return work
 
 
+def lloyd(x: Any) -> tuple:
+    centres = x[:100]
+    for _ in range(20):
+        labels = torch.addmm((centres**2).sum(1), x, centres.T, alpha=-2).argmin(1)
+        sums = torch.zeros_like(centres).index_add_(0, labels, x)
+        centres = sums / labels.bincount(minlength=100)[:, None]
+    return labels, centres
+
+
+def neighbours(x: Any) -> tuple:
+    found = [torch.cdist(rows, x).topk(21, largest=False) for rows in x.split(4096)]
+    return tuple(torch.cat(parts) for parts in zip(*found))
+
+
 def peers(job: str) -> list[Work | None]:
     match job.split():
         case ["product", n]:
@@ -180,6 +194,12 @@ def peers(job: str) -> list[Work | None]:
             return both(None, lambda x, y: torch.linalg.lstsq(x, y)[0], normal(10**6, 100), normal(10**6, 1))
         case [count, "Poisson", "fits", n, "x", "13"]:
             return [None, poisson_fits(int(n), int(count))]
+        case ["kmeans", n, "x", "50,", "Lloyd,", *_]:
+            return both(None, lloyd, normal(int(n), 50))
+        case ["knn", "200000", *_]:
+            return both(None, neighbours, normal(200000, 50))
+        case ["pca", "and", "knn", n, *_]:
+            return both(None, lambda x: neighbours(components(torch.linalg)(x)[2]), normal(int(n), 128))
         case ["dist", "20000", "x", "100"]:
             return both(None, torch.pdist, normal(20000, 100))
         case ["power", "iteration", *_]:

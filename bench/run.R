@@ -15,9 +15,9 @@ groups <- grep("^--", arguments, value = TRUE, invert = TRUE)
 if (!length(groups)) {
   groups <- if (gpuInfo()$available) {
     c("analyses", "linear", "decompositions", "models", "many", "clustering", "pairs", "sparse") |>
-      c("emulation", "first", "trees", "packages", "mixed", "cox")
+      c("emulation", "first", "trees", "packages", "mixed", "cox", "cells")
   } else {
-    c("cpu", "mixed", "cox")
+    c("cpu", "mixed", "cox", "cells")
   }
 }
 

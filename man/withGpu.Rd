@@ -140,6 +140,10 @@ summaries give R's very object, with less bookkeeping.
 \item \code{predict.coxph}: linear predictors and risks without the design matrix. Falls back for standard errors, offsets and several terms with strata.
 \item \code{agsurv}: baseline hazards from threaded sums, for \code{survfit()} and \code{predict()}. Falls back for \code{stype = 1}.
 \item \code{cox.zph}: the information of \code{\link[=gpuCoxph]{gpuCoxph()}}. Falls back for a \code{transform} that is not finite.
+\item \code{kmeans}: \code{\link[=gpuKmeans]{gpuKmeans()}}. Falls back for \code{trace}.
+\item \code{get.knn}, \code{get.knnx}, \code{nn2}: \code{\link[=gpuKnn]{gpuKnn()}}. Falls back for tied neighbours, and searches that are not exact and Euclidean.
+\item \code{knn}, \code{knn.cv}: \code{\link[=gpuKnn]{gpuKnn()}}. Falls back for many tied neighbours.
+\item \code{silhouette.default}: threads. Falls back for \code{dmatrix}.
 \item \code{t.default}, \code{aperm.default}, \code{as.dist.default}: threads. Falls back for anything but an array of numbers.
 \item \verb{diag<-}: a threaded copy. Falls back for anything but an array of numbers.
 \item \code{diag}: one threaded pass. Falls back for a vector with names.

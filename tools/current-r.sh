@@ -7,7 +7,8 @@ micromamba create -y -q -p "$home/r" -c conda-forge 'r-base>=4.6'
 # conda-forge builds packages for a new R months after R itself. Those of the R before still load,
 # but for rlang, which is built from Debian's source.
 micromamba create -y -q -p "$home/packages" -c conda-forge \
-  r-testthat r-withr r-callr r-mass r-matrix r-nnet r-jsonlite r-lme4 r-survival
+  r-testthat r-withr r-callr r-mass r-matrix r-nnet r-jsonlite r-lme4 r-survival \
+  r-class r-cluster r-fnn r-irlba r-rann
 mkdir -p "$home/apt/lists/partial" "$home/library"
 cd "$home/apt"
 keys=/usr/share/keyrings/debian-archive-keyring.gpg

@@ -9,7 +9,7 @@ packages="r-base-dev r-recommended libopenblas0-pthread curl ca-certificates xz-
   r-cran-withr r-cran-jsonlite r-cran-pheatmap r-cran-haven r-cran-lme4 r-cran-metafor r-bioc-limma
   r-cran-vegan r-cran-survey r-cran-aer r-cran-irlba r-cran-kernlab r-cran-caret r-cran-psych
   r-cran-fields r-cran-spam r-cran-factominer r-cran-pls r-cran-expm r-cran-corpcor r-cran-mvtnorm
-  r-cran-lmertest r-cran-broom.mixed"
+  r-cran-lmertest r-cran-broom.mixed r-cran-fnn r-cran-rann"
 
 missing=""
 for package in $packages; do

@@ -34,9 +34,9 @@ KERNEL void pack(In<double> points, In<unsigned> chosen, In<double> centre, doub
 }
 
 // What pairs are ranked by, as `Key` in points.rs describes it. A missing distance ranks first, as -1.
-__device__ inline double exact_key(In<double> points, Index p, In<unsigned> sizes, Index a, Index b,
-                                   double power) {
-  if (SQUARED) return squared_key(points, p, sizes, a, b);
+__device__ inline double exact_key(In<double> points, Index p, In<unsigned> sizes, bool is_rooted,
+                                   Index a, Index b, double power) {
+  if (SQUARED) return squared_key(points, p, sizes, is_rooted, a, b);
   const double *x = &points(0, a), *y = &points(0, b);
   Distance pair;
   for (Index k = 0; k < points.rows; k++) pair.add(x[k], y[k], power);
@@ -45,8 +45,8 @@ __device__ inline double exact_key(In<double> points, Index p, In<unsigned> size
 }
 
 // The greatest bound that could still beat a list's `last` key.
-__device__ inline double limit_for(double last, double scale) {
-  return SQUARED ? last * scale * scale * 1.00001 + 1e-30 : last;
+__device__ inline double limit_for(double last, double scale, bool is_rooted) {
+  return SQUARED ? last * scale * (is_rooted ? last : 1) * scale * 1.00001 + 1e-30 : last;
 }
 
 // Block (x, y) owns WIDTH queries and every gridDim.y-th tile of candidates; its thread t keeps the
@@ -57,10 +57,9 @@ KERNEL void __launch_bounds__(THREADS, 2)
     nearest(In<double> points, In<unsigned> sizes, In<unsigned> groups,
             In<unsigned> chosen, In<Real> queries, In<float> query_norms,
             In<Real> candidates, In<float> norms, double scale, double power,
-            Index first_query, Index hop, Index first_visit, Index last_visit, Out<double> keys,
-            Out<unsigned> found) {
-  __shared__ double list_key[NEIGHBOURS][WIDTH];
-  __shared__ unsigned list_point[NEIGHBOURS][WIDTH], passed[WIDTH / 32][WIDTH];
+            bool is_rooted, Index first_query, Index hop, Index first_visit, Index last_visit,
+            Out<double> keys, Out<unsigned> found) {
+  __shared__ unsigned passed[WIDTH / 32][WIDTH];
   // A pair passes if its squared distance may be under `limit * (half of the sum of 1 / size)`.
   __shared__ Real limit[WIDTH];
   __shared__ float norm[2][WIDTH], half_inverse[2][WIDTH];
@@ -70,14 +69,13 @@ KERNEL void __launch_bounds__(THREADS, 2)
   Index q0 = first_query + blockIdx.x * (Index)WIDTH, n = candidates.rows;
   bool owner = t < WIDTH && q0 + t < queries.rows;
   unsigned me = owner ? chosen(q0 + t) : 0;
+  int last = keys.rows / gridDim.y - 1;
+  double *list_key = &keys(blockIdx.y * (last + 1), owner ? q0 + t : 0);
+  unsigned *list_point = &found(blockIdx.y * (last + 1), owner ? q0 + t : 0);
+  for (int k = 0; owner && first_visit == 0 && k <= last; k++) list_key[k] = INF, list_point[k] = ~0u;
   if (t < WIDTH) {
-    for (int k = 0; k < NEIGHBOURS; k++) {
-      bool resumed = owner && first_visit > 0;
-      list_key[k][t] = resumed ? keys(blockIdx.y * NEIGHBOURS + k, q0 + t) : INF;
-      list_point[k][t] = resumed ? found(blockIdx.y * NEIGHBOURS + k, q0 + t) : ~0u;
-    }
     for (int word = 0; word < WIDTH / 32; word++) passed[word][t] = 0;
-    limit[t] = owner ? limit_for(list_key[NEIGHBOURS - 1][t], scale) : -INF;
+    limit[t] = owner ? limit_for(list_key[last], scale, is_rooted) : -INF;
     norm[0][t] = owner ? query_norms(q0 + t) : 0;
     half_inverse[0][t] = sizes.rows ? 0.5f / sizes(me) : 0.5f;
     group[0][t] = groups.rows ? groups(me) : me;
@@ -126,21 +124,16 @@ KERNEL void __launch_bounds__(THREADS, 2)
       passed[word][t] = 0;
       for (; bits; bits &= bits - 1) {
         unsigned point = c0 + 32 * word + __ffs(bits) - 1;
-        double key = exact_key(points, queries.cols, sizes, me, point, power);
-        int k = NEIGHBOURS;
+        double key = exact_key(points, queries.cols, sizes, is_rooted, me, point, power);
+        int k = last + 1;
         for (; k > 0; k--) {
-          double other = list_key[k - 1][t];
-          if (other < key || (other == key && list_point[k - 1][t] < point)) break;
-          if (k < NEIGHBOURS) list_key[k][t] = other, list_point[k][t] = list_point[k - 1][t];
+          double other = list_key[k - 1];
+          if (other < key || (other == key && list_point[k - 1] < point)) break;
+          if (k <= last) list_key[k] = other, list_point[k] = list_point[k - 1];
         }
-        if (k < NEIGHBOURS) list_key[k][t] = key, list_point[k][t] = point;
+        if (k <= last) list_key[k] = key, list_point[k] = point;
       }
-      limit[t] = limit_for(list_key[NEIGHBOURS - 1][t], scale);
+      limit[t] = limit_for(list_key[last], scale, is_rooted);
     }
-  }
-
-  for (int k = 0; owner && k < NEIGHBOURS; k++) {
-    keys(blockIdx.y * NEIGHBOURS + k, q0 + t) = list_key[k][t];
-    found(blockIdx.y * NEIGHBOURS + k, q0 + t) = list_point[k][t];
   }
 }

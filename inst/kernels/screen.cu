@@ -18,7 +18,7 @@
 //     high = low + 2 (s_a + s_b)                           is at least D + g_a + g_b,
 //
 // and low / (1 + r) <= t <= (1 + r) high. A key is t / (h_a + h_b), where h is half the reciprocal of
-// a size. If NEIGHBOURS pairs have high / (h_a + h_b) <= B, no pair with low / (h_a + h_b) above the
+// a size. If k pairs have high / (h_a + h_b) <= B, no pair with low / (h_a + h_b) above the
 // `limit` (1 + r)^2 B is among the nearest. MARGIN covers the rounding of these quotients and of the
 // float64 keys, and TINY the keys that underflow. The second half of a split point is within its
 // cluster, so it is at most the cluster's size times any distance, and MARGIN covers its rounding too.
@@ -52,11 +52,12 @@ __device__ inline unsigned halved(double value, double &kept) {
 // A warp packs a point: one of those `chosen`, or else a candidate. A column of `packed` holds 64
 // points. For each 16 coordinates it has four tiles of 16 points, as the lanes of `mma` hold them.
 KERNEL void pack(In<double> points, In<unsigned> sizes, In<unsigned> groups, In<unsigned> chosen,
-                 Index hop, In<double> centre, double scale, Out<int4> packed, Out<int4> terms) {
+                 Index n, Index hop, In<double> centre, double scale, Out<int4> packed,
+                 Out<int4> terms) {
   Index place = (blockIdx.x * (Index)THREADS + threadIdx.x) / 32, depth = packed.rows / 8;
   int lane = threadIdx.x % 32;
-  bool is_query = chosen.rows, is_point = place < (is_query ? chosen.rows : points.cols);
-  unsigned point = !is_point ? 0 : is_query ? chosen(place) : point_at(place, hop, points.cols);
+  bool is_query = chosen.rows, is_point = place < (is_query ? chosen.rows : n);
+  unsigned point = !is_point ? 0 : is_query ? chosen(place) : point_at(place, hop, n);
   double norm = 0, error = 0;
   for (Index k = 2 * lane; k < depth; k += 64) {
     unsigned two = 0;
@@ -211,11 +212,11 @@ template <class T, class Keep> __device__ inline T warp_fold(T value, Keep keep)
 }
 
 // A warp lowers a query's limit to what its candidates allow, and drops those beyond it.
-KERNEL void tighten(In<int4> query_terms, In<int4> terms, Out<float> limits, Out<unsigned> counts,
-                    Out<unsigned> places, Out<float> lows) {
+KERNEL void tighten(In<int4> query_terms, In<int4> terms, unsigned k, Out<float> limits,
+                    Out<unsigned> counts, Out<unsigned> places, Out<float> lows) {
   int query = (blockIdx.x * THREADS + threadIdx.x) / 32, lane = threadIdx.x % 32;
   unsigned count = query < counts.rows ? counts(query) : 0;
-  if (count <= NEIGHBOURS || count > ROOM) return;
+  if (count <= k || count > ROOM) return;
   Terms mine = terms_of(query_terms, query);
   unsigned place[SHARE];
   float low[SHARE], high[SHARE], halves[SHARE];
@@ -230,7 +231,7 @@ KERNEL void tighten(In<int4> query_terms, In<int4> terms, Out<float> limits, Out
     if (slack < HOPELESS) high[u] = (low[u] + 2 * slack + TINY) / halves[u];
   }
   float bound = INF;
-  for (int k = 0; k < NEIGHBOURS; k++) {
+  for (unsigned rank = 0; rank < k; rank++) {
     float least = INF;
 #pragma unroll
     for (int u = 0; u < SHARE; u++) least = fminf(least, high[u]);
@@ -254,8 +255,9 @@ KERNEL void tighten(In<int4> query_terms, In<int4> terms, Out<float> limits, Out
 }
 
 // A warp measures what is left of a query's candidates, and lists the nearest.
-KERNEL void decide(In<double> points, Index p, In<unsigned> sizes, In<unsigned> chosen, Index hop,
-                   In<unsigned> counts, In<unsigned> places, Out<double> keys, Out<unsigned> found) {
+KERNEL void decide(In<double> points, Index p, In<unsigned> sizes, bool is_rooted,
+                   In<unsigned> chosen, Index n, Index hop, In<unsigned> counts,
+                   In<unsigned> places, Out<double> keys, Out<unsigned> found) {
   int query = (blockIdx.x * THREADS + threadIdx.x) / 32, lane = threadIdx.x % 32;
   if (query >= counts.rows) return;
   unsigned count = counts(query) > ROOM ? 0 : counts(query), point[SHARE];
@@ -264,10 +266,10 @@ KERNEL void decide(In<double> points, Index p, In<unsigned> sizes, In<unsigned> 
   for (int u = 0; u < SHARE; u++) {
     key[u] = INF, point[u] = ~0u;
     if (lane + 32 * u >= count) continue;
-    point[u] = point_at(places(lane + 32 * u, query), hop, points.cols);
-    key[u] = squared_key(points, p, sizes, chosen(query), point[u]);
+    point[u] = point_at(places(lane + 32 * u, query), hop, n);
+    key[u] = squared_key(points, p, sizes, is_rooted, chosen(query), point[u]);
   }
-  for (int k = 0; k < NEIGHBOURS; k++) {
+  for (int k = 0; k < keys.rows; k++) {
     double least = INF;
     unsigned nearest = ~0u;
 #pragma unroll

@@ -1,8 +1,10 @@
-//! Entry points for sparse matrices, which come as the list of slots that `sparse_slots()` makes.
+//! Entry points that take sparse matrices, which come as the list of slots that `sparse_slots()` makes.
 
 use crate::boundary::call;
-use crate::convert::{Input, array, integers, matrix, named, reals, record, shaped};
+use crate::convert::{Input, array, integers, items, matrix, named, reals, record, shaped};
+use crate::vectors::copy_reals;
 use extendr_api::prelude::*;
+use gpurs_core::ops::lanczos::{self, Control, Leading, Problem, Stored};
 use gpurs_core::ops::sparse::{self, OnCard, Sparse, Timing};
 
 pub fn parts(slots: List) -> Vec<Robj> {
@@ -86,6 +88,60 @@ fn native_sparse_trial(
     })
 }
 
+/// The means of the columns, or about a `centre` their sums of squares.
+#[extendr]
+fn native_sparse_moments(slots: List, centre: Robj) -> Robj {
+    call(|job| {
+        let (parts, centre) = (parts(slots), reals(&centre));
+        let a = borrow(&parts);
+        let found = match centre {
+            [] => a.column_sums(job, |_, value| value / a.rows as f64),
+            _ => a.column_sums(job, |col, value| (value - centre[col]).powi(2)),
+        };
+        copy_reals(job, found?.into_iter())
+    })
+}
+
+/// `a` is dense unless there are `slots`. `counts` are the left vectors, the right ones, the
+/// columns of a basis and the most restarts.
+#[extendr]
+fn native_lanczos(
+    a: Robj,
+    slots: Robj,
+    standard: Robj,
+    start: Robj,
+    counts: Robj,
+    tolerance: f64,
+) -> Robj {
+    call(|job| {
+        let (parts, standard) = (slots.as_list().map(parts).unwrap_or_default(), items(&standard));
+        let (dense, kept) =
+            if parts.is_empty() { (Some(Input::new(&a)), None) } else { (None, on_card(&a)) };
+        let [left, right, work, most_restarts] =
+            [0, 1, 2, 3].map(|at| integers(&counts)[at] as usize);
+        let problem = Problem {
+            a: dense.as_ref().map_or_else(
+                || Stored::Sparse(borrow(&parts), kept.as_deref()),
+                |a| Stored::Dense(a.source()),
+            ),
+            centre: reals(&standard[0]),
+            scale: reals(&standard[1]),
+            start: reals(&start),
+            control: Control { wanted: [left, right], work, tolerance, most_restarts },
+        };
+        let Leading { values, vectors: [u, v], restarts, products, has_converged } =
+            lanczos::leading(job, problem)?;
+        Ok(record([
+            ("d", copy_reals(job, values.into_iter())?),
+            ("u", matrix(job, u)?),
+            ("v", matrix(job, v)?),
+            ("iter", (restarts as i32).into()),
+            ("mprod", (products as i32).into()),
+            ("has_converged", has_converged.into()),
+        ]))
+    })
+}
+
 extendr_module! {
     mod sparse;
     fn native_sparse_check;
@@ -93,4 +149,6 @@ extendr_module! {
     fn native_sparse_upload;
     fn native_sparse_product;
     fn native_sparse_trial;
+    fn native_sparse_moments;
+    fn native_lanczos;
 }

@@ -19,8 +19,12 @@ pub mod granger;
 pub mod groups;
 pub mod hclust;
 pub mod information;
+pub mod kmeans;
+pub mod knn;
+pub mod lanczos;
 pub mod mixed;
 pub mod multinom;
+mod nearest;
 mod operation;
 mod pairs;
 pub mod product;
@@ -55,6 +59,9 @@ pub static PROFILES: &[&Profile] = &[
     &hclust::HCLUST,
     &hclust::DIST_CLUST,
     &hclust::MATRIX_FREE,
+    &knn::KNN,
+    &kmeans::KMEANS,
+    &lanczos::LANCZOS,
     &cov::COV,
     &ranks::RANKS,
     &pairs::PAIRS,

@@ -9,8 +9,8 @@ mod splines;
 mod tests;
 
 pub use margins::{Summary, has_negative_zero, summarise};
-pub(super) use order::{key_of, sorted};
 pub use order::{Ties, order, rank};
+pub(super) use order::{key_of, sorted};
 pub use permute::{gather, lower_triangle, permute};
 pub use select::select;
 pub use splines::Splines;

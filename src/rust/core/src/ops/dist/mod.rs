@@ -4,6 +4,8 @@ mod bands;
 pub(super) mod cpu;
 pub(super) mod gpu;
 mod measure;
+mod points;
+mod silhouette;
 mod square;
 #[cfg(test)]
 mod tests;
@@ -11,6 +13,8 @@ pub(super) mod tile;
 
 pub use measure::{Measure, Metric};
 pub(super) use measure::{pair_count, row_start};
+pub(super) use points::{MOST_SIZE, as_columns, first_copies};
+pub use silhouette::silhouette;
 pub use square::square;
 pub use tile::POWER;
 

@@ -4,9 +4,9 @@
 //! and a point is searched again only when its list is used up and an edge beyond it could still
 //! be its component's shortest. The largest component waits for the others to come to it.
 
-use super::nearest::{Key, Neighbours, Points, Search};
 use super::tree::{Forest, Merge};
 use crate::data::Matrix;
+use crate::ops::nearest::{Key, NEIGHBOURS, NOBODY, Neighbour, Neighbours, Points, Search};
 use crate::runtime::Job;
 use gpurs_array::Result;
 
@@ -14,7 +14,8 @@ use gpurs_array::Result;
 pub fn merges(job: &Job, search: Search, coordinates: &Matrix, key: Key) -> Result<Vec<Merge>> {
     let n = coordinates.cols();
     let (mut forest, mut merges) = (Forest::new(job, n)?, job.vector(n - 1)?);
-    let mut lists = job.filled(Neighbours::UNSEARCHED, n)?;
+    // At first the lists rule nothing out.
+    let mut lists = job.filled([(f64::NEG_INFINITY, NOBODY.1); NEIGHBOURS], n)?;
     while merges.len() < n - 1 {
         let groups = job.listed((0..n as u32).map(|point| forest.find(point)))?;
         let mut counts = job.filled(0u32, n)?;
@@ -25,7 +26,7 @@ pub fn merges(job: &Job, search: Search, coordinates: &Matrix, key: Key) -> Resu
         let active = (0..n as u32).filter(|&point| Some(groups[point as usize]) != largest);
 
         let mut shortest = job.filled(Merge { a: 0, b: 0, height: f64::INFINITY }, n)?;
-        let consider = |shortest: &mut [Merge], a: u32, list: &Neighbours| {
+        let consider = |shortest: &mut [Merge], a: u32, list: &[Neighbour]| {
             let group = groups[a as usize];
             let edge = list.entries().find(|&(_, b)| groups[b as usize] != group);
             if let Some((height, b)) = edge.filter(|edge| edge.0 < shortest[group as usize].height)
@@ -41,17 +42,11 @@ pub fn merges(job: &Job, search: Search, coordinates: &Matrix, key: Key) -> Resu
         let queries = job.listed(job.paced(active).filter(in_doubt))?;
         job.check()?;
 
-        let points = Points {
-            coordinates: coordinates.source(),
-            moved: &[],
-            key,
-            sizes: &[],
-            groups: &groups,
-        };
+        let points = Points { groups: &groups, ..Points::new(coordinates.source(), key) };
         // The first search is about half of the work.
         let done = if merges.is_empty() { 0.0 } else { 0.5 + 0.5 * merges.len() as f64 / n as f64 };
         let found = job.within(done..done.max(0.5), || points.nearest(search, &queries))?;
-        for (&point, list) in job.paced(queries.iter().zip(found)) {
+        for (&point, &list) in job.paced(queries.iter().zip(found.as_chunks().0)) {
             consider(&mut shortest, point, &list);
             lists[point as usize] = list;
         }

@@ -2,14 +2,13 @@
 
 use super::failure::missing_distance;
 use super::tree::{Merge, Tree};
-use crate::backend::{Backend, Cpu, Staging};
+use crate::backend::{Cpu, Staging};
 use crate::data::{Matrix, Source};
-use crate::ops::dist::Measure;
 use crate::ops::dist::tile::{self, Panels};
+use crate::ops::dist::{Measure, as_columns, first_copies};
 use crate::runtime::Job;
 use crate::runtime::sort::{ordinal, sort};
-use gpurs_array::{Owner, Result};
-use std::hash::{DefaultHasher, Hasher};
+use gpurs_array::Result;
 
 pub struct Distinct {
     /// One column per point.
@@ -26,34 +25,18 @@ impl Distinct {
         if points.cols() == 0 {
             return Err(missing_distance(0, 1));
         }
-        let ((n, p), cpu) = (points.shape(), Cpu(job));
-        let mut all = job.zeros::<f64>(p, n)?;
-        cpu.transpose(cpu.hold(points)?.view(), all.view_mut())?;
-        let bits = |row: u32| all.column(row as usize).iter().map(|value| (value + 0.0).to_bits());
-        let mut order = job.map(n, 4 * p, |row| {
-            let mut hasher = DefaultHasher::new();
-            bits(row as u32).for_each(|word| hasher.write_u64(word));
-            (hasher.finish(), row as u32)
-        })?;
-        sort(job, &mut order)?;
-
-        let (mut sizes, mut merges) = (job.filled(1, n)?, job.vector(n - 1)?);
+        let (n, cpu, mut all) = (points.rows(), Cpu(job), as_columns(job, points)?);
+        let (mut sizes, mut merges) = (job.filled(0, n)?, job.vector(n - 1)?);
         let mut copies = job.vector(n)?;
-        for equal in job
-            .paced(order.chunk_by(|a, b| a.0 == b.0 && bits(a.1).eq(bits(b.1))))
-            .filter(|equal| equal.len() > 1)
-        {
-            let a = equal[0].1;
+        for (a, b) in job.paced(first_copies(job, &all)?.into_iter().zip(0..)) {
+            sizes[a as usize] += 1;
             // A row may have no distance even to its own copy, as when all of it is missing.
-            if between(job, &all, [a, a], measure)?.is_nan() {
-                return Err(missing_distance(a as usize, equal[1].1 as usize));
+            if sizes[a as usize] == 2 && between(job, &all, [a, a], measure)?.is_nan() {
+                return Err(missing_distance(a as usize, b as usize));
             }
-            for &(_, b) in &equal[1..] {
-                sizes[b as usize] = 0;
-                copies.push((a, b));
-            }
-            sizes[a as usize] = equal.len() as u32;
+            copies.extend((a != b).then_some((a, b)));
         }
+        job.check()?;
         sort(job, &mut copies)?;
         merges.extend(copies.into_iter().map(|(a, b)| Merge { a, b, height: 0.0 }));
 

@@ -6,13 +6,13 @@
 use super::distinct::{Distinct, between};
 use super::failure::overflow;
 use super::linkage::Method;
-use super::nearest::{self, Key, Neighbours, Points, Search};
 use super::tree::{Merge, Tree};
 use super::window::{self, Nearest, Plan, cpu::OnCpu, gpu::OnGpu};
 use super::{boruvka, ward};
 use crate::backend::{Backend, Gpu, Staging};
 use crate::data::Source;
-use crate::ops::dist::{Measure, pair_count};
+use crate::ops::dist::{MOST_SIZE, Measure, pair_count};
+use crate::ops::nearest::{self, Key, NEIGHBOURS, Points, Search};
 use crate::runtime::Job;
 use gpurs_array::Result;
 
@@ -89,7 +89,8 @@ impl<'a> MatrixFree<'a> {
 
     /// Whether pairs can be ranked by their squared distances, which is much the fastest search.
     fn can_square(&self, job: &Job, distinct: &Distinct) -> Result<bool> {
-        Ok(self.measure.is_plain_euclidean() && distinct.points.source().is_within(job, 1e140)?)
+        Ok(self.measure.is_plain_euclidean()
+            && distinct.points.source().is_within(job, MOST_SIZE)?)
     }
 
     /// Each point's nearest, if that search finds it.
@@ -104,17 +105,11 @@ impl<'a> MatrixFree<'a> {
         if is_weighted || distinct.sizes.len() < 2 || !self.can_square(job, distinct)? {
             return Ok(None);
         }
-        let points = Points {
-            coordinates: distinct.points.source(),
-            moved: &[],
-            key: Key::Squared,
-            sizes: &[],
-            groups: &[],
-        };
+        let points = Points::new(distinct.points.source(), Key::Squared);
         let everyone = job.listed(0..distinct.sizes.len() as u32)?;
         let lists = job.within(0.0..window::FIRST_SEARCH, || search(&points, &everyone))?;
-        let first = |list: &Neighbours| list.entries().next().expect("there is another point");
-        job.listed(lists.iter().map(first).map(|(key, point)| (key.sqrt(), point))).map(Some)
+        job.listed(lists.iter().step_by(NEIGHBOURS).map(|&(key, point)| (key.sqrt(), point)))
+            .map(Some)
     }
 
     fn distinct(&self, job: &Job) -> Result<Distinct> {

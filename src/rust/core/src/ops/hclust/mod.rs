@@ -8,7 +8,6 @@ mod failure;
 mod gpu;
 mod linkage;
 mod matrix_free;
-mod nearest;
 #[cfg(test)]
 mod tests;
 mod tree;
@@ -19,6 +18,7 @@ pub use linkage::{Linkage, Method};
 pub use tree::Tree;
 
 use super::dist::{Measure, dist, pair_count};
+use super::nearest;
 use super::operation::Operation;
 use crate::backend::{Backend, Cpu, Gpu};
 use crate::data::Source;

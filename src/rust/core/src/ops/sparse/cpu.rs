@@ -11,10 +11,18 @@ pub fn product(job: &Job, a: Sparse, transposed: bool, b: Source) -> Result<Matr
     let (mut result, held) = (job.result(rows, b.cols())?, Cpu(job).hold(b)?);
     for col in 0..b.cols() {
         job.progress(col, b.cols());
-        let multiply = if transposed { gather } else { scatter };
-        multiply(job, a, held.view().column(col), result.column_mut(col))?;
+        multiply_vector(job, (a, transposed), held.view().column(col), result.column_mut(col))?;
     }
     Ok(result)
+}
+
+pub fn multiply_vector(
+    job: &Job,
+    (a, transposed): (Sparse, bool),
+    x: &[f64],
+    y: &mut [f64],
+) -> Result<()> {
+    if transposed { gather(job, a, x, y) } else { scatter(job, a, x, y) }
 }
 
 /// `y = a' * x`.

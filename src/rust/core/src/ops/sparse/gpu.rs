@@ -76,7 +76,19 @@ impl OnCard {
         self.transpose.starts.card_id() == gpu.context.id()
     }
 
-    pub(super) fn multiply(
+    /// The copy that was `kept` if this card has it, or else a new one, which `place` then holds.
+    pub(crate) fn kept_or_new<'a>(
+        gpu: &Gpu,
+        (a, kept): (Sparse, Option<&'a Self>),
+        place: &'a mut Option<Self>,
+    ) -> Result<&'a Self> {
+        match kept.filter(|copy| copy.is_on(gpu)) {
+            Some(copy) => Ok(copy),
+            None => Ok(place.insert(Self::new(gpu, a)?)),
+        }
+    }
+
+    pub(crate) fn multiply(
         &self,
         gpu: &Gpu,
         (original, transposed): (Sparse, bool),

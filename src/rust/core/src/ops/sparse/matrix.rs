@@ -1,7 +1,8 @@
 //! A sparse matrix on the host.
 
+use crate::backend::greatest;
 use crate::data::Factor;
-use crate::runtime::Job;
+use crate::runtime::{Job, simd};
 use gpurs_array::{Kind, Result};
 use std::ops::Range;
 
@@ -29,6 +30,24 @@ impl<'a> Sparse<'a> {
                 values: &self.values[entries],
             }]
         }))
+    }
+
+    /// For each column, the sum of `term(column, value)` over all its rows.
+    pub fn column_sums(
+        &self,
+        job: &Job,
+        term: impl Fn(usize, f64) -> f64 + Sync,
+    ) -> Result<Vec<f64>> {
+        job.map(self.cols, 1 + self.values.len() / self.cols.max(1), |col| {
+            let values = &self.values[self.entries(col)];
+            simd::sum_of(values, |value| term(col, value))
+                + (self.rows - values.len()) as f64 * term(col, 0.0)
+        })
+    }
+
+    /// The greatest sum of absolute values in a column, or NaN if there is one.
+    pub(crate) fn one_norm(&self, job: &Job) -> Result<f64> {
+        Ok(greatest(self.column_sums(job, |_, value| value.abs())?.into_iter()))
     }
 
     /// Refuses a matrix that would lead a kernel outside its memory.

@@ -9,6 +9,7 @@ mod matrix;
 mod tests;
 mod trees;
 
+pub(super) use cpu::multiply_vector;
 pub use features::{Features, Kernel};
 pub use gpu::{OnCard, Timing};
 pub use matrix::Sparse;
@@ -119,10 +120,7 @@ impl Operation for Product<'_> {
 
     fn on_gpu<T: Precision>(&mut self, gpu: &Gpu<T>) -> Result<Array> {
         let (gpu, mut uploaded) = (&gpu.double(), None);
-        let copy = match self.kept.filter(|copy| copy.is_on(gpu)) {
-            Some(copy) => copy,
-            None => uploaded.insert(OnCard::new(gpu, self.a)?),
-        };
+        let copy = OnCard::kept_or_new(gpu, (self.a, self.kept), &mut uploaded)?;
         let mut result = gpu.output(self.rows, self.b.cols(), self.resident)?;
         gpu.write(result.target(), |y| {
             copy.multiply(gpu, (self.a, self.transposed), gpu.hold(self.b)?.view(), y)

@@ -5,7 +5,7 @@
 
 use crate::backend::{Cpu, Staging};
 use crate::data::Matrix;
-use crate::ops::hclust::nearest::Key;
+use crate::ops::nearest::Key;
 use crate::runtime::sort::sort;
 use crate::runtime::{GRAIN, Job};
 use gpurs_array::{Owner, Result};

@@ -1,6 +1,6 @@
 //! What is known of a cluster's nearest neighbours.
 
-use crate::ops::hclust::nearest::NEIGHBOURS;
+use crate::ops::nearest::NEIGHBOURS;
 
 #[derive(Clone, Copy, Default)]
 pub struct Entry {

@@ -10,9 +10,9 @@
 mod centroids;
 mod list;
 
-use super::nearest::{Key, Points, Search, ward_key};
 use super::tree::{Forest, Merge};
 use crate::data::Matrix;
+use crate::ops::nearest::{Key, NEIGHBOURS, Neighbours, Points, Search, ward_key};
 use crate::runtime::Job;
 use crate::runtime::sort::sort;
 use centroids::{Centroids, picked};
@@ -217,14 +217,10 @@ fn search_unknown(
     sort(job, &mut moved)?;
     moved.dedup();
     *told = if queries.is_empty() { *told } else { clusters.merges.len() };
-    let points = Points {
-        coordinates,
-        moved: &moved,
-        key: clusters.centroids.key,
-        sizes: &sizes,
-        groups: &[],
-    };
+    let points =
+        Points { moved: &moved, sizes: &sizes, ..Points::new(coordinates, clusters.centroids.key) };
     let found = points.nearest(search, &queries)?;
+    let found = found.as_chunks::<NEIGHBOURS>().0;
     let asked = picked(lists.iter_mut(), queries.iter().map(|&query| live[query as usize]));
     let learnt = job.map_items(asked, 128, |_, at, list| {
         **list = List { radius: found[at].radius(), ..List::default() };

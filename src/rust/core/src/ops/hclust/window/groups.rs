@@ -4,7 +4,7 @@
 //! each own member the other's members are taken in order, and then the own members in order.
 
 use crate::ops::hclust::linkage::Method;
-use crate::ops::hclust::nearest::ward_key;
+use crate::ops::nearest::ward_key;
 use std::ops::Range;
 
 /// The most members of a group that is measured against others. A block of threads holds them.

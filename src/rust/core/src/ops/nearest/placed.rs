@@ -1,9 +1,9 @@
 //! What the two searches on the card have in common.
 
-use super::points::{Neighbours, Points};
+use super::points::{Key, Neighbour, Neighbours, Points};
 use crate::backend::{Backend, Gpu, Staging};
 use crate::data::Resident;
-use crate::runtime::Job;
+use crate::runtime::{GRAIN, Job};
 use gpurs_array::{Owner, Result};
 use gpurs_cuda::{DeviceMatrix, Heap, In};
 
@@ -15,12 +15,16 @@ pub struct Placed {
     /// What is subtracted from a point, and what it is then multiplied by, before it is rounded.
     pub centre: DeviceMatrix<f64>,
     pub scale: f64,
+    pub k: usize,
+    /// Whether keys are the roots of squared distances.
+    pub is_rooted: bool,
+    candidates: usize,
 }
 
 impl Placed {
-    /// The coordinates of a point, and the number of points.
+    /// The coordinates of a point, and the number of candidates.
     pub fn shape(&self) -> (usize, usize) {
-        (self.centre.view().rows(), self.exact.view().cols())
+        (self.centre.view().rows(), self.candidates)
     }
 
     /// Where the points are picked from more, all of those are `kept` for the next search if there is
@@ -42,6 +46,9 @@ impl Placed {
             groups: gpu.send(points.groups)?,
             centre: gpu.send(&centre)?,
             scale,
+            k: points.k,
+            is_rooted: matches!(points.key, Key::Euclidean),
+            candidates: points.candidates,
         })
     }
 }
@@ -74,16 +81,20 @@ pub fn hop(count: usize) -> usize {
     ((count as f64 * 0.618_033_988_75) as usize..).find(|&hop| gcd(hop, count) == 1).unwrap_or(1)
 }
 
-/// Has each list consider its column of keys and points.
-pub fn collect(gpu: &Gpu, keys: In, found: In<u32>, lists: &mut [Neighbours]) -> Result<()> {
+/// Sets each list of `k` from its column of keys and points, which holds one such list or more.
+pub fn collect(
+    gpu: &Gpu,
+    (keys, found): (In, In<u32>),
+    k: usize,
+    lists: &mut [Neighbour],
+) -> Result<()> {
     let (keys, found) = (gpu.fetch(keys)?, gpu.context.fetch(found)?);
-    gpu.job().each_chunk(lists, 4096, |first, lists| {
-        for (list, query) in lists.iter_mut().zip(first..) {
-            let points = &found[query * keys.rows()..];
-            keys.column(query)
-                .iter()
-                .zip(points)
-                .for_each(|(&key, &point)| list.consider((key, point)));
+    gpu.job().each_chunk(lists, k * (GRAIN / k).max(1), |first, lists| {
+        for (list, query) in lists.chunks_mut(k).zip(first / k..) {
+            let points = found[query * keys.rows()..].iter().copied();
+            let mut entries = keys.column(query).iter().copied().zip(points);
+            list.iter_mut().zip(&mut entries).for_each(|(out, entry)| *out = entry);
+            entries.for_each(|entry| list.consider(entry));
         }
     })
 }

@@ -1,7 +1,7 @@
 //! Drives the search of `nearest.cu`, for the queries that the screen cannot answer.
 
 use super::placed::{Placed, collect, hop};
-use super::points::{Key, NEIGHBOURS, Neighbours, Points};
+use super::points::{Key, NOBODY, Neighbour, Points};
 use super::screen::{self, Screen};
 use crate::backend::{Backend, Gpu};
 use crate::data::Resident;
@@ -16,30 +16,33 @@ kernels! {
     fn nearest(
         points: In, sizes: In<u32>, groups: In<u32>, chosen: In<u32>, queries: In<C>,
         query_norms: In<f32>, candidates: In<C>, norms: In<f32>, scale: f64, power: f64,
-        first_query: usize, hop: usize, first_visit: usize, last_visit: usize, keys: Out,
-        found: Out<u32>,
+        is_rooted: bool, first_query: usize, hop: usize, first_visit: usize, last_visit: usize,
+        keys: Out, found: Out<u32>,
     );
 }
 
-/// Tiles are in float32 for [`Key::Squared`], and otherwise in float64.
+/// Tiles are in float32 for squared distances and their roots, and otherwise in float64.
 impl<C: Precision> Kernels<C> {
     /// The side of a tile of pairs.
     const WIDTH: usize = if C::SINGLE { 128 } else { 64 };
 
     fn new(measure: Measure) -> Self {
-        let prelude =
-            measure.prelude().define("SQUARED", u8::from(C::SINGLE)).define("WIDTH", Self::WIDTH);
-        Self::with(prelude.define("NEIGHBOURS", NEIGHBOURS))
+        Self::with(
+            measure.prelude().define("SQUARED", u8::from(C::SINGLE)).define("WIDTH", Self::WIDTH),
+        )
     }
 }
 
 pub fn programs() -> Vec<Program> {
     let exact = Measure::variants().map(|measure| Kernels::<f64>::new(measure).program);
-    exact.chain([Kernels::<f32>::new(Measure::EUCLIDEAN).program, screen::program()]).collect()
+    exact
+        .chain([Kernels::<f32>::new(Measure::EUCLIDEAN).program])
+        .chain(screen::programs())
+        .collect()
 }
 
 /// A search for one set of points, which may move between its calls.
-pub fn searcher(gpu: Gpu) -> impl Fn(&Points, &[u32]) -> Result<Vec<Neighbours>> {
+pub fn searcher(gpu: Gpu) -> impl Fn(&Points, &[u32]) -> Result<Vec<Neighbour>> {
     let kept = RefCell::new(None);
     move |points, queries| search(&gpu, points, queries, &mut kept.borrow_mut())
 }
@@ -49,20 +52,22 @@ fn search(
     points: &Points,
     queries: &[u32],
     kept: &mut Option<Resident>,
-) -> Result<Vec<Neighbours>> {
+) -> Result<Vec<Neighbour>> {
     let (job, placed) = (gpu.job(), &Placed::new(gpu, points, kept)?);
     if let Key::Distance(measure) = points.key {
         return search_in::<f64>(gpu, placed, queries, measure);
     }
     let in_full = |queries: &[u32]| search_in::<f32>(gpu, placed, queries, Measure::EUCLIDEAN);
     let Some(screen) = Screen::new(gpu, placed)? else { return in_full(queries) };
-    let mut lists = job.filled(Neighbours::EMPTY, queries.len())?;
+    let (k, mut lists) = (points.k, points.empty_lists(job, queries.len())?);
     let defeated = screen.search(queries, &mut lists)?;
     let most = if 2 * defeated.len() < queries.len() { "float16 screen" } else { "float32 screen" };
     job.kernel.set(job.kernel.get().or(Some(most)));
     if !defeated.is_empty() {
         let found = in_full(&job.listed(defeated.iter().map(|&place| queries[place as usize]))?)?;
-        defeated.into_iter().zip(found).for_each(|(place, list)| lists[place as usize] = list);
+        for (place, list) in defeated.into_iter().zip(found.chunks(k)) {
+            lists[k * place as usize..][..k].copy_from_slice(list);
+        }
     }
     Ok(lists)
 }
@@ -72,9 +77,10 @@ fn search_in<C: Precision>(
     placed: &Placed,
     queries: &[u32],
     measure: Measure,
-) -> Result<Vec<Neighbours>> {
+) -> Result<Vec<Neighbour>> {
     let (context, kernels) = (&gpu.context, Kernels::<C>::new(measure));
-    let (Placed { exact, sizes, groups, centre, scale }, chosen) = (placed, context.send(queries)?);
+    let (Placed { exact, sizes, groups, centre, scale, k, is_rooted, .. }, chosen) =
+        (placed, context.send(queries)?);
     let (exact, sizes, groups, chosen) = (exact.view(), sizes.view(), groups.view(), chosen.view());
     let ((p, n), width, scale) = (placed.shape(), Kernels::<C>::WIDTH, *scale);
     let pack = |count: usize, chosen: In<u32>| -> Result<_> {
@@ -98,11 +104,13 @@ fn search_in<C: Precision>(
 
     // With few queries, the candidates are split among blocks to fill the card.
     let (tiles, at_once) = (n.div_ceil(width), 2 * context.card().processors);
-    let splits = (at_once / queries.len().div_ceil(width)).min(tiles / 8).clamp(1, 64);
-    let mut keys = gpu.matrix(splits * NEIGHBOURS, queries.len())?;
-    let mut found = context.matrix::<u32>(splits * NEIGHBOURS, queries.len())?;
+    let splits = (at_once / queries.len().div_ceil(width)).min(tiles / k.max(&8)).clamp(1, 64);
+    let mut keys = gpu.matrix(splits * k, queries.len())?;
+    let mut found = context.matrix::<u32>(splits * k, queries.len())?;
     let hop = hop(tiles);
-    let most = gpu.blocks_per_launch(measure.work((width * width) as f64, p).1, C::SINGLE);
+    // Moving a long list up takes as long as more coordinates would.
+    let most =
+        gpu.blocks_per_launch(measure.work((width * width) as f64, p + k * k / 8).1, C::SINGLE);
     let launches = ranges(queries.len(), 4 * at_once * width).flat_map(|part| {
         let visits = (most / part.len().div_ceil(width)).max(1).next_multiple_of(splits);
         ranges(tiles, visits).map(move |visits| (part.clone(), visits))
@@ -123,6 +131,7 @@ fn search_in<C: Precision>(
             norms,
             scale,
             measure.power,
+            *is_rooted,
             part.start,
             hop,
             visits.start,
@@ -131,6 +140,6 @@ fn search_in<C: Precision>(
             found.view_mut(),
         )?;
     }
-    let mut lists = gpu.job().filled(Neighbours::EMPTY, queries.len())?;
-    collect(gpu, keys.view(), found.view(), &mut lists).map(|()| lists)
+    let mut lists = gpu.job().filled(NOBODY, k * queries.len())?;
+    collect(gpu, (keys.view(), found.view()), *k, &mut lists).map(|()| lists)
 }
