@@ -32,30 +32,49 @@ bare_points <- function(x) {
   unname(x)
 }
 
-# The neighbours that a tree finds, if no two are so nearly tied that its layout decides their order.
-untied_neighbours <- function(data, query, k) {
-  data <- bare_points(data)
-  query <- if (!is.null(query)) bare_points(query)
+# The neighbours as another package's tree lists them. `ask(queries)` is its own search, for the
+# queries with neighbours so nearly tied that the tree's layout decides their order.
+tree_neighbours <- function(data, query, k, ask) {
   wanted <- seq_len(check_count(k, "k"))
-  found <- gpuKnn(data, query, max(k, min(k + 1, nrow(data) - is.null(query))))
-  # A tree may list a row's duplicate before the row itself.
-  nearer <- if (is.null(query)) 0 else -1
-  for (rank in seq_len(ncol(found$nn.dist))) {
-    further <- found$nn.dist[, rank]
-    if (any(further <= nearer * (1 + 1e-12))) {
-      decline("some neighbours are tied")
+  search <- function(query) {
+    found <- gpuKnn(data, query, max(k, min(k + 1, nrow(data))))
+    is_tied <- logical(nrow(query))
+    for (rank in seq_len(ncol(found$nn.dist))[-1L]) {
+      is_tied <- is_tied | found$nn.dist[, rank] <= found$nn.dist[, rank - 1L] * (1 + 1e-12)
     }
-    nearer <- further
+    list(found = lapply(found, function(values) values[, wanted, drop = FALSE]), is_tied = is_tied)
   }
-  lapply(found, function(values) values[, wanted, drop = FALSE])
+  # A sample spares the search where the tree would have to repeat most of it.
+  check_not_empty(query, "query")
+  if (mean(search(query[seq(1, nrow(query), length.out = 16), , drop = FALSE])$is_tied) > 0.5) {
+    decline("most neighbours are tied")
+  }
+  all <- search(query)
+  if (!any(all$is_tied)) {
+    return(all$found)
+  }
+  with_theirs <- function(ours, theirs) `[<-`(ours, all$is_tied, , theirs)
+  Map(with_theirs, all$found, ask(query[all$is_tied, , drop = FALSE]))
 }
 
-fnn_neighbours <- function(data, query = NULL, k = 10, algorithm = "kd_tree") {
+fnn_neighbours <- function(data, query, k = 10, algorithm = "kd_tree") {
   # The cover tree works in float32, and "CR" has another distance.
   if (!algorithm[1L] %in% c("kd_tree", "brute") || !length(algorithm) %in% c(1L, 4L)) {
     decline("the algorithm is another")
   }
-  untied_neighbours(data, query, k)
+  data <- bare_points(data)
+  if (!missing(query)) {
+    ask <- function(queries) FNN::get.knnx(data, queries, k, algorithm)
+    return(tree_neighbours(data, bare_points(query), k, ask))
+  }
+  # The tree drops the first that it finds, which may be a row's duplicate.
+  found <- tree_neighbours(data, data, check_count(k, "k") + 1L, function(queries) {
+    if (algorithm[1L] == "brute") {
+      decline("some neighbours are tied")
+    }
+    FNN::get.knnx(data, queries, k + 1L)
+  })
+  lapply(found, function(values) values[, -1L, drop = FALSE])
 }
 
 rann_neighbours <- function(
@@ -71,7 +90,9 @@ rann_neighbours <- function(
   if (!is_exact || !isTRUE(treetype %in% c("kd", "bd")) || !is.numeric(radius)) {
     decline("the search is approximate or within a radius")
   }
-  stats::setNames(untied_neighbours(data, query, k), c("nn.idx", "nn.dists"))
+  points <- bare_points(data)
+  ask <- function(queries) RANN::nn2(points, queries, k, treetype, searchtype)
+  stats::setNames(tree_neighbours(points, bare_points(query), k, ask), c("nn.idx", "nn.dists"))
 }
 
 # class takes squared distances within this share of the k-th for tied with it.
@@ -167,10 +188,10 @@ silhouette_locals <- function(frame) {
 neighbour_replacements <- function() {
   searching <- function(name, unless, data, query, ours, classes = NULL, ...) {
     pairs <- bquote(as.double(NROW(.(as.name(data)))) * NROW(.(as.name(query))))
-    is_large <- bquote(NROW(.(as.name(query))) >= 100 && .(pairs) >= 1e6)
+    is_large <- bquote(NROW(.(as.name(query))) >= 100 && .(pairs) >= 4e6)
     replacement(name, "[gpuKnn()]", unless, is_large, ours, c(table_classes, classes), ...)
   }
-  trees <- "tied neighbours, and searches that are not exact and Euclidean"
+  trees <- "many tied neighbours, and searches that are not exact and Euclidean"
   votes <- "many tied neighbours"
   factors <- c("factor", "ordered")
   list(
@@ -178,7 +199,7 @@ neighbour_replacements <- function() {
       "kmeans",
       "[gpuKmeans()]",
       "`trace`",
-      quote(NROW(x) >= 200 && NROW(x) * as.double(NCOL(x)) >= 2000),
+      quote(NROW(x) >= 200 && NROW(x) * as.double(NCOL(x)) >= 1e4),
       kmeans_as_asked,
       table_classes
     ),

@@ -141,7 +141,7 @@ summaries give R's very object, with less bookkeeping.
 \item \code{agsurv}: baseline hazards from threaded sums, for \code{survfit()} and \code{predict()}. Falls back for \code{stype = 1}.
 \item \code{cox.zph}: the information of \code{\link[=gpuCoxph]{gpuCoxph()}}. Falls back for a \code{transform} that is not finite.
 \item \code{kmeans}: \code{\link[=gpuKmeans]{gpuKmeans()}}. Falls back for \code{trace}.
-\item \code{get.knn}, \code{get.knnx}, \code{nn2}: \code{\link[=gpuKnn]{gpuKnn()}}. Falls back for tied neighbours, and searches that are not exact and Euclidean.
+\item \code{get.knn}, \code{get.knnx}, \code{nn2}: \code{\link[=gpuKnn]{gpuKnn()}}. Falls back for many tied neighbours, and searches that are not exact and Euclidean.
 \item \code{knn}, \code{knn.cv}: \code{\link[=gpuKnn]{gpuKnn()}}. Falls back for many tied neighbours.
 \item \code{silhouette.default}: threads. Falls back for \code{dmatrix}.
 \item \code{t.default}, \code{aperm.default}, \code{as.dist.default}: threads. Falls back for anything but an array of numbers.

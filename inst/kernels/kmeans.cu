@@ -1,6 +1,21 @@
 // Lloyd's steps with R's bits. The blocks of row y work for start y, which has a column of labels and
 // k columns of centres. `last_moves` has the last iteration in which a row of each start moved.
 
+// A block finds a column's sum of squares about its mean, corrected for the rounding of that.
+KERNEL void column_squares(In<double> x, Out<double> squares) {
+  double sum = 0, gaps = 0, total = 0;
+#pragma unroll 16
+  for (Index row = threadIdx.x; row < x.rows; row += THREADS) sum += x(row, blockIdx.x);
+  double mean = block_sum(sum) / x.rows;
+#pragma unroll 16
+  for (Index row = threadIdx.x; row < x.rows; row += THREADS) {
+    double gap = x(row, blockIdx.x) - mean;
+    gaps += gap, total += gap * gap;
+  }
+  gaps = block_sum(gaps), total = block_sum(total);
+  if (threadIdx.x == 0) squares(blockIdx.x) = total - gaps * gaps / x.rows;
+}
+
 // Gives each row its nearest centre. A thread measures its OWN rows against GROUP centres at a time.
 KERNEL void __launch_bounds__(THREADS, 2)
     assign(In<double> x, In<double> centres, unsigned iteration, Out<unsigned> labels,

@@ -262,7 +262,8 @@ KERNEL void decide(In<double> points, Index p, In<unsigned> sizes, bool is_roote
   if (query >= counts.rows) return;
   unsigned count = counts(query) > ROOM ? 0 : counts(query), point[SHARE];
   double key[SHARE];
-#pragma unroll
+  // Many copies of this loop's body would take seconds to compile.
+#pragma unroll(SHARE <= 8 ? SHARE : 1)
   for (int u = 0; u < SHARE; u++) {
     key[u] = INF, point[u] = ~0u;
     if (lane + 32 * u >= count) continue;

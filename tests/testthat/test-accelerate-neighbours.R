@@ -9,7 +9,7 @@ test_devices("kmeans() is R's, and so are its errors and the draws before them",
   }
 })
 
-test_devices("the searches of FNN and RANN are theirs, and ties are left to them", {
+test_devices("the searches of FNN and RANN are theirs, with ties in their order", {
   skip_if_not_installed("FNN")
   skip_if_not_installed("RANN")
   calls <- list(
@@ -22,10 +22,17 @@ test_devices("the searches of FNN and RANN are theirs, and ties are left to them
   for (name in names(calls)) {
     expect_as_base(calls[[name]], name, tolerance = 1e-14)
   }
+  for (round in local_rounds(6)) {
+    x <- random_points(300, round %% 5 + 1, "normal")[c(1:290, sample(5, 10, TRUE)), , drop = FALSE]
+    expect_as_base(quote(FNN::get.knn(x, 3)), "get.knn", tolerance = 1e-14)
+    expect_as_base(quote(FNN::get.knnx(x, x + 0.01, 3, "brute")), "get.knnx", tolerance = 1e-14)
+    expect_as_base(quote(RANN::nn2(x, k = 4, searchtype = "priority")), "nn2", tolerance = 1e-14)
+  }
+  x <- random_points(300, 4, "normal")
   left <- expression(
     FNN::get.knn(x, 3, "cover_tree"),
-    FNN::get.knn(x[c(1:50, 50), ], 3),
-    FNN::get.knnx(round(x), y, 3),
+    FNN::get.knn(x[c(1:50, 50), ], 3, "brute"),
+    FNN::get.knnx(round(x), round(y), 9),
     RANN::nn2(x, eps = 0.5),
     RANN::nn2(x, searchtype = "radius", radius = 1)
   )
@@ -78,4 +85,6 @@ test_that("silhouettes are cluster's", {
     }))
     expect_identical(ours, eval(call))
   }
+  call <- quote(cluster::silhouette(clusters, dmatrix = as.matrix(distances)))
+  expect_identical(at_any_size(withGpu(eval(call))), eval(call))
 })

@@ -112,6 +112,10 @@ test_devices("an interrupt stops long work, and the next call works", {
         function() gpuDist(square, "canberra"),
         function() gpuDistClust(x[1:9000, ]),
         function() gpurs:::dist_clust(x, "euclidean", "average", most_matrix_rows = 0L),
+        function() gpuKnn(x, k = 200),
+        function() suppressWarnings(gpuKmeans(x, 50, nstart = 4)),
+        function() gpuKmeans(x, 500, 1000, algorithm = "Lloyd"),
+        function() gpuIrlba(square, 50),
         function() gpuCrossprod(square),
         function() gpuQr(square),
         function() gpuSolve(square[, 1:2000]),
@@ -141,7 +145,7 @@ test_devices("an interrupt stops long work, and the next call works", {
     },
     list(device)
   )
-  expect_identical(seen, rep(14, 15))
+  expect_identical(seen, rep(14, 19))
 })
 
 test_devices("an interrupt ends one call that would take far longer than the deadline", {

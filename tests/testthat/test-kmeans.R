@@ -48,19 +48,20 @@ test_devices("given centres, empty clusters and names are as in kmeans()", {
 })
 
 test_that("quick transfers that go on for too long end as in kmeans()", {
-  x <- withr::with_seed(1, gaussian_matrix(30000, 2))
-  expect_match(with_generator(quote(kmeans(x, 12, nstart = 3)))$said, "Quick-TRANSfer", all = FALSE)
-  expect_as_kmeans(quote(kmeans(x, 12, nstart = 3)))
+  x <- withr::with_seed(1, gaussian_matrix(30000, 20))
+  expect_match(with_generator(quote(kmeans(x, 8, nstart = 3)))$said, "Quick-TRANSfer", all = FALSE)
+  expect_as_kmeans(quote(kmeans(x, 8, nstart = 3)))
 })
 
-test_that("bad input is refused with its cause", {
+test_devices("bad input is refused with its cause", {
   expect_input_error(gpuKmeans(airquality, 3), "NA in row 5, column 1")
   expect_input_error(gpuKmeans(rep(1:2, 5), 3), "only 2 distinct rows")
   expect_input_error(gpuKmeans(cars, 51), "from 1 to 50")
   expect_input_error(gpuKmeans(cars), "a number or a matrix")
   expect_input_error(gpuKmeans(cars, cars[c(1, 1), ]), "not distinct")
   expect_input_error(gpuKmeans(cars, diag(3)), "the columns of `x`")
-  expect_input_error(gpuKmeans(cars * 1e200, 2), "too large")
+  expect_input_error(gpuKmeans(cars * 1e200, 2, algorithm = "Lloyd"), "too large")
+  expect_input_error(gpuKmeans(c(1:99, Inf), 1:2, algorithm = "Lloyd"), "Inf in row 100")
   expect_input_error(gpuKmeans(cars, 2, 0), "`iter.max`")
   expect_input_error(gpuKmeans(cars, 2, algorithm = "fast"), "`algorithm`")
 })

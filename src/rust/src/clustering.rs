@@ -126,7 +126,7 @@ fn native_distinct_rows(x: Robj) -> Robj {
 fn native_kmeans(x: Robj, starts: Robj, k: usize, algorithm: Robj, most_iterations: usize) -> Robj {
     call(|job| {
         let plan = Plan { k, algorithm: named(&algorithm), most_iterations };
-        let (Outcome { endings, best, least }, total) =
+        let Outcome { endings, best, least, total } =
             kmeans::kmeans(job, Input::new(&x).source(), reals(&starts), plan)?;
         let of_starts = |part: fn(&Ending) -> usize| {
             copy_integers(job, endings.iter().map(|of| part(of) as i32))

@@ -4,6 +4,7 @@ use crate::data::Matrix;
 use crate::ops::dist::tile::SIDE;
 use crate::runtime::Worker;
 use gpurs_array::Result;
+use std::hint::select_unpredictable;
 
 pub struct Centres {
     p: usize,
@@ -17,6 +18,20 @@ pub struct Centres {
 #[inline(always)]
 pub fn squared(a: &[f64], b: &[f64]) -> f64 {
     a.iter().zip(b).fold(0.0, |sum, (a, b)| sum + (a - b) * (a - b))
+}
+
+/// Lowers each lane's least value to that of `values`, and where it does sets its label.
+#[inline(always)]
+pub fn keep_nearer<T: Copy>(
+    (least, labels): (&mut [f64; SIDE], &mut [T; SIDE]),
+    values: &[f64; SIDE],
+    label: T,
+) {
+    for lane in 0..SIDE {
+        let is_nearer = values[lane] < least[lane];
+        least[lane] = select_unpredictable(is_nearer, values[lane], least[lane]);
+        labels[lane] = select_unpredictable(is_nearer, label, labels[lane]);
+    }
 }
 
 impl Centres {
@@ -54,6 +69,18 @@ impl Centres {
             sums.iter_mut().zip(lanes).for_each(|(sum, value)| *sum += (x - value) * (x - value));
         }
         sums
+    }
+
+    /// The nearest centre, with ties going to the earlier.
+    #[inline(always)]
+    pub fn nearest(&self, point: &[f64]) -> u32 {
+        let (mut least, mut panels) = ([f64::INFINITY; SIDE], [0; SIDE]);
+        for panel in 0..self.sizes.len().div_ceil(SIDE) {
+            keep_nearer((&mut least, &mut panels), &self.distances(panel, point), panel as u64);
+        }
+        // Squares rise with their bits.
+        let entry = |lane: usize| (least[lane].to_bits(), panels[lane] as usize * SIDE + lane);
+        (1..SIDE).map(entry).fold(entry(0), Ord::min).1 as u32
     }
 
     /// The nearest centre and the next, with ties going to the earlier.

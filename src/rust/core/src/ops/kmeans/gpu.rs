@@ -17,6 +17,7 @@ kernels! {
         points: In, labels: In<u32>, iteration: u32, last_moves: In<u32>, centres: Out,
         sizes: Out<u32>,
     );
+    fn column_squares(x: In, squares: Out);
     fn add_squares(points: In, labels: In<u32>, centres: In, within: Out);
 }
 
@@ -41,6 +42,14 @@ impl<'a> Rows<'a> {
     pub fn new(gpu: &'a Gpu<'a>, x: Source<'a>) -> Result<Self> {
         let x = gpu.hold(x)?;
         Ok(Self { gpu, points: gpu.transposed(x.view())?, x })
+    }
+
+    /// The sum of squares about the means of the columns.
+    pub fn total_squares(&self) -> Result<f64> {
+        let (context, x) = (&self.gpu.context, self.x.view());
+        let mut squares = self.gpu.matrix(x.cols(), 1)?;
+        Kernels::new().column_squares(context, Grid::blocks(x.cols(), 1), x, squares.view_mut())?;
+        Ok(context.fetch(squares.view())?.iter().sum())
     }
 
     /// The iterations and the clustering of each start.

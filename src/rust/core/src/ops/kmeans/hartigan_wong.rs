@@ -9,7 +9,7 @@ use super::{Clustering, Ending, Plan};
 use crate::data::Matrix;
 use crate::ops::dist::tile::SIDE;
 use crate::runtime::{Worker, simd};
-use gpurs_array::Result;
+use gpurs_array::{Result, ranges};
 
 #[derive(Clone, Copy)]
 struct Cluster {
@@ -221,7 +221,7 @@ pub fn run(
     let mut within = worker.filled(0.0, plan.k)?;
     // R adds these a coordinate at a time. A cache line's worth of them are set aside together.
     let mut gaps = worker.filled(0.0, n * SIDE.min(p))?;
-    for rows in gpurs_array::ranges(p, SIDE) {
+    for rows in ranges(p, SIDE) {
         for (index, &label) in worker.paced(labels.iter().enumerate()) {
             let pairs = points.column(index)[rows.clone()]
                 .iter()

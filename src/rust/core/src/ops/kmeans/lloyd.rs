@@ -1,6 +1,6 @@
 //! Lloyd's algorithm on the CPU. Threads share the rows, then the columns, of all starts together.
 
-use super::centres::add_squares;
+use super::centres::{add_squares, keep_nearer};
 use super::{Clustering, Plan};
 use crate::ops::dist::tile::{self, Panels, SIDE};
 use crate::runtime::{GRAIN, Job};
@@ -50,11 +50,7 @@ impl<'a> Rows<'a> {
                         0.0,
                     );
                     for (row, cluster) in values.iter().zip(first as u32..) {
-                        for lane in 0..SIDE {
-                            let is_nearer = row[lane] < least[lane];
-                            least[lane] = if is_nearer { row[lane] } else { least[lane] };
-                            nearest[lane] = if is_nearer { cluster } else { nearest[lane] };
-                        }
+                        keep_nearer((&mut least, &mut nearest), row, cluster);
                     }
                 }
                 has_moved |= *labels != nearest[..labels.len()];

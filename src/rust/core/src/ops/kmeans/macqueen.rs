@@ -18,7 +18,7 @@ fn sweep(
     let mut has_moved = false;
     for (label, point) in worker.paced(labels.iter_mut().zip(points.values().chunks(points.rows())))
     {
-        let nearest = centres.nearest_two(point)[0];
+        let nearest = centres.nearest(point);
         let [from, to] = [std::mem::replace(label, nearest), nearest].map(|label| label as usize);
         if are_means && from != to {
             has_moved = true;

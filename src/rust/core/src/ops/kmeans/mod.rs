@@ -78,6 +78,8 @@ pub struct Outcome {
     pub best: Clustering,
     /// The sum of squares and the number of that start.
     pub least: Option<(f64, usize)>,
+    /// The sum of squares about the means of the columns.
+    pub total: f64,
 }
 
 impl Outcome {
@@ -103,19 +105,25 @@ impl Kmeans<'_> {
         self.plan.k * self.x.cols()
     }
 
-    fn outcome(&self, job: &Job) -> Result<Outcome> {
+    /// One without starts. It refuses values whose `total` shows that a distance may overflow.
+    fn outcome(&self, job: &Job, total: f64) -> Result<Outcome> {
+        let first_row = Cpu(job).copy(self.x.row_range(0..1).on_host(job)?)?;
+        let gaps = self.starts.iter().zip(first_row.values().iter().cycle());
+        if !(16.0 * gaps.fold(total, |sum, (start, x)| sum + (start - x).powi(2))).is_finite() {
+            return Err(Kind::Input.error("the values are too large for their squares to be added"));
+        }
         let endings = job.filled(Ending::default(), self.starts.len() / self.width())?;
-        Ok(Outcome { endings, ..Outcome::default() })
+        Ok(Outcome { endings, total, ..Outcome::default() })
     }
 
     /// Has `run` take so many starts at a time through Lloyd's steps.
     fn in_batches(
         &self,
         job: &Job,
-        most: usize,
+        (most, total): (usize, f64),
         run: impl Fn(&[f64]) -> Result<Vec<(usize, Clustering)>>,
     ) -> Result<Outcome> {
-        let (mut outcome, most) = (self.outcome(job)?, most.clamp(1, 1 << 10));
+        let (mut outcome, most) = (self.outcome(job, total)?, most.clamp(1, 1 << 10));
         let count = outcome.endings.len() as f64;
         for (starts, first) in self.starts.chunks(most * self.width()).zip((0..).step_by(most)) {
             let part = first as f64 / count..((first + most) as f64 / count).min(1.0);
@@ -150,19 +158,20 @@ impl Operation for Kmeans<'_> {
     }
 
     fn on_cpu(&mut self, cpu @ &Cpu(job): &Cpu) -> Result<Outcome> {
-        let plan = self.plan;
+        let (plan, held) = (self.plan, cpu.hold(self.x)?);
+        let total = total_squares(job, held.view())?;
         let run = match plan.algorithm {
             Algorithm::HartiganWong => hartigan_wong::run,
             Algorithm::MacQueen => macqueen::run,
             Algorithm::Lloyd => {
-                let held = cpu.hold(self.x)?;
                 let rows = lloyd::Rows::new(job, held.view())?;
-                return self.in_batches(job, (1 << 20) / self.x.rows(), |starts| {
+                return self.in_batches(job, ((1 << 20) / self.x.rows(), total), |starts| {
                     rows.run(job, starts, plan)
                 });
             }
         };
-        let (points, outcome) = (as_columns(job, self.x)?, Mutex::new(self.outcome(job)?));
+        let (points, outcome) =
+            (cpu.transposed(held.view())?, Mutex::new(self.outcome(job, total)?));
         let count = self.starts.len() / self.width();
         job.each(self.starts.chunks(self.width()).enumerate(), |worker, (start, centres)| {
             let part = start as f64 / count as f64..(start + 1) as f64 / count as f64;
@@ -177,7 +186,9 @@ impl Operation for Kmeans<'_> {
         let (gpu, n) = (&gpu.double(), self.x.rows());
         let rows = gpu::Rows::new(gpu, self.x)?;
         let each = n + 4 * self.width();
-        self.in_batches(gpu.job(), gpu.room(1 << 25)? / each, |starts| rows.run(starts, self.plan))
+        self.in_batches(gpu.job(), (gpu.room(1 << 25)? / each, rows.total_squares()?), |starts| {
+            rows.run(starts, self.plan)
+        })
     }
 }
 
@@ -204,19 +215,11 @@ fn total_squares(job: &Job, x: View) -> Result<f64> {
     Ok(of_columns.iter().sum())
 }
 
-/// Clusters the rows of `x`, which is not empty, and gives their total sum of squares too. `starts`
+/// Clusters the rows of `x`, which is not empty. `starts`
 /// has one centre after another, `k` for each start. Hartigan and Wong need from two centres to one
 /// less than the rows.
-pub fn kmeans(job: &Job, x: Source, starts: &[f64], plan: Plan) -> Result<(Outcome, f64)> {
-    let (cpu, on_host) = (Cpu(job), x.on_host(job)?);
-    let held = cpu.hold(on_host)?;
-    let total = total_squares(job, held.view())?;
-    let first_row = (0..x.cols()).map(|col| held.view().column(col)[0]).cycle();
-    let reach: f64 = starts.iter().zip(first_row).map(|(start, x)| (start - x).powi(2)).sum();
-    if !(16.0 * (total + reach)).is_finite() {
-        return Err(Kind::Input.error("the values are too large for their squares to be added"));
-    }
-    Ok((Kmeans { x, starts, plan }.run(job)?, total))
+pub fn kmeans(job: &Job, x: Source, starts: &[f64], plan: Plan) -> Result<Outcome> {
+    Kmeans { x, starts, plan }.run(job)
 }
 
 /// The rows that equal no earlier one.

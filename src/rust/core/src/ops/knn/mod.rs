@@ -6,12 +6,13 @@ mod tests;
 use super::dist::{MOST_SIZE, Measure, Metric, as_columns};
 use super::nearest::{self, Key, NOBODY, Neighbour, Neighbours, Points, Search};
 use super::operation::Operation;
-use crate::backend::{Backend, Cpu, Gpu, Staging};
+use crate::backend::{Backend, Cpu, Gpu, IN_TILES, Staging};
 use crate::data::{Matrix, Source};
 use crate::runtime::dispatch::{Cost, Profile, Work, Workload};
 use crate::runtime::{GRAIN, Job, simd};
 use gpurs_array::{Kind, Owner, Result, named, ranges};
 use gpurs_cuda::Precision;
+use std::ops::Range;
 
 named! {
     pub enum Nearness {
@@ -56,14 +57,14 @@ impl Knn<'_> {
     /// With no more than `most` points in one search.
     fn in_blocks(&self, job: &Job, search: Search, most: usize) -> Result<Vec<Neighbour>> {
         let Points { coordinates, candidates, k, .. } = self.points;
-        let numbers = |range: std::ops::Range<usize>| range.map(|point| point as u32);
+        let numbers = |range: Range<usize>| range.map(|point| point as u32);
         if coordinates.cols() <= most {
             return search(
                 &self.points,
                 &job.listed(numbers(self.first_query..coordinates.cols()))?,
             );
         }
-        job.note.set(Some(crate::backend::IN_TILES));
+        job.note.set(Some(IN_TILES));
         let (mut lists, half) = (self.points.empty_lists(job, self.queries())?, (most / 2).max(1));
         let (count, mut done) = (self.queries().div_ceil(half) * candidates.div_ceil(half), 0);
         for (lists, first) in lists.chunks_mut(k * half).zip((self.first_query..).step_by(half)) {

@@ -9,10 +9,10 @@
 
 use super::operator::Operator;
 use crate::backend::spectra::{Singular, singular};
-use crate::backend::{Algebra, Backend, Staging};
+use crate::backend::{Algebra, Backend, Cpu, Staging};
 use crate::data::{Matrix, Source};
 use crate::runtime::simd;
-use gpurs_array::{Kind, Owner, Result};
+use gpurs_array::{Kind, Owner, Result, ranges};
 
 #[derive(Clone, Copy)]
 pub struct Control {
@@ -111,7 +111,7 @@ impl<'a, B: Backend> Basis<'a, B> {
         };
         let height = self.columns.view().rows();
         let mut mixed = backend.matrix(height.min(((1 << 23) / count).max(1)), count)?;
-        for rows in gpurs_array::ranges(height, mixed.view().rows()) {
+        for rows in ranges(height, mixed.view().rows()) {
             let mut mixed = mixed.view_mut().row_range(0..rows.len());
             let old = self.columns.view().part(rows.clone(), 0..work);
             backend.multiply(1.0, (old, false), (mixing, is_transposed), 0.0, mixed.view_mut())?;
@@ -139,12 +139,14 @@ pub fn leading<B: Backend>(mut a: Operator<B>, start: &[f64], control: Control) 
         backend.load(Source::column(start), v.columns.view_mut().col(0))?;
     }
     v.admit(0)?;
-    let (mut triangle, mut kept) = (job.zeros::<f64>(work, work)?, 0);
+    let (mut triangle, mut size) = (job.zeros::<f64>(work, work)?, 0);
     // The values as they were when the last search began.
     let (mut settled, mut products, mut restarts) = (Vec::new(), usize::from(is_wide), 0);
     loop {
-        let mut last_length = 0.0;
-        for at in kept..work {
+        // Convergence is judged every few steps.
+        let (steps, mut last_length) = (size..(size.max(k) + 4 + k / 4).min(work), 0.0);
+        size = steps.end;
+        for at in steps {
             a.multiply(is_wide, v.columns.view().col(at), w.columns.view_mut().col(at))?;
             triangle.column_mut(at)[..=at].copy_from_slice(&w.admit(at)?);
             let has_room = at + 1 < short;
@@ -155,23 +157,27 @@ pub fn leading<B: Backend>(mut a: Operator<B>, start: &[f64], control: Control) 
             products += 1 + usize::from(has_room);
             job.check()?;
         }
-        restarts += 1;
-        let small = singular(job, triangle, [work; 2])?;
+        let small = Cpu(job).copy(triangle.source().part(0..size, 0..size))?;
+        let small = singular(job, small, [size; 2])?;
         let Singular { values, u: left, vt: right } =
             small.ok_or_else(|| Kind::Input.error("the singular values did not converge"))?;
-        let residual = |rank: usize| (last_length * left[(work - 1, rank)]).abs();
+        let residual = |rank: usize| (last_length * left[(size - 1, rank)]).abs();
         let allowed = |rank: usize| (tolerance * values[rank]).max(1e-15 * values[0]);
         let count = (0..k).filter(|&rank| residual(rank) <= allowed(rank)).count();
         job.progress(count, k + 1);
         job.tell(format!("{count} of {k} vectors"));
         // A search may end sooner if its best is far below the last that is wanted.
-        let is_searched = || residual(k) <= allowed(k).max(1e-4 * (values[k - 1] - values[k]));
-        let is_round_over = count == k && (work == short || settled.is_empty() || is_searched());
+        let is_searched = || residual(k) <= allowed(k).max(1e-3 * (values[k - 1] - values[k]));
+        let is_round_over = count == k && (size == short || settled.is_empty() || is_searched());
         let is_same = |(rank, before): (usize, &f64)| values[rank] - before <= allowed(rank);
         let is_confirmed = !settled.is_empty() && settled.iter().enumerate().all(is_same);
-        let has_converged = is_round_over && (work == short || is_confirmed);
+        let has_converged = is_round_over && (size == short || is_confirmed);
+        if !is_round_over && size < work {
+            continue;
+        }
+        restarts += 1;
         let is_last = has_converged || restarts >= most_restarts;
-        kept = if is_round_over || is_last { k } else { k + 1 + (work - k - 2) * 2 / 5 };
+        let kept = if is_round_over || is_last { k } else { k + 1 + (work - k - 2) * 2 / 5 };
         w.mix((&left, false), kept)?;
         v.mix((&right, true), kept)?;
         if is_last {
@@ -191,14 +197,15 @@ pub fn leading<B: Backend>(mut a: Operator<B>, start: &[f64], control: Control) 
                 has_converged,
             });
         }
-        triangle = job.zeros(work, work)?;
+        triangle.values_mut().fill(0.0);
         (0..kept).for_each(|rank| triangle[(rank, rank)] = values[rank]);
         if is_round_over {
             settled = values[..k].to_vec();
             v.start_afresh(kept)?;
         } else {
-            let (basis, next) = v.columns.view_mut().split_cols(work);
-            backend.assign(next.view(), basis.col(kept))?;
+            let (basis, next) = v.columns.view_mut().split_cols(size);
+            backend.assign(next.view().col(0), basis.col(kept))?;
         }
+        size = kept;
     }
 }
