@@ -107,8 +107,8 @@ fit_kmeans <- function(x, starts, algorithm, iterations) {
   )
 }
 
-# Gives the conditions that kmeans() gives for a start, and returns its `ifault`. Hartigan and Wong's
-# is the algorithm that `transfers`.
+# Gives the conditions that kmeans() gives for a start, and returns its `ifault`. Only Hartigan and
+# Wong's algorithm `transfers`.
 report_start <- function(start, found, transfers, iterations) {
   say <- function(text, count) warning(sprintf(text, count), call. = FALSE, domain = NA)
   report_empty <- function() {
