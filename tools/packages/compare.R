@@ -14,7 +14,8 @@
 packages <- c(
   c("stats", "splines", "MASS", "Matrix", "nlme", "mgcv", "survival", "cluster", "nnet", "lme4"),
   c("metafor", "limma", "vegan", "survey", "AER", "irlba", "kernlab", "caret", "psych", "fields"),
-  c("spam", "sandwich", "lmtest", "FactoMineR", "pls", "expm", "corpcor", "mvtnorm")
+  c("spam", "sandwich", "lmtest", "FactoMineR", "pls", "expm", "corpcor", "mvtnorm"),
+  c("class", "FNN", "RANN")
 )
 other_kernels <- c("Nehalem", "Sandybridge", "Prescott")
 options(width = 200)

@@ -1,6 +1,6 @@
 //! Drives Lloyd's algorithm in `kmeans.cu`.
 
-use super::{Clustering, Plan};
+use super::outcome::{Clustering, Plan};
 use crate::backend::{Backend, Gpu, Held, Staging};
 use crate::data::Source;
 use crate::runtime::dispatch::Work;

@@ -5,7 +5,7 @@
 //! Steps are counted from one, and pairs of clusters that have not changed are passed over.
 
 use super::centres::{Centres, squared};
-use super::{Clustering, Ending, Plan};
+use super::outcome::{Clustering, Ending, Plan};
 use crate::data::Matrix;
 use crate::ops::dist::tile::SIDE;
 use crate::runtime::{Worker, simd};

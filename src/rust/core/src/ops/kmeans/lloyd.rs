@@ -1,7 +1,7 @@
 //! Lloyd's algorithm on the CPU. Threads share the rows, then the columns, of all starts together.
 
 use super::centres::{add_squares, keep_nearer};
-use super::{Clustering, Plan};
+use super::outcome::{Clustering, Plan};
 use crate::ops::dist::tile::{self, Panels, SIDE};
 use crate::runtime::{GRAIN, Job};
 use gpurs_array::{Result, View};

@@ -1,7 +1,7 @@
 //! MacQueen's algorithm: both centres follow a point as soon as it changes its cluster.
 
 use super::centres::{Centres, add_squares};
-use super::{Clustering, Ending, Plan};
+use super::outcome::{Clustering, Ending, Plan};
 use crate::data::Matrix;
 use crate::runtime::{Worker, simd};
 use gpurs_array::Result;
