@@ -1,6 +1,7 @@
 # kmeans(), silhouettes and other packages' searches for neighbours under useGpu().
 
 # Evaluates `expr`. If that does not end, the generator is put back for R's own code.
+# attempt() cannot do that, as the user's promises may draw within it, and are not evaluated again.
 drawing_or_not <- function(expr) {
   seed <- random_seed()
   on.exit(set_seed(seed))

@@ -7,6 +7,7 @@ replaced_packages <- c(
   "class",
   "cluster",
   "FNN",
+  "irlba",
   "lme4",
   "lmerTest",
   "nlme",
@@ -375,7 +376,12 @@ spreading_replacements <- function() {
 replacement_table <- function() {
   computing <- c(algebra_replacements(), multivariate_replacements(), model_replacements())
   arrays <- c(array_replacements(), sorting_replacements())
-  packages <- c(mixed_replacements(), cox_replacements(), neighbour_replacements())
+  packages <- c(
+    mixed_replacements(),
+    cox_replacements(),
+    neighbour_replacements(),
+    irlba_replacements()
+  )
   c(computing, packages, arrays, spreading_replacements())
 }
 

@@ -17,6 +17,8 @@ native_summarise <- function(x, of_rows, summary, skips_gaps) .Call(wrap__native
 native_spline_basis <- function(x, knots, order, reflectors, cols) .Call(wrap__native_spline_basis, x, knots, order, reflectors, cols)
 native_intercept_blas <- function(least, is_counting, is_comparing, is_awaited, cache_folder, calibrations) .Call(wrap__native_intercept_blas, least, is_counting, is_comparing, is_awaited, cache_folder, calibrations)
 native_redirect_blas <- function(is_on) .Call(wrap__native_redirect_blas, is_on)
+native_hold_matrix <- function(a, slots, library, products, uses_cpu) .Call(wrap__native_hold_matrix, a, slots, library, products, uses_cpu)
+native_release_matrix <- function() .Call(wrap__native_release_matrix)
 native_blas_routines <- function() .Call(wrap__native_blas_routines)
 native_take_blas_counts <- function() .Call(wrap__native_take_blas_counts)
 native_take_blas_failures <- function() .Call(wrap__native_take_blas_failures)

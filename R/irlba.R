@@ -47,7 +47,10 @@ gpuIrlba <- function(
 ) {
   entry_point({
     handle <- if (is_sparse(A) && is_gpu_matrix(A)) A@handle
-    x <- if (is_sparse(A)) as_sparse(on_host(A)) else as_number_matrix(as_base_matrix(A), "A")
+    x <- if (is_sparse(A)) on_host(A) else as_number_matrix(A, "A")
+    if (is_sparse(x) && !native_sparse_is_resident(handle)) {
+      x <- as_sparse(x)
+    }
     check_not_empty(x, "A")
     nu <- nu %or% nv
     wanted <- c(check_count(nu, "nu", 0L), check_count(nv, "nv"))

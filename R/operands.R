@@ -68,10 +68,7 @@ naming_cells <- function(work, operands) {
 }
 
 # A matrix on the host with a point in each row.
-as_points <- function(x, name) on_host(as_number_matrix(as_base_matrix(x), name))
-
-# One of the Matrix package's classes as R's own.
-as_base_matrix <- function(x) if (isS4(x) && inherits(x, "Matrix")) as.matrix(x) else x
+as_points <- function(x, name) on_host(as_number_matrix(x, name))
 
 check_square <- function(x, least = 1L) {
   if (nrow(x) != ncol(x) || nrow(x) < least) {

@@ -39,6 +39,27 @@ KERNEL void warp_per_row(MATRIX, int lanes, In<double> x, Out<double> y) {
   }
 }
 
+// A warp owns a row. Its threads share the products, which the first adds in their order.
+KERNEL void warp_in_turn(MATRIX, In<double> x, Out<double> y) {
+  __shared__ double of_warps[THREADS / 32][128];
+  double *products = of_warps[threadIdx.x / 32];
+  Index row = (blockIdx.x * (Index)THREADS + threadIdx.x) / 32;
+  if (row >= y.rows) return;
+  double sum = 0;
+  for (unsigned first = starts(row), end = starts(row + 1); first < end; first += 128) {
+#pragma unroll
+    for (unsigned k = threadIdx.x % 32; k < 128; k += 32) {
+      if (first + k < end) products[k] = values(first + k) * __ldg(&x(indices(first + k)));
+    }
+    __syncwarp();
+    unsigned count = threadIdx.x % 32 ? 0 : min(end - first, 128u);
+#pragma unroll 16
+    for (unsigned k = 0; k < count; k++) sum += products[k];
+    __syncwarp();
+  }
+  if (threadIdx.x % 32 == 0) y(row) = sum;
+}
+
 // Lists each row's entries and then its end, and cuts that list into tiles. A thread owns a tile,
 // and finds how many rows have ended before it.
 KERNEL void cut_tiles(In<int> starts, Out<int> ended) {

@@ -53,6 +53,18 @@ test_devices("equal, close and zero values are all found, at any size", {
   }
 })
 
+test_devices("a value that repeats or nearly does is found among values that lie close", {
+  for (round in local_rounds(30)) {
+    values <- sort(10 - runif(70)^2 * sample(c(0.5, 9), 1), TRUE)
+    k <- sample(6, 1)
+    twin <- sample(k, 1)
+    values[twin + 1] <- values[twin] * (1 - sample(c(0, 1e-7, 1e-5, 3e-5), 1))
+    x <- with_singular_values(150, 70, values)
+    x <- if (round %% 2) x else t(x)
+    expect_leading(gpuIrlba(x, k, work = k + sample(c(7, 30), 1)), x, k)
+  }
+})
+
 test_devices("the result is irlba's up to signs, and so are the draws", {
   skip_if_not_installed("irlba")
   x <- with_singular_values(200, 80, 0.9^(1:80))
@@ -73,5 +85,5 @@ test_that("bad input is refused with its cause, and too few restarts give a warn
   expect_input_error(gpuIrlba(cbind(volcano, 1), center = TRUE, scale = TRUE), "column 62")
   expect_input_error(gpuIrlba(volcano, center = 1:3), "`center`")
   expect_input_error(gpuIrlba(volcano, v = numeric(61)), "`v`")
-  expect_warning(gpuIrlba(volcano, maxit = 1), "did not converge")
+  expect_warning(gpuIrlba(diag(sqrt(1:300)), maxit = 1), "did not converge")
 })

@@ -1,8 +1,9 @@
 //! Entry points for other libraries' calls of the BLAS and LAPACK.
 
-use crate::boundary::reported;
+use crate::boundary::{call, reported};
 use crate::options;
 use crate::session::{call_back, corrections};
+use crate::sparse::with_stored;
 use extendr_api::prelude::*;
 use gpurs_core::NA;
 use gpurs_core::ops::blas::{self, Count, Interception};
@@ -57,6 +58,29 @@ fn native_redirect_blas(is_on: bool) -> i32 {
     blas::redirect(is_on) as i32
 }
 
+/// See [`blas::held::hold`] and [`with_stored`].
+#[extendr]
+fn native_hold_matrix(
+    a: Robj,
+    slots: Robj,
+    library: &str,
+    products: usize,
+    uses_cpu: bool,
+) -> Robj {
+    // SAFETY: R's side keeps the matrix until it has called `native_release_matrix()`.
+    call(|job| {
+        with_stored(&a, &slots, |a| unsafe {
+            blas::held::hold(job, a, library, products, uses_cpu)
+        })
+        .map(Robj::from)
+    })
+}
+
+#[extendr]
+fn native_release_matrix() -> i32 {
+    blas::held::release() as i32
+}
+
 #[extendr]
 fn native_blas_routines() -> Vec<&'static str> {
     blas::names()
@@ -90,6 +114,8 @@ extendr_module! {
     mod blas;
     fn native_intercept_blas;
     fn native_redirect_blas;
+    fn native_hold_matrix;
+    fn native_release_matrix;
     fn native_blas_routines;
     fn native_take_blas_counts;
     fn native_take_blas_failures;

@@ -4,8 +4,8 @@ use crate::boundary::call;
 use crate::convert::{Input, array, integers, items, matrix, named, reals, record, shaped};
 use crate::vectors::copy_reals;
 use extendr_api::prelude::*;
-use gpurs_core::ops::lanczos::{self, Control, Leading, Problem, Stored};
-use gpurs_core::ops::sparse::{self, OnCard, Sparse, Timing};
+use gpurs_core::ops::lanczos::{self, Control, Leading, Problem};
+use gpurs_core::ops::sparse::{self, OnCard, Sparse, Stored, Timing};
 
 pub fn parts(slots: List) -> Vec<Robj> {
     slots.values().collect()
@@ -102,8 +102,15 @@ fn native_sparse_moments(slots: List, centre: Robj) -> Robj {
     })
 }
 
-/// `a` is dense unless there are `slots`. `counts` are the left vectors, the right ones, the
-/// columns of a basis and the most restarts.
+/// `a` is dense, or else the handle of the matrix that has these `slots`.
+pub fn with_stored<R>(a: &Robj, slots: &Robj, work: impl FnOnce(Stored) -> R) -> R {
+    match slots.as_list().filter(|_| !slots.is_null()) {
+        Some(slots) => work(Stored::Sparse(borrow(&parts(slots)), on_card(a).as_deref())),
+        None => work(Stored::Dense(Input::new(a).source())),
+    }
+}
+
+/// `counts` are the left vectors, the right ones, the columns of a basis and the most restarts.
 #[extendr]
 fn native_lanczos(
     a: Robj,
@@ -114,23 +121,23 @@ fn native_lanczos(
     tolerance: f64,
 ) -> Robj {
     call(|job| {
-        let (parts, standard) = (slots.as_list().map(parts).unwrap_or_default(), items(&standard));
-        let (dense, kept) =
-            if parts.is_empty() { (Some(Input::new(&a)), None) } else { (None, on_card(&a)) };
+        let standard = items(&standard);
         let [left, right, work, most_restarts] =
             [0, 1, 2, 3].map(|at| integers(&counts)[at] as usize);
-        let problem = Problem {
-            a: dense.as_ref().map_or_else(
-                || Stored::Sparse(borrow(&parts), kept.as_deref()),
-                |a| Stored::Dense(a.source()),
-            ),
-            centre: reals(&standard[0]),
-            scale: reals(&standard[1]),
-            start: reals(&start),
-            control: Control { wanted: [left, right], work, tolerance, most_restarts },
+        let solve = |a: Stored| {
+            lanczos::leading(
+                job,
+                Problem {
+                    a,
+                    centre: reals(&standard[0]),
+                    scale: reals(&standard[1]),
+                    start: reals(&start),
+                    control: Control { wanted: [left, right], work, tolerance, most_restarts },
+                },
+            )
         };
         let Leading { values, vectors: [u, v], restarts, products, has_converged } =
-            lanczos::leading(job, problem)?;
+            with_stored(&a, &slots, solve)?;
         Ok(record([
             ("d", copy_reals(job, values.into_iter())?),
             ("u", matrix(job, u)?),

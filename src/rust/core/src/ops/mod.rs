@@ -22,6 +22,7 @@ pub mod information;
 pub mod kmeans;
 pub mod knn;
 pub mod lanczos;
+mod matvec;
 pub mod mixed;
 pub mod multinom;
 mod nearest;
@@ -62,6 +63,7 @@ pub static PROFILES: &[&Profile] = &[
     &knn::KNN,
     &kmeans::KMEANS,
     &lanczos::LANCZOS,
+    &matvec::MATVEC,
     &cov::COV,
     &ranks::RANKS,
     &pairs::PAIRS,

@@ -85,22 +85,59 @@ pub fn configure(interception: Option<Interception>) {
     CURRENT.set(interception.map(Box::new));
 }
 
+/// Leaves every call to its original, or no longer.
+pub fn pause(is_paused: bool) {
+    if is_paused {
+        LEAST.store(f64::INFINITY.to_bits(), Relaxed)
+    } else {
+        configure(CURRENT.take().map(|current| *current))
+    }
+}
+
+/// Does work in the place of a `routine`, or reports why the original must.
+pub fn with_job<R>(routine: &str, work: impl FnOnce(&Job) -> Result<R>) -> Option<R> {
+    let current = CURRENT.take()?;
+    let result = current.run(routine, work).ok();
+    CURRENT.set(Some(current));
+    result
+}
+
 #[inline(always)]
 pub fn is_ignored(operations: f64) -> bool {
     operations < f64::from_bits(LEAST.load(Relaxed))
 }
 
 impl Interception {
+    fn run<R>(&self, routine: &str, work: impl FnOnce(&Job) -> Result<R>) -> Result<R> {
+        let run = || {
+            let job = Job::new((self.settings)()?, self)?;
+            let value = work(&job)?;
+            if let Some(warning) = job.take_warning() {
+                counts::report(routine, Kind::Fault, &warning, self.is_awaited);
+            }
+            Ok(value)
+        };
+        catch_panic(run).inspect_err(|error| {
+            if error.kind != Kind::HostMemory && !error.message.is_empty() {
+                let cause = format!("{}. The original routine was used instead", error.message);
+                let kind = if error.kind == Kind::Restart { Kind::Fault } else { error.kind };
+                counts::report(routine, kind, &cause, self.is_awaited);
+            }
+        })
+    }
+
     /// Says whether the operands now hold the answer, and tells `count` why or why not.
-    fn attempt(&self, mut call: impl Call, original: &dyn Fn(), count: &mut Count) -> Result<bool> {
-        let job = Job::new((self.settings)()?, self)?;
+    fn attempt(
+        &self,
+        job: &Job,
+        mut call: impl Call,
+        original: &dyn Fn(),
+        count: &mut Count,
+    ) -> Result<bool> {
         if self.is_comparing {
             call.keep_apart();
         }
-        let outcome = dispatch(&job, &call, self.least == 0.0)?;
-        if let Some(warning) = job.take_warning() {
-            counts::report(count.routine, Kind::Fault, &warning, self.is_awaited);
-        }
+        let outcome = dispatch(job, &call, self.least == 0.0)?;
         let run = last_run().unwrap_or_default();
         count.reason = run.reason;
         let mut answer = match outcome {
@@ -115,20 +152,18 @@ impl Interception {
             count.compared = Some(answer.compare(original));
         }
         // Only an interrupt could stop this half way, and none is looked for.
-        answer.write(&job)?;
+        answer.write(job)?;
         count.on_gpu = Some(run.on_gpu);
         Ok(true)
     }
 
     fn answer(&self, call: impl Call, original: &dyn Fn(), count: &mut Count) -> bool {
-        catch_panic(|| self.attempt(call, original, count)).unwrap_or_else(|error| {
-            if error.kind != Kind::HostMemory {
-                let cause = format!("{}. The original routine was used instead", error.message);
-                counts::report(count.routine, error.kind, &cause, self.is_awaited);
-            }
-            count.reason = error.message.into();
-            false
-        })
+        self.run(count.routine, |job| self.attempt(job, call, original, count)).unwrap_or_else(
+            |error| {
+                count.reason = error.message.into();
+                false
+            },
+        )
     }
 }
 

@@ -7,6 +7,7 @@
 mod answer;
 mod call;
 mod counts;
+pub mod held;
 mod interception;
 mod operands;
 mod products;

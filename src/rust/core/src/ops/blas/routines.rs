@@ -1,8 +1,8 @@
 //! The table of routines that gpurs stands in for: the arguments of each, about how many operations
 //! it takes, and how it is decoded. A call that decodes to `None` goes to the original.
 //!
-//! `dgemv` is absent, since sending its matrix takes longer than multiplying it. So are `dgeqp3`
-//! and `dpstrf`, whose pivots turn on last digits.
+//! `dgemv` is absent, since sending its matrix takes longer than multiplying it: see `held.rs`. So
+//! are `dgeqp3` and `dpstrf`, whose pivots turn on last digits.
 
 use super::interception::{intercept, is_ignored};
 use super::operands::{Part, Stored, is_among, is_left, is_transposed};

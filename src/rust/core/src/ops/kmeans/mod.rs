@@ -161,9 +161,8 @@ fn total_squares(job: &Job, x: View) -> Result<f64> {
     Ok(of_columns.iter().sum())
 }
 
-/// Clusters the rows of `x`, which is not empty. `starts`
-/// has one centre after another, `k` for each start. Hartigan and Wong need from two centres to one
-/// less than the rows.
+/// Clusters the rows of `x`, which is not empty. `starts` has one centre after another, `k` for each
+/// start. Hartigan and Wong need from two centres to one less than the rows.
 pub fn kmeans(job: &Job, x: Source, starts: &[f64], plan: Plan) -> Result<Outcome> {
     Kmeans { x, starts, plan }.run(job)
 }

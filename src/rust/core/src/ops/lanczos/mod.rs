@@ -1,5 +1,8 @@
 //! The leading singular values and vectors of a matrix that is only ever multiplied by vectors.
 
+mod basis;
+mod missed;
+mod one_pass;
 mod operator;
 mod restarts;
 #[cfg(test)]
@@ -8,15 +11,14 @@ mod tests;
 pub use restarts::{Control, Leading};
 
 use super::operation::Operation;
-use super::sparse::{self, OnCard, Sparse};
-use crate::backend::{Algebra, Backend, Cpu, Gpu, Staging};
-use crate::data::Source;
+use super::sparse::{self, OnCard, Stored};
+use crate::backend::{Algebra, Backend, Cpu, Gpu, Ref, Staging};
 use crate::runtime::Job;
 use crate::runtime::dispatch::{Cost, Profile, Work, Workload};
 use crate::runtime::system::with_quiet_blas;
 use gpurs_array::{Kind, Result};
 use gpurs_cuda::{Library, Precision};
-use operator::{Operator, Product};
+use operator::{Operator, Pass, Product};
 
 pub(super) static LANCZOS: Profile = Profile {
     name: "Lanczos",
@@ -46,13 +48,6 @@ pub(super) static LANCZOS: Profile = Profile {
 };
 
 #[derive(Clone, Copy)]
-pub enum Stored<'a> {
-    Dense(Source<'a>),
-    /// It has passed its check. The card may have a copy.
-    Sparse(Sparse<'a>, Option<&'a OnCard>),
-}
-
-#[derive(Clone, Copy)]
 pub struct Problem<'a> {
     pub a: Stored<'a>,
     /// Empty, or what is subtracted from each column, and what it is then divided by.
@@ -64,30 +59,29 @@ pub struct Problem<'a> {
 }
 
 impl Problem<'_> {
-    fn shape(&self) -> (usize, usize) {
-        match self.a {
-            Stored::Dense(a) => a.shape(),
-            Stored::Sparse(a, _) => (a.rows, a.cols),
-        }
-    }
-
     /// `size` bounds the matrix's values.
-    fn solve<B: Backend>(&self, backend: &B, size: f64, product: Product<B>) -> Result<Leading> {
+    fn solve<B: Backend>(
+        &self,
+        backend: &B,
+        size: f64,
+        product: Product<B>,
+        pass: Option<Pass<B>>,
+    ) -> Result<Leading> {
         if !size.is_finite() {
             return Err(
                 Kind::Input.error("`A` has missing or infinite values, or their sum overflows")
             );
         }
-        let operator =
-            Operator::new(backend, (self.shape(), size, product), self.centre, self.scale)?;
+        let mut operator =
+            Operator::new(backend, (self.a.shape(), size, product), self.centre, self.scale)?;
+        operator.pass = pass.map(|pass| pass as _);
         backend.job().normwise(|| restarts::leading(operator, self.start, self.control))
     }
 
-    fn dense<B: Backend>(&self, backend: &B, a: Source) -> Result<Leading> {
-        let a = backend.hold(a)?;
-        self.solve(backend, backend.one_norm(a.view())?, &|is_transposed, x, y| {
-            backend.multiply(1.0, (a.view(), is_transposed), (x, false), 0.0, y)
-        })
+    fn dense<B: Backend>(&self, backend: &B, a: Ref<B>, pass: Option<Pass<B>>) -> Result<Leading> {
+        let product: Product<B> =
+            &|is_transposed, x, y| backend.multiply(1.0, (a, is_transposed), (x, false), 0.0, y);
+        self.solve(backend, backend.one_norm(a)?, product, pass)
     }
 }
 
@@ -99,39 +93,52 @@ impl Operation for Problem<'_> {
     }
 
     fn cost(&self) -> Cost {
-        let ((m, n), work) = (self.shape(), self.control.work as f64);
-        let (bytes, is_on_card) = match self.a {
-            Stored::Dense(a) => (a.bytes(), a.is_resident()),
-            Stored::Sparse(a, kept) => (12.0 * a.values.len() as f64, kept.is_some()),
-        };
+        let ((m, n), work, bytes) = (self.a.shape(), self.control.work as f64, self.a.bytes());
         let (steps, bases) = (5.0 * work, 8.0 * (m + n) as f64);
         let moved = steps * (2.0 * bytes + 1.5 * bases * work);
         Cost::new(Work { bytes: moved, steps: 12.0 * steps, ..Work::default() })
-            .reading_bytes(bytes, is_on_card)
+            .reading_bytes(bytes, self.a.is_on_card())
             .writing(bases * self.control.wanted[0] as f64, false)
     }
 
     fn on_cpu(&mut self, cpu @ &Cpu(job): &Cpu) -> Result<Leading> {
-        match self.a {
-            Stored::Dense(a) => self.dense(cpu, a),
-            Stored::Sparse(a, _) => with_quiet_blas(|| {
-                self.solve(cpu, a.one_norm(job)?, &|is_transposed, x, y| {
+        with_quiet_blas(|| match self.a {
+            Stored::Dense(a) => {
+                let a = cpu.hold(a)?;
+                let pass: Pass<Cpu> = &|standard, x, z, y| {
+                    one_pass::multiply(
+                        job,
+                        (a.view(), standard),
+                        x.column(0),
+                        z.column_mut(0),
+                        y.column_mut(0),
+                    )
+                };
+                self.dense(
+                    cpu,
+                    a.view(),
+                    Some(pass).filter(|_| a.view().rows() <= one_pass::MOST_ROWS),
+                )
+            }
+            Stored::Sparse(a, _) => {
+                let product: Product<Cpu> = &|is_transposed, x, y| {
                     sparse::multiply_vector(job, (a, is_transposed), x.column(0), y.column_mut(0))
-                })
-            }),
-        }
+                };
+                self.solve(cpu, a.one_norm(job)?, product, None)
+            }
+        })
     }
 
     fn on_gpu<T: Precision>(&mut self, gpu: &Gpu<T>) -> Result<Leading> {
         let (gpu, mut uploaded) = (&gpu.double(), None);
         let (a, kept) = match self.a {
-            Stored::Dense(a) => return self.dense(gpu, a),
+            Stored::Dense(a) => return self.dense(gpu, gpu.hold(a)?.view(), None),
             Stored::Sparse(a, kept) => (a, kept),
         };
         let copy = OnCard::kept_or_new(gpu, (a, kept), &mut uploaded)?;
-        self.solve(gpu, a.one_norm(gpu.job())?, &|is_transposed, x, y| {
-            copy.multiply(gpu, (a, is_transposed), x, y)
-        })
+        let product: Product<Gpu> =
+            &|is_transposed, x, y| copy.multiply(gpu, (a, is_transposed), x, y);
+        self.solve(gpu, a.one_norm(gpu.job())?, product, None)
     }
 
     #[cfg(test)]
@@ -140,7 +147,8 @@ impl Operation for Problem<'_> {
         device: &crate::backend::test_device::TestDevice<T>,
     ) -> Result<Leading> {
         let Stored::Dense(a) = self.a else { unreachable!("the test device runs no kernels") };
-        self.dense(&device.double(), a)
+        let device = device.double();
+        self.dense(&device, device.hold(a)?.view(), None)
     }
 }
 

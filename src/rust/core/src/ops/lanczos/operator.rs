@@ -1,5 +1,6 @@
 //! Products with a centred and scaled matrix, which is never formed.
 
+use super::one_pass::Standard;
 use crate::backend::{Algebra, Backend, Mut, Ref, Staging, greatest};
 use crate::data::Source;
 use gpurs_array::{Owner, Result};
@@ -7,12 +8,19 @@ use gpurs_array::{Owner, Result};
 /// Sets a vector to the product of the matrix, or of its transpose, with another.
 pub type Product<'a, B> = &'a dyn Fn(bool, Ref<B>, Mut<B>) -> Result<()>;
 
+/// As [`super::one_pass::multiply`].
+pub type Pass<'a, B> = &'a dyn Fn(Standard, Ref<B>, Mut<B>, Mut<B>) -> Result<()>;
+
 pub struct Operator<'a, B: Backend> {
     pub backend: &'a B,
     pub shape: (usize, usize),
     /// What all has been divided by, so that no square overflows or vanishes.
     pub unit: f64,
+    /// The products with a vector so far.
+    pub count: usize,
     product: Product<'a, B>,
+    pub pass: Option<Pass<'a, B>>,
+    centre: &'a [f64],
     /// The factor of each column, or one for all.
     weights: Vec<f64>,
     /// The centre and a column of ones, if there is a centre.
@@ -26,7 +34,7 @@ impl<'a, B: Backend> Operator<'a, B> {
     pub fn new(
         backend: &'a B,
         (shape, size, product): ((usize, usize), f64, Product<'a, B>),
-        centre: &[f64],
+        centre: &'a [f64],
         scale: &[f64],
     ) -> Result<Self> {
         let (job, scale) = (backend.job(), if scale.is_empty() { &[1.0] } else { scale });
@@ -38,12 +46,19 @@ impl<'a, B: Backend> Operator<'a, B> {
             backend,
             shape,
             unit: size / least,
+            count: 0,
             product,
+            pass: None,
+            centre,
             weights: job.listed(scale.iter().map(|value| least / value / size))?,
             outer: (!centre.is_empty()).then(outer).transpose()?,
             weighted: backend.matrix(shape.1, 1)?,
             number: backend.matrix(1, 1)?,
         })
+    }
+
+    pub fn standard(&self) -> Standard<'_> {
+        (self.centre, &self.weights)
     }
 
     pub fn multiply(&mut self, is_transposed: bool, x: Ref<B>, mut y: Mut<B>) -> Result<()> {
@@ -56,6 +71,7 @@ impl<'a, B: Backend> Operator<'a, B> {
             weigh(self.weighted.view_mut())?;
         }
         let x = if is_transposed { x } else { self.weighted.view() };
+        self.count += 1;
         (self.product)(is_transposed, x, y.view_mut())?;
         if let Some(outer) = &self.outer {
             let [near, far] = [is_transposed, !is_transposed]

@@ -1,11 +1,12 @@
-use super::{Control, Problem, Stored, leading};
+use super::{Control, Problem, leading};
+use crate::ops::sparse::Stored;
 use crate::ops::testing::{
-    Plain, assert_close, assert_orthonormal, on_roomy_device, plain, source,
+    Case, Plain, assert_close, assert_orthonormal, on_cpu, on_roomy_device, plain, source,
 };
 
 #[test]
 fn the_vectors_are_singular_and_repeated_values_are_all_found() {
-    on_roomy_device(20, |case| {
+    let test = |case: &Case| {
         let (m, n, k) = (case.size(8..=40), case.size(8..=40), 2 * case.size(1..=3));
         let (block, mut x) = (case.matrix(m, n), Plain::zeros(2 * m, 2 * n));
         x.view_mut((0, 0), (m, n)).copy_from(&block);
@@ -23,5 +24,7 @@ fn the_vectors_are_singular_and_repeated_values_are_all_found() {
         assert_orthonormal(&v, 1e-12);
         assert_close(&(&x * &v), &(&u * &values), 1e-7);
         assert_close(&(x.transpose() * &u), &(&v * &values), 1e-7);
-    });
+    };
+    on_cpu(20, test);
+    on_roomy_device(20, test);
 }

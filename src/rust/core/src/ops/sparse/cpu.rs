@@ -25,6 +25,31 @@ pub fn multiply_vector(
     if transposed { gather(job, a, x, y) } else { scatter(job, a, x, y) }
 }
 
+/// The same, with each sum taken in the order of its terms.
+pub fn multiply_in_turn(
+    job: &Job,
+    (a, transposed): (Sparse, bool),
+    x: &[f64],
+    y: &mut [f64],
+) -> Result<()> {
+    if transposed {
+        return gather(job, a, x, y);
+    }
+    // A thread owns a band of rows, which it must find in every column.
+    let bands = (a.values.len() / (24 * a.cols).max(GRAIN)).clamp(1, job.settings.threads);
+    job.each_chunk(y, a.rows.div_ceil(bands), |first, y| {
+        y.fill(0.0);
+        for (col, factor) in x.iter().enumerate() {
+            let (rows, values) = (&a.indices[a.entries(col)], &a.values[a.entries(col)]);
+            let from = if first == 0 { 0 } else { rows.partition_point(|&row| row < first as i32) };
+            for (&row, value) in rows[from..].iter().zip(&values[from..]) {
+                let Some(sum) = y.get_mut(row as usize - first) else { break };
+                *sum += value * factor;
+            }
+        }
+    })
+}
+
 /// `y = a' * x`.
 fn gather(job: &Job, a: Sparse, x: &[f64], y: &mut [f64]) -> Result<()> {
     job.each_chunk(y, GRAIN / (1 + a.values.len() / a.cols.max(1)), |first, y| {

@@ -19,6 +19,7 @@ kernels! {
     pub struct Kernels<T> in ["sparse.cu"];
     fn thread_per_row(starts: In<i32>, indices: In<i32>, values: In, x: In, y: Out);
     fn warp_per_row(starts: In<i32>, indices: In<i32>, values: In, lanes: i32, x: In, y: Out);
+    fn warp_in_turn(starts: In<i32>, indices: In<i32>, values: In, x: In, y: Out);
     fn cut_tiles(starts: In<i32>, ended: Out<i32>);
     fn balanced(
         starts: In<i32>, indices: In<i32>, values: In, ended: In<i32>, x: In, carries: Out, y: Out,
@@ -88,6 +89,42 @@ impl OnCard {
         }
     }
 
+    /// A new copy that is ready for products on both sides. `a` must have entries.
+    pub(crate) fn both_ways(gpu: &Gpu, a: Sparse) -> Result<Self> {
+        let copy = Self::new(gpu, a)?;
+        copy.rows(gpu, false)?;
+        Ok(copy)
+    }
+
+    fn rows(&self, gpu: &Gpu, transposed: bool) -> Result<&CompressedRows> {
+        Ok(match self.itself.get() {
+            _ if transposed => &self.transpose,
+            Some(itself) => itself,
+            None => {
+                let itself = gpu.context.transpose_sparse(&self.transpose)?;
+                self.itself.get_or_init(|| itself)
+            }
+        })
+    }
+
+    /// A product with a vector, with each sum taken in the order of its terms.
+    pub(crate) fn multiply_in_turn(
+        &self,
+        gpu: &Gpu,
+        transposed: bool,
+        x: In,
+        y: Out,
+    ) -> Result<()> {
+        let (a, kernels) = (self.rows(gpu, transposed)?, Kernels::new());
+        let (starts, indices, values) = (a.starts.view(), a.indices.view(), a.values.view());
+        if a.entries() < 16 * a.rows() {
+            let grid = Grid::over(a.rows());
+            return kernels.thread_per_row(&gpu.context, grid, starts, indices, values, x, y);
+        }
+        let grid = Grid::blocks((32 * a.rows()).div_ceil(Grid::THREADS), 1);
+        kernels.warp_in_turn(&gpu.context, grid, starts, indices, values, x, y)
+    }
+
     pub(crate) fn multiply(
         &self,
         gpu: &Gpu,
@@ -98,14 +135,7 @@ impl OnCard {
         if self.transpose.entries() == 0 || y.is_empty() {
             return gpu.fill(0.0, y);
         }
-        let a = match self.itself.get() {
-            _ if transposed => &self.transpose,
-            Some(itself) => itself,
-            None => {
-                let itself = gpu.context.transpose_sparse(&self.transpose)?;
-                self.itself.get_or_init(|| itself)
-            }
-        };
+        let a = self.rows(gpu, transposed)?;
         let mut plan = self.plans[usize::from(transposed)].borrow_mut();
         let kernel = plan.next_kernel(gpu, a, transposed.then_some(original.starts))?;
         plan.run(gpu, kernel, a, x, y)

@@ -9,7 +9,7 @@ mod matrix;
 mod tests;
 mod trees;
 
-pub(super) use cpu::multiply_vector;
+pub(super) use cpu::{multiply_in_turn, multiply_vector};
 pub use features::{Features, Kernel};
 pub use gpu::{OnCard, Timing};
 pub use matrix::Sparse;
@@ -36,6 +36,37 @@ pub(super) static SPARSE: Profile = Profile {
     }],
     programs: || vec![gpu::Kernels::new().program],
 };
+
+/// A matrix of either kind.
+#[derive(Clone, Copy)]
+pub enum Stored<'a> {
+    Dense(Source<'a>),
+    /// It has passed its check. The card may have a copy.
+    Sparse(Sparse<'a>, Option<&'a OnCard>),
+}
+
+impl Stored<'_> {
+    pub(super) fn shape(&self) -> (usize, usize) {
+        match self {
+            Self::Dense(a) => a.shape(),
+            Self::Sparse(a, _) => (a.rows, a.cols),
+        }
+    }
+
+    pub(super) fn bytes(&self) -> f64 {
+        match self {
+            Self::Dense(a) => a.bytes(),
+            Self::Sparse(a, _) => 12.0 * a.values.len() as f64,
+        }
+    }
+
+    pub(super) fn is_on_card(&self) -> bool {
+        match self {
+            Self::Dense(a) => a.is_resident(),
+            Self::Sparse(_, kept) => kept.is_some(),
+        }
+    }
+}
 
 /// A square matrix with `each` entries in a column, one in each of so many bands of rows.
 fn trial(job: &Job, n: usize, each: usize) -> Result<Trial> {

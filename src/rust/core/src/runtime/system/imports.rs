@@ -10,7 +10,7 @@ pub struct Redirection {
 }
 
 #[cfg(all(target_os = "linux", target_env = "gnu", target_pointer_width = "64"))]
-pub use elf::{calling_library, redirect};
+pub use elf::{calling_library, function_of, redirect};
 
 /// Rewrites the slots, and says how many. This system's are not known.
 ///
@@ -26,11 +26,16 @@ pub fn calling_library() -> Option<String> {
     None
 }
 
+#[cfg(not(all(target_os = "linux", target_env = "gnu", target_pointer_width = "64")))]
+pub fn function_of(_: &str, _: &CStr) -> Option<usize> {
+    None
+}
+
 #[cfg(all(target_os = "linux", target_env = "gnu", target_pointer_width = "64"))]
 mod elf {
     use super::Redirection;
     use libc::{Elf64_Phdr, Elf64_Sym, PF_W, PT_DYNAMIC, PT_GNU_RELRO, PT_LOAD, dl_phdr_info};
-    use std::ffi::{CStr, c_int, c_void};
+    use std::ffi::{CStr, CString, c_int, c_void};
     use std::ops::Range;
     use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -115,8 +120,9 @@ mod elf {
                 .map_or(&[], |start| unsafe { std::slice::from_raw_parts(start as _, count) })
         }
 
-        /// Each slot for a symbol that another library defines, with the start of its name.
-        fn imports(&self) -> impl Iterator<Item = (usize, *const libc::c_char)> {
+        /// Each slot for a symbol that another library defines, or `with_own` that any does, and the
+        /// start of its name.
+        fn imports(&self, with_own: bool) -> impl Iterator<Item = (usize, *const libc::c_char)> {
             let (symbols, names) = (self.address(SYMBOLS), self.address(NAMES));
             let of_data = self.relocations(RELOCATIONS, RELOCATIONS_SIZE).iter();
             let all = (of_data.skip(self.value(RELATIVE_COUNT).unwrap_or(0)))
@@ -126,7 +132,7 @@ mod elf {
                 let symbol =
                     unsafe { &*(symbols? as *const Elf64_Sym).add((relocation.info >> 32) as _) };
                 let name = (names? + symbol.st_name as usize) as *const libc::c_char;
-                (symbol.st_shndx == 0 && relocation.addend == 0)
+                ((with_own || symbol.st_shndx == 0) && relocation.addend == 0)
                     .then_some((self.base + relocation.offset, name))
             })
         }
@@ -154,8 +160,8 @@ mod elf {
     }
 
     /// Rewrites the slots of the libraries whose path has this `part`, and says how many. Our own
-    /// library is left alone, and so are those that hold the functions. So is a slot that leads to
-    /// another function of the same name.
+    /// library is left alone, and without a `part` so are those that hold the functions. So is a slot
+    /// that leads to another function of the same name.
     ///
     /// # Safety
     /// Each pair of addresses must be functions that take the same arguments.
@@ -168,10 +174,11 @@ mod elf {
         let mut count = 0;
         each_library(|library| {
             let is_meant = library.path.to_string_lossy().contains(part);
-            if !is_meant || library.is_ours() || all.iter().any(|one| library.contains(one.from)) {
+            let is_holder = all.iter().any(|one| library.contains(one.from));
+            if !is_meant || library.is_ours() || (is_holder && part.is_empty()) {
                 return;
             }
-            for (slot, name) in library.imports() {
+            for (slot, name) in library.imports(!part.is_empty()) {
                 // SAFETY: the name lies in the library's table of strings, and ends in NUL.
                 let is_named = |one: &Redirection| unsafe {
                     *name == *one.name.as_ptr() && CStr::from_ptr(name) == one.name
@@ -186,6 +193,19 @@ mod elf {
             }
         });
         count
+    }
+
+    /// The address of a function of the loaded library at `path`.
+    pub fn function_of(path: &str, name: &CStr) -> Option<usize> {
+        let path = CString::new(path).ok()?;
+        // SAFETY: both texts end in NUL, and nothing is loaded.
+        unsafe {
+            let library = libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
+            let address =
+                (!library.is_null()).then(|| libc::dlsym(library, name.as_ptr()).addr())?;
+            libc::dlclose(library);
+            (address != 0).then_some(address)
+        }
     }
 
     /// The path of the library from which ours was called.

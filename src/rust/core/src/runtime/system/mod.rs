@@ -2,20 +2,22 @@
 //!
 //! Where a system does not tell, memory counts as unlimited.
 
+mod blas;
 mod imports;
 mod signals;
 
-pub(crate) use imports::{Redirection, calling_library, redirect};
+pub(crate) use blas::{blas_threads, has_tuned_blas, with_serial_blas};
+pub use blas::{quieten_blas, with_quiet_blas};
+pub(crate) use imports::{Redirection, calling_library, function_of, redirect};
 
 pub use signals::Ticker;
 pub(crate) use signals::spawn;
 
-use std::ffi::{CStr, OsStr};
+use std::ffi::OsStr;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// The number that follows `label` at the start of a line.
 fn number(text: &str, label: &str) -> Option<usize> {
@@ -158,61 +160,6 @@ pub fn keep_freed(bytes: usize) {
         );
     }
     let _ = bytes;
-}
-
-/// Whether the BLAS is a tuned one. R's reference BLAS is some fifty times slower.
-pub(crate) fn has_tuned_blas() -> bool {
-    static TUNED: OnceLock<bool> = OnceLock::new();
-    let marks = [
-        c"openblas_get_config",
-        c"MKL_Get_Max_Threads",
-        c"bli_thread_get_num_threads",
-        c"flexiblas_get_version",
-        c"appleblas_dgeadd",
-    ];
-    // SAFETY: the names end in NUL, and the addresses are not used.
-    let has = |name: &&CStr| unsafe { !libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()).is_null() };
-    *TUNED.get_or_init(|| marks.iter().any(has))
-}
-
-static IS_QUIET: AtomicBool = AtomicBool::new(false);
-
-/// Runs `work`, in which calls of the BLAS alternate with our own loops. See [`quieten_blas`].
-pub fn with_quiet_blas<R>(work: impl FnOnce() -> R) -> R {
-    let before = IS_QUIET.load(Relaxed);
-    quieten_blas(true);
-    let result = work();
-    quieten_blas(before);
-    result
-}
-
-/// After a call, OpenBLAS's threads look for more work for some twenty milliseconds, in which ours
-/// get half of each core. This has them sleep after a tenth of one, or as long as usual again. Only
-/// the thread that calls the BLAS may ask. A time that the user has set is left alone.
-pub fn quieten_blas(is_quiet: bool) {
-    let variable = c"OPENBLAS_THREAD_TIMEOUT".as_ptr();
-    if IS_QUIET.swap(is_quiet, Relaxed) == is_quiet {
-        return;
-    }
-    // SAFETY: the names end in NUL, and the routines take nothing. The threads that the last ends
-    // are started again, with the setting that has been read, by the next call that needs them.
-    unsafe {
-        let find = |name: &CStr| {
-            let address = libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr());
-            std::mem::transmute::<*mut libc::c_void, Option<extern "C" fn() -> i32>>(address)
-        };
-        let names = [c"openblas_get_parallel", c"openblas_read_env", c"blas_thread_shutdown_"];
-        if let [Some(threading), Some(read_settings), Some(end_threads)] = names.map(find)
-            && threading() == 1
-            && libc::getenv(variable).is_null()
-        {
-            // The logarithm of a count of cycles.
-            libc::setenv(variable, if is_quiet { c"19" } else { c"26" }.as_ptr(), 1);
-            read_settings();
-            libc::unsetenv(variable);
-            end_threads();
-        }
-    }
 }
 
 /// Whether the C library's `exp` and `pow` are those of glibc since 2.28, which err by 0.52 of a
