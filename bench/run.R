@@ -15,9 +15,9 @@ groups <- grep("^--", arguments, value = TRUE, invert = TRUE)
 if (!length(groups)) {
   groups <- if (gpuInfo()$available) {
     c("analyses", "linear", "decompositions", "models", "many", "clustering", "pairs", "sparse") |>
-      c("emulation", "first", "trees", "packages", "mixed", "cox", "cells")
+      c("emulation", "first", "trees", "packages", "mixed", "cox", "cells", "scripts")
   } else {
-    c("cpu", "mixed", "cox", "cells")
+    c("cpu", "mixed", "cox", "cells", "scripts")
   }
 }
 
@@ -126,16 +126,6 @@ beside <- function(job, ours, theirs, times = NA, target = NA, part = identity, 
     measure(job, ours, check, target = if (is.na(times)) target else base / times)
     results[[job]][c("base", "base_gb")] <<- list(base, memory)
   }
-}
-
-# The same for a whole script, unchanged. Its first part makes the data.
-beside_script <- function(file, ...) {
-  code <- readLines(file.path("bench/scripts", file))
-  is_analysis <- seq_along(code) > match("# --- analysis ---", code)
-  script <- new.env()
-  withr::with_envvar(c(SIZE = 3), eval(parse(text = code[!is_analysis]), script))
-  analysis <- function() withr::with_seed(1, eval(parse(text = code[is_analysis]), script))
-  beside(paste(file, "under withGpu()"), function() withGpu(analysis()), analysis, ...)
 }
 
 for (group in groups) {

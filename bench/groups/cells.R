@@ -67,6 +67,15 @@ if (is_wanted(job)) {
     part = function(fit) fit$d,
     tolerance = 1e-5
   )
+  theirs <- function() withr::with_seed(1, irlba::irlba(a, 50, center = means))
+  beside(paste(job, "under withGpu()"), function() withGpu(theirs()), theirs, tolerance = 0)
+}
+
+job <- named("irlba", 5e4, "2000, dense, 50 vectors under withGpu()")
+if (is_wanted(job)) {
+  a <- clustered(5e4, 2000, 30)
+  theirs <- function() withr::with_seed(1, irlba::irlba(a, 50))
+  beside(job, function() withGpu(theirs()), theirs, tolerance = 0)
 }
 
 x <- clustered(5e4, 128, 20)

@@ -55,5 +55,3 @@ for (kind in Filter(\(kind) is_wanted(paste("scaling,", kind)), c("whole days", 
     record(sprintf("coxph, scaling, %s, 1e%d x 50", kind, power), c(found, target = target))
   }
 }
-
-beside_script("cohort_cox.R", target = 24, tolerance = 1e-6)

@@ -53,5 +53,3 @@ large("lmer, 1e7 rows, 10,000 x 1,000", c(1e4, 1e3))
 if (gpuInfo()$available) {
   large("lmer, 1e7 rows, 100,000 x 10,000", c(1e5, 1e4), target = 60)
 }
-
-beside_script("mixed_crossed.R", target = 10, tolerance = 1e-3)

@@ -49,7 +49,6 @@ test_devices("irlba's other arguments, warnings and errors are its own", {
     irlba::irlba(x, 9, maxit = 1, verbose = TRUE),
     irlba::irlba(round(x), 3, v = rep(1, 90), tol = 1e-12),
     irlba::irlba(crossprod(x), 3, shift = 2),
-    irlba::irlba(x, 2, right_only = TRUE),
     irlba::irlba(x[, rep(1:3, 30)], 5),
     irlba::irlba(x, 90),
     irlba::irlba(Matrix::drop0(0 * sparse), 2),

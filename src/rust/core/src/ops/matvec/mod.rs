@@ -83,9 +83,10 @@ impl Operation for Holding<'_> {
             .reading_bytes(bytes + steps * 8.0 * (rows + cols) as f64, false)
     }
 
-    fn on_cpu(&mut self, _: &Cpu) -> Result<Summer> {
-        let gains = self.uses_cpu || matches!(self.a, Stored::Sparse(..));
-        Ok(if gains { Summer::Host } else { Summer::Original })
+    fn on_cpu(&mut self, &Cpu(job): &Cpu) -> Result<Summer> {
+        // A smaller product does not repay waking our threads and the BLAS's in turn.
+        let is_large = matches!(self.a, Stored::Sparse(a, _) if a.values.len() >= 2_000_000);
+        Ok(if self.uses_cpu || (is_large && job.settings.threads > 1) { Summer::Host } else { Summer::Original })
     }
 
     fn on_gpu<T: Precision>(&mut self, gpu: &Gpu<T>) -> Result<Summer> {

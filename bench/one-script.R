@@ -1,0 +1,25 @@
+# Runs a script as its user would, and saves the seconds of its analysis, the process's peak memory
+# and its `result`.
+#
+#   Rscript bench/one-script.R SCRIPT plain|gpurs RESULT [SAMPLES]
+#
+# SAMPLES is a file for Rprof().
+local({
+  arguments <- commandArgs(TRUE)
+  if (arguments[2] == "gpurs") {
+    library(gpurs)
+    useGpu()
+  }
+  run <- function(code) {
+    writeLines(code, file <- tempfile(fileext = ".R"))
+    source(file)
+  }
+  lines <- readLines(arguments[1])
+  is_analysis <- seq_along(lines) > match("# --- analysis ---", lines)
+  run(lines[!is_analysis])
+  Rprof(if (length(arguments) > 3) arguments[4], interval = 0.01, gc.profiling = TRUE)
+  seconds <- system.time(run(lines[is_analysis]))[["elapsed"]]
+  Rprof(NULL)
+  peak <- as.double(gsub("\\D", "", grep("^VmHWM", readLines("/proc/self/status"), value = TRUE)))
+  saveRDS(list(seconds = seconds, gb = peak * 1024 / 1e9, result = result), arguments[3])
+})
