@@ -380,7 +380,8 @@ replacement_table <- function() {
     mixed_replacements(),
     cox_replacements(),
     neighbour_replacements(),
-    irlba_replacements()
+    irlba_replacements(),
+    list(arima_replacement())
   )
   c(computing, packages, arrays, spreading_replacements())
 }

@@ -146,6 +146,7 @@ summaries give R's very object, with less bookkeeping.
 \item \code{silhouette.default}: threads. Falls back for \code{dmatrix}.
 \item \code{irlba}: products with the matrix, in the order of its own sums. Falls back for a dense matrix on the CPU, a BLAS whose order is unknown, and what its fast path lacks.
 \item \code{prcomp_irlba}: quick columns of a sparse matrix. Falls back for a dense one.
+\item \code{arima}: a filter that skips the zeros of seasonal polynomials. Falls back for a model without seasons.
 \item \code{t.default}, \code{aperm.default}, \code{as.dist.default}: threads. Falls back for anything but an array of numbers.
 \item \verb{diag<-}: a threaded copy. Falls back for anything but an array of numbers.
 \item \code{diag}: one threaded pass. Falls back for a vector with names.

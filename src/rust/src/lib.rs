@@ -3,6 +3,7 @@
 //! The R side has checked every argument. Each entry point goes through [`boundary::call`].
 
 mod altrep;
+mod arima;
 mod arithmetic;
 mod arrays;
 mod blas;
@@ -48,6 +49,7 @@ static ALLOCATOR: Allocator = Allocator;
 
 extendr_module! {
     mod gpurs;
+    use arima;
     use arithmetic;
     use arrays;
     use blas;

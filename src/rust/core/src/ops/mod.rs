@@ -1,6 +1,7 @@
 //! The operations, a folder each. A folder's `mod.rs` has its entry points, and the [`Profile`] and
 //! `Operation` of whatever it dispatches. The other files hold its algorithms.
 
+pub mod arima;
 pub mod arithmetic;
 pub mod arrays;
 pub mod backsolve;

@@ -86,7 +86,11 @@ impl Operation for Holding<'_> {
     fn on_cpu(&mut self, &Cpu(job): &Cpu) -> Result<Summer> {
         // A smaller product does not repay waking our threads and the BLAS's in turn.
         let is_large = matches!(self.a, Stored::Sparse(a, _) if a.values.len() >= 2_000_000);
-        Ok(if self.uses_cpu || (is_large && job.settings.threads > 1) { Summer::Host } else { Summer::Original })
+        Ok(if self.uses_cpu || (is_large && job.settings.threads > 1) {
+            Summer::Host
+        } else {
+            Summer::Original
+        })
     }
 
     fn on_gpu<T: Precision>(&mut self, gpu: &Gpu<T>) -> Result<Summer> {
