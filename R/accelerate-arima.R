@@ -65,6 +65,7 @@ arima_replacement <- function() {
     "a model of few lags",
     quote(!missing(seasonal) && is.numeric(x) && length(x) >= 24L),
     prepare = arima_locals,
+    compared = function(found, ...) found[c("coef", "sigma2", "var.coef", "loglik")],
     has_device = FALSE
   )
 }

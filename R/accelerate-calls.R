@@ -242,6 +242,9 @@ package_attempt <- function(frame) {
     })
     if (!is.null(outcome$reason)) {
       record_handover(package_of(frame), outcome$reason)
+      for (entry in utils::tail(acceleration$record$open, 1L)) {
+        entry$handover <- outcome$reason
+      }
     }
     outcome$value
   }

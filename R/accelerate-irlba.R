@@ -56,7 +56,7 @@ irlba_replacements <- function() {
     replacement(
       "irlba",
       "products with the matrix, in the order of its own sums",
-      "a dense matrix on the CPU, a BLAS whose order is unknown, and what its fast path lacks",
+      "a dense matrix on the CPU, a BLAS of an unknown order, and what its fast path lacks",
       bquote((is.matrix(A) && length(A) >= 2e6) || .(is_sparse_over(quote(A), 2e5))),
       prepare = irlba_locals
     ),

@@ -91,7 +91,8 @@ finish_call <- function(record, entry, value, frame) {
   } else {
     "cpu"
   }
-  entry$reason <- entry$reason %or% reason_for(entry$device, value, any(spent > 0))
+  handover <- if (!is_taken) entry$handover
+  entry$reason <- entry$reason %or% handover %or% reason_for(entry$device, value, any(spent > 0))
   entry$size <- entry$size %or% describe_size(value)
   if (!is.null(entry$again) && is_taken && !identical(value, frame) && !is_deferred(value)) {
     began <- clock()

@@ -110,7 +110,7 @@ coded_numbers <- function(x) {
 
 # R would spell out each number to match it with the levels. Here not even the levels are spelled
 # out until they are read, unless two are so close that they may be spelled alike.
-number_factor <- function(x = NULL, labels = NULL, exclude = NA) {
+number_factor <- function(x, exclude) {
   is_nan <- is.double(check_ordinary(x)) && anyNA(x) && any(is.nan(x))
   excludes_na <- identical(exclude, NA) || identical(exclude, c(NA, NaN))
   if (is.logical(x) || !excludes_na || (is_nan && length(exclude) == 1L) || !is.null(dim(x))) {
@@ -125,8 +125,33 @@ number_factor <- function(x = NULL, labels = NULL, exclude = NA) {
     codes <- match(levels, unique(levels))[codes]
     levels <- unique(levels)
   }
-  levels <- if (missing(labels)) levels else one_label_each(labels, levels)
-  `attributes<-`(codes, list(names = names(x), levels = levels, class = "factor"))
+  list(codes = codes, levels = levels)
+}
+
+# A factor's codes among those of its levels that occur, or among other `levels`.
+recoded_factor <- function(x, levels, exclude) {
+  own <- attr(x, "levels")
+  is_set <- function(text) is.character(text) && !anyNA(text) && !anyDuplicated(text)
+  codes <- if (is.integer(unclass(x)) && is.null(dim(x)) && is_set(own)) as.integer(x)
+  counts <- tabulate(codes %or% 0L, length(own))
+  gaps <- sum(is.na(codes))
+  # Without `exclude`, missing values would become a level.
+  keeps_gaps <- identical(exclude, NA) || (is.null(exclude) && (!gaps || !is.null(levels)))
+  levels <- levels %or% own[counts > 0L]
+  if (sum(counts) + gaps != length(x) || !keeps_gaps || !is_set(levels)) {
+    decline("its levels are unusual")
+  }
+  list(codes = match(own, levels)[codes], levels = as.vector(levels))
+}
+
+factor_of <- function(x = NULL, levels = NULL, labels = NULL, exclude = NA) {
+  if (!missing(levels) && (is.null(levels) || !is.factor(x))) {
+    decline(arguments_reason)
+  }
+  coded <- if (is.factor(x)) recoded_factor(x, levels, exclude) else number_factor(x, exclude)
+  levels <- if (missing(labels)) coded$levels else one_label_each(labels, coded$levels)
+  class <- c(if (is.ordered(x)) "ordered", "factor")
+  `attributes<-`(coded$codes, list(names = names(x), levels = levels, class = class))
 }
 
 one_label_each <- function(labels, levels) {

@@ -108,10 +108,13 @@ sorting_replacements <- function() {
     ),
     on_host_row(
       "factor",
-      "numbers that are matched without being spelled out, also for `table()`",
-      "other arguments than `labels` and `exclude`",
-      bquote(missing(levels) && .(has_numbers(1000))),
-      number_factor
+      "numbers and codes that are matched without being spelled out, also for `table()`",
+      "other arguments than `labels`, `exclude` and a factor's `levels`",
+      quote(
+        length(x) >= 1000 && if (is.object(x)) is.factor(x) else missing(levels) && is.numeric(x)
+      ),
+      factor_of,
+      c("factor", "ordered")
     )
   )
 }

@@ -23,7 +23,8 @@
 #'   work on large arrays. They print with R's usual `<bytecode>` line.
 #' * The variable `.useGpu` is in `Autoloads`, on the search path.
 #' * With glibc, up to 512 MB of freed memory is kept for reuse. A loop that makes large
-#'   arrays gets up to 384 MB more of R's heap, so that garbage is collected less often.
+#'   arrays gets a larger heap, by up to a quarter of R's memory, so that garbage is
+#'   collected less often.
 #' * Once arithmetic has been fused, OpenBLAS's idle threads go to sleep sooner.
 #' * Workers of parallel and future run each task within `withGpu()`, with your
 #'   `gpurs.*` options where they have none. A new process first loads gpurs.

@@ -48,7 +48,8 @@ This needs Linux.
 work on large arrays. They print with R's usual \verb{<bytecode>} line.
 \item The variable \code{.useGpu} is in \code{Autoloads}, on the search path.
 \item With glibc, up to 512 MB of freed memory is kept for reuse. A loop that makes large
-arrays gets up to 384 MB more of R's heap, so that garbage is collected less often.
+arrays gets a larger heap, by up to a quarter of R's memory, so that garbage is
+collected less often.
 \item Once arithmetic has been fused, OpenBLAS's idle threads go to sleep sooner.
 \item Workers of parallel and future run each task within \code{withGpu()}, with your
 \verb{gpurs.*} options where they have none. A new process first loads gpurs.
@@ -144,9 +145,9 @@ summaries give R's very object, with less bookkeeping.
 \item \code{get.knn}, \code{get.knnx}, \code{nn2}: \code{\link[=gpuKnn]{gpuKnn()}}. Falls back for many tied neighbours, and searches that are not exact and Euclidean.
 \item \code{knn}, \code{knn.cv}: \code{\link[=gpuKnn]{gpuKnn()}}. Falls back for many tied neighbours.
 \item \code{silhouette.default}: threads. Falls back for \code{dmatrix}.
-\item \code{irlba}: products with the matrix, in the order of its own sums. Falls back for a dense matrix on the CPU, a BLAS whose order is unknown, and what its fast path lacks.
+\item \code{irlba}: products with the matrix, in the order of its own sums. Falls back for a dense matrix on the CPU, a BLAS of an unknown order, and what its fast path lacks.
 \item \code{prcomp_irlba}: quick columns of a sparse matrix. Falls back for a dense one.
-\item \code{arima}: a filter that skips the zeros of seasonal polynomials. Falls back for a model without seasons.
+\item \code{arima}: a filter that skips the zeros of seasonal polynomials. Falls back for a model of few lags.
 \item \code{t.default}, \code{aperm.default}, \code{as.dist.default}: threads. Falls back for anything but an array of numbers.
 \item \verb{diag<-}: a threaded copy. Falls back for anything but an array of numbers.
 \item \code{diag}: one threaded pass. Falls back for a vector with names.
@@ -159,7 +160,7 @@ summaries give R's very object, with less bookkeeping.
 \item \code{order}: a threaded sort of doubles, and few comparisons of text. Falls back for several vectors, and a locale that takes different text as equal.
 \item \code{sort.int}: few comparisons of text. Falls back for a locale that takes different text as equal.
 \item \code{quantile.default}, \code{median.default}: a threaded selection. Falls back for anything but numbers.
-\item \code{factor}: numbers that are matched without being spelled out, also for \code{table()}. Falls back for other arguments than \code{labels} and \code{exclude}.
+\item \code{factor}: numbers and codes that are matched without being spelled out, also for \code{table()}. Falls back for other arguments than \code{labels}, \code{exclude} and a factor's \code{levels}.
 \item \code{dyn.load}, \code{namespaceExport}: R's own, after which what has loaded is reached.
 \item \code{sendData.SOCKnode}, \code{sendData.SOCK0node}: sends a worker its task within \code{withGpu()}. Falls back for a worker without gpurs.
 \item \code{source}: hands each statement over for fusing. Falls back for \code{verbose = TRUE}.

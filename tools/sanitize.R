@@ -54,4 +54,6 @@ sparse <- gpuMatrix(Matrix::drop0(cbind(1, round(gaussian_matrix(2500, 3) / 3), 
 for (kernel in c("thread per row", "warp per row", "load-balanced", "cuSPARSE")) {
   gpurs:::sparse_trial(sparse, gaussian_matrix(2500, 2), kernel, measure = TRUE)
 }
+counts <- Matrix::drop0(round(gaussian_matrix(2503, 161) / 3))
+withGpu(lapply(list(counts, counts[, 1:21], gaussian_matrix(2303, 41)), irlba::irlba, 3))
 cat("All kernels ran.\n")

@@ -40,4 +40,5 @@ test_that("arima() gives R's very fit, warnings and errors", {
   }
   skip_if_not(R.version$arch == "x86_64")
   expect_as_base(calls[[1]], "arima", tolerance = 1e-12)
+  expect_warning(suppressMessages(withGpu(eval(calls[[1]]), compare = TRUE)), NA)
 })

@@ -86,7 +86,14 @@ sorting_calls <- expression(
   table(x, useNA = "ifany"),
   sort(text),
   order(text, decreasing = TRUE),
-  factor(text)
+  factor(text),
+  factor(factor(x)[-1]),
+  droplevels(ordered(x)[c(NA, 2:1)]),
+  factor(factor(text), rev(unique(text))[-1], exclude = NULL),
+  factor(factor(x)[c(1, NA)], exclude = NULL),
+  factor(addNA(x)),
+  factor(factor(text), labels = toupper(levels(factor(text)))),
+  factor(factor(text), exclude = text[1])
 )
 
 test_that("numbers and text are sorted, ranked and tabulated as R does it", {

@@ -20,7 +20,9 @@ test_devices("irlba() of a dense matrix keeps every bit, whatever is left over o
   skip_if_not_installed("irlba")
   shapes <- list(c(4101, 122), c(2302, 203), c(123, 4105), c(400, 260), c(51, 33))
   spared <- vapply(shapes, FUN.VALUE = 0, function(shape) {
-    x <- with_components(shape[1], shape[2])
+    # R wraps a shared matrix whose attributes change, and copies it for compiled code.
+    shared <- with_components(shape[1], shape[2])
+    x <- structure(shared, source = "survey")
     expect_bits_of_irlba(quote(irlba::irlba(x, 8, center = TRUE, scale = runif(ncol(x)) + 1)))
   })
   skip_if_not(R.version$arch == "x86_64" && Sys.info()[["sysname"]] == "Linux")
@@ -61,4 +63,13 @@ test_devices("irlba's other arguments, warnings and errors are its own", {
   for (call in calls) {
     expect_bits_of_irlba(call)
   }
+})
+
+test_that("a profile says why irlba kept its products", {
+  skip_if_not_installed("irlba")
+  withr::local_options(gpurs.device = "cpu")
+  x <- with_components(2000, 1000)
+  record <- new_call_record(FALSE)
+  accelerated(irlba::irlba(x, 2), NULL, record)
+  expect_identical(recorded_calls(record)$reason, "its own products are as fast")
 })

@@ -1,12 +1,14 @@
 //! Entry points for other libraries' calls of the BLAS and LAPACK.
 
 use crate::boundary::{call, reported};
+use crate::convert::settle;
 use crate::options;
 use crate::session::{call_back, corrections};
 use crate::sparse::with_stored;
 use extendr_api::prelude::*;
 use gpurs_core::NA;
 use gpurs_core::ops::blas::{self, Count, Interception};
+use gpurs_core::ops::sparse::Stored;
 
 /// R's own libraries call on behalf of some R code. They protect all that they hold, so R can be
 /// asked whose it is, unless that would take longer than the call.
@@ -67,12 +69,12 @@ fn native_hold_matrix(
     products: usize,
     uses_cpu: bool,
 ) -> Robj {
-    // SAFETY: R's side keeps the matrix until it has called `native_release_matrix()`.
     call(|job| {
-        with_stored(&a, &slots, |a| unsafe {
-            blas::held::hold(job, a, library, products, uses_cpu)
-        })
-        .map(Robj::from)
+        settle(&a);
+        slots.as_list().iter().flat_map(List::values).for_each(|slot| settle(&slot));
+        // SAFETY: R's side keeps the matrix until it has called `native_release_matrix()`.
+        let hold = |a: Stored| unsafe { blas::held::hold(job, a, library, products, uses_cpu) };
+        with_stored(&a, &slots, hold).map(Robj::from)
     })
 }
 

@@ -77,6 +77,20 @@ pub fn integers(vector: &Robj) -> &[i32] {
     unsafe { slice(vector.get()) }
 }
 
+/// Puts a numeric vector's values where they will stay once other code has asked to write to them.
+/// R copies a wrapped vector then.
+pub fn settle(vector: &Robj) {
+    // SAFETY: the type is checked, and the pointer is not used.
+    let ask = || unsafe {
+        if vector.is_real() {
+            _ = extendr_ffi::REAL(vector.get())
+        } else if vector.is_integer() {
+            _ = extendr_ffi::INTEGER(vector.get())
+        }
+    };
+    jump::catch(ask).unwrap_or_else(|| abandon(Error::interrupted()));
+}
+
 /// The addresses of a character vector's strings, of which R keeps one copy each.
 pub fn addresses(vector: &Robj) -> &[usize] {
     assert!(vector.is_string(), "a character vector was expected");
