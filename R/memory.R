@@ -49,26 +49,31 @@ free_in_heap <- function(bytes) {
   collect_garbage(FALSE)
 }
 
-# `own` is the most that the heap would have held without our help.
-collections <- list2env(list(seconds = c(0, 0), own = NULL), parent = emptyenv())
+# `own` is the most that the heap has held without our help, and `granted` the most with it.
+collections <- list2env(list(seconds = c(0, 0), own = 0, granted = 0), parent = emptyenv())
 
 # Comes before an array of so many `bytes` is made. A loop that makes such arrays in a small heap
-# pays for a collection at each, so it gets room for several if they have lately taken a tenth of
-# the time. The room is a share of what R has needed by itself, and mostly of that for its other
-# objects, with which the time of a collection grows.
+# pays for a collection at each, so the heap grows if they have lately taken a tenth of the time.
 ease_collections <- function(bytes) {
-  now <- c(proc.time()[[3L]], gc.time()[[3L]])
-  spent <- now - collections$seconds
+  spent <- c(proc.time()[[3L]], gc.time()[[3L]]) - collections$seconds
   if (spent[1L] > 0.25 && bytes >= 2^21 && bytes <= 2^27) {
     if (spent[2L] > 0.1 * spent[1L]) {
-      heap <- heap_bytes()
-      collections$own <- max(collections$own %or% heap$peak, heap$used / 0.7)
-      most <- (1.05 * collections$own + 0.35 * heap$others) / 1.2 - heap$used
-      room <- min(max(9 * bytes, 3 * 2^26), 3 * 2^27, most)
-      if (room > 1.1 * heap$free) {
-        free_in_heap(room)
-      }
+      widen_heap(heap_bytes())
     }
     collections$seconds <- c(proc.time()[[3L]], gc.time()[[3L]])
+  }
+}
+
+# It grows by a share of what R has needed by itself, and mostly of the room for other objects,
+# with which the time of a collection grows. gpurs's own objects count against that.
+widen_heap <- function(heap) {
+  # A wider heap fills up, so only a far greater peak shows a greater need.
+  if (heap$peak > 1.5 * collections$granted) {
+    collections$own <- heap$peak
+  }
+  size <- 1.05 * collections$own + 0.45 * heap$others - 4e7
+  room <- min(size / 1.2 - heap$used, 3 * 2^27)
+  if (room > 1.1 * heap$free) {
+    collections$granted <- max(8 * free_in_heap(room)["Vcells", "gc trigger"], collections$granted)
   }
 }
