@@ -1,4 +1,5 @@
-# Weighted co-expression network: soft threshold, topological overlap, modules, and their eigengenes against a trait.
+# Weighted co-expression network: soft threshold, topological overlap, modules, and their eigengenes
+# against a trait.
 size <- as.numeric(Sys.getenv("SIZE", "1"))
 set.seed(501)
 n <- 200

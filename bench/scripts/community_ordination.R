@@ -1,4 +1,5 @@
-# Plant communities along gradients: Bray-Curtis, PERMANOVA, dispersion, PCoA, NMDS, redundancy analysis and a Mantel test.
+# Plant communities along gradients: Bray-Curtis, PERMANOVA, dispersion, PCoA, NMDS, redundancy
+# analysis and a Mantel test.
 library(vegan)
 size <- as.numeric(Sys.getenv("SIZE", "1"))
 set.seed(901)

@@ -1,4 +1,5 @@
-# Pass-through of departure delay to arrival delay: route and time fixed effects, clustered errors, a cluster bootstrap.
+# Pass-through of departure delay to arrival delay: route and time fixed effects, clustered errors,
+# a cluster bootstrap.
 library(sandwich)
 library(lmtest)
 size <- as.numeric(Sys.getenv("SIZE", "1"))

@@ -1,4 +1,5 @@
-# Chance of a late arrival: additive models against a cross-validated lasso, scored on held-out flights.
+# Chance of a late arrival: additive models against a cross-validated lasso, scored on held-out
+# flights.
 library(mgcv)
 library(glmnet)
 size <- as.numeric(Sys.getenv("SIZE", "1"))

@@ -1,4 +1,5 @@
-# Soil carbon survey: maximum likelihood for a Matern 3/2 Gaussian process, then universal kriging on a grid.
+# Soil carbon survey: maximum likelihood for a Matern 3/2 Gaussian process, then universal kriging
+# on a grid.
 size <- as.numeric(Sys.getenv("SIZE", "1"))
 set.seed(601)
 n <- round(1100 * size^0.6)
@@ -13,23 +14,23 @@ soil$carbon[sample(n, 0.02 * n)] <- NA
 soil <- soil[complete.cases(soil), ]
 n <- nrow(soil)
 y <- log(soil$carbon)
-X <- cbind(1, soil$elev)
-D <- as.matrix(dist(soil[, c("east", "north")]))
+x <- cbind(1, soil$elev)
+distance <- as.matrix(dist(soil[, c("east", "north")]))
 nll <- function(theta) {
-  L <- chol(exp(theta[1]) * matern(D, exp(theta[2])) + diag(exp(theta[3]), n))
-  r <- lm.fit(backsolve(L, X, transpose = TRUE), backsolve(L, y, transpose = TRUE))$residuals
-  sum(log(diag(L))) + 0.5 * sum(r^2) + n / 2 * log(2 * pi)
+  root <- chol(exp(theta[1]) * matern(distance, exp(theta[2])) + diag(exp(theta[3]), n))
+  r <- lm.fit(backsolve(root, x, transpose = TRUE), backsolve(root, y, transpose = TRUE))$residuals
+  sum(log(diag(root))) + 0.5 * sum(r^2) + n / 2 * log(2 * pi)
 }
 ml <- optim(log(c(var(y) / 2, 20, var(y) / 4)), nll, hessian = TRUE)
 par <- setNames(exp(ml$par), c("sill", "range", "nugget"))
-Ki <- solve(par[1] * matern(D, par[2]) + diag(par[3], n))
-beta <- solve(t(X) %*% Ki %*% X, t(X) %*% Ki %*% y)
+precision <- solve(par[1] * matern(distance, par[2]) + diag(par[3], n))
+beta <- solve(t(x) %*% precision %*% x, t(x) %*% precision %*% y)
 grid <- expand.grid(east = seq(0, 100, length.out = 70), north = seq(0, 100, length.out = 70))
 k0 <- par[1] *
   matern(sqrt(outer(grid$east, soil$east, "-")^2 + outer(grid$north, soil$north, "-")^2), par[2])
-pred <- cbind(1, elevation(grid$east, grid$north)) %*% beta + k0 %*% Ki %*% (y - X %*% beta)
-pred_var <- par[1] - rowSums((k0 %*% Ki) * k0)
-loo <- drop(Ki %*% (y - X %*% beta)) / diag(Ki)
+pred <- cbind(1, elevation(grid$east, grid$north)) %*% beta + k0 %*% precision %*% (y - x %*% beta)
+pred_var <- par[1] - rowSums((k0 %*% precision) * k0)
+loo <- drop(precision %*% (y - x %*% beta)) / diag(precision)
 result <- list(
   parameters = par,
   log_se = sqrt(diag(solve(ml$hessian))),

@@ -1,4 +1,5 @@
-# One delay model per route and quarter, tidied, then a multilevel meta-regression of the hour-of-day slopes.
+# One delay model per route and quarter, tidied, then a multilevel meta-regression of the hour-of-
+# day slopes.
 library(dplyr)
 library(tidyr)
 library(purrr)
