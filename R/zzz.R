@@ -3,6 +3,9 @@
   # R loads its interface to LAPACK at first use, unseen by useGpu(), and never again after a
   # failure.
   La_version()
+  if (isTRUE(Cstack_info()[["size"]] - Cstack_info()[["current"]] > 2^22)) {
+    native_extend_stack()
+  }
   # R remembers the superclasses that it found for an object read before we were loaded: none.
   for (name in c("gpuDenseMatrix", "gpuSingleMatrix", "gpuSparseMatrix")) {
     .cache_class(name, methods::extends(methods::getClass(name, where = topenv())))

@@ -20,6 +20,8 @@ test_that("the stationary covariance and the filter have R's bits, whatever the 
 })
 
 test_that("arima() gives R's very fit, warnings and errors", {
+  # A card that is forced would take its small solves.
+  withr::local_options(gpurs.device = "cpu")
   calls <- expression(
     arima(log(AirPassengers), c(2, 1, 1), c(1, 1, 1)),
     arima(

@@ -105,6 +105,14 @@ test_that("under a cap on memory, every function gives its result or a memory er
   expect_gt(min(table(outcomes)), 20)
 })
 
+test_that("the stack has room for withGpu() before a cap can stop it from growing", {
+  sizes <- in_new_process(function() {
+    size <- function() grep("^VmStk", readLines("/proc/self/status"), value = TRUE)
+    c(size(), withGpu(length(dist(volcano[rep(1:87, 9), ]))), size())
+  })
+  expect_identical(sizes[1], sizes[3])
+})
+
 test_that("memory that small objects use up gives a memory error, and R lives on", {
   exhaust <- function(in_chunks, size, leave_only) {
     given <- FALSE

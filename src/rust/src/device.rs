@@ -103,6 +103,13 @@ fn native_hold_reserve() {
     hold_reserve();
 }
 
+/// Gives the stack the addresses that our deepest calls need. Under a limit it may be unable to grow
+/// later, which ends the process.
+#[extendr]
+fn native_extend_stack() {
+    std::hint::black_box(&mut std::mem::MaybeUninit::<[u8; 2 << 20]>::uninit());
+}
+
 #[extendr]
 fn native_release_reserve() {
     release_reserve();
@@ -194,6 +201,7 @@ extendr_module! {
     fn native_start;
     fn native_expect_fit;
     fn native_hold_reserve;
+    fn native_extend_stack;
     fn native_release_reserve;
     fn native_card;
     fn native_last_run;

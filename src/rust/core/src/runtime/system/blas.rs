@@ -1,5 +1,6 @@
 //! Which BLAS is loaded, and its threads.
 
+use super::limits::free_addresses;
 use std::ffi::{CStr, c_int, c_void};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -76,6 +77,8 @@ pub fn quieten_blas(is_quiet: bool) -> bool {
     if IS_QUIET.swap(is_quiet, Relaxed) == is_quiet {
         return is_quiet;
     }
+    // OpenBLAS ends the process if it finds no addresses for a new thread's stack.
+    let may_restart = free_addresses().is_none();
     // SAFETY: the routines take nothing. The threads that the last ends
     // are started again, with the setting that has been read, by the next call that needs them.
     unsafe {
@@ -86,6 +89,7 @@ pub fn quieten_blas(is_quiet: bool) -> bool {
         if let [Some(threading), Some(read_settings), Some(end_threads)] = names.map(find)
             && threading() == 1
             && libc::getenv(variable).is_null()
+            && may_restart
         {
             // The logarithm of a count of cycles.
             libc::setenv(variable, if is_quiet { c"19" } else { c"26" }.as_ptr(), 1);
