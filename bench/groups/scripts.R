@@ -3,7 +3,8 @@
 # side as there is room for. SIZE scales their data.
 has_gpu <- gpuInfo()$available
 size <- Sys.getenv("SIZE", if (has_gpu) "3" else "1")
-cores <- parallel::mcaffinity()
+# R counts cores from one, and taskset from zero.
+cores <- parallel::mcaffinity() - 1
 slots <- split(cores, (seq_along(cores) - 1) %/% 4)[seq_len(max(1, length(cores) %/% 4))]
 targets <- c(
   cells_kmeans = 7,
