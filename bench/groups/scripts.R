@@ -44,7 +44,8 @@ gains <- vapply(files, FUN.VALUE = 0, function(file) {
   name <- sub("[.]R$", "", basename(file))
   plain <- found[[file]]$plain
   ours <- found[[file]]$gpurs
-  if (!isTRUE(all.equal(plain$result, ours$result, tolerance = 1e-4))) {
+  tolerance <- if (name == "cohort_cox") 1e-6 else 1e-4
+  if (!isTRUE(all.equal(plain$result, ours$result, tolerance = tolerance))) {
     stop("wrong result: ", file)
   }
   target <- if (has_gpu && size == "3") unname(targets[name]) else NA
