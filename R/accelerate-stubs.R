@@ -47,8 +47,12 @@ in_forcing_order <- function(is_large, f) {
 # The compiler keeps a call of substitute() whole among the constants, where it is then exchanged.
 places <- list(quote(substitute(.large)), quote(substitute(.small)))
 
-stub_code <- function(f, is_large, otherwise = places[[2L]]) {
-  call("if", in_forcing_order(is_large %or% FALSE, f), places[[1L]], otherwise)
+stub_code <- function(f, name, row, otherwise = places[[2L]]) {
+  test <- row$is_large %or% FALSE
+  if (!is.null(row$loop)) {
+    test <- call("{", loop_gate_code(name, row$loop), test)
+  }
+  call("if", in_forcing_order(test, f), places[[1L]], otherwise)
 }
 
 # A serialised function with that code, in which the `parameters` are local variables.
@@ -67,14 +71,15 @@ own_functions <- function(home, names) {
 compile_stubs <- function() {
   homes <- lapply(Filter(\(x) nzchar(system.file(package = x)), bundled_packages), asNamespace)
   codes <- lapply(replacement_table(), function(row) {
-    lapply(unlist(lapply(homes, own_functions, row$functions)), stub_code, row$is_large)
+    found <- unlist(lapply(homes, own_functions, row$functions))
+    unname(Map(stub_code, found, names(found), list(row)))
   })
   lapply(unique(do.call(c, codes)), function(code) list(code = code, compiled = compile_stub(code)))
 }
 
 # Byte code for the function `f`, which goes by `name` and has the `original` code. If it
 # `is_eager`, it hands small calls over too.
-new_stub <- function(f, name, original, is_large, is_eager) {
+new_stub <- function(f, name, original, row, is_eager) {
   hand_over <- function(is_large) {
     asking <- as.call(list(hook_code, name, is_large))
     choice <- bquote(if (is.function(.(hook_code))) .(asking) else "original")
@@ -87,7 +92,7 @@ new_stub <- function(f, name, original, is_large, is_eager) {
   )
   # A short body is compiled again, since entering other byte code would slow it down.
   is_inlined <- !is_eager && length(all.names(body(f))) < 50L
-  code <- stub_code(f, is_large, if (is_inlined) body(f) else places[[2L]])
+  code <- stub_code(f, name, row, if (is_inlined) body(f) else places[[2L]])
   known <- Find(function(known) identical(known$code, code), compiled_stubs)
   stub <- native_contents(unserialize(known$compiled %or% compile_stub(code, formals(f))))
   constants <- if (typeof(stub) == "bytecode") native_contents(stub)
@@ -105,10 +110,11 @@ new_stub <- function(f, name, original, is_large, is_eager) {
 new_target <- function(f, name, row) {
   original <- native_contents(f)
   target <- list2env(list(f = f, off = original, has_device = row$has_device))
-  stub <- function(is_eager) new_stub(f, name, original, row$is_large, is_eager)
+  stub <- function(is_eager) new_stub(f, name, original, row, is_eager)
   usual <- function() if (is.null(row$is_large)) original else stub(!is.null(row$quick))
   delayedAssign("usual", usual(), assign.env = target)
-  delayedAssign("eager", stub(TRUE), assign.env = target)
+  is_only_loop <- !is.null(row$loop) && is.null(row$ours)
+  delayedAssign("eager", if (is_only_loop) target$usual else stub(TRUE), assign.env = target)
   target
 }
 

@@ -45,9 +45,14 @@ switch_replacements <- function(...) {
       })
       keep_freed("scripts", if (state == "off") 0 else 2^29)
       switch_fusion(state != "off")
-      set_hook(if (state != "off") structure(handle_call, driver = fusion_driver()))
+      speculation$histories <- if (state != "off") speculation$histories
+      set_hook(if (state != "off") hook_with_parts())
     }
   })
+}
+
+hook_with_parts <- function() {
+  structure(handle_call, driver = fusion_driver(), gate = loop_gate(), watch = watch_calls)
 }
 
 wanted_state <- function() {

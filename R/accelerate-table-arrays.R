@@ -64,7 +64,8 @@ array_replacements <- function() {
       "other functions",
       has_cells("X", 1e4),
       applied_summary,
-      prepare = handing("FUN")
+      prepare = handing("FUN"),
+      loop = calling_loop("FUN", quote(X), quote(d2), c("ans", "tmp"))
     ),
     on_host_row(
       "make.unique",

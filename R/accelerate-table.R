@@ -11,6 +11,7 @@ replaced_packages <- c(
   "lme4",
   "lmerTest",
   "nlme",
+  "purrr",
   "RANN",
   "survival"
 )
@@ -26,6 +27,7 @@ replaced_packages <- c(
 #   no others.
 # - `prepare(frame)` comes before R's own code. It may give functions for that to use.
 # - `quick(frame)` does so for a small call, which is not recorded.
+# - `loop` describes its loop, whose iterations forks may share: see calling_loop().
 # - `role` is "call" for one that is recorded, "step" for a part of another that is not, and
 #   "caller" for a recorded function that gains from the replacements that it calls.
 # - `compared(result, arguments)` gives what to compare, or is NULL for a call not to be repeated.
@@ -44,6 +46,7 @@ replacement <- function(
   classes = NULL,
   prepare = NULL,
   quick = NULL,
+  loop = NULL,
   role = if (is.null(is_large)) "caller" else "call",
   compared = function(found, arguments) found,
   tolerance = NULL,
@@ -383,7 +386,7 @@ replacement_table <- function() {
     irlba_replacements(),
     list(arima_replacement())
   )
-  c(computing, packages, arrays, spreading_replacements())
+  c(computing, packages, arrays, loop_replacements(), spreading_replacements())
 }
 
 # The same for the BLAS and LAPACK. `ops/blas/routines.rs` decodes each routine's arguments.

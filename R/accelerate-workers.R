@@ -5,7 +5,8 @@
 prepare_task <- function(frame) {
   message <- frame$data
   if (is.list(message) && identical(message$type, "EXEC") && !is_housekeeping(frame)) {
-    settings <- options()
+    # The workers have the cores already.
+    settings <- replace(options(), "gpurs.fork", FALSE)
     message$data$args <- list(
       message$data$fun,
       message$data$args,

@@ -166,9 +166,11 @@ is_seen <- function(code) {
 # Gives a `prepare` that hands over the arguments of these names, where that evaluates nothing else.
 handing <- function(names) {
   function(frame) {
-    for (name in lapply(names, as.name)) {
+    for (name in lapply(intersect(names, names(frame)), as.name)) {
       is_written_out <- identical(native_promise(name, frame)[[1L]][[1L]], quote(`function`))
-      f <- if (is_written_out) eval(name, frame) else native_peek(name, frame)
+      # A loop that is watched has evaluated its function.
+      is_known <- is_written_out || bindingIsActive(name, frame)
+      f <- if (is_known) eval(name, frame) else native_peek(name, frame)
       hand_function(f)
     }
   }

@@ -106,7 +106,7 @@ new_site <- function(call, nodes, context, place) {
   functions <- c(part("name"), if (mentions(call, "(")) "(")
   site <- list(expr = call, nodes = nodes, functions = functions, passed = part("passed"))
   site$is_result <- context$tailcall && context$toplevel
-  list2env(c(site, credit = 2, stamp = fusion$stamp), parent = emptyenv())
+  list2env(c(site, credit = 2, stamp = fusion$stamp), parent = fusion$stamp)
 }
 
 finish_code <- function(own, buffer, context) {

@@ -5,20 +5,15 @@
 # to hang. Tests lower all three.
 fork_limits <- list2env(list(bytes = 2^28, threads = 4, seconds = 20))
 
-# The `home` is the process that loaded gpurs. A fork has a `report` file for its progress.
-process <- new.env(parent = emptyenv())
-
 # How many forks should read a source.
 count_forks <- function(source) {
-  settings <- checked(native_settings())
-  is_able <- identical(Sys.getpid(), process$home) && file.exists("/proc/self/stat")
-  is_wanted <- check_flag(getOption("gpurs.fork", TRUE), "gpurs.fork")
+  settings <- fork_settings()
   description <- describe_source(source)
   # The parser of text has threads of its own, so with nothing else to do forks take longer to gain.
   is_plain <- description$is_text && is.null(source$transform)
   is_large <- isTRUE(description$size > fork_limits$bytes * if (is_plain) 8 else 1)
   threads <- min(settings$threads, description$threads)
-  if (!is_able || !is_wanted || !is_large || threads < fork_limits$threads) {
+  if (is.null(settings) || !is_large || threads < fork_limits$threads) {
     return(0)
   }
   # A card that is demanded and absent is an error at the first chunk, which forks would put off.
@@ -46,10 +41,7 @@ forked_pool <- function(source, blueprint, count, stores) {
   results <- file.path(folder, paste0("result", seq_along(sources)))
   # An answer names the formula's environment, which would otherwise travel with all that it holds.
   name_shared <- function(x) if (identical(x, blueprint$env)) "env"
-  # A fork ends before it is collected. Otherwise parallel would rely on its handler of SIGCHLD,
-  # which other packages replace, and would wait for the fork when R ends.
   work <- function(k, step, ...) {
-    on.exit(tools::pskill(Sys.getpid(), tools::SIGKILL))
     process$report <- reports[k]
     trial_limits$rows <- min(trial_limits$rows, 2^15)
     options(gpurs.device = "cpu", gpurs.threads = 1L, arrow.use_threads = FALSE)
@@ -62,13 +54,16 @@ forked_pool <- function(source, blueprint, count, stores) {
     if (!is.null(local)) {
       return(local$ask(step, ...))
     }
-    jobs <- list()
-    on.exit(end_forks(jobs))
+    forks <- integer()
+    on.exit({
+      end_progress()
+      native_end_forks(unname(forks))
+    })
     list(step, ...)
     unlink(results)
     running <- setdiff(seq_along(sources), skipped)
     for (k in running) {
-      jobs[[as.character(k)]] <- parallel::mcparallel(work(k, step, ...), mc.set.seed = FALSE)
+      suspendInterrupts(forks[[as.character(k)]] <- start_fork(work(k, step, ...)))
     }
     # The rows that are stored will go to the card.
     if (stores) {
@@ -78,12 +73,12 @@ forked_pool <- function(source, blueprint, count, stores) {
     waiting <- fork_monitor(reports)
     while (length(running)) {
       native_pause()
-      for (k in running[vapply(jobs[as.character(running)], has_ended, NA)]) {
+      for (k in running[vapply(forks[as.character(running)], has_ended, NA)]) {
         answer <- suppressWarnings(readRDS(results[k], function(name) blueprint$env))
         answers[[k]] <- if (inherits(answer, "error")) stop(answer) else answer
         running <- setdiff(running, k)
       }
-      waiting(jobs)
+      waiting(forks)
     }
     answers
   }
@@ -99,42 +94,15 @@ forked_pool <- function(source, blueprint, count, stores) {
   list(ask = ask, close = close, fall_back = fall_back)
 }
 
-# The words of a file, but for a process's name in brackets. None if the file is gone.
-read_words <- function(file) {
-  # Ctrl-C at the wrong moment would leave the connection open.
-  lines <- suspendInterrupts(suppressWarnings(tryCatch(readLines(file), error = \(error) NULL)))
-  unlist(strsplit(sub("[(].*[)] ", "", lines, useBytes = TRUE), " ", fixed = TRUE))
-}
-
-# A fork's process, its state, and its ticks in user and kernel code. NULL if it is gone.
-fork_status <- function(job) read_words(sprintf("/proc/%d/stat", job$pid))[c(1, 2, 13, 14)]
-
-has_ended <- function(job) c(fork_status(job)[2], "Z")[1] == "Z"
-
-end_forks <- function(jobs) {
-  end_progress()
-  tools::pskill(vapply(Filter(Negate(has_ended), jobs), `[[`, 1L, "pid"), tools::SIGKILL)
-  while (!all(vapply(jobs, has_ended, NA))) {
-    native_pause()
-  }
-  if (length(jobs)) suppressWarnings(parallel::mccollect(unname(jobs)))
-}
-
-# A function of the forks. It shows their progress, and fails if one hangs, as it may in a library
-# whose threads it has not inherited.
+# A function of the forks. It shows their progress, and fails if one hangs.
 fork_monitor <- function(reports) {
-  began <- checked_at <- Sys.time()
-  before <- NULL
-  function(jobs) {
+  began <- Sys.time()
+  hangs <- hang_monitor(fork_limits$seconds)
+  function(forks) {
     done <- do.call(rbind, c(list(0:1 * 0), lapply(reports, \(x) as.double(read_words(x)[1:2]))))
     show_rows(sum(done[, 1], na.rm = TRUE), began, sum(done[, 2], na.rm = TRUE) / length(reports))
-    if (seconds_since(checked_at) > fork_limits$seconds) {
-      now <- lapply(jobs, fork_status)
-      if (any(vapply(intersect(now, before), function(one) "S" %in% one, NA))) {
-        stop("a fork hangs")
-      }
-      before <<- now
-      checked_at <<- Sys.time()
+    if (hangs(forks)) {
+      stop("a fork hangs")
     }
   }
 }

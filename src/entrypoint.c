@@ -1,9 +1,14 @@
 // What has to be written in C.
+#define _GNU_SOURCE
 #include <R_ext/Rdynload.h>
 #include <Rinternals.h>
 #include <Rversion.h>
 #include <R_ext/Altrep.h>
+#include <R_ext/Connections.h>
+#include <R_ext/eventloop.h>
+#include <dlfcn.h>
 #include <setjmp.h>
+#include <string.h>
 
 void gpurs_initialise(DllInfo *library);
 
@@ -29,4 +34,22 @@ SEXP gpurs_altrep_kind(SEXP vector) {
 #else
   return ALTREP_CLASS(vector);
 #endif
+}
+
+static void ignore_events(void) {}
+
+// For a fork: has any use of these connections call `trap`, and R look for no events of a console.
+void gpurs_isolate(SEXP connections, void (*trap)(void)) {
+  Rconnection (*find)(SEXP) = dlsym(RTLD_DEFAULT, "R_GetConnection");
+  if (!find) trap();
+  for (R_xlen_t k = 0; k < XLENGTH(connections); k++) {
+    Rconnection one = find(VECTOR_ELT(connections, k));
+    for (char *at = (char *)&one->open; at <= (char *)&one->write; at += sizeof trap) {
+      memcpy(at, &trap, sizeof trap);
+    }
+    one->nPushBack = 0;
+  }
+  void (**on_events)(void) = dlsym(RTLD_DEFAULT, "ptr_R_ProcessEvents");
+  if (on_events) *on_events = NULL;
+  R_PolledEvents = ignore_events;
 }

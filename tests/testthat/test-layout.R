@@ -2,7 +2,7 @@
 # any other is a fit or an operation.
 layers <- c(
   foundation = paste0(
-    "^(arguments|callbacks|conditions|device|extendr|frames|memory|model-[disv]|random|rows)"
+    "^(arguments|callbacks|conditions|device|extendr|forks|frames|memory|model-[disv]|random|rows)"
   ),
   stored = "^stored",
   source = "^source",
@@ -10,7 +10,7 @@ layers <- c(
   blueprint = "^blueprint",
   scan = "^scan",
   fits = "^$",
-  accelerate = "^(accelerate|fusion|with-gpu|profile|calibrate|benchmark|zzz)"
+  accelerate = "^(accelerate|fusion|loops|with-gpu|profile|calibrate|benchmark|zzz)"
 )
 
 test_that("no file uses a layer above its own", {

@@ -5,6 +5,7 @@
 use crate::session::Interpreter;
 use crate::{jump, options};
 use extendr_api::prelude::*;
+use gpurs_core::runtime::system::{Obstacle, give_up, is_confined};
 use gpurs_core::runtime::{Job, catch_panic};
 use gpurs_core::{Error, Kind, Result};
 use std::ffi::c_char;
@@ -21,7 +22,13 @@ fn attempt<T>(work: impl FnOnce(&Job) -> Result<T>) -> Result<(T, Option<String>
         let job = Job::new(options::settings()?, &session)?;
         Ok((work(&job)?, job.take_warning()))
     };
-    jump::with_interrupts(false, || catch_panic(run))
+    let outcome = jump::with_interrupts(false, || catch_panic(run));
+    // The parent might not have met these.
+    match outcome.as_ref().map_err(|error| kind_name(error.kind)) {
+        Err("memory") if is_confined() => give_up(Obstacle::Memory),
+        Err("device") if is_confined() => give_up(Obstacle::Card),
+        _ => outcome,
+    }
 }
 
 fn classed(list: List, class: &str) -> Robj {

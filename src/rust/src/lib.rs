@@ -3,6 +3,7 @@
 //! The R side has checked every argument. Each entry point goes through [`boundary::call`].
 
 mod altrep;
+mod answers;
 mod arima;
 mod arithmetic;
 mod arrays;
@@ -19,19 +20,23 @@ mod csv;
 mod decompositions;
 mod design;
 mod device;
+mod forks;
 mod glm_many;
 mod groups;
 mod irls;
 mod jump;
 mod labels;
 mod linear;
+mod loops;
 mod mixed;
 mod models;
+mod nodes;
 mod options;
 mod pairs;
 mod resident;
 mod session;
 mod sites;
+mod snapshot;
 mod sparse;
 mod special;
 mod spill;
@@ -63,12 +68,14 @@ extendr_module! {
     use decompositions;
     use design;
     use device;
+    use forks;
     use glm_many;
     use groups;
     use irls;
     use jump;
     use labels;
     use linear;
+    use loops;
     use mixed;
     use models;
     use pairs;

@@ -66,7 +66,7 @@ pub fn is_probed() -> bool {
 }
 
 /// Whether CUDA was started by a parent of this process, and so cannot be used here.
-pub(crate) fn is_forked() -> bool {
+pub fn is_forked() -> bool {
     let owner = OWNER.load(Relaxed);
     owner != 0 && !matches!(DRIVER.get(), Some(Err(_))) && owner != std::process::id()
 }

@@ -35,7 +35,7 @@ mod version;
 pub use ahead::Needs;
 pub use argument::{Argument, Choice, In, Out};
 pub use blas::{Triangle, product_operations};
-pub use card::{Card, cards, driver_version, is_probed};
+pub use card::{Card, cards, driver_version, is_forked, is_probed};
 pub use compiler::{BEFORE_COMPILING, compile};
 pub use context::{Caller, Context, Spent, is_started};
 pub use emulation::{Accuracy, emulation_bytes};

@@ -10,8 +10,8 @@ use super::record::Run;
 use super::start;
 use crate::runtime::job::Job;
 use crate::runtime::session::Preference;
-use crate::runtime::system::{available_threads, has_tuned_blas};
-use gpurs_cuda::{Caller, Card, Program, cards, is_probed};
+use crate::runtime::system::{Obstacle, available_threads, give_up, has_tuned_blas, is_confined};
+use gpurs_cuda::{Caller, Card, Program, cards, is_forked, is_probed};
 use std::borrow::Cow;
 use std::cell::RefCell;
 
@@ -76,6 +76,9 @@ pub fn predict(job: &Job, profile: &Profile, cost: &Cost, run: &mut Run) -> f64 
 /// once the card would have saved this many seconds.
 const WORTH_STARTING: f64 = 0.05;
 
+/// A confined fork leaves its work to its parent at a step that a card would shorten by this much.
+const WORTH_LEAVING: f64 = 0.2;
+
 /// Starts the card ahead of an operation that is still being prepared, if it may run there.
 pub fn expect(
     job: &Job,
@@ -109,6 +112,13 @@ pub fn choose(
     };
     if let Some(reason) = cost.needs_cpu {
         return (false, reason.into());
+    }
+    if is_confined() && job.settings.device != Preference::Cpu {
+        let may_have_card = is_forked() || !is_probed();
+        if job.settings.device == Preference::Gpu || (may_have_card && saving > WORTH_LEAVING) {
+            give_up(Obstacle::Card);
+        }
+        return (false, "a fork has no GPU".into());
     }
     match job.settings.device {
         Preference::Cpu => return (false, "gpurs.device is \"cpu\"".into()),

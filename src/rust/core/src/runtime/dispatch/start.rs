@@ -3,6 +3,7 @@
 use super::profile::Profile;
 use crate::runtime::background;
 use crate::runtime::job::Job;
+use crate::runtime::system::is_confined;
 use gpurs_cuda::{Library, Needs, Program, cards, is_probed, is_started};
 use std::cell::RefCell;
 
@@ -32,7 +33,7 @@ pub fn seconds_left(job: &Job, profile: &Profile, programs: &[Program]) -> f64 {
 pub fn begin(job: &Job, profile: &Profile, programs: impl FnOnce() -> Vec<Program>) -> bool {
     let (ordinal, threads) = (job.settings.ordinal, job.settings.threads);
     // Rust's own tests have a device that is no card.
-    let is_hopeless = cfg!(test) || (is_probed() && cards().is_err());
+    let is_hopeless = cfg!(test) || is_confined() || (is_probed() && cards().is_err());
     if threads == 1
         || is_hopeless
         || BEGUN.with_borrow(|all| all.contains(&(ordinal, profile.name)))

@@ -10,7 +10,7 @@ pub struct Redirection {
 }
 
 #[cfg(all(target_os = "linux", target_env = "gnu", target_pointer_width = "64"))]
-pub use elf::{calling_library, function_of, redirect};
+pub use elf::{calling_library, disable_code, function_of, redirect};
 
 /// Rewrites the slots, and says how many. This system's are not known.
 ///
@@ -31,10 +31,15 @@ pub fn function_of(_: &str, _: &CStr) -> Option<usize> {
     None
 }
 
+#[cfg(not(all(target_os = "linux", target_env = "gnu", target_pointer_width = "64")))]
+pub fn disable_code(_: &[&[u8]]) -> bool {
+    false
+}
+
 #[cfg(all(target_os = "linux", target_env = "gnu", target_pointer_width = "64"))]
 mod elf {
     use super::Redirection;
-    use libc::{Elf64_Phdr, Elf64_Sym, PF_W, PT_DYNAMIC, PT_GNU_RELRO, PT_LOAD, dl_phdr_info};
+    use libc::{Elf64_Phdr, Elf64_Sym, PF_W, PF_X, PT_DYNAMIC, PT_GNU_RELRO, PT_LOAD, dl_phdr_info};
     use std::ffi::{CStr, CString, c_int, c_void};
     use std::ops::Range;
     use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -193,6 +198,40 @@ mod elf {
             }
         });
         count
+    }
+
+    /// Has the code of the libraries at these `paths` fault if it runs, and that of a program that
+    /// only hosts R. Says whether all were found.
+    pub fn disable_code(paths: &[&[u8]]) -> bool {
+        // SAFETY: the name ends in NUL, and the other call has no effects.
+        let (interpreter, size) = unsafe {
+            let size = libc::sysconf(libc::_SC_PAGESIZE) as usize;
+            (libc::dlsym(libc::RTLD_DEFAULT, c"Rf_eval".as_ptr()).addr(), size)
+        };
+        let base_of = |path: &&[u8]| {
+            let path = CString::new(*path).ok()?;
+            // SAFETY: nothing is loaded, and a handle begins with its library's base.
+            unsafe {
+                let handle = libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
+                handle.cast::<usize>().as_ref().copied()
+            }
+        };
+        let Some(bases) = paths.iter().map(base_of).collect::<Option<Vec<_>>>() else {
+            return false;
+        };
+        let mut is_done = true;
+        each_library(|library| {
+            let is_host = library.path.is_empty() && !library.contains(interpreter);
+            if bases.contains(&library.base) || (is_host && !library.is_ours()) {
+                for code in library.ranges(PT_LOAD, PF_X) {
+                    let start = code.start / size * size;
+                    // SAFETY: the pages stay readable.
+                    is_done &=
+                        unsafe { libc::mprotect(start as _, code.end - start, libc::PROT_READ) } == 0;
+                }
+            }
+        });
+        is_done
     }
 
     /// The address of a function of the loaded library at `path`.

@@ -3,12 +3,16 @@
 //! Where a system does not tell, memory counts as unlimited.
 
 mod blas;
+mod confinement;
+mod forks;
 mod imports;
 mod limits;
 mod signals;
 
 pub(crate) use blas::{blas_threads, has_tuned_blas, with_serial_blas};
 pub use blas::{quieten_blas, with_quiet_blas};
+pub use confinement::{CAN_CONFINE, Obstacle, confine, give_up, is_confined};
+pub use forks::{Tasks, end_forks, fork, pin_forks};
 pub(crate) use imports::{Redirection, calling_library, function_of, redirect};
 pub(crate) use limits::free_addresses;
 pub use limits::free_bytes;

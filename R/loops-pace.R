@@ -1,0 +1,132 @@
+# Times a loop as it runs, and decides when forks should share its iterations.
+
+speculation <- list2env(
+  parent = emptyenv(),
+  list(
+    # Whether forks take every iteration that they can, whatever it costs. The tests set it.
+    is_eager = FALSE,
+    # The seconds spent in rounds, the iterations that forks have given, and what last stopped them.
+    seconds = 0,
+    delivered = 0,
+    obstacle = NULL,
+    # For the code of each long loop, how its rounds have fared.
+    histories = NULL
+  )
+)
+
+may_share_loops <- function() !acceleration$is_working && !isTRUE(acceleration$record$compare)
+
+# A loop that runs in `frame`, and sets the variables that are `exempt`. Before its first look it
+# needs its `count` and its `code`, and before a round what serve_round() asks for.
+new_loop <- function(frame, exempt) {
+  list2env(list(frame = frame, exempt = exempt, next_look = 1L), parent = emptyenv())
+}
+
+# Comes before iteration `k`, and sets the `next_look`. Gives NULL if this process is to run the
+# iterations until then, the batch of a fork that has run them, or else a plan for begin_round().
+look <- function(loop, k) {
+  if (!is.null(loop$round) && k > loop$round$last) {
+    finish_round(loop, "none")
+  }
+  if (is.null(loop$round)) consider_round(loop, k) else continue_round(loop, k)
+}
+
+mark_pace <- function(loop, k) {
+  loop$mark <- c(k, clock(), native_seconds_spent()[2L], speculation$seconds, sum(proc.time()[1:2]))
+}
+
+consider_round <- function(loop, k) {
+  before <- loop$mark
+  mark_pace(loop, k)
+  loop$next_look <- k + 1L
+  if (is.null(before)) {
+    loop$seed <- random_seed()
+    return(NULL)
+  }
+  since <- `names<-`(loop$mark - before, c("iterations", "seconds", "card", "shared", "cpu"))
+  rate <- since[["seconds"]] / since[["iterations"]]
+  # Loading code or collecting garbage may have held up one stretch, but hardly two.
+  rates <- range(rate, loop$rate %or% if (since[["seconds"]] < 0.5) 0)
+  loop$rate <- rate
+  left <- loop$count - k + 1L
+  if (!speculation$is_eager) {
+    is_brief <- k > 8L && (rates[2L] * left < 0.1 || rates[2L] < 2e-5)
+    loop$next_look <- k + if (is_brief) left else as.integer(max(1, min(3 * k, 0.02 / rate)))
+    # The card, or an inner loop's forks, may have most of the work already.
+    if (rates[1L] * left < 0.2 || rates[1L] < 4e-5 || sum(since[3:4]) > since[["seconds"]] / 2) {
+      return(NULL)
+    }
+  }
+  # OpenBLAS's idle threads would count as busy, and take the forks' time.
+  native_quieten_blas(TRUE)
+  if (left > 1L && clock() > history_of(loop)$resumes) {
+    plan_round(loop, k, rates[1L], max(1, since[["cpu"]] / since[["seconds"]]))
+  }
+}
+
+history_of <- function(loop) {
+  speculation$histories <- speculation$histories %or% utils::hashtab("address")
+  history <- utils::gethash(speculation$histories, loop$code)
+  if (is.null(history)) {
+    history <- list2env(list(resumes = 0, failures = 0, successes = 0, wrong_draws = 0))
+    utils::sethash(speculation$histories, loop$code, history)
+  }
+  history
+}
+
+# Its `size` in forks, and the `starts` of the batches, with one more for the end. NULL if a round
+# would not repay its `cost`. An iteration takes seconds at this `rate`, and keeps so many cores `busy`.
+plan_round <- function(loop, k, rate, busy) {
+  means <- loop$means <- loop$means %or% means_for_forks()
+  left <- loop$count - k + 1L
+  forks <- min(means$forks, left - 1L)
+  cost <- if (speculation$is_eager) 0 else means$cost + forks * means$each
+  share <- max(1 / (forks + 1), busy / means$threads)
+  if (forks < 1L || !has_plain_generator() || (cost && rate * left * (0.95 - share) < cost)) {
+    return(NULL)
+  }
+  # Whatever forks do after an obstacle is lost, so rounds begin short.
+  seconds <- max(3, 15 * cost) * 4^history_of(loop)$successes
+  span <- ceiling((forks + 1) * max(8, seconds / rate))
+  span <- if (1.5 * span > left) left else span
+  # A fork compares the snapshot after each batch. The first is short, to find a change soon.
+  least <- if (speculation$is_eager) 1 else ceiling(3 * means$check / rate)
+  size <- max(least, round(span / (forks + 1) / 12))
+  starts <- unique(as.integer(c(k, seq(k + min(least, span - 1L), k + span, by = size), k + span)))
+  list(size = forks, starts = starts, last = k + span - 1L, rate = rate, cost = cost)
+}
+
+# The most `forks` that the machine has room for, its `threads`, and some seconds: the `cost` of a
+# round, that of `each` fork, and that of a `check` of the snapshot.
+means_for_forks <- function() {
+  settings <- fork_settings()
+  if (is.null(settings) || settings$device == "gpu" || settings$threads < 2L) {
+    return(list(forks = 0L, threads = 1L, cost = 0, each = 0))
+  }
+  heap <- collect_garbage(FALSE)[, c("used", "gc trigger")] * c(56, 8)
+  # A fork comes to have its own copy of R's small objects, and of the room for vectors.
+  own <- sum(heap[, 2L]) - heap[2L, 1L]
+  check <- heap[1L, 1L] / 7e9 + heap[2L, 1L] / 5e9
+  list(
+    forks = min(settings$threads - 1L, floor(settings$free / 2 / (own + 1e8)), na.rm = TRUE),
+    threads = settings$threads,
+    cost = 0.01 + 6 * check + own / 2e9,
+    each = 0.002 + sum(heap[, 2L]) / 5e10,
+    check = check
+  )
+}
+
+# After a round that has gained nothing, the loop's code waits ever longer for its next.
+note_outcome <- function(loop, round, obstacle, iterations) {
+  seconds <- clock() - round$began
+  speculation$seconds <- speculation$seconds + seconds
+  speculation$obstacle <- obstacle
+  history <- history_of(loop)
+  gain <- if (round$delivered) iterations * round$rate - seconds else -round$cost
+  history$successes <- if (obstacle == "none") history$successes + 1 else 0
+  history$wrong_draws <- history$wrong_draws + (obstacle == "draws")
+  history$failures <- if (gain > 0) 0 else history$failures + 1
+  if (history$failures) {
+    history$resumes <- clock() + max(round$cost, -gain) * 6^(history$failures - 1)
+  }
+}

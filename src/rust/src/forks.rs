@@ -1,0 +1,28 @@
+//! Starts and ends forked copies of R.
+
+use extendr_api::prelude::*;
+use gpurs_core::runtime::system;
+
+/// The new process, zero in that process, or -1 if the system refuses.
+#[extendr]
+fn native_fork() -> i32 {
+    system::fork().map_or(-1, |process| process.unwrap_or(0))
+}
+
+/// The code with which each had ended, or zero for one that was still running.
+#[extendr]
+fn native_end_forks(processes: &[i32]) -> Vec<i32> {
+    system::end_forks(processes).into_iter().map(|code| code.unwrap_or(0)).collect()
+}
+
+#[extendr]
+fn native_pin_forks(processes: &[i32], is_pinned: bool) {
+    system::pin_forks(processes, is_pinned);
+}
+
+extendr_module! {
+    mod forks;
+    fn native_fork;
+    fn native_end_forks;
+    fn native_pin_forks;
+}
