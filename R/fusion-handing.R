@@ -34,7 +34,7 @@ handed <- function(code, env, line, srcref) {
   }
   hand_functions_in(code, env)
   arm_all(TRUE)
-  if (!mentions(code, fused_names) || !may_be_large(code, env)) {
+  if (!mentions(code, c(fused_names, "for")) || !may_be_large(code, env)) {
     return(code)
   }
   if (mentions(code, "browser")) {
@@ -117,7 +117,7 @@ hand_function <- function(f) {
 }
 
 give_sites <- function(f) {
-  if (mentions(body(f), fused_names)) {
+  if (mentions(body(f), c(fused_names, "for"))) {
     compile_with_sites(environment())
     compiled <- tryCatch(compiler::cmpfun(f, list(suppressAll = TRUE)), error = function(error) f)
     native_set_contents(f, native_contents(compiled))

@@ -19,12 +19,15 @@ begin_drive <- function(subject) {
     })
   }
   if (!enter_site(subject) || !runs_own_functions(subject, parent.frame())) {
-    return(function(holder) list(subject$expr, list()))
+    return(function(holder) list(subject$code %or% subject$expr, list()))
   }
-  run <- list2env(list(site = subject, at = 0L, stack = list(), lent = list()))
-  run$saved_before <- fusion$saved
   depth <- sys.nframe() - 1L
-  run$caller <- if (depth) `attr<-`(sys.call(depth), "srcref", NULL)
+  caller <- if (depth) `attr<-`(sys.call(depth), "srcref", NULL)
+  if (!is.null(subject$is_loop)) {
+    return(drive_loop(subject, parent.frame(), caller))
+  }
+  run <- list2env(list(site = subject, at = 0L, stack = list(), lent = list(), caller = caller))
+  run$saved_before <- fusion$saved
   run$receiver <- if (subject$is_result && depth > 1L) receiver_of(run, depth)
   function(holder) advance(run, holder, parent.frame())
 }

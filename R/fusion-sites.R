@@ -1,4 +1,4 @@
-# A site is an expression of arithmetic in byte code that gpurs has had compiled.
+# A site is an expression of arithmetic, or a loop, in byte code that gpurs has had compiled.
 #
 # R's compiler writes its usual code for it, and at the end we add a detour to the native driver.
 # While a site is armed, its first instruction is a jump to that. One that meets only small operands
@@ -72,29 +72,39 @@ compile_with_sites <- function(frame) {
 
 # `buffer` and `context` are the compiler's, and `own` is its function.
 compile_call <- function(own, call, buffer, context, may_inline) {
-  nodes <- if (may_inline && !fusion$is_within) site_nodes(call, context)
-  if (is.null(nodes)) {
+  place <- buffer$savecurloc()
+  site <- if (may_inline && !fusion$is_within) {
+    new_site(call, context, place) %or% loop_site(call, context, place)
+  }
+  if (is.null(site)) {
     return(own(call, buffer, context, may_inline))
   }
   state <- environment(buffer$putcode)
   first <- state$codeCount
-  on.exit(fusion$is_within <- FALSE)
-  fusion$is_within <- TRUE
-  own(call, buffer, context, may_inline)
-  fusion$is_within <- FALSE
+  if (is.null(site$is_loop)) {
+    on.exit(fusion$is_within <- FALSE)
+    fusion$is_within <- TRUE
+    own(call, buffer, context, may_inline)
+    fusion$is_within <- FALSE
+  } else {
+    buffer$putcode(opcode("CALLSPECIAL"), buffer$putconst(as.call(list(quote(`{`), site$code))))
+    if (context$tailcall) buffer$putcode(opcode("INVISIBLE"), opcode("RETURN"))
+  }
   width <- 1L + compiler_part("Opcodes.argc")[[state$codeBuf[[first + 1L]] + 1L]]
   # A jump takes two words.
   if (width >= 2L) {
     end <- if (!context$tailcall) state$codeCount
-    detour <- list(first = first, width = width, end = end, place = buffer$savecurloc())
-    state$detours <- c(
-      state$detours,
-      list(c(detour, site = new_site(call, nodes, context, detour$place)))
-    )
+    detour <- list(first = first, width = width, end = end, place = place, site = site)
+    state$detours <- c(state$detours, list(detour))
   }
 }
 
-new_site <- function(call, nodes, context, place) {
+# NULL unless `call` is arithmetic.
+new_site <- function(call, context, place) {
+  nodes <- site_nodes(call, context)
+  if (is.null(nodes)) {
+    return(NULL)
+  }
   promising <- compiler_part("make.promiseContext")(context)
   for (k in seq_along(nodes)) {
     nodes[[k]]$srcref <- place$srcref
@@ -144,7 +154,7 @@ emit_detour <- function(detour, buffer) {
     do.call(put, c(names(instructions)[k], lapply(instructions[[k]], buffer$putconst)))
   }
   if (is.null(detour$end)) {
-    put("RETURN")
+    lapply(c(if (!is.null(detour$site$is_loop)) "INVISIBLE", "RETURN"), put)
   } else {
     put("GOTO", detour$end)
   }

@@ -22,12 +22,35 @@ watch_calls <- function(name) {
   frame <- parent.frame()
   about <- replacements[[name]]$loop
   f <- frame[[about$f]]
-  if (may_share_loops() && !identical(topenv(environment(f), NULL), topenv())) {
-    loop <- new_loop(frame, c(about$f, "i", about$sets))
-    list2env(list(name = name, about = about, f = f, at = 0L), loop)
+  # Only purrr takes a formula.
+  is_callable <- is.function(f) || about$f == ".f"
+  if (may_share_loops() && is_callable && !identical(topenv(environment(f), NULL), topenv())) {
+    loop <- new_loop(frame, name, environment(f))
+    list2env(list(about = about, exempt = c(about$f, "i", about$sets), f = f, at = 0L), loop)
     rm(list = about$f, envir = frame)
-    makeActiveBinding(about$f, function_binding(loop), frame)
+    if (name == "mapply") {
+      assign(about$f, loop$stand_in <- counting_function(loop), frame)
+    } else {
+      makeActiveBinding(about$f, function_binding(loop), frame)
+    }
   }
+}
+
+# mapply() looks its function up only once, so this one stands in until it becomes that function.
+counting_function <- function(loop) {
+  force(loop)
+  function(...) {
+    k <- loop$at <- loop$at + 1L
+    frame <- loop$frame
+    f <- if (k < loop$next_look) loop$next_function else function_after_look(loop, k)
+    do.call(forceAndCall, forcing(`[[<-`(sys.call(), 1L, f), frame), envir = frame)
+  }
+}
+
+# The arguments by which forceAndCall() makes a `call` as the loop in `frame` does.
+forcing <- function(call, frame) {
+  is_dots <- vapply(as.list(call)[-1L], identical, NA, quote(...))
+  c(if (is.null(frame$dots)) sum(!is_dots) else length(frame$dots), as.list(call))
 }
 
 function_binding <- function(loop) {
@@ -70,18 +93,27 @@ function_after_look <- function(loop, k) {
 unwatch_calls <- function(loop) {
   rm(list = loop$about$f, envir = loop$frame)
   assign(loop$about$f, loop$f, loop$frame)
-  loop$frame <- NULL
+  if (!is.null(loop$stand_in)) {
+    native_become(loop$stand_in, loop$f)
+  }
+  loop$frame <- loop$owner <- NULL
 }
 
 # Begins a round with the `call` that R's loop makes, and then makes it.
 first_of_round <- function(loop, plan, call) {
   frame <- loop$frame
-  # R's loops evaluate the arguments that they pass, but for their dots.
-  forced <- sum(!vapply(as.list(call)[-1L], identical, NA, quote(...)))
-  arguments <- c(forced, as.list(call))
+  if (!is.null(loop$stand_in)) {
+    call[[1L]] <- loop$f
+  }
+  arguments <- forcing(call, frame)
   loop$prepare_fork <- function() unwatch_calls(loop)
   loop$iterate <- function(k) {
-    frame$i <- k
+    if (is.null(loop$stand_in)) {
+      frame$i <- k
+    }
+    for (j in seq_along(frame$dots)) {
+      arguments[[j + 2L]][[3L]] <- (k - 1L) %% length(frame$dots[[j]]) + 1L
+    }
     do.call(forceAndCall, arguments, envir = frame)
   }
   begin_round(loop, plan)
@@ -102,6 +134,7 @@ loop_replacements <- function() {
   first_column <- quote(if (is.list(.l) && length(.l)) .subset2(.l, 1L))
   list(
     looping(c("lapply", "vapply"), "FUN", quote(X), quote(length(unclass(X)))),
+    looping("mapply", "FUN", quote(if (...length()) ..1), quote(max(lengths(dots)))),
     looping(c("map_", "map2_"), ".f", quote(.x), quote(n), package = "purrr"),
     looping("pmap_", ".f", first_column, quote(n), package = "purrr")
   )

@@ -28,7 +28,7 @@ foreseen_seeds <- function(round, iterate, wrongly) {
       }
       pass_over <- NULL
     } else {
-      pass_over <- pass_over %or% draws_of_lessons(lessons, iterate, wrongly, round$rate)
+      pass_over <- pass_over %or% draws_of_lessons(lessons, iterate, wrongly, if (round$is_eager) Inf else round$rate)
       pass_over(k)
     }
     seeds[starts == k + 1L] <- list(random_seed())
@@ -63,7 +63,7 @@ draws_of_lessons <- function(lessons, iterate, wrongly, rate) {
     }
     repeat_draws(draws)
     due <<- due + rate / 2
-    if (clock() > due && !speculation$is_eager) {
+    if (clock() > due) {
       native_give_up("draws")
     }
   }

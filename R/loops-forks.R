@@ -8,7 +8,7 @@ stateless_packages <- c(
   c("class", "cluster", "KernSmooth", "MASS", "Matrix", "mgcv", "nlme", "nnet", "rpart"),
   c("survival", "lme4", "minqa", "nloptr", "Rcpp", "RcppArmadillo", "RcppEigen", "glmnet"),
   c("cli", "dplyr", "fansi", "glue", "magrittr", "purrr", "rlang", "tibble", "tidyr", "utf8"),
-  c("vctrs", "backports", "ellipsis", "lazyeval", "plyr", "reshape2", "data.table", "matrixStats"),
+  c("vctrs", "backports", "ellipsis", "lazyeval", "plyr", "reshape2", "data_table", "matrixStats"),
   c("ape", "bdsmatrix", "deldir", "e1071", "edgeR", "expm", "fastcluster", "FNN", "forecast"),
   c("fracdiff", "gtools", "irlba", "kernlab", "leaps", "limma", "lmtest", "locfit", "MatchIt"),
   c("mnormt", "mvtnorm", "pbivnorm", "pROC", "prodlim", "proxy", "quadprog", "quantreg", "RANN"),

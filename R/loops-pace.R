@@ -3,23 +3,28 @@
 speculation <- list2env(
   parent = emptyenv(),
   list(
-    # Whether forks take every iteration that they can, whatever it costs. The tests set it.
+    # Whether forks take all that they can of the user's loops, whatever it costs. Tests set it.
     is_eager = FALSE,
-    # The seconds spent in rounds, the iterations that forks have given, and what last stopped them.
+    # The seconds spent in rounds, the iterations that forks have given, and what has ended rounds.
     seconds = 0,
     delivered = 0,
-    obstacle = NULL,
+    obstacles = NULL,
     # For the code of each long loop, how its rounds have fared.
     histories = NULL
   )
 )
 
-may_share_loops <- function() !acceleration$is_working && !isTRUE(acceleration$record$compare)
+may_share_loops <- function() {
+  !acceleration$is_working && !isTRUE(acceleration$record$compare) && !native_is_in_round()
+}
 
-# A loop that runs in `frame`, and sets the variables that are `exempt`. Before its first look it
-# needs its `count` and its `code`, and before a round what serve_round() asks for.
-new_loop <- function(frame, exempt) {
-  list2env(list(frame = frame, exempt = exempt, next_look = 1L), parent = emptyenv())
+# A loop of the function `name`, whose code is at `home`. It sets variables in `frame`, and ends
+# with its `owner`. Before its first look it needs its `count` and its `code`. Before a round it
+# needs the names of the variables that are `exempt` from the snapshot, and what serve_round() uses.
+new_loop <- function(frame, name, home, owner = frame) {
+  loop <- list(frame = frame, name = name, owner = owner, next_look = 1L)
+  loop$is_eager <- speculation$is_eager && !isNamespace(topenv(home, NULL))
+  list2env(loop, parent = emptyenv())
 }
 
 # Comes before iteration `k`, and sets the `next_look`. Gives NULL if this process is to run the
@@ -41,6 +46,7 @@ consider_round <- function(loop, k) {
   loop$next_look <- k + 1L
   if (is.null(before)) {
     loop$seed <- random_seed()
+    loop$first <- loop$mark
     return(NULL)
   }
   since <- `names<-`(loop$mark - before, c("iterations", "seconds", "card", "shared", "cpu"))
@@ -49,17 +55,19 @@ consider_round <- function(loop, k) {
   rates <- range(rate, loop$rate %or% if (since[["seconds"]] < 0.5) 0)
   loop$rate <- rate
   left <- loop$count - k + 1L
-  if (!speculation$is_eager) {
+  if (!loop$is_eager) {
     is_brief <- k > 8L && (rates[2L] * left < 0.1 || rates[2L] < 2e-5)
-    loop$next_look <- k + if (is_brief) left else as.integer(max(1, min(3 * k, 0.02 / rate)))
-    # The card, or an inner loop's forks, may have most of the work already.
-    if (rates[1L] * left < 0.2 || rates[1L] < 4e-5 || sum(since[3:4]) > since[["seconds"]] / 2) {
+    loop$next_look <- k + if (is_brief) left + 1L else as.integer(max(1, min(3 * k, 0.02 / rate)))
+    # The card, or an inner loop's forks, may have much of the work already.
+    all <- `names<-`(loop$mark - loop$first, names(since))
+    is_taken <- since[["card"]] > since[["seconds"]] / 2 || all[["shared"]] > all[["seconds"]] / 4
+    if (rates[1L] * left < 0.2 || rates[1L] < 4e-5 || is_taken) {
       return(NULL)
     }
   }
   # OpenBLAS's idle threads would count as busy, and take the forks' time.
   native_quieten_blas(TRUE)
-  if (left > 1L && clock() > history_of(loop)$resumes) {
+  if (left > 1L && acceleration$state != "off" && clock() > history_of(loop)$resumes) {
     plan_round(loop, k, rates[1L], max(1, since[["cpu"]] / since[["seconds"]]))
   }
 }
@@ -80,7 +88,7 @@ plan_round <- function(loop, k, rate, busy) {
   means <- loop$means <- loop$means %or% means_for_forks()
   left <- loop$count - k + 1L
   forks <- min(means$forks, left - 1L)
-  cost <- if (speculation$is_eager) 0 else means$cost + forks * means$each
+  cost <- if (loop$is_eager) 0 else means$cost + forks * means$each
   share <- max(1 / (forks + 1), busy / means$threads)
   if (forks < 1L || !has_plain_generator() || (cost && rate * left * (0.95 - share) < cost)) {
     return(NULL)
@@ -90,7 +98,7 @@ plan_round <- function(loop, k, rate, busy) {
   span <- ceiling((forks + 1) * max(8, seconds / rate))
   span <- if (1.5 * span > left) left else span
   # A fork compares the snapshot after each batch. The first is short, to find a change soon.
-  least <- if (speculation$is_eager) 1 else ceiling(3 * means$check / rate)
+  least <- if (loop$is_eager) 1 else ceiling(3 * means$check / rate)
   size <- max(least, round(span / (forks + 1) / 12))
   starts <- unique(as.integer(c(k, seq(k + min(least, span - 1L), k + span, by = size), k + span)))
   list(size = forks, starts = starts, last = k + span - 1L, rate = rate, cost = cost)
@@ -120,7 +128,7 @@ means_for_forks <- function() {
 note_outcome <- function(loop, round, obstacle, iterations) {
   seconds <- clock() - round$began
   speculation$seconds <- speculation$seconds + seconds
-  speculation$obstacle <- obstacle
+  speculation$obstacles <- union(speculation$obstacles, obstacle)
   history <- history_of(loop)
   gain <- if (round$delivered) iterations * round$rate - seconds else -round$cost
   history$successes <- if (obstacle == "none") history$successes + 1 else 0

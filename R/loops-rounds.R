@@ -3,14 +3,15 @@
 # the state that this process has reached: the same objects, and the same random seed.
 
 begin_round <- function(loop, plan) {
-  round <- list2env(c(plan, began = clock(), delivered = 0, owner = Sys.getpid()))
+  round <- list2env(c(plan, began = clock(), delivered = 0, process = Sys.getpid()))
+  round$is_eager <- loop$is_eager
   round$has_drawn <- !identical(random_seed(), loop$seed)
   round$handled <- handled_classes()
   round$state <- process_state()
   loop$next_look <- plan$starts[2L]
   if (is.null(loop$has_exit)) {
     loop$has_exit <- TRUE
-    on_exit_of(loop$owner %or% loop$frame, finish_round, loop, "none")
+    on_exit_of(loop$owner, finish_round, loop, "none")
   }
   suspendInterrupts({
     if (take_snapshot(loop, length(plan$starts) - 1L)) {
@@ -30,7 +31,7 @@ begin_round <- function(loop, plan) {
 take_snapshot <- function(loop, batches) {
   speculation$base <- speculation$base %or% lapply(names(baseenv()), as.name)
   frames <- as.list(sys.frames())
-  frames <- frames[seq_len(Position(\(frame) identical(frame, loop$owner %or% loop$frame), frames))]
+  frames <- frames[seq_len(Position(\(frame) identical(frame, loop$owner), frames) - 1L)]
   roots <- c(speculation$base, globalenv(), lapply(loadedNamespaces(), asNamespace), frames)
   # These change only how soon gpurs answers.
   ours <- c(fusion$stamp, topenv(), acceleration, acceleration$record, fusion, speculation, loop)
@@ -55,9 +56,11 @@ handled_classes <- function() {
   is_one_of <- function(n, ...) any(vapply(c(...), identical, NA, sys.function(n)))
   parents <- sys.parents()
   for (n in seq_len(sys.nframe() - 1L)) {
-    is_muffling <- function() is_one_of(parents[n], suppressWarnings, suppressMessages)
-    if (is_one_of(n, tryCatch, withCallingHandlers) && !(parents[n] && is_muffling())) {
-      classes <- c(classes, call_from(sys.frame(n), ...names))
+    if (is_one_of(n, suppressWarnings, suppressMessages)) {
+      classes <- setdiff(classes, sys.frame(n)$classes)
+    } else if (is_one_of(n, tryCatch, withCallingHandlers)) {
+      is_muffling <- parents[n] && is_one_of(parents[n], suppressWarnings, suppressMessages)
+      classes <- c(classes, if (!is_muffling) call_from(sys.frame(n), ...names))
     }
   }
   c(classes, "error", "interrupt")
@@ -68,12 +71,12 @@ continue_round <- function(loop, k) {
   round <- loop$round
   number <- match(k, round$starts)
   loop$next_look <- round$starts[number + 1L]
-  if (speculation$is_eager) {
+  if (round$is_eager) {
     await_answer(number, round$forks, all)
   }
   have_failed <- all(vapply(round$forks, has_ended, NA))
   taker <- native_take_batch(number)
-  is_own <- taker == round$owner
+  is_own <- taker == round$process
   if (!is_own && !round$delivered) {
     native_pin_forks(round$forks, FALSE)
   }
@@ -117,7 +120,7 @@ accept_batch <- function(round, batch) {
 finish_round <- function(loop, obstacle, k = loop$next_look) {
   round <- loop$round
   # The user's own forks have a copy of it.
-  if (is.null(round) || Sys.getpid() != round$owner) {
+  if (is.null(round) || Sys.getpid() != round$process) {
     return()
   }
   suspendInterrupts({

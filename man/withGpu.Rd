@@ -161,7 +161,7 @@ summaries give R's very object, with less bookkeeping.
 \item \code{sort.int}: few comparisons of text. Falls back for a locale that takes different text as equal.
 \item \code{quantile.default}, \code{median.default}: a threaded selection. Falls back for anything but numbers.
 \item \code{factor}: numbers and codes that are matched without being spelled out, also for \code{table()}. Falls back for other arguments than \code{labels}, \code{exclude} and a factor's \code{levels}.
-\item \code{lapply}, \code{vapply}, \code{map_}, \code{map2_}, \code{pmap_}: iterations side by side, as under "Loops".
+\item \code{lapply}, \code{vapply}, \code{mapply}, \code{map_}, \code{map2_}, \code{pmap_}: iterations side by side, as under "Loops".
 \item \code{dyn.load}, \code{namespaceExport}: R's own, after which what has loaded is reached.
 \item \code{sendData.SOCKnode}, \code{sendData.SOCK0node}: sends a worker its task within \code{withGpu()}. Falls back for a worker without gpurs.
 \item \code{source}: hands each statement over for fusing. Falls back for \code{verbose = TRUE}.

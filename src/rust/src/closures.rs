@@ -4,7 +4,12 @@
 //! closure's code, or the byte code's constants. `R/accelerate-stubs.R` checks that before it writes.
 
 use extendr_api::prelude::*;
-use extendr_ffi::{CDR, SETCDR, SEXPTYPE, TYPEOF};
+use extendr_ffi::{CAR, CDR, SET_TAG, SETCDR, SEXP, SEXPTYPE, TAG, TYPEOF};
+
+#[allow(improper_ctypes, reason = "SEXP is an opaque pointer")]
+unsafe extern "C" {
+    fn SETCAR(pair: SEXP, value: SEXP) -> SEXP;
+}
 
 fn is_known(x: &Robj) -> bool {
     // SAFETY: any object has a type.
@@ -26,8 +31,21 @@ fn native_set_contents(x: Robj, contents: Robj) {
     }
 }
 
+/// Makes a closure the same as another, for all who hold it.
+#[extendr]
+fn native_become(f: Function, other: Function) {
+    // SAFETY: see above. The R side gives closures.
+    unsafe {
+        let (f, other) = (f.get(), other.get());
+        SETCAR(f, CAR(other));
+        SETCDR(f, CDR(other));
+        SET_TAG(f, TAG(other));
+    }
+}
+
 extendr_module! {
     mod closures;
     fn native_contents;
     fn native_set_contents;
+    fn native_become;
 }

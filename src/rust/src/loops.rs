@@ -4,11 +4,11 @@
 use crate::answers::{packed, unpacked};
 use crate::boundary::call;
 use crate::convert::{items, named};
-use crate::nodes::Field::Cdr;
+use crate::nodes::Field::{Cdr, Tag};
 use crate::nodes::{Node, is_layout_known, kind};
 use crate::snapshot::{Exemptions, Snapshot};
 use extendr_api::prelude::*;
-use extendr_ffi::{R_MakeExternalPtr, R_NilValue, Rf_install, Rf_xlength, SEXP};
+use extendr_ffi::{R_BaseNamespace, R_EmptyEnv, R_GlobalEnv, R_MakeExternalPtr, R_NilValue, Rf_install, Rf_xlength, SEXP};
 use gpurs_core::runtime::system::{self, Obstacle, Tasks, give_up};
 use gpurs_core::{Error, Named};
 use std::cell::RefCell;
@@ -38,8 +38,8 @@ struct Sightings {
 
 impl Sightings {
     /// A loop whose code began one as long a moment ago is brief. Timing a loop takes some tens of
-    /// microseconds, so only so many a second are timed.
-    fn is_worth_timing(&mut self, code: Node, len: usize) -> bool {
+    /// microseconds, so of the packages' loops only so many a second are timed.
+    fn is_worth_timing(&mut self, code: Node, len: usize, is_users: impl Fn() -> bool) -> bool {
         const MOMENT: Duration = Duration::from_millis(150);
         const EACH: Duration = Duration::from_millis(5);
         let now = Instant::now();
@@ -48,11 +48,22 @@ impl Sightings {
         }
         let before = self.last.insert(code, (now, len));
         let is_brief = before.is_some_and(|(then, most)| now - then < MOMENT && len <= 4 * most);
+        if is_brief || is_users() {
+            return !is_brief;
+        }
         let settled = self.settled.map_or(now, |settled| settled.max(now)) + EACH;
-        let is_worth = !is_brief && settled < now + Duration::from_secs(1);
-        self.settled = if is_worth { Some(settled) } else { self.settled };
-        is_worth
+        let is_affordable = settled < now + Duration::from_secs(5);
+        self.settled = if is_affordable { Some(settled) } else { self.settled };
+        is_affordable
     }
+}
+
+/// A package's closure has base R's namespace among its enclosures. A formula has none.
+fn is_users(f: Node) -> bool {
+    // SAFETY: R's constants are set.
+    let ends = unsafe { [R_GlobalEnv, R_EmptyEnv, R_BaseNamespace] }.map(Node::of);
+    let enclosure = |env: &Node| (!ends.contains(env)).then(|| env.get(Cdr));
+    f.kind() != kind::CLOSURE || std::iter::successors(Some(f.get(Tag)), enclosure).last() != Some(ends[2])
 }
 
 thread_local! {
@@ -77,8 +88,8 @@ unsafe extern "C" fn gate(f: SEXP, x: SEXP) -> SEXP {
         // Compiling keeps the expression, as the first constant.
         let constants = if code.kind() == kind::BYTE_CODE { code.get(Cdr).members() } else { &[] };
         let code = constants.first().copied().unwrap_or(code);
-        ROUND.with_borrow(|round| round.is_none())
-            && SIGHTINGS.with_borrow_mut(|sightings| sightings.is_worth_timing(code, len))
+        !native_is_in_round()
+            && SIGHTINGS.with_borrow_mut(|sightings| sightings.is_worth_timing(code, len, || is_users(f)))
     };
     // SAFETY: this gives one of R's constants.
     unsafe { Rf_ScalarLogical(is_worth.into()) }
@@ -119,6 +130,11 @@ fn native_begin_round(roots: Robj, environments: Robj, variables: Robj, batches:
         ROUND.with_borrow_mut(|round| **round = Some(Round { snapshot, batches }));
         Ok(true.into())
     })
+}
+
+#[extendr]
+fn native_is_in_round() -> bool {
+    ROUND.with_borrow(|round| round.is_some())
 }
 
 #[extendr]
@@ -201,6 +217,7 @@ extendr_module! {
     mod loops;
     fn native_loop_gate;
     fn native_begin_round;
+    fn native_is_in_round;
     fn native_end_round;
     fn native_has_changed;
     fn native_confine;

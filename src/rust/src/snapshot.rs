@@ -183,7 +183,7 @@ impl Snapshot {
                     may_change = false;
                 }
                 kind::POINTER => {
-                    if node.get(Car).0 != 0 && !routines.contains(&node.get(Tag)) {
+                    if !routines.contains(&node.get(Tag)) {
                         self.pointers.push(node);
                     }
                     self.add_table(node, &mut held, &mut waiting, inherited);
@@ -199,6 +199,8 @@ impl Snapshot {
             waiting.push(node.get(Attributes));
             self.objects.extend(may_change.then_some(node));
         }
+        // Some only name an object of R's, as a data.table's do.
+        self.pointers.retain(|x| !x.get(Car).is_null() && !self.known.contains(x.get(Car)));
         held
     }
 

@@ -1,0 +1,158 @@
+# Reads the body of a `for` loop, to tell what passes from one iteration to the next.
+#
+# A result is a variable that the body only updates, as in `x[i] <- v` or `x <- c(x, v)`. A fork
+# notes the operands, and its parent makes the updates in their turn. Any other variable that the
+# body sets is a temporary, and must be set before it is read. Forks enforce all of this, so the
+# reading need only spare them the loops that would fail.
+
+# NULL unless the iterations of the loop `call` may be independent. Otherwise its `results`, their
+# `updates`, the `body` that has `note(number, operands)` in place of each, and its `temporaries`.
+# Those that are `carried` may keep their value through an iteration.
+loop_variables <- function(call, note) {
+  body <- call[[4L]]
+  if (leaves_loop(body) || mentions(body, c("<<-", "browser", "eval", "evalq", "on.exit", "rm"))) {
+    return(NULL)
+  }
+  variable <- as.character(call[[2L]])
+  assigned <- variables_in_order(body)
+  assigned <- union(variable, assigned[names(assigned) == "set"])
+  trial <- with_updates_noted(body, setdiff(assigned, variable), note)
+  results <- setdiff(names(trial$updates), variables_in_order(trial$body))
+  noted <- with_updates_noted(body, results, note)
+  uses <- c(set = variable, variables_in_order(noted$body))
+  first <- uses[!duplicated(uses)]
+  temporaries <- setdiff(assigned, results)
+  if (any(names(first)[first %in% temporaries] == "read")) {
+    return(NULL)
+  }
+  statements <- if (is.call(body) && called_name(body) == "{") as.list(body)[-1L] else list(body)
+  statements <- statements[!cumsum(vapply(statements, mentions, NA, "next"))]
+  always_set <- vapply(Filter(is_plain_assignment, statements), \(x) as.character(x[[2L]]), "")
+  carried <- setdiff(temporaries, c(variable, always_set))
+  c(noted, list(results = results, temporaries = temporaries, carried = carried))
+}
+
+is_plain_assignment <- function(code) is.call(code) && is_assignment(code)
+
+leaves_loop <- function(code) {
+  is.call(code) &&
+    mentions(code, "break") &&
+    !called_name(code) %in% c("for", "while", "repeat", "function") &&
+    (called_name(code) == "break" || any(vapply(as.vector(code, "list"), leaves_loop, NA)))
+}
+
+# The variables that some code uses at once, named "read" or "set".
+variables_in_order <- function(code) {
+  if (!is.call(code)) {
+    return(if (is.symbol(code)) c(read = as.character(code)))
+  }
+  parts <- unname(as.vector(code, "list"))
+  within <- function(places) unlist(lapply(parts[places], variables_in_order))
+  setting <- function() {
+    target <- code[[2L]]
+    while (is.call(target) && length(target) > 1L) {
+      target <- target[[2L]]
+    }
+    c(if (is.call(code[[2L]])) within(2L), set = if (is.symbol(target)) as.character(target))
+  }
+  switch(
+    called_name(code),
+    `<-` = ,
+    `=` = c(within(3L), setting()),
+    `for` = c(within(3L), setting(), within(4L)),
+    `$` = ,
+    `@` = within(2L),
+    `~` = ,
+    `function` = ,
+    quote = NULL,
+    within(-1L)
+  )
+}
+
+# The `body` with a call of `note` for each statement that updates one of the `candidates`, and the
+# code of those `updates`, named by their variables.
+with_updates_noted <- function(body, candidates, note) {
+  updates <- list()
+  visit <- function(code) {
+    name <- if (is.call(code)) called_name(code) else ""
+    update <- if (name %in% c("<-", "=")) update_of(code[[2L]], code[[3L]])
+    if (isTRUE(update$name %in% candidates)) {
+      updates <<- c(updates, `names<-`(list(update$code), update$name))
+      return(as.call(list(note, length(updates), as.call(c(list, update$operands)))))
+    }
+    # The parts that are statements, whose values nothing uses.
+    places <- switch(
+      name,
+      `{` = seq_along(code)[-1L],
+      `if` = seq_along(code)[-(1:2)],
+      `for` = ,
+      `while` = ,
+      `repeat` = length(code),
+      try = ,
+      tryCatch = ,
+      suppressMessages = ,
+      suppressWarnings = if (length(code) > 1L && !isTRUE(nzchar(names(code)[2L]))) 2L
+    )
+    for (place in places) {
+      code[place] <- list(visit(code[[place]]))
+    }
+    code
+  }
+  list(body = visit(body), updates = updates)
+}
+
+subscripting <- c("[", "[[", "$")
+accumulating <- c("+", "-", "*", "c", "append", "rbind", "cbind", "min", "max")
+
+# For `target <- value`: the `name` of its variable, its `operands` in R's order, and `code` that
+# makes the update from variables named as those are. NULL if it is no update.
+update_of <- function(target, value) {
+  root <- target
+  while (is.call(root) && called_name(root) %in% subscripting) {
+    root <- root[[2L]]
+  }
+  if (!is.symbol(root) || mentions(call("c", target, value), "...")) {
+    return(NULL)
+  }
+  name <- as.character(root)
+  operands <- list()
+  # rbind() and cbind() take names from their arguments, but only from bare ones.
+  operand <- function(code) {
+    if (!is.language(code) || identical(code, quote(expr = ))) { # nolint: spaces_inside_linter.
+      return(code)
+    }
+    label <- if (is.symbol(code)) as.character(code) else paste0(".", length(operands))
+    operands[[label]] <<- code
+    if (is.symbol(code)) code else call("(", as.name(label))
+  }
+  accumulation <- function(code) {
+    is_path <- is.call(code) && called_name(code) %in% accumulating && mentions(code, name)
+    if (is_path) {
+      as.call(c(code[[1L]], lapply(as.list(code)[-1L], accumulation)))
+    } else if (identical(code, root)) {
+      code
+    } else {
+      operand(code)
+    }
+  }
+  subscripted <- function(code, is_outer) {
+    if (is.symbol(code) || called_name(code) == "$") {
+      return(if (is.symbol(code)) code else `[[<-`(code, 2L, subscripted(code[[2L]], FALSE)))
+    }
+    subscript <- function(code) {
+      calls <- setdiff(all.names(code), all.vars(code))
+      # R evaluates an inner subscript twice.
+      if (!is_outer && !all(calls %in% c("+", "-", "*", "(", ":"))) {
+        operands[[name]] <<- root
+      }
+      is_count <- identical(all.vars(code), name) && all(calls %in% c("+", "length", "nrow"))
+      if (is_count && is.call(code)) code else operand(code)
+    }
+    as.call(c(code[[1L]], subscripted(code[[2L]], FALSE), lapply(as.list(code)[-(1:2)], subscript)))
+  }
+  value <- if (is.symbol(target)) accumulation(value) else operand(value)
+  if (is.call(target) || mentions(value, name)) {
+    code <- call("<<-", subscripted(target, TRUE), value)
+    list(name = name, code = code, operands = operands)
+  }
+}
