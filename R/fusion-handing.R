@@ -89,6 +89,7 @@ may_be_large <- function(code, env) {
 # Hands over the user's functions that `code` calls or passes on. Others that it names are left as
 # they print, unless they are compiled already.
 hand_functions_in <- function(code, env) {
+  hand_package_loops(code)
   names <- all.names(code, unique = TRUE)
   only_named <- if (!any(names %in% calling_functions)) all.vars(code)
   for (name in names[nzchar(names)]) {
@@ -109,11 +110,14 @@ hand_function <- function(f) {
   if (!is_user_function(f) || isS4(f) || isdebugged(f) || is_seen(code)) {
     return()
   }
-  has_sites <- is_compiled(f) && any(vapply(native_contents(code), identical, NA, fusion$stamp))
-  if (!has_sites) {
+  if (!has_sites(f)) {
     give_sites(f)
   }
   hand_functions_in(body(f), environment(f))
+}
+
+has_sites <- function(f) {
+  is_compiled(f) && any(vapply(native_contents(native_contents(f)), identical, NA, fusion$stamp))
 }
 
 give_sites <- function(f) {
@@ -133,7 +137,7 @@ hand_package_function <- function(frame) {
   code <- native_contents(running)
   f <- if (is_short && !is_seen(code)) function_with(code, topenv(frame, NULL))
   if (!is.null(f)) {
-    fusion$borrowed <- c(fusion$borrowed, list(list(f, code)))
+    fusion$borrowed <- c(list(list(f, code)), fusion$borrowed)
     give_sites(f)
     is_seen(native_contents(f))
   }

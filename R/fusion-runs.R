@@ -18,13 +18,14 @@ begin_drive <- function(subject) {
       list(handed(subject[[1L]], parent.frame(), subject[[2L]], subject[[3L]]), list())
     })
   }
-  if (!enter_site(subject) || !runs_own_functions(subject, parent.frame())) {
-    return(function(holder) list(subject$code %or% subject$expr, list()))
-  }
+  is_ours <- enter_site(subject)
   depth <- sys.nframe() - 1L
   caller <- if (depth) `attr<-`(sys.call(depth), "srcref", NULL)
-  if (!is.null(subject$is_loop)) {
-    return(drive_loop(subject, parent.frame(), caller))
+  if (!is.null(subject$sequence)) {
+    return(loop_driver(subject, parent.frame(), caller))
+  }
+  if (!is_ours || !runs_own_functions(subject, parent.frame())) {
+    return(function(holder) list(subject$expr, list()))
   }
   run <- list2env(list(site = subject, at = 0L, stack = list(), lent = list(), caller = caller))
   run$saved_before <- fusion$saved

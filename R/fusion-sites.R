@@ -81,7 +81,7 @@ compile_call <- function(own, call, buffer, context, may_inline) {
   }
   state <- environment(buffer$putcode)
   first <- state$codeCount
-  if (is.null(site$is_loop)) {
+  if (is.null(site$sequence)) {
     on.exit(fusion$is_within <- FALSE)
     fusion$is_within <- TRUE
     own(call, buffer, context, may_inline)
@@ -149,12 +149,15 @@ emit_detour <- function(detour, buffer) {
   put("ISNULL")
   put("NOT", buffer$putconst(expr))
   put("BRIFNOT", buffer$putconst(expr), jump + 2L)
-  instructions <- driving(expr, as.call(list(attr, hook_code, "driver")), detour$site)
+  driver <- as.call(list(attr, hook_code, "driver"))
+  instructions <- c(detour$before, driving(expr, driver, detour$site))
   for (k in seq_along(instructions)) {
     do.call(put, c(names(instructions)[k], lapply(instructions[[k]], buffer$putconst)))
   }
-  if (is.null(detour$end)) {
-    lapply(c(if (!is.null(detour$site$is_loop)) "INVISIBLE", "RETURN"), put)
+  if (!is.null(detour$after)) {
+    buffer$putcode(detour$after)
+  } else if (is.null(detour$end)) {
+    lapply(c(if (!is.null(detour$site$sequence)) "INVISIBLE", "RETURN"), put)
   } else {
     put("GOTO", detour$end)
   }

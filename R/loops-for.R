@@ -2,24 +2,29 @@
 # piece of its own. While the site is armed, that piece is run for one slice of the sequence after
 # another, with a look in between.
 
-# Functions so quick that a loop of nothing else gains nothing.
-quick_functions <- function() {
+# Whether a loop calls anything but syntax and R's quickest functions.
+may_be_long <- function(call) {
   syntax <- c("{", "<-", "=", "if", "for", "while", "next", "&&", "||", "$", "%%", "%/%", "seq_len")
-  c(inert_functions(), syntax)
+  body <- call[[4L]]
+  !all(all.names(body) %in% c(all.vars(body), inert_functions(), syntax))
+}
+
+# The driver evaluates the code of its `sequence`. The site's own `code` runs a slice.
+new_loop_site <- function(call, sequence, srcref) {
+  site <- list(expr = call, sequence = sequence, srcref = srcref, stamp = fusion$stamp)
+  list2env(c(site, credit = 20), parent = fusion$stamp)
 }
 
 # The site for a loop, or NULL if `call` is none whose iterations may be long and independent.
 loop_site <- function(call, context, place) {
   is_loop <- identical(call[[1L]], quote(`for`)) && length(call) == 4L && is.symbol(call[[2L]])
-  if (!is_loop || inherits(call, "gpurs_sliced") || has_jumps(call[[3L]])) {
+  if (!is_loop || inherits(call, "gpurs_sliced") || has_jumps(call[[3L]]) || !may_be_long(call)) {
     return(NULL)
   }
-  calls <- setdiff(all.names(call[[4L]]), c(all.vars(call[[4L]]), quick_functions()))
-  if (!length(calls) || !compiles_as_own("for", context) || is.null(loop_variables(call, c))) {
+  if (!compiles_as_own("for", context) || is.null(loop_variables(call, c))) {
     return(NULL)
   }
-  site <- list(expr = call, is_loop = TRUE, srcref = place$srcref, stamp = fusion$stamp)
-  site <- list2env(c(site, credit = 20), parent = fusion$stamp)
+  site <- new_loop_site(call, call[[3L]], place$srcref)
   sliced <- call
   sliced[[3L]] <- bquote(if (is.null(.(site)$slice)) .(call[[3L]]) else .(site)$slice())
   promising <- compiler_part("make.promiseContext")(context)
@@ -31,11 +36,20 @@ loop_site <- function(call, context, place) {
   site
 }
 
-# What begin_drive() gives for such a site. Errors name the function that the loop is in.
-drive_loop <- function(site, frame, caller) {
-  running <- calling(caller, run_loop, list(site, frame))
-  function(holder) list(assembled(site$expr, running, site$srcref), list())
+# What begin_drive() gives for such a site. Errors are to name the `caller`, which the loop is in. A
+# package's own loop runs what is left of the sequence, and otherwise the site's code does.
+loop_driver <- function(site, frame, caller) {
+  running <- assembled(site$expr, calling(caller, run_loop, list(site, frame)), site$srcref)
+  function(holder) {
+    if (is.null(holder)) {
+      return(list(running, if (is_packages_site(site)) list()))
+    }
+    give_slice(site, holder[[1L]])
+    list(site$code, list(holder))
+  }
 }
+
+is_packages_site <- function(site) identical(site$sequence, quote(`*tmp*`))
 
 # Evaluates `code` in `frame`, with no call between it and the function that has called this.
 delayed <- function(code, frame) {
@@ -44,15 +58,17 @@ delayed <- function(code, frame) {
   holder
 }
 
+# Runs all iterations but the last, and gives what is left of the sequence.
 run_loop <- function(site, frame) {
-  sequence <- delayed(site$expr[[3L]], frame)$value
+  sequence <- delayed(site$sequence, frame)$value
+  if (is_packages_site(site)) {
+    rm(list = "*tmp*", envir = frame)
+  }
   # R's loop must see any other as it is.
   is_sliced <- (is.list(sequence) || is.atomic(sequence)) && !is.pairlist(sequence) &&
     !is.factor(sequence) && length(unclass(sequence)) >= 4L
-  if (!is_sliced || !may_share_loops()) {
-    give_slice(site, sequence)
-    delayed(site$code, frame)$value
-    return(invisible())
+  if (!is_sliced || !identical(site$stamp, fusion$stamp) || !may_share_loops()) {
+    return(sequence)
   }
   count <- length(unclass(sequence))
   # The last iteration is never a fork's, so the temporaries end as they would.
@@ -60,12 +76,12 @@ run_loop <- function(site, frame) {
   list2env(list(count = count - 1L, code = site$expr), loop)
   began <- clock()
   k <- 1L
-  while (k <= count) {
+  while (k < count) {
     step <- look(loop, k)
     if (!is.null(step$starts)) {
-      begin_round(as_shared_loop(loop, sequence), step)
+      if (is_independent(loop, sequence)) begin_round(loop, step) else loop$next_look <- count
     }
-    last <- min(loop$next_look - 1L, count)
+    last <- min(loop$next_look, count) - 1L
     if (is.null(step$values)) {
       for (first in seq.int(k, last, by = 1e5)) {
         give_slice(site, .subset(sequence, first:min(first + 99999, last)))
@@ -80,7 +96,7 @@ run_loop <- function(site, frame) {
     site$credit <- 20
     arm(list(site$switch), acceleration$state != "off")
   }
-  invisible()
+  .subset(sequence, count)
 }
 
 # For the next run of the site's code, which takes it before anything else can.
@@ -92,8 +108,8 @@ give_slice <- function(site, slice) {
   }
 }
 
-# Gives the loop what its rounds need.
-as_shared_loop <- function(loop, sequence) {
+# Whether the iterations may be independent. If so, the loop is given what its rounds need.
+is_independent <- function(loop, sequence) {
   frame <- loop$frame
   noted <- list()
   # A fork makes the updates too, so that one that fails or warns is left to its parent.
@@ -138,7 +154,7 @@ as_shared_loop <- function(loop, sequence) {
     }
     list(variables = mget(Filter(is_set, variables$carried), frame))
   }
-  loop
+  !is.null(variables)
 }
 
 # Has a fork end if it reads the variable before setting it.

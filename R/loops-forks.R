@@ -19,7 +19,7 @@ stateless_packages <- c(
 # `open_batch()`, and `close_batch()` for more parts of the answer.
 serve_round <- function(loop, round) {
   transcript <- new_transcript()
-  confine_fork(transcript$connections)
+  confine_fork(unlist(transcript$streams))
   loop$prepare_fork()
   state <- process_state()
   tidy <- memory_keeper()

@@ -44,6 +44,10 @@ consider_round <- function(loop, k) {
   before <- loop$mark
   mark_pace(loop, k)
   loop$next_look <- k + 1L
+  if (was_quietened <- isTRUE(loop$has_quietened)) {
+    loop$has_quietened <- FALSE
+    native_quieten_blas(FALSE)
+  }
   if (is.null(before)) {
     loop$seed <- random_seed()
     loop$first <- loop$mark
@@ -65,11 +69,21 @@ consider_round <- function(loop, k) {
       return(NULL)
     }
   }
-  # OpenBLAS's idle threads would count as busy, and take the forks' time.
-  native_quieten_blas(TRUE)
-  if (left > 1L && acceleration$state != "off" && clock() > history_of(loop)$resumes) {
-    plan_round(loop, k, rates[1L], max(1, since[["cpu"]] / since[["seconds"]]))
+  if (left < 2L || acceleration$state == "off" || clock() < history_of(loop)$resumes) {
+    return(NULL)
   }
+  busy <- max(1, since[["cpu"]] / since[["seconds"]])
+  plan <- plan_round(loop, k, rates[1L], busy)
+  # OpenBLAS's idle threads count as busy, so the next stretch is timed while they sleep.
+  if (is.null(plan) && busy > 1.1 && !is.null(plan_round(loop, k, rates[1L], 1))) {
+    history <- history_of(loop)
+    if (was_quietened || native_quieten_blas(TRUE)) {
+      history$resumes <- clock() + 4 * (loop$mark[2L] - loop$first[2L])
+    } else {
+      loop$has_quietened <- TRUE
+    }
+  }
+  plan
 }
 
 history_of <- function(loop) {

@@ -35,7 +35,8 @@ take_snapshot <- function(loop, batches) {
   roots <- c(speculation$base, globalenv(), lapply(loadedNamespaces(), asNamespace), frames)
   # These change only how soon gpurs answers.
   ours <- c(fusion$stamp, topenv(), acceleration, acceleration$record, fusion, speculation, loop)
-  ours <- c(ours, freed, collections, process)
+  loader <- native_promise(quote(.onUnload), topenv())[[2L]]
+  ours <- c(ours, freed, collections, process, loader)
   variables <- lapply(loop$exempt, function(name) list(loop$frame, as.name(name)))
   variables <- c(variables, list(list(globalenv(), quote(.Random.seed))))
   checked(native_begin_round(c(roots, loop$frame), ours, variables, batches))

@@ -6,7 +6,11 @@ new_transcript <- function() {
   for (stream in names(connections)) {
     sink(connections[[stream]], type = stream)
   }
-  list2env(list(streams = connections, connections = unlist(connections), events = list()))
+  # The parent's warnings that wait to be shown would otherwise be shown by any try() that fails.
+  try(stop("shown to nobody"))
+  transcript <- list2env(list(streams = connections, events = list()))
+  take_transcript(transcript)
+  transcript
 }
 
 note_output <- function(transcript) {

@@ -111,17 +111,19 @@ update_of <- function(target, value) {
   while (is.call(root) && called_name(root) %in% subscripting) {
     root <- root[[2L]]
   }
-  if (!is.symbol(root) || mentions(call("c", target, value), "...")) {
+  if (!is.symbol(root)) {
     return(NULL)
   }
   name <- as.character(root)
   operands <- list()
+  is_plain <- TRUE
   # rbind() and cbind() take names from their arguments, but only from bare ones.
   operand <- function(code) {
     if (!is.language(code) || identical(code, quote(expr = ))) { # nolint: spaces_inside_linter.
       return(code)
     }
     label <- if (is.symbol(code)) as.character(code) else paste0(".", length(operands))
+    is_plain <<- is_plain && !startsWith(label, "..")
     operands[[label]] <<- code
     if (is.symbol(code)) code else call("(", as.name(label))
   }
@@ -143,7 +145,7 @@ update_of <- function(target, value) {
       calls <- setdiff(all.names(code), all.vars(code))
       # R evaluates an inner subscript twice.
       if (!is_outer && !all(calls %in% c("+", "-", "*", "(", ":"))) {
-        operands[[name]] <<- root
+        is_plain <<- FALSE
       }
       is_count <- identical(all.vars(code), name) && all(calls %in% c("+", "length", "nrow"))
       if (is_count && is.call(code)) code else operand(code)
@@ -151,8 +153,8 @@ update_of <- function(target, value) {
     as.call(c(code[[1L]], subscripted(code[[2L]], FALSE), lapply(as.list(code)[-(1:2)], subscript)))
   }
   value <- if (is.symbol(target)) accumulation(value) else operand(value)
-  if (is.call(target) || mentions(value, name)) {
-    code <- call("<<-", subscripted(target, TRUE), value)
+  code <- call("<<-", subscripted(target, TRUE), value)
+  if (is_plain && (is.call(target) || mentions(value, name))) {
     list(name = name, code = code, operands = operands)
   }
 }

@@ -12,8 +12,8 @@ count_forks <- function(source) {
   # The parser of text has threads of its own, so with nothing else to do forks take longer to gain.
   is_plain <- description$is_text && is.null(source$transform)
   is_large <- isTRUE(description$size > fork_limits$bytes * if (is_plain) 8 else 1)
-  threads <- min(settings$threads, description$threads)
-  if (is.null(settings) || !is_large || threads < fork_limits$threads) {
+  threads <- min(settings$threads %or% 0, description$threads)
+  if (!is_large || threads < fork_limits$threads) {
     return(0)
   }
   # A card that is demanded and absent is an error at the first chunk, which forks would put off.

@@ -19,15 +19,16 @@ outcome_of <- function(code, run) {
     tryInvokeRestart(if (inherits(condition, "warning")) "muffleWarning" else "muffleMessage")
   }
   withr::local_seed(1)
-  printed <- utils::capture.output({
+  printed <- withr::local_tempfile()
+  utils::capture.output(file = printed, {
     value <- withCallingHandlers(
       tryCatch(run(code, env), error = function(error) keep(error)),
       warning = keep,
       message = keep
     )
   })
-  variables <- Filter(function(x) is.atomic(x) || is.data.frame(x), mget(ls(env), env))
-  list(value, printed, signals, variables, random_seed())
+  variables <- Filter(function(x) (is.atomic(x) && !is.object(x)) || is.data.frame(x), mget(ls(env), env))
+  list(value, readLines(printed, warn = FALSE), signals, variables, random_seed())
 }
 
 # Checks that some `code` does under withGpu() all that it does in R, and which obstacles its rounds met:

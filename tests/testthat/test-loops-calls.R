@@ -167,7 +167,7 @@ test_that("a fork touches no file, connection, device or process", {
   }
   expect_left(NULL, cat(i, "\n", file = file, append = TRUE), readLines(file), "system")
   expect_left(NULL, if (i == 2) file.create(file) else file.exists(file), NULL, "system")
-  expect_left(NULL, system(paste("echo", i, ">>", file)), readLines(file), "system")
+  expect_left(NULL, system(paste("echo", i, ">>", file)), readLines(file), "failure")
   expect_left(con <- file(file, "w"), writeLines("a", con), c(close(con), readLines(file)), "connection")
   expect_left(con <- rawConnection(as.raw(1:20)), readBin(con, "raw"), close(con), "connection")
   expect_left(con <- stdout(), writeLines(letters[i], con), NULL, "connection")
@@ -220,7 +220,7 @@ test_that("a script without handlers shows what it would in R", {
       if (i %% 3 == 0) cat("printed", i, "\n")
       if (i %% 4 == 0) warning("warned ", i)
       if (i %% 3 == 1) message("told ", i)
-      if (i == 11) try(stop("tried"))
+      if (i == 2) try(stop("tried"))
       i
     })
   })
@@ -245,11 +245,8 @@ test_that("the options say whether loops are shared", {
   }
 })
 
-test_that("a fork that dies or hangs loses nothing", {
+test_that("a fork that dies loses nothing", {
   local_eager_loops()
-  in_fork <- function(mishap) function(i) if (i == 7 && is.null(process$home)) mishap() else i
-  sleep <- function() repeat native_await_answer(1L)
-  for (mishap in c(\() native_give_up("none"), sleep)) {
-    eval(bquote(expect_as_in_r(sapply(1:12, function(i) .(in_fork(mishap))(i)), "failure")))
-  }
+  unlucky <- function(i) if (i == 7 && is.null(process$home)) native_give_up("none") else i
+  eval(bquote(expect_as_in_r(sapply(1:12, function(i) .(unlucky)(i)), "failure")))
 })

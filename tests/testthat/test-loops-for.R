@@ -127,7 +127,7 @@ test_that("an update that warns or fails does so as in R", {
   expect_as_in_r(
     {
       found <- matrix(0, 14, 2)
-      for (i in 1:20) found[i, ] <- drawn <- runif(2)
+      tryCatch(for (i in 1:20) found[i, ] <- runif(2), error = conditionMessage)
     },
     "condition"
   )

@@ -134,8 +134,8 @@ fn native_totals(
 }
 
 #[extendr]
-fn native_quieten_blas(is_quiet: bool) {
-    quieten_blas(is_quiet);
+fn native_quieten_blas(is_quiet: bool) -> bool {
+    quieten_blas(is_quiet)
 }
 
 /// Takes the value out of a `holder`.

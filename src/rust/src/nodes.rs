@@ -66,6 +66,16 @@ impl Node {
         unsafe { *self.word(0) as u64 }
     }
 
+    /// Asks for its header and its first values.
+    pub fn prefetch(self) {
+        #[cfg(target_arch = "x86_64")]
+        for place in [0, 6] {
+            use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
+            // SAFETY: any address will do.
+            unsafe { _mm_prefetch::<_MM_HINT_T0>(self.word(place).cast()) };
+        }
+    }
+
     pub fn kind(self) -> u64 {
         self.header() & 31
     }

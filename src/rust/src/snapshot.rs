@@ -8,6 +8,7 @@ use crate::nodes::{Node, NodeSet, kind};
 use crate::session::new_vector;
 use extendr_api::prelude::*;
 use extendr_ffi::{R_NilValue, Rf_install, SET_VECTOR_ELT, SEXPTYPE};
+use gpurs_core::data::digest::{hash_memory, stir};
 use std::ffi::CStr;
 use std::ops::Range;
 
@@ -35,7 +36,7 @@ impl Value {
                 Self::Scalar(kind, (u32::from_ne_bytes([a, b, c, d]) as usize) << 32)
             }
             (kind @ (kind::DOUBLE | kind::TEXT), bytes) if bytes.len() == 8 => {
-                Self::Scalar(kind, word(bytes) as usize)
+                Self::Scalar(kind, usize::from_ne_bytes(bytes.as_chunks().0[0]))
             }
             _ => Self::Object(node),
         }
@@ -49,17 +50,6 @@ struct Binding {
     value: Value,
 }
 
-fn word(bytes: &[u8]) -> u64 {
-    let mut whole = [0; 8];
-    whole[..bytes.len()].copy_from_slice(bytes);
-    u64::from_ne_bytes(whole)
-}
-
-/// Each step is one to one, so a change of any one word changes the result.
-fn mix(digest: u64, word: u64) -> u64 {
-    (digest ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(29)
-}
-
 /// What may change in an object without any variable changing.
 fn digest_of(node: Node) -> u64 {
     let fields: &[_] = match node.kind() {
@@ -71,14 +61,11 @@ fn digest_of(node: Node) -> u64 {
         kind::PROMISE => &[Car],
         _ => &[],
     };
-    let mut lanes = [node.get(Attributes).0 as u64, node.bytes().len() as u64, 0, 0];
-    let (blocks, rest) = node.bytes().as_chunks::<32>();
-    for block in blocks {
-        lanes = std::array::from_fn(|k| mix(lanes[k], word(&block[8 * k..][..8])));
-    }
     let locks = if node.kind() == kind::ENVIRONMENT { node.locks() & 1 } else { 0 };
-    let fields = fields.iter().map(|&field| node.get(field).0 as u64);
-    lanes.into_iter().chain(rest.chunks(8).map(word)).chain(fields).fold(locks, mix)
+    let mut words = [node.0, node.get(Attributes).0 ^ locks as usize, 0, 0, 0];
+    words[2..].iter_mut().zip(fields).for_each(|(word, &field)| *word = node.get(field).0);
+    let seed = words.into_iter().fold(0, |seed, word| stir(seed, word as u64));
+    hash_memory(seed, node.bytes())
 }
 
 /// What a snapshot leaves out.
@@ -89,6 +76,15 @@ pub struct Exemptions {
     pub variables: Vec<[Node; 2]>,
 }
 
+struct Search {
+    held: Vec<Node>,
+    waiting: Vec<Node>,
+    /// The names of two tables of methods that dispatch alone changes. S4 adds to the first, and S3
+    /// evaluates the promises in the second.
+    inherited: Node,
+    registered: Node,
+}
+
 pub struct Snapshot {
     exemptions: Exemptions,
     known: NodeSet,
@@ -97,6 +93,7 @@ pub struct Snapshot {
     bindings: Vec<Binding>,
     objects: Vec<Node>,
     digest: u64,
+    each: Vec<u64>, //DBG
     /// The external pointers that lead to data of some library.
     pointers: Vec<Node>,
     /// Lists that keep all alive. The second counts as a reference, so R copies a vector that
@@ -115,11 +112,14 @@ impl Snapshot {
             bindings: Vec::new(),
             objects: Vec::new(),
             digest: 0,
+            each: vec![], //DBG
             pointers: Vec::new(),
             holders: [().into(), ().into()],
         };
         let held = snapshot.explore(roots);
         snapshot.digest = snapshot.digest_now();
+        if std::env::var("KINDS").is_ok() { let mut c=[0;26]; held.iter().for_each(|n| c[n.kind() as usize]+=1); eprintln!("{c:?} {} {}", snapshot.bindings.len(), snapshot.objects.len()); } //DBG
+        if std::env::var("WHY").is_ok() { snapshot.each = snapshot.objects.iter().map(|&n| digest_of(n)).collect(); } //DBG
         let lazy: Vec<Node> = snapshot.objects.iter().copied().filter(|x| x.is_altrep()).collect();
         let [uncounted, counted] = [held.len(), lazy.len()].map(|n| new_vector(SEXPTYPE::VECSXP, n));
         let [uncounted, counted] = [uncounted?, counted?];
@@ -136,33 +136,38 @@ impl Snapshot {
 
     /// Notes all that can be reached, and gives it.
     fn explore(&mut self, roots: Node) -> Vec<Node> {
-        let [fetch, options, inherited] = [c"lazyLoadDBfetch", c".Options", c".AllMTable"].map(symbol);
+        let [fetch, options] = [c"lazyLoadDBfetch", c".Options"].map(symbol);
         let routines = [c"native symbol", c"registered native symbol", c"DLLInfo", c"DLLHandle"];
         let routines = routines.map(symbol);
-        let (mut held, mut waiting) = (self.exemptions.environments.clone(), Vec::new());
-        held.iter().for_each(|&node| _ = self.known.insert(node));
+        let mut search = Search {
+            held: self.exemptions.environments.clone(),
+            waiting: Vec::new(),
+            inherited: symbol(c".AllMTable"),
+            registered: symbol(c".__S3MethodsTable__."),
+        };
+        search.held.iter().for_each(|&node| _ = self.known.insert(node));
         for &root in roots.members() {
             if root == options {
-                self.add_table(root, &mut held, &mut waiting, inherited);
+                self.add_table(root, &mut search);
             } else if root.kind() == kind::SYMBOL {
                 self.objects.push(root);
-                waiting.push(root.get(Cdr));
+                self.follow(root, root.get(Cdr), &mut search);
             } else {
-                waiting.push(root);
+                search.waiting.push(root);
             }
         }
-        while let Some(node) = waiting.pop() {
+        while let Some(node) = search.waiting.pop() {
             if node.is_null() || node.kind() == kind::SYMBOL || !self.known.insert(node) {
                 continue;
             }
-            held.push(node);
+            search.held.push(node);
             let mut may_change = true;
             match node.kind() {
                 _ if node.is_altrep() => {}
                 kind::ENVIRONMENT if node.get(Cdr) == self.exemptions.environments[0] => continue,
                 kind::ENVIRONMENT => {
-                    waiting.push(node.get(Cdr));
-                    self.add_table(node, &mut held, &mut waiting, inherited);
+                    search.waiting.push(node.get(Cdr));
+                    self.add_table(node, &mut search);
                 }
                 kind::PAIR | kind::CALL | kind::DOTS | kind::CLOSURE | kind::PROMISE => {
                     let code = node.get(Cdr);
@@ -170,64 +175,82 @@ impl Snapshot {
                         && code.kind() == kind::CALL
                         && code.get(Car) == fetch;
                     // Loading a package's object changes nothing, unless it has an environment. The
-                    // last argument keeps a table of those.
+                    // promise's own environment keeps a table of those.
                     may_change = !is_fetch;
-                    let hook = || code.cells().last().map_or(code, |cell| cell.get(Car));
-                    waiting.extend([node.get(Tag), if is_fetch { hook() } else { code }]);
-                    waiting.extend(node.immediate_kind().is_none().then(|| node.get(Car)));
+                    search.waiting.push(node.get(Tag));
+                    search.waiting.extend(may_change.then_some(code));
+                    search.waiting.extend(node.immediate_kind().is_none().then(|| node.get(Car)));
                 }
                 kind::BYTE_CODE => {
                     let holding = [kind::BYTE_CODE, kind::LIST, kind::CLOSURE, kind::ENVIRONMENT];
                     let constants = node.get(Cdr).members().iter();
-                    waiting.extend(constants.filter(|constant| holding.contains(&constant.kind())));
+                    search.waiting.extend(constants.filter(|constant| holding.contains(&constant.kind())));
                     may_change = false;
                 }
                 kind::POINTER => {
                     if !routines.contains(&node.get(Tag)) {
                         self.pointers.push(node);
                     }
-                    self.add_table(node, &mut held, &mut waiting, inherited);
-                    waiting.extend((!is_hash_table(node)).then(|| node.get(Cdr)));
+                    self.add_table(node, &mut search);
+                    search.waiting.extend((!is_hash_table(node)).then(|| node.get(Cdr)));
                 }
                 kind::WEAK_REFERENCE => {
-                    waiting.extend(&node.members()[..2]);
+                    search.waiting.extend(&node.members()[..2]);
                     may_change = false;
                 }
                 kind::S4 => {}
-                _ => waiting.extend(node.members()),
+                _ => search.waiting.extend(node.members()),
             }
-            waiting.push(node.get(Attributes));
+            search.waiting.push(node.get(Attributes));
             self.objects.extend(may_change.then_some(node));
         }
         // Some only name an object of R's, as a data.table's do.
         self.pointers.retain(|x| !x.get(Car).is_null() && !self.known.contains(x.get(Car)));
-        held
+        search.held
     }
 
-    /// S4 notes the methods that it has chosen in the variable `inherited`, which is left out.
-    fn add_table(
-        &mut self,
-        table: Node,
-        held: &mut Vec<Node>,
-        waiting: &mut Vec<Node>,
-        inherited: Node,
-    ) {
+    fn add_table(&mut self, table: Node, search: &mut Search) {
         let start = self.bindings.len();
         self.bindings.extend(bindings_of(table, &self.exemptions));
-        for binding in &self.bindings[start..] {
-            waiting.push(binding.name);
-            match binding.value {
-                Value::Object(node) if binding.name == inherited => held.push(node),
-                Value::Object(node) => waiting.push(node),
-                Value::Scalar(kind::TEXT, text) => held.push(Node(text)),
+        for place in start..self.bindings.len() {
+            let Binding { name, value, .. } = self.bindings[place];
+            search.waiting.push(name);
+            match value {
+                Value::Object(node) => self.follow(name, node, search),
+                Value::Scalar(kind::TEXT, text) => search.held.push(Node(text)),
                 Value::Scalar(..) => {}
             }
         }
         self.tables.push((table, start..self.bindings.len()));
     }
 
+    /// Goes on to the `value` of a variable.
+    fn follow(&mut self, name: Node, value: Node, search: &mut Search) {
+        if name == search.inherited {
+            return search.held.push(value);
+        }
+        let is_promised = name == search.registered && value.kind() == kind::PROMISE;
+        let table = if is_promised { value.get(Car) } else { value };
+        if name == search.registered && table.kind() == kind::ENVIRONMENT {
+            for method in bindings_of(table, &self.exemptions) {
+                if let Value::Object(promise) = method.value
+                    && promise.kind() == kind::PROMISE
+                    && self.known.insert(promise)
+                {
+                    search.held.push(promise);
+                }
+            }
+        }
+        search.waiting.push(value);
+    }
+
     fn digest_now(&self) -> u64 {
-        self.objects.iter().map(|&node| digest_of(node)).fold(0, mix)
+        let ahead = self.objects.iter().cycle().skip(16);
+        let digests = self.objects.iter().zip(ahead).map(|(&node, later)| {
+            later.prefetch();
+            digest_of(node)
+        });
+        digests.fold(0, u64::wrapping_add)
     }
 
     pub fn has_changed(&self) -> bool {
@@ -239,6 +262,8 @@ impl Snapshot {
             };
             !now().eq(before.iter().copied()) && sorted(now().collect()) != sorted(before.to_vec())
         };
+        let nm = |n: Node| if n.kind()==1 { unsafe { CStr::from_ptr((n.get(Car).0+48) as *const _) }.to_string_lossy().into_owned() } else { format!("<{}>", n.kind()) }; //DBG
+        if !self.each.is_empty() { for t in self.tables.iter().filter(|t| differs(t)) { let b=&self.bindings[t.1.clone()]; eprintln!("WHY table {:?} among {:?}", bindings_of(t.0,&self.exemptions).filter(|x| !b.contains(x)).map(|x| nm(x.name)).collect::<Vec<_>>(), b.iter().take(5).map(|x| nm(x.name)).collect::<Vec<_>>()); } for (o,d) in self.objects.iter().zip(&self.each) { if digest_of(*o)!=*d { eprintln!("WHY object {} len {} code {} bound {:?}", nm(*o), o.bytes().len(), if o.kind()==5 {let c=o.get(Cdr); nm(if c.kind()==6 {c.get(Car)} else {c})} else {String::new()}, self.bindings.iter().filter(|b| b.value==Value::Object(*o)).map(|b| nm(b.name)).collect::<Vec<_>>()); } } } //DBG
         self.tables.iter().any(differs) || self.digest_now() != self.digest
     }
 

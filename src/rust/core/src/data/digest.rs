@@ -18,8 +18,11 @@ pub struct Column<'a> {
     pub is_rounded: bool,
 }
 
+const MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
+
+#[inline]
 fn mix(bits: u64) -> u64 {
-    let product = u128::from(bits ^ 0x2545_f491_4f6c_dd1d) * 0x9e37_79b9_7f4a_7c15;
+    let product = u128::from(bits ^ 0x2545_f491_4f6c_dd1d) * u128::from(MULTIPLIER);
     (product >> 64) as u64 ^ product as u64
 }
 
@@ -29,6 +32,31 @@ pub fn hash_bytes(bytes: Option<&[u8]>) -> u64 {
     bytes.map_or(MISSING, |bytes| {
         bytes.chunks(8).fold(mix(bytes.len() as u64), |hash, bytes| mix(hash ^ word(bytes)))
     })
+}
+
+/// A quick step that is one to one, so a change of any one word changes a chain of them.
+#[inline]
+pub fn stir(hash: u64, word: u64) -> u64 {
+    (hash ^ word).wrapping_mul(MULTIPLIER).rotate_left(29)
+}
+
+/// A hash of exactly these bytes, about as quick as reading them. It is not for storing.
+#[inline]
+pub fn hash_memory(seed: u64, bytes: &[u8]) -> u64 {
+    let ((blocks, rest), mut hash) = (bytes.as_chunks::<32>(), seed);
+    if !blocks.is_empty() {
+        let mut lanes = [0u64, 1, 2, 3];
+        for block in blocks {
+            for (lane, &word) in lanes.iter_mut().zip(block.as_chunks().0) {
+                *lane = stir(*lane, u64::from_ne_bytes(word));
+            }
+        }
+        hash = lanes.into_iter().fold(hash, |hash, lane| mix(hash ^ lane));
+    }
+    let (words, rest) = rest.as_chunks::<8>();
+    let last = rest.iter().fold(bytes.len() as u64, |word, &byte| word << 8 | u64::from(byte));
+    let words = words.iter().map(|&word| u64::from_ne_bytes(word));
+    mix(stir(words.fold(hash, stir), last))
 }
 
 pub fn as_digest(sum: u64) -> f64 {

@@ -81,6 +81,8 @@ fn of_all_rows(
     // The x87 is very slow on NaN, so a column with missing values is not read.
     let means = [0, 1].map(|side| &means[side][firsts[side]..][..counts[side]]);
     let centre = |side: usize, k: usize| means[side].get(k).copied().filter(|mean| !mean.is_nan());
+    // Four columns of the wider side are summed at once.
+    let [wide, narrow] = if counts[0] >= counts[1] { [0, 1] } else { [1, 0] };
     let mut sums = [[Extended::default(); TILE]; TILE];
     for rows in ranges(n, RUN).take_while(|_| n <= RUN || !worker.stopped()) {
         for (side, runs) in runs.iter_mut().enumerate() {
@@ -89,18 +91,19 @@ fn of_all_rows(
             }
         }
         for (j, sums) in sums.iter_mut().enumerate() {
-            let Some(own) = centre(1, j) else { continue };
-            for (sums, first) in sums.as_chunks_mut().0.iter_mut().zip((0..counts[0]).step_by(4)) {
-                let others = std::array::from_fn(|k| &runs[0][first + k][..]);
-                let centres = std::array::from_fn(|k| centre(0, first + k).unwrap_or(0.0));
-                Extended::add_products(sums, (&runs[1][j][..rows.len()], own), (others, centres));
+            let Some(own) = centre(narrow, j) else { continue };
+            let own = (&runs[narrow][j][..rows.len()], own);
+            for (sums, first) in sums.as_chunks_mut().0.iter_mut().zip((0..counts[wide]).step_by(4)) {
+                let others = std::array::from_fn(|k| &runs[wide][first + k][..]);
+                let centres = std::array::from_fn(|k| centre(wide, first + k).unwrap_or(0.0));
+                Extended::add_products(sums, own, (others, centres));
             }
         }
     }
     for (j, column) in tile.columns_mut().enumerate() {
         for (i, value) in column.iter_mut().enumerate() {
             let is_known = centre(0, i).and(centre(1, j)).is_some();
-            *value = if is_known { sums[j][i].over(n as f64 - 1.0) } else { NA };
+            *value = if is_known { sums[[i, j][narrow]][[i, j][wide]].over(n as f64 - 1.0) } else { NA };
         }
     }
 }

@@ -4,6 +4,7 @@ use super::loops::{Kernels, Pairs, Rows, of_shared_rows};
 #[cfg(test)]
 use crate::backend::test_device::TestDevice;
 use crate::backend::{Backend, Cpu, Gpu, Staging};
+use crate::data::digest::hash_memory;
 use crate::data::{Array, Factor, Matrix, Source, Target, Values};
 use crate::ops::operation::Operation;
 use crate::ops::pairs::{Rule, all_pairs, update};
@@ -13,7 +14,9 @@ use crate::runtime::Job;
 use crate::runtime::dispatch::{Cost, Profile, Work, Workload};
 use gpurs_array::{NA, Owner, Result};
 use gpurs_cuda::Precision;
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
+use std::ops::Deref;
+use std::rc::Rc;
 
 pub static COV: Profile = Profile {
     name: "Cov",
@@ -105,8 +108,54 @@ impl Operation for Loops<'_> {
 /// One set of columns.
 pub struct Side<'a> {
     pub source: Source<'a>,
+    summary: Rc<Summary>,
+}
+
+/// What is known of each column by itself.
+pub struct Summary {
     pub moments: Vec<Moments>,
     means: OnceCell<Vec<f64>>,
+    /// Pearson's, once `cor` has found them.
+    pub deviations: OnceCell<Vec<f64>>,
+}
+
+impl Deref for Side<'_> {
+    type Target = Summary;
+
+    fn deref(&self) -> &Summary {
+        &self.summary
+    }
+}
+
+thread_local! {
+    /// That of the last wide side that was paired with a narrow one, and a hash of its values.
+    static LAST: Cell<Option<(u64, Rc<Summary>)>> = const { Cell::new(None) };
+}
+
+impl<'a> Side<'a> {
+    /// Beside a few `others`, the summary is most of the work. A permutation test has the same one
+    /// again and again.
+    fn new(job: &Job, source: Source<'a>, others: usize) -> Result<Self> {
+        let summarise = || -> Result<_> {
+            let (means, deviations) = Default::default();
+            Ok(Rc::new(Summary { moments: scale::moments(job, source, None)?, means, deviations }))
+        };
+        let is_kept = others <= 16 && source.cols() > others && source.cols() <= 1 << 20;
+        let Some(view) = source.host_view().filter(|_| is_kept) else {
+            return Ok(Self { source, summary: summarise()? });
+        };
+        let hashes: Vec<u64> = job.map(source.cols(), source.rows(), |col| {
+            // SAFETY: a double has no padding.
+            hash_memory(col as u64, unsafe { view.column(col).align_to().1 })
+        })?;
+        let hash = hashes.into_iter().fold(0, u64::wrapping_add);
+        let summary = match LAST.take() {
+            Some((last, summary)) if last == hash => summary,
+            _ => summarise()?,
+        };
+        LAST.set(Some((hash, summary.clone())));
+        Ok(Self { source, summary })
+    }
 }
 
 impl Side<'_> {
@@ -155,14 +204,9 @@ pub fn length(of: &Moments) -> f64 {
 
 impl<'a> Columns<'a> {
     pub fn new(job: &Job, x: Source<'a>, y: Option<Source<'a>>) -> Result<Self> {
-        let side = |source| {
-            scale::moments(job, source, None).map(|moments| Side {
-                source,
-                moments,
-                means: OnceCell::new(),
-            })
-        };
-        Ok(Self { x: side(x)?, y: y.map(side).transpose()? })
+        let others = y.unwrap_or(x).cols();
+        let y = y.map(|y| Side::new(job, y, x.cols())).transpose()?;
+        Ok(Self { x: Side::new(job, x, others)?, y })
     }
 
     pub fn sides(&self) -> [&Side<'a>; 2] {

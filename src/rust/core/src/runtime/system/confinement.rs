@@ -116,6 +116,7 @@ mod filter {
         match number {
             SYS_read | SYS_pread64 | SYS_lseek => first as c_int > STDERR_FILENO,
             SYS_pwrite64 => first as c_int == rules.answers,
+            SYS_write => first == 2 && std::env::var("WHY").is_ok(), //DBG
             SYS_prlimit64 => third == 0,
             SYS_ioctl => [TCGETS, TIOCGWINSZ].contains(&(second as c_ulong)),
             SYS_open => only_reads(second) && is_installed(rules, first),
@@ -135,6 +136,7 @@ mod filter {
             let number = registers[REG_RAX as usize];
             let given = [REG_RDI, REG_RSI, REG_RDX, REG_R10, REG_R8].map(|r| registers[r as usize]);
             if !RULES.get().is_some_and(|rules| is_harmless(rules, number, given)) {
+                if std::env::var("WHY").is_ok() { let m = format!("WHY syscall {number} {:?}\n", if [257,262].contains(&number) { CStr::from_ptr(given[1] as _) } else if [4,21,89].contains(&number) { CStr::from_ptr(given[0] as _) } else { c"" }); syscall(SYS_write, 2, m.as_ptr(), m.len(), 0, 0, PASS as c_long); } //DBG
                 give_up(Obstacle::System);
             }
             let ([a, b, c, d, e], before) = (given, *__errno_location());
