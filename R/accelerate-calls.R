@@ -241,12 +241,17 @@ package_attempt <- function(frame) {
       tryCatch(work, gpurs_error_memory = function(error) decline(conditionMessage(error)))
     })
     if (!is.null(outcome$reason)) {
-      record_handover(package_of(frame), outcome$reason)
-      for (entry in utils::tail(acceleration$record$open, 1L)) {
-        entry$handover <- outcome$reason
-      }
+      hand_back(package_of(frame), outcome$reason)
     }
     outcome$value
+  }
+}
+
+# Tells gpuLastRun() and any profile that a `package` did the work of the running call.
+hand_back <- function(package, reason) {
+  record_handover(package, reason)
+  for (entry in utils::tail(acceleration$record$open, 1L)) {
+    entry$handover <- reason
   }
 }
 

@@ -24,7 +24,8 @@ irlba_locals <- function(frame) {
     is_held <- package_attempt(frame)(hold_for_irlba(frame$A, 60 + 5 * round(frame$work)), Inf)
     found <- .Call(...)
     if (isTRUE(is_held) && !native_release_matrix()) {
-      record_handover("irlba", "the order of its sums was not found")
+      acceleration$taken <- acceleration$taken - 1
+      hand_back("irlba", "the order of its sums was not found")
     }
     found
   }

@@ -4,7 +4,8 @@ clock <- function() as.double(Sys.time())
 
 # `entries` has an environment for each call, and `open` those that are still running. The seconds
 # spent `comparing` count for no call. `blas` has batches of counts, and `errors` those of gpurs.
-# `brief` counts each function's brief calls since the last of the `statements` began.
+# `brief` counts each function's brief calls since the last of the `statements` began. `rounds`
+# tells how forks have fared with loops.
 new_call_record <- function(compare) {
   list2env(list(
     compare = compare,
@@ -15,6 +16,7 @@ new_call_record <- function(compare) {
     open = list(),
     blas = list(),
     statements = list(),
+    rounds = list(),
     brief = new.env(),
     skipped = character(),
     errors = character()

@@ -16,7 +16,8 @@
 #' * `gpurs.memory` (`GPURS_MEMORY`): the most bytes of GPU memory to hold in
 #'   matrices. NVIDIA's libraries take their workspaces on top of this. It also
 #'   bounds what [gpuGlmMany()] keeps of a batch on the host.
-#' * `gpurs.fork`: whether forked copies of R may read large files. See [gpuChunkedFit].
+#' * `gpurs.fork`: whether forked copies of R may read large files and share long loops. See
+#'   [gpuChunkedFit] and [useGpu()].
 #' * `gpurs.progress`: whether work that lasts over two seconds shows a
 #'   progress bar. The default is [interactive()].
 #'

@@ -13,9 +13,7 @@ loop_gate_code <- function(name, loop) {
   bquote(if (is.function(.(hook_code)) && .(asking)) .(part("watch"))(.(name)))
 }
 
-loop_gate <- function() {
-  speculation$gate <- speculation$gate %or% native_loop_gate(list(pairlist(1:9), 2))
-}
+loop_gate <- function() native_loop_gate(list(pairlist(1:9), 2))
 
 # Called by a stub whose loop may be long.
 watch_calls <- function(name) {

@@ -28,7 +28,8 @@ foreseen_seeds <- function(round, iterate, wrongly) {
       }
       pass_over <- NULL
     } else {
-      pass_over <- pass_over %or% draws_of_lessons(lessons, iterate, wrongly, if (round$is_eager) Inf else round$rate)
+      pass_over <- pass_over %or%
+        draws_of_lessons(lessons, iterate, wrongly, if (round$is_eager) Inf else round$rate)
       pass_over(k)
     }
     seeds[starts == k + 1L] <- list(random_seed())

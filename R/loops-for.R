@@ -21,7 +21,7 @@ loop_site <- function(call, context, place) {
   if (!is_loop || inherits(call, "gpurs_sliced") || has_jumps(call[[3L]]) || !may_be_long(call)) {
     return(NULL)
   }
-  if (!compiles_as_own("for", context) || is.null(loop_variables(call, c))) {
+  if (!compiles_as_own("for", context) || is.null(loop_variables(call))) {
     return(NULL)
   }
   site <- new_loop_site(call, call[[3L]], place$srcref)
@@ -65,8 +65,10 @@ run_loop <- function(site, frame) {
     rm(list = "*tmp*", envir = frame)
   }
   # R's loop must see any other as it is.
-  is_sliced <- (is.list(sequence) || is.atomic(sequence)) && !is.pairlist(sequence) &&
-    !is.factor(sequence) && length(unclass(sequence)) >= 4L
+  is_sliced <- (is.list(sequence) || is.atomic(sequence)) &&
+    !is.pairlist(sequence) &&
+    !is.factor(sequence) &&
+    length(unclass(sequence)) >= 4L
   if (!is_sliced || !identical(site$stamp, fusion$stamp) || !may_share_loops()) {
     return(sequence)
   }
@@ -125,7 +127,26 @@ is_independent <- function(loop, sequence) {
       native_give_up("change")
     }
   }
-  variables <- loop$variables <- loop_variables(loop$code, note)
+  recall <- function(number) {
+    part <- variables$updates[[number]][[2L]]
+    subscripts <- mget(all.vars(part)[-1L], frame, inherits = TRUE)
+    has_set <- function(one) {
+      identical(variables$updates[[one[[1L]]]][[2L]], part) &&
+        identical(one[[2L]][names(subscripts)], subscripts)
+    }
+    if (!all(vapply(subscripts, is_place, NA)) || is.null(Find(has_set, noted))) {
+      native_give_up("change")
+    }
+    eval(part, own)
+  }
+  variables <- loop$variables <- loop_variables(loop$code, note, recall)
+  # What is read back has the type of the whole.
+  loop$state <- function() {
+    lapply(variables$read_back, function(name) {
+      x <- get0(name, own)
+      list(typeof(x), is.null(names(x)), if (is.object(x) || !is.atomic(x)) x)
+    })
+  }
   loop$exempt <- c(variables$results, variables$temporaries)
   site <- new.env(parent = emptyenv())
   loop$prepare_fork <- function() {
@@ -156,6 +177,9 @@ is_independent <- function(loop, sequence) {
   }
   !is.null(variables)
 }
+
+# Whether a subscript picks the same elements however long its vector has grown.
+is_place <- function(x) !anyNA(x) && (is.character(x) || (is.numeric(x) && all(x >= 1)))
 
 # Has a fork end if it reads the variable before setting it.
 withhold_variable <- function(name, frame) {

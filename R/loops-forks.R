@@ -21,7 +21,7 @@ serve_round <- function(loop, round) {
   transcript <- new_transcript()
   confine_fork(unlist(transcript$streams))
   loop$prepare_fork()
-  state <- process_state()
+  state <- outer_state(loop)
   tidy <- memory_keeper()
   iterate <- function(k) {
     value <- loop$iterate(k)
@@ -31,7 +31,7 @@ serve_round <- function(loop, round) {
   }
   withCallingHandlers(condition = condition_noter(transcript, round$handled), {
     seeds <- foreseen_seeds(round, iterate, history_of(loop)$wrong_draws)
-    if (round$has_drawn && has_changed(state)) {
+    if (round$has_drawn && has_changed(loop, state)) {
       native_give_up("change")
     }
     while (number <- native_take_last_batch()) {
@@ -43,7 +43,7 @@ serve_round <- function(loop, round) {
       batch <- from_seed(seeds, number, lapply(places, iterate))
       batch$transcript <- take_transcript(transcript)
       batch <- c(batch, if (!is.null(loop$close_batch)) loop$close_batch())
-      if (has_changed(state)) {
+      if (has_changed(loop, state)) {
         native_give_up("change")
       }
       armed <- arm(fusion$switches, FALSE)

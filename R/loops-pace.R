@@ -65,7 +65,7 @@ consider_round <- function(loop, k) {
     # The card, or an inner loop's forks, may have much of the work already.
     all <- `names<-`(loop$mark - loop$first, names(since))
     is_taken <- since[["card"]] > since[["seconds"]] / 2 || all[["shared"]] > all[["seconds"]] / 4
-    if (rates[1L] * left < 0.2 || rates[1L] < 4e-5 || is_taken) {
+    if (rates[1L] * left < 0.2 || rates[1L] < 4e-5 || is_taken || native_would_fork_wait()) {
       return(NULL)
     }
   }
@@ -143,6 +143,10 @@ note_outcome <- function(loop, round, obstacle, iterations) {
   seconds <- clock() - round$began
   speculation$seconds <- speculation$seconds + seconds
   speculation$obstacles <- union(speculation$obstacles, obstacle)
+  if (!is.null(record <- acceleration$record)) {
+    noted <- list(start = round$began, end = round$began + seconds, obstacle = obstacle)
+    record$rounds <- c(record$rounds, list(c(noted, is_shared = round$delivered > 0)))
+  }
   history <- history_of(loop)
   gain <- if (round$delivered) iterations * round$rate - seconds else -round$cost
   history$successes <- if (obstacle == "none") history$successes + 1 else 0

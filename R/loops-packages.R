@@ -78,7 +78,9 @@ with_loop_sites <- function(code) {
       identical(call[[1L]], quote(`for`)) &&
       isTRUE(all(word(step + 0:2) == c(opcode("STEPFOR"), first + 4L, opcode("ENDFOR"))))
     # A return would end only the slice.
-    if (is_loop && may_be_long(call) && !mentions(call[[4L]], "return") && !leaves_loop(call[[4L]])) {
+    if (
+      is_loop && may_be_long(call) && !mentions(call[[4L]], "return") && !leaves_loop(call[[4L]])
+    ) {
       site <- new_loop_site(call, quote(`*tmp*`), NULL)
       site$code <- sliced_code(words, constants, first, site)
       list(

@@ -7,7 +7,7 @@ begin_round <- function(loop, plan) {
   round$is_eager <- loop$is_eager
   round$has_drawn <- !identical(random_seed(), loop$seed)
   round$handled <- handled_classes()
-  round$state <- process_state()
+  round$state <- outer_state(loop)
   loop$next_look <- plan$starts[2L]
   if (is.null(loop$has_exit)) {
     loop$has_exit <- TRUE
@@ -42,13 +42,14 @@ take_snapshot <- function(loop, batches) {
   checked(native_begin_round(c(roots, loop$frame), ours, variables, batches))
 }
 
-# What R code can change besides objects.
-process_state <- function() {
-  sinks <- c(sink.number(), sink.number("message"))
-  list(Sys.getenv(), Sys.getlocale(), getwd(), loadedNamespaces(), getAllConnections(), sinks)
+# What R code can change besides the snapshot's objects, with any `state()` of the loop's own.
+outer_state <- function(loop) {
+  connections <- c(getAllConnections(), sink.number(), sink.number("message"))
+  own <- if (!is.null(loop$state)) loop$state()
+  list(Sys.getenv(), Sys.getlocale(), getwd(), loadedNamespaces(), connections, own)
 }
 
-has_changed <- function(state) native_has_changed() || !identical(process_state(), state)
+has_changed <- function(loop, state) native_has_changed() || !identical(outer_state(loop), state)
 
 # The classes of condition for which the user's code waits around the loop. What it would do about
 # one cannot be foreseen.
@@ -82,7 +83,7 @@ continue_round <- function(loop, k) {
     native_pin_forks(round$forks, FALSE)
   }
   is_due <- if (is_own) number %in% (2 * 4^(0:9)) else !round$delivered
-  obstacle <- if (is_due && has_changed(round$state)) {
+  obstacle <- if (is_due && has_changed(loop, round$state)) {
     "change"
   } else if (if (is_own) have_failed else !await_answer(number, taker, any)) {
     "failure"

@@ -1,14 +1,16 @@
 # Reads the body of a `for` loop, to tell what passes from one iteration to the next.
 #
-# A result is a variable that the body only updates, as in `x[i] <- v` or `x <- c(x, v)`. A fork
-# notes the operands, and its parent makes the updates in their turn. Any other variable that the
-# body sets is a temporary, and must be set before it is read. Forks enforce all of this, so the
-# reading need only spare them the loops that would fail.
+# A result is a variable that the body only updates, as in `x[i] <- v` or `x <- c(x, v)`, and of
+# which it reads at most what the same iteration has put in. A fork notes the operands, and its
+# parent makes the updates in their turn. Any other variable that the body sets is a temporary, and
+# must be set before it is read. Forks enforce all of this, so the reading need only spare them the
+# loops that would fail.
 
 # NULL unless the iterations of the loop `call` may be independent. Otherwise its `results`, their
-# `updates`, the `body` that has `note(number, operands)` in place of each, and its `temporaries`.
-# Those that are `carried` may keep their value through an iteration.
-loop_variables <- function(call, note) {
+# `updates`, those that are `read_back`, and its `temporaries`, of which some are `carried` through
+# iterations that do not set them. Its `body` has `note(number, operands)` in place of each update,
+# and `recall(number)` where it reads what one has put in.
+loop_variables <- function(call, note = c, recall = c) {
   body <- call[[4L]]
   if (leaves_loop(body) || mentions(body, c("<<-", "browser", "eval", "evalq", "on.exit", "rm"))) {
     return(NULL)
@@ -16,9 +18,9 @@ loop_variables <- function(call, note) {
   variable <- as.character(call[[2L]])
   assigned <- variables_in_order(body)
   assigned <- union(variable, assigned[names(assigned) == "set"])
-  trial <- with_updates_noted(body, setdiff(assigned, variable), note)
+  trial <- with_updates_noted(body, setdiff(assigned, variable), note, recall)
   results <- setdiff(names(trial$updates), variables_in_order(trial$body))
-  noted <- with_updates_noted(body, results, note)
+  noted <- with_updates_noted(body, results, note, recall)
   uses <- c(set = variable, variables_in_order(noted$body))
   first <- uses[!duplicated(uses)]
   temporaries <- setdiff(assigned, results)
@@ -69,12 +71,29 @@ variables_in_order <- function(code) {
   )
 }
 
-# The `body` with a call of `note` for each statement that updates one of the `candidates`, and the
-# code of those `updates`, named by their variables.
-with_updates_noted <- function(body, candidates, note) {
+# The `body` with a call of `note` for each statement that updates one of the `candidates`, the code
+# of those `updates`, named by their variables, and those that are `read_back`.
+with_updates_noted <- function(body, candidates, note, recall) {
   updates <- list()
+  read_back <- NULL
+  # Only functions that cannot see how their arguments are written are looked into.
+  recalling <- function(code) {
+    number <- Position(function(update) identical(update[[2L]], code), updates, right = TRUE)
+    if (is.call(code) && !is.na(number)) {
+      read_back <<- union(read_back, names(updates)[number])
+      as.call(list(recall, number))
+    } else if (is.call(code) && called_name(code) %in% c(inert_functions(), "&&", "||", "is.na")) {
+      as.call(c(code[[1L]], lapply(as.list(code)[-1L], recalling)))
+    } else {
+      code
+    }
+  }
   visit <- function(code) {
     name <- if (is.call(code)) called_name(code) else ""
+    if (name %in% c("<-", "=", "if")) {
+      place <- if (name == "if") 2L else 3L
+      code[place] <- list(recalling(code[[place]]))
+    }
     update <- if (name %in% c("<-", "=")) update_of(code[[2L]], code[[3L]])
     if (isTRUE(update$name %in% candidates)) {
       updates <<- c(updates, `names<-`(list(update$code), update$name))
@@ -98,7 +117,7 @@ with_updates_noted <- function(body, candidates, note) {
     }
     code
   }
-  list(body = visit(body), updates = updates)
+  list(body = visit(body), updates = updates, read_back = read_back)
 }
 
 subscripting <- c("[", "[[", "$")
@@ -119,7 +138,8 @@ update_of <- function(target, value) {
   is_plain <- TRUE
   # rbind() and cbind() take names from their arguments, but only from bare ones.
   operand <- function(code) {
-    if (!is.language(code) || identical(code, quote(expr = ))) { # nolint: spaces_inside_linter.
+    if (!is.language(code) || identical(code, quote(expr = ))) {
+      # nolint: spaces_inside_linter.
       return(code)
     }
     label <- if (is.symbol(code)) as.character(code) else paste0(".", length(operands))

@@ -5,8 +5,10 @@ sampled_lines <- function(samples, record, calls) {
   seconds <- record$seconds
   count <- length(samples$which)
   starts <- vapply(record$statements, `[[`, 0, "start") - record$began
-  statement <- pmax(1L, findInterval((seq_len(count) - 0.5) * seconds / count, starts))
-  key <- paste(samples$which, statement)
+  times <- (seq_len(count) - 0.5) * seconds / count
+  statement <- pmax(1L, findInterval(times, starts))
+  obstacles <- loop_obstacles(record, times, starts)
+  key <- paste(samples$which, statement, obstacles)
   is_first <- !duplicated(key)
   texts <- lapply(samples$files, function(path) {
     if (utils::file_test("-f", path)) readLines(path, warn = FALSE)
@@ -34,11 +36,31 @@ sampled_lines <- function(samples, record, calls) {
     seconds = tabulate(match(key, key[is_first]), sum(is_first)) * seconds / count,
     ran = column("ran", ""),
     device = column("device", ""),
-    reason = column("reason", "")
+    reason = column("reason", ""),
+    obstacle = obstacles[is_first]
   )
+  is_shared <- parts$obstacle %in% "none" & parts$device != "gpu"
+  parts$device[is_shared] <- "cpu"
+  parts$reason[is_shared] <- shared_reason
   lines <- lapply(split(parts, paste(parts$file, parts$line, parts$code)), line_summary)
   lines <- do.call(rbind, c(list(cbind(parts[0L, ], advice = character())), lines))
-  `rownames<-`(lines[order(-lines$seconds), ], NULL)
+  `rownames<-`(lines[order(-lines$seconds), names(lines) != "obstacle"], NULL)
+}
+
+# For each of some `times`: "none" if forks then shared a loop, or else what they met in its
+# statement, or NA.
+loop_obstacles <- function(record, times, starts) {
+  found <- rep(NA_character_, length(times))
+  for (round in record$rounds) {
+    span <- c(round$start, round$end) - record$began
+    if (round$is_shared) {
+      found[times >= span[1L] & times <= span[2L]] <- "none"
+    } else if (round$obstacle %in% names(obstacle_advice)) {
+      is_near <- findInterval(times, starts) == findInterval(span[1L], starts)
+      found[is_near & is.na(found)] <- round$obstacle
+    }
+  }
+  found
 }
 
 # The innermost line of a file in a stack, or else the `statement` that was running. Also gives the
@@ -75,6 +97,9 @@ sampled_work <- function(stack, code, calls, routines) {
     ran <- if ("native_submatrix" %in% stack) "subscripts" else "arithmetic"
     return(work(ran, "cpu", fused_reason))
   }
+  if (any(c("look", "begin_round") %in% stack)) {
+    return(work("forks", "cpu", shared_reason))
+  }
   if (any(c("genCode", "handed") %in% stack)) {
     return(work("compiling", "R", "R compiles code before it runs it often"))
   }
@@ -102,6 +127,7 @@ sampled_work <- function(stack, code, calls, routines) {
 }
 
 fused_reason <- "threads finish it before its values could reach a card"
+shared_reason <- "forks shared the iterations of its loop"
 interpreted_reason <- "R takes loops and subscripts a step at a time"
 small_fit_reason <- "each fit is too small for a card"
 
@@ -149,7 +175,11 @@ line_summary <- function(parts) {
   own <- parts[parts$ran == names(spent)[1L], ]
   kinds <- paste(own$device, own$reason)
   line <- own[match(names(which.max(tapply(own$seconds, kinds, sum))), kinds), ]
-  line$advice <- advice_for(line$ran, line$device, line$reason)
+  line$advice <- if (line$obstacle %in% names(obstacle_advice)) {
+    paste("forks could share its loop, if no iteration", obstacle_advice[[line$obstacle]])
+  } else {
+    advice_for(line$ran, line$device, line$reason)
+  }
   line$seconds <- sum(spent)
   line$ran <- toString(names(spent)[spent >= min(spent[1L], 0.15 * sum(spent))])
   line
@@ -166,6 +196,16 @@ function_advice <- c(
   apply = "rowSums(), colMeans(), sweep() and arithmetic on the whole matrix are faster"
 )
 
+obstacle_advice <- c(
+  change = "depended on an earlier one, or changed anything outside itself",
+  condition = "gave a warning or a message for which a handler waits",
+  connection = "used a connection that is open outside it",
+  draws = "drew a varying amount of random numbers. A set.seed() at the start of each will do",
+  library = "drew graphics, or used a package or an object whose compiled code keeps a state",
+  pointer = "returned an object of compiled code, such as a whole fit of lme4",
+  system = "used files, timers or other programs"
+)
+
 advice_for <- function(ran, device, reason) {
   alike <- c(glm = "lm", read.table = "read.csv", read.delim = "read.csv", cbind = "rbind")
   known <- unname(function_advice[c(alike[ran], ran)])
@@ -178,7 +218,7 @@ advice_for <- function(ran, device, reason) {
     "make one call on all the data in place of many small ones, or share them out with mclapply()"
   } else if (device == "gpu") {
     NA_character_
-  } else if (device == "cpu" && reason %in% c(fused_reason, host_reason)) {
+  } else if (device == "cpu" && reason %in% c(fused_reason, host_reason, shared_reason)) {
     "more cores would shorten it"
   } else if (grepl("GPU|CUDA|driver|gpurs.device", reason)) {
     "a GPU would shorten it: see gpuInfo()"

@@ -43,7 +43,7 @@ bare_names <- function(names) sub("^.*::", "", names)
 # Functions that only run other code.
 is_passage <- function(names) {
   stems <- "try.*|doTryCatch|eval.*|with[A-Z].*|suppress.*|.?apply|mc.*apply|(sys.)?source"
-  ours <- "accelerated|run_script|awaiting"
+  ours <- "accelerated|run_script|awaiting|first_of_round|forceAndCall"
   others <- "system.time|replicate|do.call|Map|FUN|<Anonymous>|local|invisible|force|"
   grepl(paste0("^(", stems, "|", ours, "|", others, ")$"), names)
 }

@@ -10,7 +10,8 @@
 #'
 #' In each statement, only the first 20 brief calls of a function are recorded, and the
 #' first 200 small calls of the BLAS. The others count for their lines, and as `outside`.
-#' Calls in forked workers are not recorded.
+#' Calls in forks are not recorded. A line's row tells if forks shared its loop, or what
+#' kept them from it.
 #'
 #' @param expr The name of a script, ending in `.R`, which is run by [source()]. Or code,
 #'   evaluated where `gpuProfile()` was called.

@@ -23,11 +23,12 @@
 #'   work on large arrays. They print with R's usual `<bytecode>` line.
 #' * The variable `.useGpu` is in `Autoloads`, on the search path.
 #' * With glibc, up to 512 MB of freed memory is kept for reuse. A loop that makes large
-#'   arrays gets a larger heap, by up to a quarter of R's memory, so that garbage is
+#'   arrays gets a larger heap, by about a quarter of R's memory, so that garbage is
 #'   collected less often.
+#' * Long loops run partly in forked copies of R: see "Loops".
 #' * Once arithmetic has been fused, OpenBLAS's idle threads go to sleep sooner.
 #' * Workers of parallel and future run each task within `withGpu()`, with your
-#'   `gpurs.*` options where they have none. A new process first loads gpurs.
+#'   `gpurs.*` options where they have none, and without forks. A new process first loads gpurs.
 #'
 #' `useGpu(FALSE)`, the end of `withGpu()` and unloading gpurs undo all of that,
 #' but that your functions stay compiled.
@@ -60,6 +61,32 @@
 #' redefined. The arithmetic around such a call is still fused. An expression that is the argument
 #' of a large [chol()] or [solve()] runs on the card, whose `exp()` and `log()` may differ in the
 #' last digit.
+#'
+#' @section Loops:
+#' On x86-64 Linux, forked copies of R take a share of a loop that has about a second or more
+#' to go. Results, output, warnings and random numbers are those of R alone. That holds for these:
+#'
+#' * [lapply()], [vapply()], [apply()], [mapply()] and purrr's `map()` family, wherever they are
+#'   called. So it holds for [sapply()], [replicate()], `boot::boot()` and many others.
+#' * `for` loops in the code that is listed under "Arithmetic", and in the packages' functions that
+#'   such code calls or that those call. The loop must set its other variables before it reads
+#'   them, and only add to its results, as in `x[i] <- v` or `x <- c(x, v)`. It may have no `break`.
+#'
+#' A fork can change nothing outside itself. R runs any iterations that do the following, and
+#' [gpuProfile()] says which it was.
+#'
+#' * They change a variable, an option or a setting outside themselves.
+#' * They use files, open connections, graphics or other programs.
+#' * They call compiled code that may keep a state. gpurs knows that of some 70 packages to keep none.
+#' * They use or return an object of compiled code, such as a whole fit of lme4.
+#' * They give a warning or a message for which a handler around the loop waits, as knitr's does.
+#' * They draw an amount of random numbers that cannot be foreseen. A [set.seed()] at the start of
+#'   each iteration avoids that.
+#' * They spend their time on the card, or in the threads of OpenMP or of OpenBLAS's LU.
+#'
+#' Forks compute on the CPU. Each takes memory of its own, usually 100 to 400 MB, and together they
+#' take at most about half of what is free. `options(gpurs.fork = FALSE)` turns them off, and
+#' `gpurs.threads` limits them. There are none if `gpurs.device` is `"gpu"`.
 #'
 #' @section R's functions:
 #' R's own code runs for a small call, for complex numbers, for an argument of

@@ -63,7 +63,8 @@ of their own. Code that is not in a file is counted by its statements.
 
 In each statement, only the first 20 brief calls of a function are recorded, and the
 first 200 small calls of the BLAS. The others count for their lines, and as \code{outside}.
-Calls in forked workers are not recorded.
+Calls in forks are not recorded. A line's row tells if forks shared its loop, or what
+kept them from it.
 }
 \examples{
 profile <- gpuProfile({

@@ -23,7 +23,8 @@ available, up to \code{OMP_THREAD_LIMIT}. The BLAS has its own setting.
 \item \code{gpurs.memory} (\code{GPURS_MEMORY}): the most bytes of GPU memory to hold in
 matrices. NVIDIA's libraries take their workspaces on top of this. It also
 bounds what \code{\link[=gpuGlmMany]{gpuGlmMany()}} keeps of a batch on the host.
-\item \code{gpurs.fork}: whether forked copies of R may read large files. See \link{gpuChunkedFit}.
+\item \code{gpurs.fork}: whether forked copies of R may read large files and share long loops. See
+\link{gpuChunkedFit} and \code{\link[=useGpu]{useGpu()}}.
 \item \code{gpurs.progress}: whether work that lasts over two seconds shows a
 progress bar. The default is \code{\link[=interactive]{interactive()}}.
 }

@@ -48,11 +48,12 @@ This needs Linux.
 work on large arrays. They print with R's usual \verb{<bytecode>} line.
 \item The variable \code{.useGpu} is in \code{Autoloads}, on the search path.
 \item With glibc, up to 512 MB of freed memory is kept for reuse. A loop that makes large
-arrays gets a larger heap, by up to a quarter of R's memory, so that garbage is
+arrays gets a larger heap, by about a quarter of R's memory, so that garbage is
 collected less often.
+\item Long loops run partly in forked copies of R: see "Loops".
 \item Once arithmetic has been fused, OpenBLAS's idle threads go to sleep sooner.
 \item Workers of parallel and future run each task within \code{withGpu()}, with your
-\verb{gpurs.*} options where they have none. A new process first loads gpurs.
+\verb{gpurs.*} options where they have none, and without forks. A new process first loads gpurs.
 }
 
 \code{useGpu(FALSE)}, the end of \code{withGpu()} and unloading gpurs undo all of that,
@@ -90,6 +91,36 @@ R itself makes any other call, one on a value with a class, and one of a name th
 redefined. The arithmetic around such a call is still fused. An expression that is the argument
 of a large \code{\link[=chol]{chol()}} or \code{\link[=solve]{solve()}} runs on the card, whose \code{exp()} and \code{log()} may differ in the
 last digit.
+}
+
+\section{Loops}{
+
+On x86-64 Linux, forked copies of R take a share of a loop that has about a second or more
+to go. Results, output, warnings and random numbers are those of R alone. That holds for these:
+\itemize{
+\item \code{\link[=lapply]{lapply()}}, \code{\link[=vapply]{vapply()}}, \code{\link[=apply]{apply()}}, \code{\link[=mapply]{mapply()}} and purrr's \code{map()} family, wherever they are
+called. So it holds for \code{\link[=sapply]{sapply()}}, \code{\link[=replicate]{replicate()}}, \code{boot::boot()} and many others.
+\item \code{for} loops in the code that is listed under "Arithmetic", and in the packages' functions that
+such code calls or that those call. The loop must set its other variables before it reads
+them, and only add to its results, as in \code{x[i] <- v} or \code{x <- c(x, v)}. It may have no \code{break}.
+}
+
+A fork can change nothing outside itself. R runs any iterations that do the following, and
+\code{\link[=gpuProfile]{gpuProfile()}} says which it was.
+\itemize{
+\item They change a variable, an option or a setting outside themselves.
+\item They use files, open connections, graphics or other programs.
+\item They call compiled code that may keep a state. gpurs knows that of some 70 packages to keep none.
+\item They use or return an object of compiled code, such as a whole fit of lme4.
+\item They give a warning or a message for which a handler around the loop waits, as knitr's does.
+\item They draw an amount of random numbers that cannot be foreseen. A \code{\link[=set.seed]{set.seed()}} at the start of
+each iteration avoids that.
+\item They spend their time on the card, or in the threads of OpenMP or of OpenBLAS's LU.
+}
+
+Forks compute on the CPU. Each takes memory of its own, usually 100 to 400 MB, and together they
+take at most about half of what is free. \code{options(gpurs.fork = FALSE)} turns them off, and
+\code{gpurs.threads} limits them. There are none if \code{gpurs.device} is \code{"gpu"}.
 }
 
 \section{R's functions}{

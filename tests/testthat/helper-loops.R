@@ -27,7 +27,10 @@ outcome_of <- function(code, run) {
       message = keep
     )
   })
-  variables <- Filter(function(x) (is.atomic(x) && !is.object(x)) || is.data.frame(x), mget(ls(env), env))
+  variables <- Filter(
+    function(x) (is.atomic(x) && !is.object(x)) || is.data.frame(x),
+    mget(ls(env), env)
+  )
   list(value, readLines(printed, warn = FALSE), signals, variables, random_seed())
 }
 
@@ -36,6 +39,7 @@ outcome_of <- function(code, run) {
 expect_as_in_r <- function(code, obstacle = "none") {
   code <- substitute(code)
   expected <- outcome_of(code, eval)
+  children <- child_processes()
   speculation$obstacles <- NULL
   before <- speculation$delivered
   found <- outcome_of(code, function(code, env) eval(as.call(list(withGpu, code)), env))
@@ -46,10 +50,10 @@ expect_as_in_r <- function(code, obstacle = "none") {
     expect_identical(speculation$obstacles[1], obstacle)
   }
   expect_false(native_is_in_round())
-  expect_length(child_processes(), 0)
+  expect_length(setdiff(child_processes(), children), 0)
 }
 
-child_processes <- function() {
+child_processes <- function(parent = Sys.getpid()) {
   parents <- vapply(Sys.glob("/proc/[0-9]*/stat"), function(file) c(read_words(file)[3], "")[1], "")
-  names(parents)[parents == Sys.getpid()]
+  names(parents)[parents == parent]
 }

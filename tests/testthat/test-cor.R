@@ -114,3 +114,16 @@ test_that("a column too long for one run of the sort is ranked as by rank", {
   x <- cbind(round(rnorm(1.2e6), 3), sort(rnorm(1.2e6)))
   expect_equal(gpuCor(x, method = "spearman")$coefficients, cor(x, method = "spearman"))
 })
+
+test_devices("a matrix that is correlated again and again is read anew each time", {
+  withr::local_seed(1)
+  x <- matrix(rnorm(300 * 21), 300)
+  for (change in list(x[1], x[1], 7, NA, 7)) {
+    x[123, 20] <- change
+    v <- cbind(rnorm(300), 1:300)
+    expect_identical(gpuCor(v[, 1], x), cor(v[, 1], x))
+    expect_identical(gpuCor(x, v), cor(x, v))
+    expect_identical(gpuCov(v, x), cov(v, x))
+    expect_identical(gpuCor(v, x, method = "spearman"), cor(v, x, method = "spearman"))
+  }
+})

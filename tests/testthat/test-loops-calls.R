@@ -1,6 +1,10 @@
 test_that("each of R's loops over a function is shared, and gives R's object", {
   local_eager_loops()
-  expect_as_in_r(lapply(c(a = 1, b = 2, c = 3, d = 4, e = 5, f = 6), function(x, by) x * by, by = 2))
+  expect_as_in_r(lapply(
+    c(a = 1, b = 2, c = 3, d = 4, e = 5, f = 6),
+    function(x, by) x * by,
+    by = 2
+  ))
   expect_as_in_r(sapply(letters, function(x) c(toupper(x), x)))
   expect_as_in_r(vapply(mtcars, function(x) range(x), c(least = 0, most = 0)))
   expect_as_in_r(apply(volcano, 2, function(x) quantile(x)))
@@ -35,7 +39,7 @@ test_that("fits come back whole, with the environments and the data that they sh
   local_eager_loops()
   expect_as_in_r({
     home <- environment()
-    fits <- lapply(2:9, function(k) glm(am ~ mtcars[[k]] + 0, quasibinomial, mtcars[, ], qsec))
+    fits <- lapply(2:9, function(k) glm(am ~ mtcars[[k]] + 0, quasibinomial, mtcars[,], qsec))
     lapply(fits, function(fit) {
       own <- environment(formula(fit))
       list(summary(fit)$coefficients, own$k, identical(parent.env(own), home), anova(fit))
@@ -109,7 +113,9 @@ test_that("a change outside an iteration leaves the loop to R", {
       code <- substitute({
         setup
         found <- lapply(1:20, function(i) {
-          if (i == when) change
+          if (i == when) {
+            change
+          }
           view
         })
         list(found, view)
@@ -127,7 +133,11 @@ test_that("a change outside an iteration leaves the loop to R", {
   expect_seen(e <- new.env(), attr(e, "a") <- 1, attr(e, "a"))
   expect_seen(f <- local(\(by) n <<- n + by, list2env(list(n = 0))), f(1), f(0))
   expect_seen(h <- utils::hashtab(), h[["a"]] <- 1, length(h))
-  expect_seen(delayedAssign("late", i <- 5), late, exists("i", parent.env(environment()), inherits = FALSE))
+  expect_seen(
+    delayedAssign("late", i <- 5),
+    late,
+    exists("i", parent.env(environment()), inherits = FALSE)
+  )
   withr::local_options(gpurs_test = 0)
   expect_seen(options(gpurs_test = 0), options(gpurs_test = 1), getOption("gpurs_test"))
   withr::local_envvar(GPURS_TEST = "")
@@ -135,7 +145,11 @@ test_that("a change outside an iteration leaves the loop to R", {
   withr::local_dir(".")
   expect_seen(setwd(R.home()), setwd(tempdir()), getwd(), "system")
   skip_if_not_installed("data.table")
-  expect_seen(d <- list(data.table::data.table(a = c(1, 2))), data.table::set(d[[1]], 2L, 1L, 9), d[[1]]$a[2])
+  expect_seen(
+    d <- list(data.table::data.table(a = c(1, 2))),
+    data.table::set(d[[1]], 2L, 1L, 9),
+    d[[1]]$a[2]
+  )
 })
 
 test_that("a change that an iteration undoes is none", {
@@ -168,7 +182,12 @@ test_that("a fork touches no file, connection, device or process", {
   expect_left(NULL, cat(i, "\n", file = file, append = TRUE), readLines(file), "system")
   expect_left(NULL, if (i == 2) file.create(file) else file.exists(file), NULL, "system")
   expect_left(NULL, system(paste("echo", i, ">>", file)), readLines(file), "failure")
-  expect_left(con <- file(file, "w"), writeLines("a", con), c(close(con), readLines(file)), "connection")
+  expect_left(
+    con <- file(file, "w"),
+    writeLines("a", con),
+    c(close(con), readLines(file)),
+    "connection"
+  )
   expect_left(con <- rawConnection(as.raw(1:20)), readBin(con, "raw"), close(con), "connection")
   expect_left(con <- stdout(), writeLines(letters[i], con), NULL, "connection")
   expect_left(NULL, system.time(i, FALSE)[[1]] >= 0, NULL, "system")
@@ -206,7 +225,10 @@ test_that("output, warnings and errors come in R's order", {
   expect_as_in_r(suppressWarnings(sapply(1:12, function(i) as.integer(c("a", i)))))
   expect_as_in_r(suppressMessages(sapply(1:12, function(i) message(i))))
   expect_as_in_r(sapply(1:12, function(i) tryCatch(if (i %% 2) stop("odd") else i, error = nchar)))
-  expect_as_in_r(sapply(1:12, function(i) if (i == 9) stop("at ", i) else print(runif(1))), "failure")
+  expect_as_in_r(
+    sapply(1:12, function(i) if (i == 9) stop("at ", i) else print(runif(1))),
+    "failure"
+  )
   expect_as_in_r(callCC(function(exit) sapply(1:12, function(i) if (i > 6) exit(i))), "failure")
   # The handlers of outcome_of() wait for these.
   expect_as_in_r(sapply(1:12, function(i) if (i > 6) warning("late ", i) else ""), "condition")
@@ -217,10 +239,18 @@ test_that("a script without handlers shows what it would in R", {
   local_eager_loops()
   script <- quote({
     x <- sapply(1:16, function(i) {
-      if (i %% 3 == 0) cat("printed", i, "\n")
-      if (i %% 4 == 0) warning("warned ", i)
-      if (i %% 3 == 1) message("told ", i)
-      if (i == 2) try(stop("tried"))
+      if (i %% 3 == 0) {
+        cat("printed", i, "\n")
+      }
+      if (i %% 4 == 0) {
+        warning("warned ", i)
+      }
+      if (i %% 3 == 1) {
+        message("told ", i)
+      }
+      if (i == 2) {
+        try(stop("tried"))
+      }
       i
     })
   })
@@ -249,4 +279,47 @@ test_that("a fork that dies loses nothing", {
   local_eager_loops()
   unlucky <- function(i) if (i == 7 && is.null(process$home)) native_give_up("none") else i
   eval(bquote(expect_as_in_r(sapply(1:12, function(i) .(unlucky)(i)), "failure")))
+})
+
+test_that("a profile tells whether forks shared a loop", {
+  local_eager_loops()
+  script <- c(
+    "local({ total <- 0; slowly <- function(i) length(sort(sin(1:3e5 + i), method = 'shell'))",
+    "  shared <- sapply(1:12, slowly)",
+    "  alone <- sapply(1:12, function(i) total <<- total + slowly(i)) })"
+  )
+  shared <- gpuProfile(withr::local_tempfile(lines = sub("alone.*", "})", script), fileext = ".R"))
+  expect_identical(shared$lines$reason[1], shared_reason)
+  alone <- gpuProfile(withr::local_tempfile(lines = script[-2], fileext = ".R"))
+  expect_match(alone$lines$advice[1], "changed anything outside itself")
+})
+
+test_that("a long loop is shared unasked, and Ctrl-C leaves no fork", {
+  local_eager_loops()
+  session <- callr::r_session$new()
+  withr::defer(session$close())
+  began <- withr::local_tempfile()
+  session$call(args = list(began), function(began) {
+    options(gpurs.device = "cpu")
+    gpurs::useGpu()
+    step <- function(i) {
+      if (gpurs:::native_is_in_round() && !is.null(gpurs:::process$home)) {
+        file.create(began)
+      }
+      sum(sin(1:1e5))
+    }
+    tryCatch(
+      lapply(1:1e6, `environment<-`(step, list2env(list(began = began), parent = globalenv()))),
+      interrupt = function(condition) gpurs:::native_is_in_round()
+    )
+  })
+  deadline <- Sys.time() + 120
+  while (!file.exists(began) && Sys.time() < deadline) {
+    Sys.sleep(0.05)
+  }
+  expect_true(file.exists(began))
+  session$interrupt()
+  session$poll_process(120000)
+  expect_false(session$read()$result)
+  expect_length(child_processes(session$get_pid()), 0)
 })

@@ -13,7 +13,7 @@ local_forks <- function(env = parent.frame()) {
 
 expect_nothing_left <- function() {
   expect_length(dir(tempdir(), "^gpurs"), 0)
-  expect_null(parallel::mccollect(wait = FALSE))
+  expect_length(child_processes(), 0)
 }
 
 test_devices("forks give the fits in memory, and parse each row once", {

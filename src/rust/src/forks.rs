@@ -1,7 +1,7 @@
 //! Starts and ends forked copies of R.
 
 use extendr_api::prelude::*;
-use gpurs_core::runtime::system;
+use gpurs_core::runtime::{is_busy_in_background, system};
 
 /// The new process, zero in that process, or -1 if the system refuses.
 #[extendr]
@@ -20,9 +20,15 @@ fn native_pin_forks(processes: &[i32], is_pinned: bool) {
     system::pin_forks(processes, is_pinned);
 }
 
+#[extendr]
+fn native_would_fork_wait() -> bool {
+    is_busy_in_background()
+}
+
 extendr_module! {
     mod forks;
     fn native_fork;
     fn native_end_forks;
     fn native_pin_forks;
+    fn native_would_fork_wait;
 }

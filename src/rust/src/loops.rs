@@ -8,7 +8,10 @@ use crate::nodes::Field::{Cdr, Tag};
 use crate::nodes::{Node, is_layout_known, kind};
 use crate::snapshot::{Exemptions, Snapshot};
 use extendr_api::prelude::*;
-use extendr_ffi::{R_BaseNamespace, R_EmptyEnv, R_GlobalEnv, R_MakeExternalPtr, R_NilValue, Rf_install, Rf_xlength, SEXP};
+use extendr_ffi::{
+    R_BaseNamespace, R_EmptyEnv, R_GlobalEnv, R_MakeExternalPtr, R_NilValue, Rf_install,
+    Rf_xlength, SEXP,
+};
 use gpurs_core::runtime::system::{self, Obstacle, Tasks, give_up};
 use gpurs_core::{Error, Named};
 use std::cell::RefCell;
@@ -63,7 +66,8 @@ fn is_users(f: Node) -> bool {
     // SAFETY: R's constants are set.
     let ends = unsafe { [R_GlobalEnv, R_EmptyEnv, R_BaseNamespace] }.map(Node::of);
     let enclosure = |env: &Node| (!ends.contains(env)).then(|| env.get(Cdr));
-    f.kind() != kind::CLOSURE || std::iter::successors(Some(f.get(Tag)), enclosure).last() != Some(ends[2])
+    f.kind() != kind::CLOSURE
+        || std::iter::successors(Some(f.get(Tag)), enclosure).last() != Some(ends[2])
 }
 
 thread_local! {
@@ -89,22 +93,25 @@ unsafe extern "C" fn gate(f: SEXP, x: SEXP) -> SEXP {
         let constants = if code.kind() == kind::BYTE_CODE { code.get(Cdr).members() } else { &[] };
         let code = constants.first().copied().unwrap_or(code);
         !native_is_in_round()
-            && SIGHTINGS.with_borrow_mut(|sightings| sightings.is_worth_timing(code, len, || is_users(f)))
+            && SIGHTINGS
+                .with_borrow_mut(|sightings| sightings.is_worth_timing(code, len, || is_users(f)))
     };
     // SAFETY: this gives one of R's constants.
     unsafe { Rf_ScalarLogical(is_worth.into()) }
 }
 
-/// The gate, which stays shut where loops cannot be shared. See [`is_layout_known`] for the `sample`.
+/// A new gate, which stays shut where loops cannot be shared. See [`is_layout_known`] for the `sample`.
 #[extendr]
 fn native_loop_gate(sample: Robj) -> Robj {
     unsafe extern "C" fn shut(_: SEXP, _: SEXP) -> SEXP {
         // SAFETY: this gives one of R's constants.
         unsafe { Rf_ScalarLogical(0) }
     }
+    SIGHTINGS.take();
     // SAFETY: R takes a pointer with this tag for the address of a routine.
     unsafe {
-        let routine = if system::CAN_CONFINE && is_layout_known(sample.get()) { gate } else { shut };
+        let routine =
+            if system::CAN_CONFINE && is_layout_known(sample.get()) { gate } else { shut };
         let tag = Rf_install(c"native symbol".as_ptr());
         Robj::from_sexp(R_MakeExternalPtr(routine as *mut _, tag, R_NilValue))
     }
@@ -209,7 +216,9 @@ fn native_read_answer(batch: usize) -> Robj {
             gpurs_core::Result::Ok(is_read.then_some(bytes))
         })?;
         // SAFETY: the round's forks have written the answers.
-        bytes.map_or(Ok(().into()), |bytes| unsafe { unpacked(&bytes) }.ok_or_else(Error::interrupted))
+        bytes.map_or(Ok(().into()), |bytes| {
+            unsafe { unpacked(&bytes) }.ok_or_else(Error::interrupted)
+        })
     })
 }
 

@@ -93,7 +93,6 @@ pub struct Snapshot {
     bindings: Vec<Binding>,
     objects: Vec<Node>,
     digest: u64,
-    each: Vec<u64>, //DBG
     /// The external pointers that lead to data of some library.
     pointers: Vec<Node>,
     /// Lists that keep all alive. The second counts as a reference, so R copies a vector that
@@ -112,16 +111,14 @@ impl Snapshot {
             bindings: Vec::new(),
             objects: Vec::new(),
             digest: 0,
-            each: vec![], //DBG
             pointers: Vec::new(),
             holders: [().into(), ().into()],
         };
         let held = snapshot.explore(roots);
         snapshot.digest = snapshot.digest_now();
-        if std::env::var("KINDS").is_ok() { let mut c=[0;26]; held.iter().for_each(|n| c[n.kind() as usize]+=1); eprintln!("{c:?} {} {}", snapshot.bindings.len(), snapshot.objects.len()); } //DBG
-        if std::env::var("WHY").is_ok() { snapshot.each = snapshot.objects.iter().map(|&n| digest_of(n)).collect(); } //DBG
         let lazy: Vec<Node> = snapshot.objects.iter().copied().filter(|x| x.is_altrep()).collect();
-        let [uncounted, counted] = [held.len(), lazy.len()].map(|n| new_vector(SEXPTYPE::VECSXP, n));
+        let [uncounted, counted] =
+            [held.len(), lazy.len()].map(|n| new_vector(SEXPTYPE::VECSXP, n));
         let [uncounted, counted] = [uncounted?, counted?];
         // SAFETY: the lists have these lengths, and are younger than all that is put in them.
         unsafe {
@@ -184,7 +181,9 @@ impl Snapshot {
                 kind::BYTE_CODE => {
                     let holding = [kind::BYTE_CODE, kind::LIST, kind::CLOSURE, kind::ENVIRONMENT];
                     let constants = node.get(Cdr).members().iter();
-                    search.waiting.extend(constants.filter(|constant| holding.contains(&constant.kind())));
+                    search
+                        .waiting
+                        .extend(constants.filter(|constant| holding.contains(&constant.kind())));
                     may_change = false;
                 }
                 kind::POINTER => {
@@ -255,15 +254,14 @@ impl Snapshot {
 
     pub fn has_changed(&self) -> bool {
         let differs = |(table, part): &(Node, Range<usize>)| {
-            let (before, now) = (&self.bindings[part.clone()], || bindings_of(*table, &self.exemptions));
+            let (before, now) =
+                (&self.bindings[part.clone()], || bindings_of(*table, &self.exemptions));
             let sorted = |mut bindings: Vec<Binding>| {
                 bindings.sort_unstable();
                 bindings
             };
             !now().eq(before.iter().copied()) && sorted(now().collect()) != sorted(before.to_vec())
         };
-        let nm = |n: Node| if n.kind()==1 { unsafe { CStr::from_ptr((n.get(Car).0+48) as *const _) }.to_string_lossy().into_owned() } else { format!("<{}>", n.kind()) }; //DBG
-        if !self.each.is_empty() { for t in self.tables.iter().filter(|t| differs(t)) { let b=&self.bindings[t.1.clone()]; eprintln!("WHY table {:?} among {:?}", bindings_of(t.0,&self.exemptions).filter(|x| !b.contains(x)).map(|x| nm(x.name)).collect::<Vec<_>>(), b.iter().take(5).map(|x| nm(x.name)).collect::<Vec<_>>()); } for (o,d) in self.objects.iter().zip(&self.each) { if digest_of(*o)!=*d { eprintln!("WHY object {} len {} code {} bound {:?}", nm(*o), o.bytes().len(), if o.kind()==5 {let c=o.get(Cdr); nm(if c.kind()==6 {c.get(Car)} else {c})} else {String::new()}, self.bindings.iter().filter(|b| b.value==Value::Object(*o)).map(|b| nm(b.name)).collect::<Vec<_>>()); } } } //DBG
         self.tables.iter().any(differs) || self.digest_now() != self.digest
     }
 

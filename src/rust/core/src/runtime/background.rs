@@ -17,14 +17,22 @@ thread_local! {
 }
 
 impl Tasks {
+    fn are_running(&self) -> bool {
+        let process = std::process::id();
+        self.0.borrow().iter().any(|(owner, task)| *owner == process && !task.is_finished())
+    }
+
     fn wait(&self, patience: Duration) {
-        let (began, process) = (Instant::now(), std::process::id());
-        let is_running =
-            |(owner, task): &(u32, JoinHandle<()>)| *owner == process && !task.is_finished();
-        while self.0.borrow().iter().any(is_running) && began.elapsed() < patience {
+        let began = Instant::now();
+        while self.are_running() && began.elapsed() < patience {
             thread::sleep(Duration::from_millis(1));
         }
     }
+}
+
+/// Whether a fork would have to wait.
+pub fn is_busy_in_background() -> bool {
+    TASKS.with(Tasks::are_running)
 }
 
 /// An exit drops its thread's locals before it does anything else.

@@ -17,6 +17,7 @@ pub mod system;
 mod threads;
 mod worker;
 
+pub use background::is_busy_in_background;
 pub use extended::Extended;
 pub use job::{Job, catch_panic};
 pub use memory::{Allocator, hold_reserve, release_reserve};

@@ -16,13 +16,16 @@ pub fn deviations(job: &Job, side: &Side, method: Method) -> Result<Vec<f64>> {
     if let Some(known) = side.deviations.get() {
         return job.listed(known.iter().copied());
     }
-    let found = job.map_items(side.means(job)?.iter().copied(), 8 * n, |worker, col, &mut mean| {
-        if mean.is_nan() {
-            return Ok(NA);
-        }
-        let (mut sums, centres) = ([Extended::default(); 3], [Extended::of(mean); 2]);
-        each_shared(worker, [(x, col); 2], |runs| Extended::add_moments(&mut sums, runs, centres));
-        Ok(deviation(sums[0], n as f64 - 1.0))
-    })?;
+    let found =
+        job.map_items(side.means(job)?.iter().copied(), 8 * n, |worker, col, &mut mean| {
+            if mean.is_nan() {
+                return Ok(NA);
+            }
+            let (mut sums, centres) = ([Extended::default(); 3], [Extended::of(mean); 2]);
+            each_shared(worker, [(x, col); 2], |runs| {
+                Extended::add_moments(&mut sums, runs, centres)
+            });
+            Ok(deviation(sums[0], n as f64 - 1.0))
+        })?;
     job.listed(side.deviations.get_or_init(|| found).iter().copied())
 }

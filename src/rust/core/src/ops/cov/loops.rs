@@ -93,7 +93,8 @@ fn of_all_rows(
         for (j, sums) in sums.iter_mut().enumerate() {
             let Some(own) = centre(narrow, j) else { continue };
             let own = (&runs[narrow][j][..rows.len()], own);
-            for (sums, first) in sums.as_chunks_mut().0.iter_mut().zip((0..counts[wide]).step_by(4)) {
+            for (sums, first) in sums.as_chunks_mut().0.iter_mut().zip((0..counts[wide]).step_by(4))
+            {
                 let others = std::array::from_fn(|k| &runs[wide][first + k][..]);
                 let centres = std::array::from_fn(|k| centre(wide, first + k).unwrap_or(0.0));
                 Extended::add_products(sums, own, (others, centres));
@@ -103,7 +104,8 @@ fn of_all_rows(
     for (j, column) in tile.columns_mut().enumerate() {
         for (i, value) in column.iter_mut().enumerate() {
             let is_known = centre(0, i).and(centre(1, j)).is_some();
-            *value = if is_known { sums[[i, j][narrow]][[i, j][wide]].over(n as f64 - 1.0) } else { NA };
+            *value =
+                if is_known { sums[[i, j][narrow]][[i, j][wide]].over(n as f64 - 1.0) } else { NA };
         }
     }
 }

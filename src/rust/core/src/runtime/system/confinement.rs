@@ -1,30 +1,9 @@
 //! Keeps a fork from changing anything but its own memory, and from relying on what its parent may
 //! change unseen. A fork that tries is ended, with no error that its code could catch.
 
-use super::forks::{Tasks, end_this_fork};
-use gpurs_array::named;
+use super::forks::Tasks;
+use super::obstacle::{Obstacle, give_up};
 use std::sync::OnceLock;
-
-named! {
-    /// Why a confined fork has ended. Its place in this list is the process's code.
-    pub enum Obstacle {
-        None = "none",
-        Failure = "failure",
-        System = "system",
-        Library = "library",
-        Connection = "connection",
-        Pointer = "pointer",
-        Card = "card",
-        Memory = "memory",
-        Change = "change",
-        Condition = "condition",
-        Draws = "draws",
-    }
-}
-
-pub fn give_up(obstacle: Obstacle) -> ! {
-    end_this_fork(obstacle as i32)
-}
 
 struct Rules {
     /// The one descriptor that may be written.
@@ -47,6 +26,7 @@ pub const CAN_CONFINE: bool =
 pub fn confine(tasks: &Tasks, folders: &[&[u8]], libraries: &[&[u8]]) {
     let folders = folders.iter().map(|&folder| [folder, b"/"].concat()).collect();
     RULES.get_or_init(|| Rules { answers: tasks.descriptor(), folders });
+    super::crowding::refuse_crowding();
     if !super::imports::disable_code(libraries) || !filter::install(tasks.descriptor()) {
         give_up(Obstacle::System);
     }
@@ -116,7 +96,6 @@ mod filter {
         match number {
             SYS_read | SYS_pread64 | SYS_lseek => first as c_int > STDERR_FILENO,
             SYS_pwrite64 => first as c_int == rules.answers,
-            SYS_write => first == 2 && std::env::var("WHY").is_ok(), //DBG
             SYS_prlimit64 => third == 0,
             SYS_ioctl => [TCGETS, TIOCGWINSZ].contains(&(second as c_ulong)),
             SYS_open => only_reads(second) && is_installed(rules, first),
@@ -136,7 +115,6 @@ mod filter {
             let number = registers[REG_RAX as usize];
             let given = [REG_RDI, REG_RSI, REG_RDX, REG_R10, REG_R8].map(|r| registers[r as usize]);
             if !RULES.get().is_some_and(|rules| is_harmless(rules, number, given)) {
-                if std::env::var("WHY").is_ok() { let m = format!("WHY syscall {number} {:?}\n", if [257,262].contains(&number) { CStr::from_ptr(given[1] as _) } else if [4,21,89].contains(&number) { CStr::from_ptr(given[0] as _) } else { c"" }); syscall(SYS_write, 2, m.as_ptr(), m.len(), 0, 0, PASS as c_long); } //DBG
                 give_up(Obstacle::System);
             }
             let ([a, b, c, d, e], before) = (given, *__errno_location());

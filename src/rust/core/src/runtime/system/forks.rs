@@ -67,7 +67,8 @@ pub fn pin_forks(processes: &[i32], is_pinned: bool) {
             let mut own = if is_pinned { std::mem::zeroed() } else { all };
             libc::CPU_SET(core, &mut own);
             let threads = std::fs::read_dir(format!("/proc/{process}/task")).into_iter().flatten();
-            for thread in threads.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()) {
+            for thread in threads.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
+            {
                 libc::sched_setaffinity(thread, size, &own);
             }
         }

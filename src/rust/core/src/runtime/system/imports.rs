@@ -39,7 +39,9 @@ pub fn disable_code(_: &[&[u8]]) -> bool {
 #[cfg(all(target_os = "linux", target_env = "gnu", target_pointer_width = "64"))]
 mod elf {
     use super::Redirection;
-    use libc::{Elf64_Phdr, Elf64_Sym, PF_W, PF_X, PT_DYNAMIC, PT_GNU_RELRO, PT_LOAD, dl_phdr_info};
+    use libc::{
+        Elf64_Phdr, Elf64_Sym, PF_W, PF_X, PT_DYNAMIC, PT_GNU_RELRO, PT_LOAD, dl_phdr_info,
+    };
     use std::ffi::{CStr, CString, c_int, c_void};
     use std::ops::Range;
     use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -227,7 +229,8 @@ mod elf {
                     let start = code.start / size * size;
                     // SAFETY: the pages stay readable.
                     is_done &=
-                        unsafe { libc::mprotect(start as _, code.end - start, libc::PROT_READ) } == 0;
+                        unsafe { libc::mprotect(start as _, code.end - start, libc::PROT_READ) }
+                            == 0;
                 }
             }
         });

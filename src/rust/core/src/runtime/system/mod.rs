@@ -4,19 +4,22 @@
 
 mod blas;
 mod confinement;
+mod crowding;
 mod forks;
 mod imports;
 mod limits;
+mod obstacle;
 mod signals;
 
 pub(crate) use blas::{blas_threads, has_tuned_blas, with_serial_blas};
 pub use blas::{quieten_blas, with_quiet_blas};
-pub use confinement::{CAN_CONFINE, Obstacle, confine, give_up, is_confined};
+pub use confinement::{CAN_CONFINE, confine, is_confined};
 pub use forks::{Tasks, end_forks, fork, pin_forks};
 pub(crate) use imports::{Redirection, calling_library, function_of, redirect};
 pub(crate) use limits::free_addresses;
 pub use limits::free_bytes;
 use limits::read;
+pub use obstacle::{Obstacle, give_up};
 pub use signals::Ticker;
 pub(crate) use signals::spawn;
 
