@@ -93,6 +93,7 @@ native_fail_allocation <- function(nth, fault) .Call(wrap__native_fail_allocatio
 native_fork <- function() .Call(wrap__native_fork)
 native_end_forks <- function(processes) .Call(wrap__native_end_forks, processes)
 native_pin_forks <- function(processes, is_pinned) .Call(wrap__native_pin_forks, processes, is_pinned)
+native_crowded_seconds <- function() .Call(wrap__native_crowded_seconds)
 native_would_fork_wait <- function() .Call(wrap__native_would_fork_wait)
 native_glm_many <- function(x, values, parts, settings, shared) .Call(wrap__native_glm_many, x, values, parts, settings, shared)
 native_groups_open <- function(width) .Call(wrap__native_groups_open, width)

@@ -25,6 +25,7 @@ watch_calls <- function(name) {
   if (may_share_loops() && is_callable && !identical(topenv(environment(f), NULL), topenv())) {
     loop <- new_loop(frame, name, environment(f))
     list2env(list(about = about, exempt = c(about$f, "i", about$sets), f = f, at = 0L), loop)
+    on_exit_of(frame, unwatch_calls, loop)
     rm(list = about$f, envir = frame)
     if (name == "mapply") {
       assign(about$f, loop$stand_in <- counting_function(loop), frame)
@@ -87,8 +88,11 @@ function_after_look <- function(loop, k) {
   f
 }
 
-# R copies an argument at its next change if anything still holds the frame.
+# A result may keep the frame. And R copies an argument at its next change if we still hold that.
 unwatch_calls <- function(loop) {
+  if (is.null(loop$frame)) {
+    return()
+  }
   rm(list = loop$about$f, envir = loop$frame)
   assign(loop$about$f, loop$f, loop$frame)
   if (!is.null(loop$stand_in)) {

@@ -173,7 +173,10 @@ is_independent <- function(loop, sequence) {
     if (any(vapply(variables$results, is_set, NA))) {
       native_give_up("change")
     }
-    list(variables = mget(Filter(is_set, variables$carried), frame))
+    # The next iteration sets the others again, so only those that cost nothing are sent.
+    set <- mget(Filter(is_set, variables$temporaries), frame)
+    is_slight <- vapply(set, function(x) is.atomic(x) && !is.object(x) && length(x) <= 1e4, NA)
+    list(variables = set[is_slight | names(set) %in% variables$carried])
   }
   !is.null(variables)
 }

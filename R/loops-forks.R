@@ -10,7 +10,7 @@ stateless_packages <- c(
   c("cli", "dplyr", "fansi", "glue", "magrittr", "purrr", "rlang", "tibble", "tidyr", "utf8"),
   c("vctrs", "backports", "ellipsis", "lazyeval", "plyr", "reshape2", "data_table", "matrixStats"),
   c("ape", "bdsmatrix", "deldir", "e1071", "edgeR", "expm", "fastcluster", "FNN", "forecast"),
-  c("fracdiff", "gtools", "irlba", "kernlab", "leaps", "limma", "lmtest", "locfit", "MatchIt"),
+  c("fracdiff", "gtools", "irlba", "leaps", "limma", "lmtest", "MatchIt"),
   c("mnormt", "mvtnorm", "pbivnorm", "pROC", "prodlim", "proxy", "quadprog", "quantreg", "RANN"),
   c("SparseM", "spatialreg", "spdep", "statmod", "tseries", "TTR", "urca", "vegan", "xts", "zoo")
 )

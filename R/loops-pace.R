@@ -36,13 +36,22 @@ look <- function(loop, k) {
   if (is.null(loop$round)) consider_round(loop, k) else continue_round(loop, k)
 }
 
-mark_pace <- function(loop, k) {
-  loop$mark <- c(k, clock(), native_seconds_spent()[2L], speculation$seconds, sum(proc.time()[1:2]))
+# Running totals before iteration `k`. All but the first are seconds: on the clock, on the card, in
+# rounds, of all threads, and of what would be `crowded` in a fork.
+pace_at <- function(k) {
+  c(
+    iterations = k,
+    seconds = clock(),
+    card = native_seconds_spent()[2L],
+    shared = speculation$seconds,
+    cpu = sum(proc.time()[1:2]),
+    crowded = native_crowded_seconds()
+  )
 }
 
 consider_round <- function(loop, k) {
   before <- loop$mark
-  mark_pace(loop, k)
+  loop$mark <- pace_at(k)
   loop$next_look <- k + 1L
   if (was_quietened <- isTRUE(loop$has_quietened)) {
     loop$has_quietened <- FALSE
@@ -53,34 +62,40 @@ consider_round <- function(loop, k) {
     loop$first <- loop$mark
     return(NULL)
   }
-  since <- `names<-`(loop$mark - before, c("iterations", "seconds", "card", "shared", "cpu"))
-  rate <- since[["seconds"]] / since[["iterations"]]
+  lately <- as.list(loop$mark - before)
+  rate <- lately$seconds / lately$iterations
   # Loading code or collecting garbage may have held up one stretch, but hardly two.
-  rates <- range(rate, loop$rate %or% if (since[["seconds"]] < 0.5) 0)
+  rates <- range(rate, loop$rate %or% if (lately$seconds < 0.5) 0)
   loop$rate <- rate
   left <- loop$count - k + 1L
   if (!loop$is_eager) {
     is_brief <- k > 8L && (rates[2L] * left < 0.1 || rates[2L] < 2e-5)
     loop$next_look <- k + if (is_brief) left + 1L else as.integer(max(1, min(3 * k, 0.02 / rate)))
-    # The card, or an inner loop's forks, may have much of the work already.
-    all <- `names<-`(loop$mark - loop$first, names(since))
-    is_taken <- since[["card"]] > since[["seconds"]] / 2 || all[["shared"]] > all[["seconds"]] / 4
-    if (rates[1L] * left < 0.2 || rates[1L] < 4e-5 || is_taken || native_would_fork_wait()) {
+    if (rates[1L] * left < 0.2 || rates[1L] < 4e-5 || !suits_forks(loop, lately)) {
       return(NULL)
     }
   }
-  if (left < 2L || acceleration$state == "off" || clock() < history_of(loop)$resumes) {
-    return(NULL)
+  if (left > 1L && acceleration$state != "off" && clock() > history_of(loop)$resumes) {
+    plan_for_idle_cores(loop, k, rates[1L], max(1, lately$cpu / lately$seconds), was_quietened)
   }
-  busy <- max(1, since[["cpu"]] / since[["seconds"]])
-  plan <- plan_round(loop, k, rates[1L], busy)
-  # OpenBLAS's idle threads count as busy, so the next stretch is timed while they sleep.
-  if (is.null(plan) && busy > 1.1 && !is.null(plan_round(loop, k, rates[1L], 1))) {
-    history <- history_of(loop)
-    if (was_quietened || native_quieten_blas(TRUE)) {
-      history$resumes <- clock() + 4 * (loop$mark[2L] - loop$first[2L])
-    } else {
-      loop$has_quietened <- TRUE
+}
+
+# The card, or an inner loop's forks, may have much of the work already.
+suits_forks <- function(loop, lately) {
+  all <- as.list(loop$mark - loop$first)
+  lately$card < lately$seconds / 2 &&
+    max(all$shared, all$crowded) < all$seconds / 4 &&
+    !native_would_fork_wait()
+}
+
+# OpenBLAS's idle threads count as `busy`. If that decides, the next stretch is timed while they sleep.
+plan_for_idle_cores <- function(loop, k, rate, busy, was_quietened) {
+  plan <- plan_round(loop, k, rate, busy)
+  if (is.null(plan) && busy > 1.1 && !is.null(plan_round(loop, k, rate, 1))) {
+    loop$has_quietened <- !was_quietened && !native_quieten_blas(TRUE)
+    if (!loop$has_quietened) {
+      history <- history_of(loop)
+      history$resumes <- clock() + 4 * (loop$mark - loop$first)[["seconds"]]
     }
   }
   plan
@@ -101,7 +116,9 @@ history_of <- function(loop) {
 plan_round <- function(loop, k, rate, busy) {
   means <- loop$means <- loop$means %or% means_for_forks()
   left <- loop$count - k + 1L
-  forks <- min(means$forks, left - 1L)
+  # Beyond this many, starting another takes longer than it saves.
+  useful <- if (loop$is_eager) Inf else floor(sqrt(rate * left / means$each))
+  forks <- min(means$forks, left - 1L, useful, na.rm = TRUE)
   cost <- if (loop$is_eager) 0 else means$cost + forks * means$each
   share <- max(1 / (forks + 1), busy / means$threads)
   if (forks < 1L || !has_plain_generator() || (cost && rate * left * (0.95 - share) < cost)) {
@@ -133,7 +150,7 @@ means_for_forks <- function() {
     forks = min(settings$threads - 1L, floor(settings$free / 2 / (own + 1e8)), na.rm = TRUE),
     threads = settings$threads,
     cost = 0.01 + 6 * check + own / 2e9,
-    each = 0.002 + sum(heap[, 2L]) / 5e10,
+    each = 0.005 + sum(heap[, 2L]) / 5e10,
     check = check
   )
 }
@@ -149,10 +166,12 @@ note_outcome <- function(loop, round, obstacle, iterations) {
   }
   history <- history_of(loop)
   gain <- if (round$delivered) iterations * round$rate - seconds else -round$cost
+  # A first iteration often changes what later ones leave alone, and draws can be learnt.
+  patience <- if (obstacle %in% c("change", "draws", "none")) 3 else 30
   history$successes <- if (obstacle == "none") history$successes + 1 else 0
   history$wrong_draws <- history$wrong_draws + (obstacle == "draws")
   history$failures <- if (gain > 0) 0 else history$failures + 1
   if (history$failures) {
-    history$resumes <- clock() + max(round$cost, -gain) * 6^(history$failures - 1)
+    history$resumes <- clock() + patience * max(round$cost, -gain) * 6^(history$failures - 1)
   }
 }

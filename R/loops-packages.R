@@ -3,30 +3,27 @@
 
 # Gives sites to the packages' functions that the user's `code` calls, and to those that they name.
 hand_package_loops <- function(code) {
-  for (f in package_functions_in(code)) {
+  found <- package_functions_in(code)
+  for (name in names(found)) {
+    f <- found[[name]]
     home <- environment(f)
     names <- all.names(body(f), unique = TRUE)
     if ("UseMethod" %in% names) {
-      names <- paste0(unlist(Filter(is.character, as.list(last_call(body(f))))), ".default")
+      names <- paste0(name, ".default")
     }
     lapply(c(f, own_functions(home, names[nzchar(names)])), give_loop_sites)
   }
 }
 
-last_call <- function(code) if (called_name(code) == "{") code[[length(code)]] else code
-
 # Those that have not been seen yet, of the packages that are loaded and do not come with R.
 package_functions_in <- function(code) {
-  heads <- function(code) {
-    if (is.call(code)) c(list(code[[1L]]), unlist(lapply(as.vector(code, "list"), heads)))
-  }
-  found <- lapply(unique(heads(code)), function(head) {
-    if (is.symbol(head)) {
-      package_function(as.character(head), attached_home(as.character(head)))
-    } else if (is.call(head) && identical(head[[1L]], quote(`::`))) {
-      package_function(as.character(head[[3L]]), as.character(head[[2L]]))
-    }
-  })
+  names <- all.names(code)
+  qualified <- which(names == "::")
+  called <- setdiff(names, c(all.vars(code), ""))
+  found <- c(
+    Map(package_function, called, lapply(called, attached_home)),
+    Map(package_function, names[qualified + 2L], names[qualified + 1L])
+  )
   Filter(function(f) !is.null(f) && !is_seen(body(f)), found)
 }
 
@@ -49,7 +46,7 @@ package_function <- function(name, package) {
 give_loop_sites <- function(f) {
   code <- native_contents(f)
   if (is_compiled(f) && mentions(body(f), "for") && !has_sites(f) && !is_replaced(f)) {
-    patched <- with_loop_sites(code)
+    patched <- tryCatch(with_loop_sites(code), error = function(error) NULL)
     if (!is.null(patched)) {
       fusion$borrowed <- c(list(list(f, code)), fusion$borrowed)
       native_set_contents(f, patched)

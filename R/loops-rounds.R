@@ -46,6 +46,8 @@ take_snapshot <- function(loop, batches) {
 outer_state <- function(loop) {
   connections <- c(getAllConnections(), sink.number(), sink.number("message"))
   own <- if (!is.null(loop$state)) loop$state()
+  # Its compiled code keeps these settings.
+  own <- list(own, if (isNamespaceLoaded("glmnet")) asNamespace("glmnet")$glmnet.control())
   list(Sys.getenv(), Sys.getlocale(), getwd(), loadedNamespaces(), connections, own)
 }
 

@@ -77,7 +77,7 @@
 #'
 #' * They change a variable, an option or a setting outside themselves.
 #' * They use files, open connections, graphics or other programs.
-#' * They call compiled code that may keep a state. gpurs knows that of some 70 packages to keep none.
+#' * They call compiled code that may keep a state. gpurs lists some 70 packages that keep none.
 #' * They use or return an object of compiled code, such as a whole fit of lme4.
 #' * They give a warning or a message for which a handler around the loop waits, as knitr's does.
 #' * They draw an amount of random numbers that cannot be foreseen. A [set.seed()] at the start of

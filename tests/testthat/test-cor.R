@@ -121,9 +121,9 @@ test_devices("a matrix that is correlated again and again is read anew each time
   for (change in list(x[1], x[1], 7, NA, 7)) {
     x[123, 20] <- change
     v <- cbind(rnorm(300), 1:300)
-    expect_identical(gpuCor(v[, 1], x), cor(v[, 1], x))
-    expect_identical(gpuCor(x, v), cor(x, v))
+    expect_identical(gpuCor(v[, 1], x)$coefficients, cor(v[, 1], x))
+    expect_identical(gpuCor(x, v)$coefficients, cor(x, v))
     expect_identical(gpuCov(v, x), cov(v, x))
-    expect_identical(gpuCor(v, x, method = "spearman"), cor(v, x, method = "spearman"))
+    expect_identical(gpuCor(v, x, method = "spearman")$coefficients, cor(v, x, method = "spearman"))
   }
 })

@@ -62,6 +62,14 @@ test_that("fits come back whole, with the environments and the data that they sh
   expect_identical(c(large[1], found[[20]][[3]][1]), found[[19]][[1]][1] + c(0, 20))
 })
 
+test_that("a result that keeps the loop's frame has nothing of gpurs", {
+  local_eager_loops()
+  expect_as_in_r({
+    frames <- c(lapply(1:8, function(i) parent.frame()), mapply(function(i) parent.frame(), 1:8))
+    sapply(frames, function(frame) c(bindingIsActive("FUN", frame), deparse(frame$FUN)))
+  })
+})
+
 test_that("random numbers are R's, and so is the seed afterwards", {
   local_eager_loops()
   expect_as_in_r(replicate(40, mean(sample(mtcars$mpg, replace = TRUE))))

@@ -25,10 +25,16 @@ fn native_would_fork_wait() -> bool {
     is_busy_in_background()
 }
 
+#[extendr]
+fn native_crowded_seconds() -> f64 {
+    system::crowded_seconds()
+}
+
 extendr_module! {
     mod forks;
     fn native_fork;
     fn native_end_forks;
     fn native_pin_forks;
+    fn native_crowded_seconds;
     fn native_would_fork_wait;
 }

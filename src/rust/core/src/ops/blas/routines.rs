@@ -346,6 +346,7 @@ pub fn names() -> Vec<&'static str> {
 
 /// Sends the loaded libraries' calls to the stand-ins, or back. Says how many slots it changed.
 pub fn redirect(is_on: bool) -> usize {
+    system::watch_factorings(is_on);
     let redirection = |(symbol, addresses): (&'static str, [usize; 2])| Redirection {
         name: CStr::from_bytes_with_nul(symbol.as_bytes()).expect("a symbol ends in NUL"),
         from: addresses[usize::from(!is_on)],

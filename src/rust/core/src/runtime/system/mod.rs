@@ -14,6 +14,8 @@ mod signals;
 pub(crate) use blas::{blas_threads, has_tuned_blas, with_serial_blas};
 pub use blas::{quieten_blas, with_quiet_blas};
 pub use confinement::{CAN_CONFINE, confine, is_confined};
+pub use crowding::crowded_seconds;
+pub(crate) use crowding::watch_factorings;
 pub use forks::{Tasks, end_forks, fork, pin_forks};
 pub(crate) use imports::{Redirection, calling_library, function_of, redirect};
 pub(crate) use limits::free_addresses;
