@@ -76,8 +76,8 @@ repeat_draws <- function(draws) {
   }
 }
 
-# Evaluates `expr` as far as its `most`-th draw. Gives its `draws`, the seeds at its `start` and `end`,
-# and whether it `is_seeded` by itself.
+# Evaluates `expr` as far as its `most`-th draw. Gives its `draws`, the seeds at its `start` and
+# `end`, and whether it `is_seeded` by itself.
 traced_draws <- function(expr, most = Inf) {
   trace <- list(draws = list(), start = random_seed(), is_seeded = FALSE)
   count <- 0L

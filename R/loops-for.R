@@ -58,18 +58,18 @@ delayed <- function(code, frame) {
   holder
 }
 
+# R's loop must see any other sequence as it is.
+can_slice <- function(x) {
+  (is.list(x) || is.atomic(x)) && !is.pairlist(x) && !is.factor(x) && length(unclass(x)) >= 4L
+}
+
 # Runs all iterations but the last, and gives what is left of the sequence.
 run_loop <- function(site, frame) {
   sequence <- delayed(site$sequence, frame)$value
   if (is_packages_site(site)) {
     rm(list = "*tmp*", envir = frame)
   }
-  # R's loop must see any other as it is.
-  is_sliced <- (is.list(sequence) || is.atomic(sequence)) &&
-    !is.pairlist(sequence) &&
-    !is.factor(sequence) &&
-    length(unclass(sequence)) >= 4L
-  if (!is_sliced || !identical(site$stamp, fusion$stamp) || !may_share_loops()) {
+  if (!can_slice(sequence) || !identical(site$stamp, fusion$stamp) || !may_share_loops()) {
     return(sequence)
   }
   count <- length(unclass(sequence))
@@ -108,100 +108,4 @@ give_slice <- function(site, slice) {
     site$slice <- NULL
     slice
   }
-}
-
-# Whether the iterations may be independent. If so, the loop is given what its rounds need.
-is_independent <- function(loop, sequence) {
-  frame <- loop$frame
-  noted <- list()
-  # A fork makes the updates too, so that one that fails or warns is left to its parent.
-  own <- new.env(parent = frame)
-  note <- function(number, operands) {
-    noted[[length(noted) + 1L]] <<- list(number, operands)
-    withCallingHandlers(
-      eval(variables$updates[[number]], operands, own),
-      condition = function(condition) native_give_up("condition")
-    )
-    # The parent would take as long over the updates as over the iteration.
-    if (length(noted) > 20 + 2e4 * loop$rate && !loop$is_eager) {
-      native_give_up("change")
-    }
-  }
-  recall <- function(number) {
-    part <- variables$updates[[number]][[2L]]
-    subscripts <- mget(all.vars(part)[-1L], frame, inherits = TRUE)
-    has_set <- function(one) {
-      identical(variables$updates[[one[[1L]]]][[2L]], part) &&
-        identical(one[[2L]][names(subscripts)], subscripts)
-    }
-    if (!all(vapply(subscripts, is_place, NA)) || is.null(Find(has_set, noted))) {
-      native_give_up("change")
-    }
-    eval(part, own)
-  }
-  variables <- loop$variables <- loop_variables(loop$code, note, recall)
-  # What is read back has the type of the whole.
-  loop$state <- function() {
-    lapply(variables$read_back, function(name) {
-      x <- get0(name, own)
-      list(typeof(x), is.null(names(x)), if (is.object(x) || !is.atomic(x)) x)
-    })
-  }
-  loop$exempt <- c(variables$results, variables$temporaries)
-  site <- new.env(parent = emptyenv())
-  loop$prepare_fork <- function() {
-    for (name in variables$results) {
-      own[[name]] <- get(name, frame, inherits = FALSE)
-      # Its subscripts are not evaluated where they are written.
-      if (inherits(own[[name]], "data.table")) {
-        native_give_up("change")
-      }
-    }
-    call <- call("for", loop$code[[2L]], bquote(.(site)$slice), variables$body)
-    site$code <- compiled_statement(`class<-`(call, "gpurs_sliced"), frame, NULL)
-    loop$open_batch()
-  }
-  loop$open_batch <- function() lapply(loop$exempt, withhold_variable, frame)
-  loop$iterate <- function(k) {
-    noted <<- list()
-    site$slice <- .subset(sequence, k)
-    delayed(site$code, frame)$value
-    noted
-  }
-  loop$close_batch <- function() {
-    is_set <- function(name) !bindingIsActive(name, frame)
-    if (any(vapply(variables$results, is_set, NA))) {
-      native_give_up("change")
-    }
-    # The next iteration sets the others again, so only those that cost nothing are sent.
-    set <- mget(Filter(is_set, variables$temporaries), frame)
-    is_slight <- vapply(set, function(x) is.atomic(x) && !is.object(x) && length(x) <= 1e4, NA)
-    list(variables = set[is_slight | names(set) %in% variables$carried])
-  }
-  !is.null(variables)
-}
-
-# Whether a subscript picks the same elements however long its vector has grown.
-is_place <- function(x) !anyNA(x) && (is.character(x) || (is.numeric(x) && all(x >= 1)))
-
-# Has a fork end if it reads the variable before setting it.
-withhold_variable <- function(name, frame) {
-  binding <- function(value) {
-    if (missing(value)) {
-      native_give_up("change")
-    }
-    rm(list = name, envir = frame)
-    assign(name, value, frame)
-  }
-  if (exists(name, frame, inherits = FALSE)) {
-    rm(list = name, envir = frame)
-  }
-  makeActiveBinding(name, binding, frame)
-}
-
-accept_variables <- function(loop, batch) {
-  for (update in unlist(batch$values, recursive = FALSE)) {
-    eval(loop$variables$updates[[update[[1L]]]], update[[2L]], loop$frame)
-  }
-  list2env(batch$variables, loop$frame)
 }

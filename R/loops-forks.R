@@ -72,8 +72,8 @@ confine_fork <- function(connections) {
   )
 }
 
-# A function to call between iterations. Each page that a fork writes becomes its own, so it collects
-# its garbage early, and it ends if the machine runs short.
+# A function to call between iterations. Each page that a fork writes becomes its own, so it
+# collects its garbage early, and it ends if the machine runs short.
 memory_keeper <- function() {
   due <- clock() + 0.05
   least <- checked(native_settings())$free / 3

@@ -88,7 +88,7 @@ suits_forks <- function(loop, lately) {
     !native_would_fork_wait()
 }
 
-# OpenBLAS's idle threads count as `busy`. If that decides, the next stretch is timed while they sleep.
+# OpenBLAS's idle threads count as `busy`. If that decides, they sleep for the next stretch.
 plan_for_idle_cores <- function(loop, k, rate, busy, was_quietened) {
   plan <- plan_round(loop, k, rate, busy)
   if (is.null(plan) && busy > 1.1 && !is.null(plan_round(loop, k, rate, 1))) {
@@ -112,7 +112,7 @@ history_of <- function(loop) {
 }
 
 # Its `size` in forks, and the `starts` of the batches, with one more for the end. NULL if a round
-# would not repay its `cost`. An iteration takes seconds at this `rate`, and keeps so many cores `busy`.
+# would not repay its `cost`. An iteration takes `rate` seconds, with so many cores `busy`.
 plan_round <- function(loop, k, rate, busy) {
   means <- loop$means <- loop$means %or% means_for_forks()
   left <- loop$count - k + 1L

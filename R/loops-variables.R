@@ -133,48 +133,47 @@ update_of <- function(target, value) {
   if (!is.symbol(root)) {
     return(NULL)
   }
-  name <- as.character(root)
-  operands <- list()
-  is_plain <- TRUE
-  # rbind() and cbind() take names from their arguments, but only from bare ones.
-  operand <- function(code) {
-    if (!is.language(code) || identical(code, quote(expr = ))) {
-      # nolint: spaces_inside_linter.
-      return(code)
-    }
-    label <- if (is.symbol(code)) as.character(code) else paste0(".", length(operands))
-    is_plain <<- is_plain && !startsWith(label, "..")
-    operands[[label]] <<- code
-    if (is.symbol(code)) code else call("(", as.name(label))
+  update <- list2env(list(name = as.character(root), operands = list(), is_plain = TRUE))
+  value <- if (is.symbol(target)) accumulation(value, update) else as_operand(value, update)
+  update$code <- call("<<-", updated_part(target, update, TRUE), value)
+  if (update$is_plain && (is.call(target) || mentions(value, update$name))) as.list(update)
+}
+
+# Adds some code to the operands of an `update`, and gives what stands for it. rbind() and cbind()
+# take names from their arguments, but only from bare ones.
+as_operand <- function(code, update) {
+  if (!is.language(code) || (is.symbol(code) && !nzchar(code))) {
+    return(code)
   }
-  accumulation <- function(code) {
-    is_path <- is.call(code) && called_name(code) %in% accumulating && mentions(code, name)
-    if (is_path) {
-      as.call(c(code[[1L]], lapply(as.list(code)[-1L], accumulation)))
-    } else if (identical(code, root)) {
-      code
-    } else {
-      operand(code)
-    }
+  label <- if (is.symbol(code)) as.character(code) else paste0(".", length(update$operands))
+  update$is_plain <- update$is_plain && !startsWith(label, "..")
+  update$operands[[label]] <- code
+  if (is.symbol(code)) code else call("(", as.name(label))
+}
+
+accumulation <- function(code, update) {
+  if (is.call(code) && called_name(code) %in% accumulating && mentions(code, update$name)) {
+    as.call(c(code[[1L]], lapply(as.list(code)[-1L], accumulation, update)))
+  } else if (identical(code, as.name(update$name))) {
+    code
+  } else {
+    as_operand(code, update)
   }
-  subscripted <- function(code, is_outer) {
-    if (is.symbol(code) || called_name(code) == "$") {
-      return(if (is.symbol(code)) code else `[[<-`(code, 2L, subscripted(code[[2L]], FALSE)))
-    }
-    subscript <- function(code) {
-      calls <- setdiff(all.names(code), all.vars(code))
-      # R evaluates an inner subscript twice.
-      if (!is_outer && !all(calls %in% c("+", "-", "*", "(", ":"))) {
-        is_plain <<- FALSE
-      }
-      is_count <- identical(all.vars(code), name) && all(calls %in% c("+", "length", "nrow"))
-      if (is_count && is.call(code)) code else operand(code)
-    }
-    as.call(c(code[[1L]], subscripted(code[[2L]], FALSE), lapply(as.list(code)[-(1:2)], subscript)))
+}
+
+updated_part <- function(code, update, is_outer = FALSE) {
+  if (is.symbol(code)) {
+    return(code)
   }
-  value <- if (is.symbol(target)) accumulation(value) else operand(value)
-  code <- call("<<-", subscripted(target, TRUE), value)
-  if (is_plain && (is.call(target) || mentions(value, name))) {
-    list(name = name, code = code, operands = operands)
+  subscript <- function(code) {
+    calls <- setdiff(all.names(code), all.vars(code))
+    # R evaluates an inner subscript twice.
+    update$is_plain <- update$is_plain && (is_outer || all(calls %in% c("+", "-", "*", "(", ":")))
+    is_count <- identical(all.vars(code), update$name) && all(calls %in% c("+", "length", "nrow"))
+    if (is_count && is.call(code)) code else as_operand(code, update)
   }
+  whole <- updated_part(code[[2L]], update)
+  subscripts <- as.list(code)[-(1:2)]
+  is_named <- called_name(code) == "$"
+  as.call(c(code[[1L]], whole, if (is_named) subscripts else lapply(subscripts, subscript)))
 }

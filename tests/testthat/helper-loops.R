@@ -34,7 +34,7 @@ outcome_of <- function(code, run) {
   list(value, readLines(printed, warn = FALSE), signals, variables, random_seed())
 }
 
-# Checks that some `code` does under withGpu() all that it does in R, and which obstacles its rounds met:
+# Checks that `code` does under withGpu() all that it does in R, and what its first round met:
 # "none" if forks gave iterations, and NULL if no round began.
 expect_as_in_r <- function(code, obstacle = "none") {
   code <- substitute(code)
