@@ -39,7 +39,7 @@ test_that("fits come back whole, with the environments and the data that they sh
   local_eager_loops()
   expect_as_in_r({
     home <- environment()
-    fits <- lapply(2:9, function(k) glm(am ~ mtcars[[k]] + 0, quasibinomial, mtcars[,], qsec))
+    fits <- lapply(2:9, function(k) glm(am ~ mtcars[[k]] + 0, quasibinomial, mtcars, qsec))
     lapply(fits, function(fit) {
       own <- environment(formula(fit))
       list(summary(fit)$coefficients, own$k, identical(parent.env(own), home), anova(fit))

@@ -11,9 +11,11 @@ local_forks <- function(env = parent.frame()) {
   skip_if(checked(native_settings())$threads < 2L, "needs two threads")
 }
 
+other_children <- child_processes()
+
 expect_nothing_left <- function() {
   expect_length(dir(tempdir(), "^gpurs"), 0)
-  expect_length(child_processes(), 0)
+  expect_identical(setdiff(child_processes(), other_children), character())
 }
 
 test_devices("forks give the fits in memory, and parse each row once", {
