@@ -135,3 +135,10 @@ drawn_row_names <- function(names, frame) {
   }
   checked(native_row_names(rows, match(rows, rows)))
 }
+
+# R makes five comparisons with a tolerance, which take longer than a small eigen() does.
+quick_symmetry <- function(frame) {
+  x <- if (call_from(frame, nargs) == 1L) frame$object
+  is_square <- is.double(x) && !is.object(x) && is.matrix(x) && nrow(x) && nrow(x) == ncol(x)
+  if (is_square && identical(x[1L, ], x[, 1L]) && identical(x, t(x))) giving(TRUE)
+}

@@ -42,6 +42,14 @@ array_replacements <- function() {
     on_host_row("aperm.default", "threads", odd, has_cells("a", 1e5), permuted),
     on_host_row("diag<-", "a threaded copy", odd, has_cells("x", 1e6), with_diagonal),
     on_host_row("as.dist.default", "threads", odd, has_cells("m", 2e4), as_distances),
+    on_host_row(
+      "isSymmetric.matrix",
+      "one comparison, also for `eigen()`",
+      "a matrix that is not exactly symmetric, and further arguments",
+      FALSE,
+      quick = quick_symmetry,
+      role = "step"
+    ),
     fused("diag", "a vector with names", is_diagonal_large),
     margins("rowSums"),
     margins("colSums"),

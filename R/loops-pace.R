@@ -124,6 +124,10 @@ plan_round <- function(loop, k, rate, busy) {
   if (forks < 1L || !has_plain_generator() || (cost && rate * left * (0.95 - share) < cost)) {
     return(NULL)
   }
+  # Loading and compiling slow the first iterations.
+  if (!history_of(loop)$successes && (loop$mark - loop$first)[["seconds"]] < cost / 3) {
+    return(NULL)
+  }
   # Whatever forks do after an obstacle is lost, so rounds begin short.
   seconds <- max(3, 15 * cost) * 4^history_of(loop)$successes
   span <- ceiling((forks + 1) * max(8, seconds / rate))
@@ -142,7 +146,12 @@ means_for_forks <- function() {
   if (is.null(settings) || settings$device == "gpu" || settings$threads < 2L) {
     return(list(forks = 0L, threads = 1L, cost = 0, each = 0))
   }
-  heap <- collect_garbage(FALSE)[, c("used", "gc trigger")] * c(56, 8)
+  # Only a collection tells, and R may make it a full one.
+  if (!isTRUE(clock() < speculation$heap$expires)) {
+    cells <- collect_garbage(FALSE)[, c("used", "gc trigger")]
+    speculation$heap <- list(bytes = cells * c(56, 8), expires = clock() + 3)
+  }
+  heap <- speculation$heap$bytes
   # A fork comes to have its own copy of R's small objects, and of the room for vectors.
   own <- sum(heap[, 2L]) - heap[2L, 1L]
   check <- heap[1L, 1L] / 7e9 + heap[2L, 1L] / 5e9

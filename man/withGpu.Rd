@@ -110,7 +110,7 @@ A fork can change nothing outside itself. R runs any iterations that do the foll
 \itemize{
 \item They change a variable, an option or a setting outside themselves.
 \item They use files, open connections, graphics or other programs.
-\item They call compiled code that may keep a state. gpurs knows that of some 70 packages to keep none.
+\item They call compiled code that may keep a state. gpurs lists some 70 packages that keep none.
 \item They use or return an object of compiled code, such as a whole fit of lme4.
 \item They give a warning or a message for which a handler around the loop waits, as knitr's does.
 \item They draw an amount of random numbers that cannot be foreseen. A \code{\link[=set.seed]{set.seed()}} at the start of
@@ -181,6 +181,7 @@ summaries give R's very object, with less bookkeeping.
 \item \code{arima}: a filter that skips the zeros of seasonal polynomials. Falls back for a model of few lags.
 \item \code{t.default}, \code{aperm.default}, \code{as.dist.default}: threads. Falls back for anything but an array of numbers.
 \item \verb{diag<-}: a threaded copy. Falls back for anything but an array of numbers.
+\item \code{isSymmetric.matrix}: one comparison, also for \code{eigen()}. Falls back for a matrix that is not exactly symmetric, and further arguments.
 \item \code{diag}: one threaded pass. Falls back for a vector with names.
 \item \code{rowSums}, \code{colSums}, \code{rowMeans}, \code{colMeans}: one threaded pass. Falls back for data frames and higher arrays.
 \item \code{besselK}, \code{besselI}: one threaded pass. Falls back for extreme values, and orders above 20.

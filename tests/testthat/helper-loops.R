@@ -11,7 +11,7 @@ local_eager_loops <- function(env = parent.frame()) {
 }
 
 # What a script gives, prints, signals and leaves in its variables, from a set seed.
-outcome_of <- function(code, run) {
+script_outcome <- function(code, run) {
   env <- new.env(parent = globalenv())
   signals <- list()
   keep <- function(condition) {
@@ -38,11 +38,11 @@ outcome_of <- function(code, run) {
 # "none" if forks gave iterations, and NULL if no round began.
 expect_as_in_r <- function(code, obstacle = "none") {
   code <- substitute(code)
-  expected <- outcome_of(code, eval)
+  expected <- script_outcome(code, eval)
   children <- child_processes()
   speculation$obstacles <- NULL
   before <- speculation$delivered
-  found <- outcome_of(code, function(code, env) eval(as.call(list(withGpu, code)), env))
+  found <- script_outcome(code, function(code, env) eval(as.call(list(withGpu, code)), env))
   expect_identical(found, expected)
   if (identical(obstacle, "none")) {
     expect_gt(speculation$delivered, before)

@@ -189,3 +189,13 @@ test_that("a method of the user's own is still applied", {
   })
   expect_identical(seen, rep(-1, 200))
 })
+
+test_that("isSymmetric() says what R does", {
+  x <- crossprod(matrix(sin(1:40), 8))
+  named <- function(rows, cols) `dimnames<-`(x, list(rows, cols))
+  cases <- list(x, x[, -1], x[0, 0], x > 0, named(1:5, 1:5), named(1:5, NULL), named(1:5, 5:1))
+  changes <- list(NA, Inf, x[3, 4] * (1 + 1e-15), 7)
+  cases <- c(cases, lapply(changes, replace, x = x, list = 18), lapply(changes, `diag<-`, x = x))
+  answers <- function() c(sapply(cases, isSymmetric), sapply(cases, isSymmetric, tol = -1))
+  expect_identical(withGpu(answers()), answers())
+})

@@ -238,7 +238,7 @@ test_that("output, warnings and errors come in R's order", {
     "failure"
   )
   expect_as_in_r(callCC(function(exit) sapply(1:12, function(i) if (i > 6) exit(i))), "failure")
-  # The handlers of outcome_of() wait for these.
+  # The handlers of script_outcome() wait for these.
   expect_as_in_r(sapply(1:12, function(i) if (i > 6) warning("late ", i) else ""), "condition")
   expect_as_in_r(sapply(1:12, function(i) if (i > 6) message("late ", i)), "condition")
 })

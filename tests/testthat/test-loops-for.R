@@ -305,8 +305,8 @@ test_that("random loops do what they do in R", {
         .(body)
       }
     })
-    found <- outcome_of(code, function(code, env) eval(as.call(list(withGpu, code)), env))
-    expect_identical(found, outcome_of(code, eval), info = deparse1(body))
+    found <- script_outcome(code, function(code, env) eval(as.call(list(withGpu, code)), env))
+    expect_identical(found, script_outcome(code, eval), info = deparse1(body))
   }
   expect_gt(speculation$delivered, before + 50)
 })
