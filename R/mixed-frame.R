@@ -9,12 +9,12 @@ quick_formula_eval <- function(expr, envir) {
   }
   locals <- list(
     eval = quick_frame_eval,
-    mkReTrms = quick_terms,
+    mkReTrms = function(...) quick_terms(get("mkReTrms", asNamespace("lme4")), ...),
     checkNlevels = with_locals(of_lme4("checkNlevels"), list(factor = used_levels)),
     checkScaleX = with_locals(of_lme4("checkScaleX"), list(apply = unlabelled_apply)),
     `::` = function(package, name) {
-      name <- as.character(substitute(name))
-      if (name == "mkReTrms") quick_terms else getExportedValue(substitute(package), name)
+      found <- getExportedValue(substitute(package), as.character(substitute(name)))
+      if (substitute(name) == "mkReTrms") function(...) quick_terms(found, ...) else found
     }
   )
   if (is.function(shared <- of_lme4("mkFormula"))) {
@@ -55,9 +55,8 @@ used_levels <- function(x, exclude = NA) {
   structure(codes, levels = levels(x)[is_used], class = c("ordered"[is.ordered(x)], "factor"))
 }
 
-# mkReTrms(), but without the names of the rows.
-quick_terms <- function(...) {
-  original <- get("mkReTrms", asNamespace("lme4"))
+# The `original` mkReTrms(), but without the names of the rows.
+quick_terms <- function(original, ...) {
   crossing <- get("%i%", environment(original))
   locals <- list(
     factor = used_levels,

@@ -209,7 +209,6 @@ test_that("a fork touches no file, connection, device or process", {
 test_that("a fork neither uses the data behind a pointer nor returns one", {
   skip_if_not_installed("lme4")
   local_eager_loops()
-  fit <- function(...) lme4::lmer(Reaction ~ Days + (1 | Subject), lme4::sleepstudy, ...)
   expect_as_in_r(
     {
       criterion <- lme4::lmer(Reaction ~ Days + (1 | Subject), lme4::sleepstudy, devFunOnly = TRUE)

@@ -5,7 +5,8 @@
 use super::blas::{address, blas_threads};
 use super::imports::{Redirection, redirect};
 use super::obstacle::{Obstacle, give_up};
-use std::ffi::{CStr, c_int, c_uint, c_void};
+use libc::{c_int, c_uint, c_void};
+use std::ffi::CStr;
 use std::mem::transmute;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};

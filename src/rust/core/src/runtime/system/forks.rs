@@ -25,12 +25,6 @@ pub fn fork() -> io::Result<Option<i32>> {
     }
 }
 
-/// Ends a fork at once, without the exit handlers of the process that it copies.
-pub fn end_this_fork(code: i32) -> ! {
-    // SAFETY: the call takes a number.
-    unsafe { libc::_exit(code) }
-}
-
 /// Ends the forks and waits for them. Gives the code of each that had ended by itself.
 pub fn end_forks(processes: &[i32]) -> Vec<Option<i32>> {
     // SAFETY: the numbers stay those of our children until they have been waited for.

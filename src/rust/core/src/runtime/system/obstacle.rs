@@ -1,6 +1,5 @@
 //! How a confined fork tells its parent why it has ended.
 
-use super::forks::end_this_fork;
 use gpurs_array::named;
 
 named! {
@@ -21,6 +20,8 @@ named! {
     }
 }
 
+/// Ends a fork at once, without the exit handlers of the process that it copies.
 pub fn give_up(obstacle: Obstacle) -> ! {
-    end_this_fork(obstacle as i32)
+    // SAFETY: the call takes a number.
+    unsafe { libc::_exit(obstacle as i32) }
 }
