@@ -19,7 +19,7 @@ local({
   run(lines[!is_analysis])
   # Forks count too, for the pages that are theirs alone.
   totals <- tempfile()
-  system2("bench/fork-memory.sh", c(Sys.getpid(), totals), wait = FALSE)
+  system2("bench/fork-memory.sh", c(Sys.getpid(), totals), FALSE, FALSE, wait = FALSE)
   Rprof(if (length(arguments) > 3) arguments[4], interval = 0.01, gc.profiling = TRUE)
   seconds <- system.time(run(lines[is_analysis]))[["elapsed"]]
   Rprof(NULL)
