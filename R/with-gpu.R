@@ -73,7 +73,7 @@
 #'   them, and only add to its results, as in `x[i] <- v` or `x <- c(x, v)`. It may have no `break`.
 #'
 #' A fork can change nothing outside itself. R runs any iterations that do the following, and
-#' [gpuProfile()] says which it was.
+#' [gpuProfile()] names most of these causes.
 #'
 #' * They change a variable, an option or a setting outside themselves.
 #' * They use files, open connections, graphics or other programs.

@@ -106,7 +106,7 @@ them, and only add to its results, as in \code{x[i] <- v} or \code{x <- c(x, v)}
 }
 
 A fork can change nothing outside itself. R runs any iterations that do the following, and
-\code{\link[=gpuProfile]{gpuProfile()}} says which it was.
+\code{\link[=gpuProfile]{gpuProfile()}} names most of these causes.
 \itemize{
 \item They change a variable, an option or a setting outside themselves.
 \item They use files, open connections, graphics or other programs.
