@@ -44,6 +44,7 @@ switch_replacements <- function(...) {
         replace_routines(state != "off")
       })
       keep_freed("scripts", if (state == "off") 0 else 2^29)
+      native_sort_old_objects(state != "off")
       switch_fusion(state != "off")
       speculation$histories <- if (state != "off") speculation$histories
       set_hook(if (state != "off") hook_with_parts())

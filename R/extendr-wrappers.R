@@ -152,6 +152,8 @@ native_apply_q <- function(qr, qraux, rank, action, y, cols) .Call(wrap__native_
 native_leverages <- function(qr, qraux, rank) .Call(wrap__native_leverages, qr, qraux, rank)
 native_linear_predictor <- function(x, coefficients) .Call(wrap__native_linear_predictor, x, coefficients)
 native_multinom <- function(x, counts, offset, most_iterations, single) .Call(wrap__native_multinom, x, counts, offset, most_iterations, single)
+native_sort_old_objects <- function(is_on) .Call(wrap__native_sort_old_objects, is_on)
+native_are_old_objects_sorted <- function() .Call(wrap__native_are_old_objects_sorted)
 native_complete_rows <- function(x, y) .Call(wrap__native_complete_rows, x, y)
 native_cor <- function(request, tests) .Call(wrap__native_cor, request, tests)
 native_column_summaries <- function(x) .Call(wrap__native_column_summaries, x)

@@ -31,6 +31,7 @@ mod loops;
 mod mixed;
 mod models;
 mod nodes;
+mod old_generation;
 mod options;
 mod pairs;
 mod resident;
@@ -78,6 +79,7 @@ extendr_module! {
     use loops;
     use mixed;
     use models;
+    use old_generation;
     use pairs;
     use resident;
     use sites;
