@@ -19,7 +19,7 @@ arima_routines <- list(
 # In place of .Call().
 arima_call <- function(routine, ...) {
   ours <- arima_routines[[routine$name]]
-  (if (!is.null(ours)) ours(...)) %or% .Call(dontCheck(routine), ...)
+  (if (!is.null(ours)) ours(...)) %or% .Call(routine, ...)
 }
 
 arima_trial <- new.env(parent = emptyenv())
@@ -27,7 +27,7 @@ arima_trial <- new.env(parent = emptyenv())
 # Whether R's routines round as ours do. A compiler may fuse their multiplications and additions.
 has_arima_bits <- function() {
   agrees <- function(routine, ...) {
-    identical(arima_routines[[routine$name]](...), .Call(dontCheck(routine), ...))
+    identical(arima_routines[[routine$name]](...), .Call(routine, ...))
   }
   home <- asNamespace("stats")
   try_model <- function(delta) {

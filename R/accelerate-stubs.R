@@ -67,14 +67,14 @@ own_functions <- function(home, names) {
   Filter(function(f) typeof(f) == "closure" && !isS4(f) && identical(environment(f), home), found)
 }
 
-# Each stub that holds none of R's code, with what it compiles to. See `compiled_stubs`.
+# The stubs of the packages that come with R, by their functions' names. See `compiled_stubs`.
 compile_stubs <- function() {
   homes <- lapply(Filter(\(x) nzchar(system.file(package = x)), bundled_packages), asNamespace)
   codes <- lapply(replacement_table(), function(row) {
     found <- unlist(lapply(homes, own_functions, row$functions))
-    unname(Map(stub_code, found, names(found), list(row)))
+    Map(function(name, f) stub_code(f, name, row), names(found), found)
   })
-  lapply(unique(do.call(c, codes)), function(code) list(code = code, compiled = compile_stub(code)))
+  lapply(do.call(c, codes), compile_stub)
 }
 
 # Byte code for the function `f`, which goes by `name` and has the `original` code. If it
@@ -93,8 +93,9 @@ new_stub <- function(f, name, original, row, is_eager) {
   # A short body is compiled again, since entering other byte code would slow it down.
   is_inlined <- !is_eager && length(all.names(body(f))) < 50L
   code <- stub_code(f, name, row, if (is_inlined) body(f) else places[[2L]])
-  known <- Find(function(known) identical(known$code, code), compiled_stubs)
-  stub <- native_contents(unserialize(known$compiled %or% compile_stub(code, formals(f))))
+  known <- if (!is.null(compiled_stubs[[name]])) unserialize(compiled_stubs[[name]])
+  is_known <- !is.null(known) && identical(body(known), code)
+  stub <- native_contents(if (is_known) known else unserialize(compile_stub(code, formals(f))))
   constants <- if (typeof(stub) == "bytecode") native_contents(stub)
   if (!is.list(constants) || !identical(constants[[1L]], code)) {
     abort("internal", "gpurs cannot replace functions in this version of R")

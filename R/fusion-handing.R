@@ -54,7 +54,8 @@ compiled_statement <- function(code, env, srcref) {
 }
 
 is_assignment <- function(code) {
-  length(code) == 3L && called_name(code) %in% c("<-", "=") && is.symbol(code[[2L]])
+  is_call <- is.call(code) && length(code) == 3L
+  is_call && called_name(code) %in% c("<-", "=") && is.symbol(code[[2L]])
 }
 
 # A function is compiled only once it is used.

@@ -3,8 +3,11 @@
 # or one that returns a fork's result.
 
 # The table's description of such a loop: its variables that hold the function `f` and the `count`
-# of iterations, the `elements` that it goes over, and the variables that it sets besides `i`.
-calling_loop <- function(f, elements, count, sets = NULL) mget(names(formals()))
+# of iterations, the `elements` that it goes over, and the variables that it sets besides `i`. A
+# loop that `looks_up_once` has no `i`, and keeps the function that it first found.
+calling_loop <- function(f, elements, count, sets = NULL, looks_up_once = FALSE) {
+  mget(names(formals()))
+}
 
 # What begins each call of the function `name`.
 loop_gate_code <- function(name, loop) {
@@ -27,7 +30,7 @@ watch_calls <- function(name) {
     list2env(list(about = about, exempt = c(about$f, "i", about$sets), f = f, at = 0L), loop)
     on_exit_of(frame, unwatch_calls, loop)
     rm(list = about$f, envir = frame)
-    if (name == "mapply") {
+    if (about$looks_up_once) {
       assign(about$f, loop$stand_in <- counting_function(loop), frame)
     } else {
       makeActiveBinding(about$f, function_binding(loop), frame)
@@ -35,7 +38,7 @@ watch_calls <- function(name) {
   }
 }
 
-# mapply() looks its function up only once, so this one stands in until it becomes that function.
+# Stands in for a function that is looked up only once, until it becomes that function.
 counting_function <- function(loop) {
   force(loop)
   function(...) {
@@ -95,7 +98,7 @@ unwatch_calls <- function(loop) {
   }
   rm(list = loop$about$f, envir = loop$frame)
   assign(loop$about$f, loop$f, loop$frame)
-  if (!is.null(loop$stand_in)) {
+  if (loop$about$looks_up_once) {
     native_become(loop$stand_in, loop$f)
   }
   loop$frame <- loop$owner <- NULL
@@ -104,13 +107,13 @@ unwatch_calls <- function(loop) {
 # Begins a round with the `call` that R's loop makes, and then makes it.
 first_of_round <- function(loop, plan, call) {
   frame <- loop$frame
-  if (!is.null(loop$stand_in)) {
+  if (loop$about$looks_up_once) {
     call[[1L]] <- loop$f
   }
   arguments <- forcing(call, frame)
   loop$prepare_fork <- function() unwatch_calls(loop)
   loop$iterate <- function(k) {
-    if (is.null(loop$stand_in)) {
+    if (!loop$about$looks_up_once) {
       frame$i <- k
     }
     for (j in seq_along(frame$dots)) {
@@ -136,7 +139,7 @@ loop_replacements <- function() {
   first_column <- quote(if (is.list(.l) && length(.l)) .subset2(.l, 1L))
   list(
     looping(c("lapply", "vapply"), "FUN", quote(X), quote(length(unclass(X)))),
-    looping("mapply", "FUN", quote(if (...length()) ..1), quote(max(lengths(dots)))),
+    looping("mapply", "FUN", quote(if (...length()) ..1), quote(max(lengths(dots))), looks_up_once = TRUE),
     looping(c("map_", "map2_"), ".f", quote(.x), quote(n), package = "purrr"),
     looping("pmap_", ".f", first_column, quote(n), package = "purrr")
   )

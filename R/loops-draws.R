@@ -12,7 +12,9 @@ has_plain_generator <- function() {
 
 # A list with a seed for each batch, or NULL if each iteration sets its own. The loop's draws have
 # been foreseen `wrongly` so many times.
-foreseen_seeds <- function(round, iterate, wrongly) {
+foreseen_seeds <- function(loop, iterate) {
+  round <- loop$round
+  wrongly <- history_of(loop)$wrong_draws
   starts <- utils::head(round$starts, -1L)
   seeds <- rep(list(random_seed()), length(starts))
   if (!round$has_drawn) {
@@ -29,7 +31,7 @@ foreseen_seeds <- function(round, iterate, wrongly) {
       pass_over <- NULL
     } else {
       pass_over <- pass_over %or%
-        draws_of_lessons(lessons, iterate, wrongly, if (round$is_eager) Inf else round$rate)
+        draws_of_lessons(lessons, iterate, wrongly, if (loop$is_eager) Inf else round$rate)
       pass_over(k)
     }
     seeds[starts == k + 1L] <- list(random_seed())

@@ -15,6 +15,11 @@ stateless_packages <- c(
   c("SparseM", "spatialreg", "spdep", "statmod", "tseries", "TTR", "urca", "vegan", "xts", "zoo")
 )
 
+# What those of them do keep, though only at the user's word.
+compiled_settings <- function() {
+  if (isNamespaceLoaded("glmnet")) asNamespace("glmnet")$glmnet.control()
+}
+
 # The `loop` has `prepare_fork()`, and `iterate(k)` for the value of an iteration. It may have
 # `open_batch()`, and `close_batch()` for more parts of the answer.
 serve_round <- function(loop, round) {
@@ -30,7 +35,7 @@ serve_round <- function(loop, round) {
     value
   }
   withCallingHandlers(condition = condition_noter(transcript, round$handled), {
-    seeds <- foreseen_seeds(round, iterate, history_of(loop)$wrong_draws)
+    seeds <- foreseen_seeds(loop, iterate)
     if (round$has_drawn && has_changed(loop, state)) {
       native_give_up("change")
     }
@@ -46,11 +51,14 @@ serve_round <- function(loop, round) {
       if (has_changed(loop, state)) {
         native_give_up("change")
       }
-      armed <- arm(fusion$switches, FALSE)
-      native_answer(number, batch)
-      arm(armed, TRUE)
+      answer_batch(number, batch)
     }
   })
+}
+
+answer_batch <- function(number, batch) {
+  prepare_saving(environment())
+  native_answer(number, batch)
 }
 
 # The `connections` are those that it may still use.

@@ -146,20 +146,18 @@ means_for_forks <- function() {
   if (is.null(settings) || settings$device == "gpu" || settings$threads < 2L) {
     return(list(forks = 0L, threads = 1L, cost = 0, each = 0))
   }
-  # Only a collection tells, and R may make it a full one.
   if (!isTRUE(clock() < speculation$heap$expires)) {
-    cells <- collect_garbage(FALSE)[, c("used", "gc trigger")]
-    speculation$heap <- list(bytes = cells * c(56, 8), expires = clock() + 3)
+    speculation$heap <- c(heap_bytes(), expires = clock() + 3)
   }
-  heap <- speculation$heap$bytes
+  heap <- speculation$heap
   # A fork comes to have its own copy of R's small objects, and of the room for vectors.
-  own <- sum(heap[, 2L]) - heap[2L, 1L]
-  check <- heap[1L, 1L] / 7e9 + heap[2L, 1L] / 5e9
+  own <- heap$others + heap$free
+  check <- heap$objects / 7e9 + heap$used / 5e9
   list(
     forks = min(settings$threads - 1L, floor(settings$free / 2 / (own + 1e8)), na.rm = TRUE),
     threads = settings$threads,
     cost = 0.01 + 6 * check + own / 2e9,
-    each = 0.005 + sum(heap[, 2L]) / 5e10,
+    each = 0.005 + (own + heap$used) / 5e10,
     check = check
   )
 }

@@ -4,7 +4,6 @@
 
 begin_round <- function(loop, plan) {
   round <- list2env(c(plan, began = clock(), delivered = 0, process = Sys.getpid()))
-  round$is_eager <- loop$is_eager
   round$has_drawn <- !identical(random_seed(), loop$seed)
   round$handled <- handled_classes()
   round$state <- outer_state(loop)
@@ -34,21 +33,20 @@ take_snapshot <- function(loop, batches) {
   frames <- frames[seq_len(Position(\(frame) identical(frame, loop$owner), frames) - 1L)]
   roots <- c(speculation$base, globalenv(), lapply(loadedNamespaces(), asNamespace), frames)
   # These change only how soon gpurs answers.
-  ours <- c(fusion$stamp, topenv(), acceleration, acceleration$record, fusion, speculation, loop)
+  ours <- c(topenv(), acceleration, acceleration$record, fusion, speculation, loop)
   loader <- native_promise(quote(.onUnload), topenv())[[2L]]
   ours <- c(ours, freed, collections, process, loader)
   variables <- lapply(loop$exempt, function(name) list(loop$frame, as.name(name)))
   variables <- c(variables, list(list(globalenv(), quote(.Random.seed))))
-  checked(native_begin_round(c(roots, loop$frame), ours, variables, batches))
+  checked(native_begin_round(c(roots, loop$frame), ours, fusion$stamp, variables, batches))
 }
 
 # What R code can change besides the snapshot's objects, with any `state()` of the loop's own.
 outer_state <- function(loop) {
   connections <- c(getAllConnections(), sink.number(), sink.number("message"))
   own <- if (!is.null(loop$state)) loop$state()
-  # Its compiled code keeps these settings.
-  own <- list(own, if (isNamespaceLoaded("glmnet")) asNamespace("glmnet")$glmnet.control())
-  list(Sys.getenv(), Sys.getlocale(), getwd(), loadedNamespaces(), connections, own)
+  settings <- list(Sys.getenv(), Sys.getlocale(), getwd(), compiled_settings())
+  list(settings, loadedNamespaces(), connections, own)
 }
 
 has_changed <- function(loop, state) native_has_changed() || !identical(outer_state(loop), state)
@@ -75,9 +73,10 @@ continue_round <- function(loop, k) {
   round <- loop$round
   number <- match(k, round$starts)
   loop$next_look <- round$starts[number + 1L]
-  if (round$is_eager) {
+  if (loop$is_eager) {
     await_answer(number, round$forks, all)
   }
+  # Forks also end once no batch is free, so this is asked first.
   have_failed <- all(vapply(round$forks, has_ended, NA))
   taker <- native_take_batch(number)
   is_own <- taker == round$process

@@ -29,12 +29,18 @@ loop_variables <- function(call, note = c, recall = c) {
   }
   statements <- if (is.call(body) && called_name(body) == "{") as.list(body)[-1L] else list(body)
   statements <- statements[!cumsum(vapply(statements, mentions, NA, "next"))]
-  always_set <- vapply(Filter(is_plain_assignment, statements), \(x) as.character(x[[2L]]), "")
+  always_set <- vapply(Filter(is_assignment, statements), \(x) as.character(x[[2L]]), "")
   carried <- setdiff(temporaries, c(variable, always_set))
   c(noted, list(results = results, temporaries = temporaries, carried = carried))
 }
 
-is_plain_assignment <- function(code) is.call(code) && is_assignment(code)
+# What an assignment to `target` sets, if it gets there through functions that `may_pass`.
+target_root <- function(target, may_pass = function(name) TRUE) {
+  while (is.call(target) && length(target) > 1L && may_pass(called_name(target))) {
+    target <- target[[2L]]
+  }
+  target
+}
 
 leaves_loop <- function(code) {
   is.call(code) &&
@@ -51,10 +57,7 @@ variables_in_order <- function(code) {
   parts <- unname(as.vector(code, "list"))
   within <- function(places) unlist(lapply(parts[places], variables_in_order))
   setting <- function() {
-    target <- code[[2L]]
-    while (is.call(target) && length(target) > 1L) {
-      target <- target[[2L]]
-    }
+    target <- target_root(code[[2L]])
     c(if (is.call(code[[2L]])) within(2L), set = if (is.symbol(target)) as.character(target))
   }
   switch(
@@ -120,16 +123,12 @@ with_updates_noted <- function(body, candidates, note, recall) {
   list(body = visit(body), updates = updates, read_back = read_back)
 }
 
-subscripting <- c("[", "[[", "$")
 accumulating <- c("+", "-", "*", "c", "append", "rbind", "cbind", "min", "max")
 
 # For `target <- value`: the `name` of its variable, its `operands` in R's order, and `code` that
 # makes the update from variables named as those are. NULL if it is no update.
 update_of <- function(target, value) {
-  root <- target
-  while (is.call(root) && called_name(root) %in% subscripting) {
-    root <- root[[2L]]
-  }
+  root <- target_root(target, function(name) name %in% c("[", "[[", "$"))
   if (!is.symbol(root)) {
     return(NULL)
   }

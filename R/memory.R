@@ -31,14 +31,16 @@ grow_heap <- function(bytes) {
   }
 }
 
-# R's heap of vectors after the quickest kind of collection, and the room for `others`.
+# R's heap of vectors after the quickest kind of collection, which R may make a full one. Then its
+# small `objects`, and the room for them and `others`.
 heap_bytes <- function() {
   cells <- collect_garbage(FALSE)[, c("used", "gc trigger", "max used")] * c(56, 8)
   list(
     used = cells[2L, 1L],
     free = cells[2L, 2L] - cells[2L, 1L],
-    others = cells[1L, 2L],
-    peak = cells[2L, 3L]
+    peak = cells[2L, 3L],
+    objects = cells[1L, 1L],
+    others = cells[1L, 2L]
   )
 }
 

@@ -21,7 +21,7 @@ count_forks <- function(source) {
     return(0)
   }
   # A collection in a fork copies all of R's small objects.
-  each <- 56 * collect_garbage(FALSE)["Ncells", "used"] + 3e8
+  each <- heap_bytes()$objects + 3e8
   min(threads, floor(settings$free / 2 / each), na.rm = TRUE)
 }
 

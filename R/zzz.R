@@ -19,10 +19,8 @@
 # Our generics stand for R's functions. They must not hide another package's function of that name.
 .onAttach <- function(libname, pkgname) {
   ours <- as.environment("package:gpurs")
-  for (name in names(ours)[!startsWith(names(ours), ".")]) {
-    hidden <- if (inherits(ours[[name]], "standardGeneric")) {
-      get0(name, parent.env(ours), mode = "function")
-    }
+  for (name in intersect(names(forcing_generics), names(ours))) {
+    hidden <- get0(name, parent.env(ours), mode = "function")
     is_same <- identical(attr(hidden, "generic"), attr(ours[[name]], "generic"))
     if (!is.null(hidden) && !is_same && !identical(hidden, get0(name, asNamespace("stats")))) {
       rm(list = name, envir = ours)

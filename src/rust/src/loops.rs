@@ -6,11 +6,11 @@ use crate::boundary::call;
 use crate::convert::{items, named};
 use crate::nodes::Field::{Cdr, Tag};
 use crate::nodes::{Node, is_layout_known, kind};
+use crate::sites::callable;
 use crate::snapshot::{Exemptions, Snapshot};
 use extendr_api::prelude::*;
 use extendr_ffi::{
-    R_BaseNamespace, R_EmptyEnv, R_GlobalEnv, R_MakeExternalPtr, R_NilValue, Rf_install,
-    Rf_xlength, SEXP,
+    R_BaseNamespace, R_EmptyEnv, R_GlobalEnv, Rf_xlength, SEXP,
 };
 use gpurs_core::runtime::system::{self, Obstacle, Tasks, give_up};
 use gpurs_core::{Error, Named};
@@ -108,13 +108,9 @@ fn native_loop_gate(sample: Robj) -> Robj {
         unsafe { Rf_ScalarLogical(0) }
     }
     SIGHTINGS.take();
-    // SAFETY: R takes a pointer with this tag for the address of a routine.
-    unsafe {
-        let routine =
-            if system::CAN_CONFINE && is_layout_known(sample.get()) { gate } else { shut };
-        let tag = Rf_install(c"native symbol".as_ptr());
-        Robj::from_sexp(R_MakeExternalPtr(routine as *mut _, tag, R_NilValue))
-    }
+    // SAFETY: only the address is taken.
+    let is_open = system::CAN_CONFINE && is_layout_known(unsafe { sample.get() });
+    callable(if is_open { gate } else { shut } as *mut _, &().into())
 }
 
 fn node(object: &Robj) -> Node {
@@ -122,15 +118,16 @@ fn node(object: &Robj) -> Node {
     Node::of(unsafe { object.get() })
 }
 
-/// Takes a snapshot of what the `roots` reach, but for some `environments` and `variables`, which
-/// are pairs of an environment and a symbol. Says whether the system allowed it.
+/// Takes a snapshot of what the `roots` reach, but for the [`Exemptions`]. Says whether the system
+/// allowed it.
 #[extendr]
-fn native_begin_round(roots: Robj, environments: Robj, variables: Robj, batches: usize) -> Robj {
+fn native_begin_round(roots: Robj, environments: Robj, enclosure: Robj, variables: Robj, batches: usize) -> Robj {
     call(|_| {
         let Ok(batches) = Tasks::new(batches) else { return Ok(false.into()) };
         let pair = |pair: &Node| [pair.members()[0], pair.members()[1]];
         let exemptions = Exemptions {
             environments: node(&environments).members().to_vec(),
+            enclosure: node(&enclosure),
             variables: node(&variables).members().iter().map(pair).collect(),
         };
         let snapshot = Snapshot::new(node(&roots), exemptions).ok_or_else(Error::interrupted)?;

@@ -66,13 +66,18 @@ unsafe extern "C" fn drive(_: SEXP, _: SEXP, arguments: SEXP, env: SEXP) -> SEXP
     }
 }
 
-#[extendr]
-fn native_driver(begin: Robj) -> Robj {
+/// What `.Call()` and `.External()` take for a routine, which keeps another object alive.
+pub fn callable(routine: *mut std::ffi::c_void, kept: &Robj) -> Robj {
     // SAFETY: R takes a pointer with this tag for the address of a routine.
     unsafe {
         let tag = Rf_install(c"native symbol".as_ptr());
-        Robj::from_sexp(R_MakeExternalPtr(drive as *mut _, tag, begin.get()))
+        Robj::from_sexp(R_MakeExternalPtr(routine, tag, kept.get()))
     }
+}
+
+#[extendr]
+fn native_driver(begin: Robj) -> Robj {
+    callable(drive as *mut _, &begin)
 }
 
 /// What a name is bound to, or null for an active binding or none.

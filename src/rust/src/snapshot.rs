@@ -70,8 +70,10 @@ fn digest_of(node: Node) -> u64 {
 
 /// What a snapshot leaves out.
 pub struct Exemptions {
-    /// Environments that are not looked into, nor are those that the first encloses.
+    /// Environments that are not looked into.
     pub environments: Vec<Node>,
+    /// Another, and with it all that it encloses.
+    pub enclosure: Node,
     /// An environment and a name.
     pub variables: Vec<[Node; 2]>,
 }
@@ -137,7 +139,7 @@ impl Snapshot {
         let routines = [c"native symbol", c"registered native symbol", c"DLLInfo", c"DLLHandle"];
         let routines = routines.map(symbol);
         let mut search = Search {
-            held: self.exemptions.environments.clone(),
+            held: [&self.exemptions.environments[..], &[self.exemptions.enclosure]].concat(),
             waiting: Vec::new(),
             inherited: symbol(c".AllMTable"),
             registered: symbol(c".__S3MethodsTable__."),
@@ -161,7 +163,7 @@ impl Snapshot {
             let mut may_change = true;
             match node.kind() {
                 _ if node.is_altrep() => {}
-                kind::ENVIRONMENT if node.get(Cdr) == self.exemptions.environments[0] => continue,
+                kind::ENVIRONMENT if node.get(Cdr) == self.exemptions.enclosure => continue,
                 kind::ENVIRONMENT => {
                     search.waiting.push(node.get(Cdr));
                     self.add_table(node, &mut search);
