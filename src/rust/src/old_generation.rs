@@ -187,14 +187,20 @@ thread_local! {
     static KEEPER: Cell<Option<Keeper>> = const { Cell::new(None) };
 }
 
-extern "C" fn after_collection(_: SEXP) {
-    let Some(mut keeper) = KEEPER.get() else { return };
+/// Sorts the objects if need be. R runs finalisers only now and then, so this also comes before an
+/// allocation that may well bring on the next collection.
+pub fn keep_sorted() {
+    let Some(keeper) = KEEPER.get() else { return };
     let count = keeper.heap.class(0).old_counts[1];
     if !keeper.heap.is_sorted(256) || count > keeper.sorted + keeper.sorted / 4 {
         keeper.heap.sort();
-        keeper.sorted = count;
-        KEEPER.set(Some(keeper));
+        KEEPER.set(Some(Keeper { sorted: count, ..keeper }));
     }
+}
+
+extern "C" fn after_collection(_: SEXP) {
+    keep_sorted();
+    let Some(keeper) = KEEPER.get() else { return };
     // SAFETY: each new object is held before the next is made. R's errors pass no destructor.
     unsafe {
         let new_key = || R_MakeExternalPtr(null_mut(), R_NilValue, R_NilValue);

@@ -1,6 +1,7 @@
 //! What running work needs from R. Nothing here lets an R error or interrupt jump over Rust.
 
 use crate::jump;
+use crate::old_generation::keep_sorted;
 use extendr_api::prelude::*;
 use extendr_ffi::{R_tryEvalSilent, REAL, Rf_allocVector, SEXPTYPE};
 use gpurs_core::runtime::{Calibration, Foreign, Session};
@@ -68,6 +69,9 @@ impl Session for Interpreter {
     }
 
     fn allocate(&self, len: usize) -> Option<Foreign> {
+        if len >= 1 << 17 {
+            keep_sorted();
+        }
         let vector = new_vector(SEXPTYPE::REALSXP, len)?;
         // SAFETY: the new vector has `len` doubles. An empty one's pointer is not aligned.
         unsafe {
