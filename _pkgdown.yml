@@ -23,7 +23,7 @@ reference:
   - title: Pairs of columns
     contents: [gpuCor, gpuCov, gpuTtest, gpuGranger, gpuMi]
   - title: The machine
-    contents: [gpurs-package, gpuInfo, gpuLastRun, chooseGpu, gpuCalibrate, gpuBenchmark]
+    contents: [gpurs-package, gpuInfo, gpuInstallCuda, gpuLastRun, chooseGpu, gpuCalibrate, gpuBenchmark]
 
 # docs/ holds the manual, so the site is built elsewhere.
 destination: build/site

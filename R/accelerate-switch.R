@@ -26,8 +26,9 @@ acceleration <- list2env(
 # The rows of the table by the name of each function, once it has first been needed.
 replacements <- new.env(parent = emptyenv())
 
-# A call of the BLAS with fewer operations is over before a card could have its operands.
-least_blas_operations <- 3e7
+# A call of the BLAS with fewer operations is over before a card could have its operands, or before
+# gpurs could hand it to faer.
+least_blas_operations <- function() if (native_algebra()$faer) 1e6 else 3e7
 
 # Makes all that is loaded suit `acceleration`, after changing that as `...` says.
 switch_replacements <- function(...) {
@@ -117,7 +118,7 @@ replace_routines <- function(is_on) {
 # Tells the routines all that they cannot ask R for.
 intercept_routines <- function() {
   record <- if (!acceleration$is_suspended) acceleration$record
-  least <- if (acceleration$takes_all) 0 else least_blas_operations
+  least <- if (acceleration$takes_all) 0 else least_blas_operations()
   native_intercept_blas(
     if (acceleration$is_suspended) Inf else least,
     !is.null(record),

@@ -2,13 +2,17 @@
 #'
 #' Looks for the NVIDIA driver, its cards and the CUDA libraries. The first CUDA
 #' that both the driver and the card can run is used. It is looked for under
-#' `CUDA_HOME`, then on the loader's path, in the active conda or Python
-#' environment, under `/usr/local`, and among pip's `nvidia-*` packages.
+#' `CUDA_HOME` and `CUDA_PATH`, among what [gpuInstallCuda()] has fetched, on the
+#' loader's path, in the active conda or Python environment, under `/usr/local`,
+#' and among pip's `nvidia-*` packages.
 #'
 #' @return A list: `available`; `reason`, which says what is missing and the
 #'   cure, or is `NA`; `devices`, a data frame; the `versions` of the driver and
-#'   libraries; the CPU `threads`; the `blas` in use; and `notEmulated`, which
-#'   says why float64 cannot be emulated (see [gpurs-package]), or is `NA`.
+#'   libraries; the CPU `threads`; R's `blas`; `faer`, which is `TRUE` if that is
+#'   the slow reference one and gpurs uses the faer library instead; `blasLevel`,
+#'   which says whether [useGpu()] can reach the BLAS and LAPACK on this system; and
+#'   `notEmulated`, which says why float64 cannot be emulated (see [gpurs-package]),
+#'   or is `NA`.
 #' @examples
 #' gpuInfo()
 #' @export
@@ -24,6 +28,8 @@ gpuInfo <- function() {
       versions = vapply(info$versions, identity, ""),
       threads = checked(native_settings())$threads,
       blas = unname(extSoftVersion()["BLAS"]),
+      faer = native_algebra()$faer,
+      blasLevel = native_algebra()$redirected,
       notEmulated = info$not_emulated %or% if (nrow(cards)) NA_character_ else "it needs a GPU"
     )
     structure(found, class = "gpuInfo")
@@ -44,7 +50,11 @@ print.gpuInfo <- function(x, ...) {
       why <- x$notEmulated
       paste0("float64 ", if (is.na(why)) "can be emulated" else paste("cannot be emulated:", why))
     },
-    paste0("CPU: ", x$threads, " threads, BLAS ", x$blas)
+    paste0("CPU: ", x$threads, " threads", if (nzchar(x$blas)) ", BLAS ", x$blas),
+    if (isTRUE(x$faer)) "R has the slow reference BLAS, so gpurs uses the faer library instead.",
+    if (isFALSE(x$blasLevel)) {
+      "The BLAS level of useGpu() is off on this system, so packages' compiled code gains nothing."
+    }
   ))
   invisible(x)
 }

@@ -129,7 +129,7 @@ finite_product <- function(a, b) {
     labels <- list(dim = c(nrow(a), ncol(b)), dimnames = joined_dimnames(a, 1L, b, 2L))
     native_relabel(checked(native_flat_product(a, b)), labels)
   } else if (shows_in_product(b, a) && shows_in_product(a, b)) {
-    a %*% b
+    if (native_algebra()$redirected) a %*% b else gpuMatMult(a, b)
   }
   if (!is.null(found) && is_finite_throughout(found)) found
 }

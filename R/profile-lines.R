@@ -210,12 +210,13 @@ advice_for <- function(ran, device, reason) {
   alike <- c(glm = "lm", read.table = "read.csv", read.delim = "read.csv", cbind = "rbind")
   known <- unname(function_advice[c(alike[ran], ran)])
   known <- known[!is.na(known) & (reason == small_fit_reason || device == "R")]
+  sharing <- if (.Platform$OS.type == "windows") "with parLapply()" else "with mclapply()"
   if (length(known)) {
     known[1L]
   } else if (reason == interpreted_reason) {
     "if it loops over single values, write it as arithmetic on whole vectors or matrices"
   } else if (reason == small_reason) {
-    "make one call on all the data in place of many small ones, or share them out with mclapply()"
+    paste("make one call on all the data in place of many small ones, or share them out", sharing)
   } else if (device == "gpu") {
     NA_character_
   } else if (device == "cpu" && reason %in% c(fused_reason, host_reason, shared_reason)) {
@@ -223,7 +224,7 @@ advice_for <- function(ran, device, reason) {
   } else if (grepl("GPU|CUDA|driver|gpurs.device", reason)) {
     "a GPU would shorten it: see gpuInfo()"
   } else if (device == "R") {
-    "if it repeats for separate groups, samples or starts, share those out with mclapply()"
+    paste("if it repeats for separate groups, samples or starts, share those out", sharing)
   } else {
     NA_character_
   }

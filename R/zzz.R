@@ -1,5 +1,6 @@
 .onLoad <- function(libname, pkgname) {
   process$home <- Sys.getpid()
+  native_set_cuda_folder(charToRaw(enc2native(cuda_folder())))
   # R loads its interface to LAPACK at first use, unseen by useGpu(), and never again after a
   # failure.
   La_version()

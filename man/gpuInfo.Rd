@@ -9,14 +9,18 @@ gpuInfo()
 \value{
 A list: \code{available}; \code{reason}, which says what is missing and the
 cure, or is \code{NA}; \code{devices}, a data frame; the \code{versions} of the driver and
-libraries; the CPU \code{threads}; the \code{blas} in use; and \code{notEmulated}, which
-says why float64 cannot be emulated (see \link{gpurs-package}), or is \code{NA}.
+libraries; the CPU \code{threads}; R's \code{blas}; \code{faer}, which is \code{TRUE} if that is
+the slow reference one and gpurs uses the faer library instead; \code{blasLevel},
+which says whether \code{\link[=useGpu]{useGpu()}} can reach the BLAS and LAPACK on this system; and
+\code{notEmulated}, which says why float64 cannot be emulated (see \link{gpurs-package}),
+or is \code{NA}.
 }
 \description{
 Looks for the NVIDIA driver, its cards and the CUDA libraries. The first CUDA
 that both the driver and the card can run is used. It is looked for under
-\code{CUDA_HOME}, then on the loader's path, in the active conda or Python
-environment, under \verb{/usr/local}, and among pip's \verb{nvidia-*} packages.
+\code{CUDA_HOME} and \code{CUDA_PATH}, among what \code{\link[=gpuInstallCuda]{gpuInstallCuda()}} has fetched, on the
+loader's path, in the active conda or Python environment, under \verb{/usr/local},
+and among pip's \verb{nvidia-*} packages.
 }
 \examples{
 gpuInfo()

@@ -4,11 +4,7 @@
 #include <Rinternals.h>
 #include <Rversion.h>
 #include <R_ext/Altrep.h>
-#include <R_ext/Connections.h>
-#include <R_ext/eventloop.h>
-#include <dlfcn.h>
 #include <setjmp.h>
-#include <string.h>
 
 void gpurs_initialise(DllInfo *library);
 
@@ -36,6 +32,12 @@ SEXP gpurs_altrep_kind(SEXP vector) {
 #endif
 }
 
+#ifdef __linux__
+#include <R_ext/Connections.h>
+#include <R_ext/eventloop.h>
+#include <dlfcn.h>
+#include <string.h>
+
 static void ignore_events(void) {}
 
 // For a fork: has any use of these connections call `trap`, and R look for no events of a console.
@@ -53,3 +55,6 @@ void gpurs_isolate(SEXP connections, void (*trap)(void)) {
   if (on_events) *on_events = NULL;
   R_PolledEvents = ignore_events;
 }
+#else
+void gpurs_isolate(SEXP connections, void (*trap)(void)) { trap(); }
+#endif

@@ -3,8 +3,16 @@
 set -eu
 
 needed=$(sed -n 's/^rust-version = "1\.\([0-9]*\)"/\1/p' rust/Cargo.toml)
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+rustup_home=${CARGO_HOME:-${USERPROFILE:-$HOME}/.cargo}
+# On Windows this shell and cargo write paths differently.
+if command -v cygpath >/dev/null; then
+  scratch=$(cygpath -m "$scratch")
+  rustup_home=$(cygpath -u "$rustup_home")
+fi
 # An old cargo of the system's may stand before rustup's on the path.
-for search in "$PATH" "${CARGO_HOME:-$HOME/.cargo}/bin:$PATH"; do
+for search in "$PATH" "$rustup_home/bin:$PATH"; do
   PATH=$search
   found=$(cargo --version 2>/dev/null | sed -n 's/^cargo 1\.\([0-9]*\).*/\1/p')
   [ "${found:-0}" -lt "$needed" ] || break
@@ -20,9 +28,12 @@ END
 fi
 cargo --version
 rustc --version
+platform=${CARGO_BUILD_TARGET:-}
+if [ -n "$platform" ] && [ ! -d "$(rustc --print target-libdir --target "$platform")" ]; then
+  printf '\nRun "rustup target add %s", then install gpurs again.\n\n' "$platform" >&2
+  exit 1
+fi
 
-scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
 archive=$1
 target=${CARGO_TARGET_DIR:-$scratch/target}
 set -- build --release --locked --manifest-path rust/Cargo.toml --target-dir "$target"
@@ -36,4 +47,4 @@ if [ -f rust/vendor.tar.xz ]; then
     --config "source.vendored.directory=\"$scratch/vendor\""
 fi
 cargo "$@"
-cp "$target/release/libgpurs.a" "$archive"
+cp "$target/$platform/release/libgpurs.a" "$archive"

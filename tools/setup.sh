@@ -2,7 +2,7 @@
 # Installs what building, testing and linting gpurs need on Debian or Ubuntu, if it is missing.
 set -eu
 
-packages="r-base-dev r-recommended libopenblas0-pthread curl ca-certificates xz-utils pandoc qpdf
+packages="r-base-dev r-recommended libopenblas0-pthread libblas3 liblapack3 curl ca-certificates xz-utils pandoc qpdf zip
   python3-pip r-cran-bit64 r-cran-broom r-cran-callr r-cran-car r-cran-cli r-cran-data.table r-cran-dbi
   r-cran-emmeans r-cran-fastcluster r-cran-future r-cran-ggplot2 r-cran-knitr r-cran-lintr
   r-cran-lmtest r-cran-rmarkdown r-cran-roxygen2 r-cran-rsqlite r-cran-sandwich r-cran-testthat

@@ -9,6 +9,7 @@ use extendr_api::prelude::*;
 use gpurs_core::NA;
 use gpurs_core::ops::blas::{self, Count, Interception};
 use gpurs_core::ops::sparse::Stored;
+use gpurs_core::runtime::system;
 
 /// R's own libraries call on behalf of some R code. They protect all that they hold, so R can be
 /// asked whose it is, unless that would take longer than the call.
@@ -83,6 +84,17 @@ fn native_release_matrix() -> i32 {
     blas::held::release() as i32
 }
 
+/// Whether R's BLAS is the `reference` one, whether `faer` does its work, and whether other
+/// libraries' calls can be `redirected`.
+#[extendr]
+fn native_algebra() -> List {
+    list!(
+        reference = system::has_reference_blas(),
+        faer = system::may_use_faer(),
+        redirected = system::CAN_REDIRECT
+    )
+}
+
 #[extendr]
 fn native_blas_routines() -> Vec<&'static str> {
     blas::names()
@@ -118,6 +130,7 @@ extendr_module! {
     fn native_redirect_blas;
     fn native_hold_matrix;
     fn native_release_matrix;
+    fn native_algebra;
     fn native_blas_routines;
     fn native_take_blas_counts;
     fn native_take_blas_failures;

@@ -8,7 +8,7 @@ use gpurs_core::ops::{glm, qr};
 use gpurs_core::runtime::dispatch::{self, Run};
 use gpurs_core::runtime::system::Ticker;
 use gpurs_core::runtime::{Preference, hold_reserve, release_reserve, system};
-use gpurs_core::{Library, NA, Named, cards, driver_version};
+use gpurs_core::{FETCHED, Library, NA, Named, cards, driver_version};
 use std::cell::Cell;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -47,6 +47,24 @@ fn native_info(libraries: bool) -> Robj {
         )
         .into())
     })
+}
+
+/// Whether the card in use can run each version of CUDA.
+#[extendr]
+fn native_runs_cuda(majors: &[i32], minors: &[i32]) -> Robj {
+    call(|_| {
+        let Some(card) = cards()?.get(ORDINAL.load(Relaxed)) else { return Ok(false.into()) };
+        let platform = card.platform()?;
+        let runs =
+            majors.iter().zip(minors).map(|(&major, &minor)| platform.runs(major, Some(minor)));
+        Ok(runs.collect::<Vec<_>>().into())
+    })
+}
+
+/// Says where `gpuInstallCuda()` puts its libraries. The path is a raw vector.
+#[extendr]
+fn native_set_cuda_folder(path: &[u8]) {
+    FETCHED.get_or_init(|| system::path_of(path).into());
 }
 
 /// The settings, and the host's free memory if it is known. This starts nothing.
@@ -157,7 +175,7 @@ fn native_tick(seconds: f64) {
     thread_local! {
         static TICKER: Cell<Option<Ticker>> = const { Cell::new(None) };
     }
-    drop(TICKER.take());
+    TICKER.set(None);
     TICKER.set(
         (seconds > 0.0).then(|| Ticker::start(Duration::from_secs_f64(seconds)).ok()).flatten(),
     );
@@ -195,6 +213,8 @@ fn native_fail_allocation(nth: usize, fault: bool) -> i32 {
 extendr_module! {
     mod device;
     fn native_info;
+    fn native_runs_cuda;
+    fn native_set_cuda_folder;
     fn native_settings;
     fn native_require;
     fn native_pause;

@@ -27,7 +27,7 @@ fn native_would_fork_wait() -> bool {
 
 #[extendr]
 fn native_crowded_seconds() -> f64 {
-    system::crowded_seconds()
+    system::crowded_seconds(system::blas_threads())
 }
 
 extendr_module! {

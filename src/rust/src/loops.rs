@@ -9,9 +9,7 @@ use crate::nodes::{Node, is_layout_known, kind};
 use crate::sites::callable;
 use crate::snapshot::{Exemptions, Snapshot};
 use extendr_api::prelude::*;
-use extendr_ffi::{
-    R_BaseNamespace, R_EmptyEnv, R_GlobalEnv, Rf_xlength, SEXP,
-};
+use extendr_ffi::{R_BaseNamespace, R_EmptyEnv, R_GlobalEnv, Rf_xlength, SEXP};
 use gpurs_core::runtime::system::{self, Obstacle, Tasks, give_up};
 use gpurs_core::{Error, Named};
 use std::cell::RefCell;
@@ -121,7 +119,13 @@ fn node(object: &Robj) -> Node {
 /// Takes a snapshot of what the `roots` reach, but for the [`Exemptions`]. Says whether the system
 /// allowed it.
 #[extendr]
-fn native_begin_round(roots: Robj, environments: Robj, enclosure: Robj, variables: Robj, batches: usize) -> Robj {
+fn native_begin_round(
+    roots: Robj,
+    environments: Robj,
+    enclosure: Robj,
+    variables: Robj,
+    batches: usize,
+) -> Robj {
     call(|_| {
         let Ok(batches) = Tasks::new(batches) else { return Ok(false.into()) };
         let pair = |pair: &Node| [pair.members()[0], pair.members()[1]];

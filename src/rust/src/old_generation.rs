@@ -14,6 +14,7 @@ use std::cell::Cell;
 use std::mem::offset_of;
 use std::ptr::null_mut;
 
+#[allow(improper_ctypes, reason = "SEXP is an opaque pointer")]
 unsafe extern "C" {
     fn R_MakeWeakRef(key: SEXP, value: SEXP, then: SEXP, at_exit: i32) -> SEXP;
     fn R_MakeWeakRefC(key: SEXP, value: SEXP, then: extern "C" fn(SEXP), at_exit: i32) -> SEXP;

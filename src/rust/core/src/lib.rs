@@ -10,5 +10,5 @@ pub mod runtime;
 
 pub use gpurs_array::{Error, Kind, NA, Named, Owner, Result, ViewMut, is_na};
 pub use gpurs_cuda::{
-    Card, Library, bytes_moved, cards, driver_version, fail_allocation, take_most_held,
+    Card, FETCHED, Library, bytes_moved, cards, driver_version, fail_allocation, take_most_held,
 };

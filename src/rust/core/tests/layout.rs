@@ -113,8 +113,9 @@ fn every_profile_is_listed() {
 #[test]
 fn only_one_module_of_the_core_knows_the_operating_system() {
     for (module, code) in sources("src").into_iter().chain(sources("../src")) {
-        let knows =
-            ["libc::", "std::os::", "target_os", "/proc/"].iter().any(|mark| code.contains(mark));
-        assert_eq!(knows, module.starts_with(&["runtime".into(), "system".into()]), "{module:?}");
+        let knows = ["libc::", "std::os::", "target_os", "(unix)", "(windows)", "/proc/"]
+            .iter()
+            .any(|mark| code.contains(mark));
+        assert!(!knows || module.starts_with(&["runtime".into(), "system".into()]), "{module:?}");
     }
 }

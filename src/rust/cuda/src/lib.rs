@@ -51,5 +51,5 @@ pub use solver::{Band, lu_operations};
 pub use sparse::CompressedRows;
 pub use startup::{starting, startup_seconds};
 pub use stream::Mark;
-pub use toolkit::Platform;
+pub use toolkit::{FETCHED, Platform};
 pub use transfer::bytes_moved;

@@ -1,6 +1,6 @@
 //! Loads the libraries of the chosen toolkit, each by its full path and when it is first needed.
 
-use crate::library::Library;
+use crate::library::{DRIVER_FILE, Library};
 use crate::startup::starting;
 use crate::toolkit::{Platform, Toolkit, children, choose, installed};
 use gpurs_array::{Kind, Result};
@@ -53,7 +53,8 @@ impl Library {
         let missing = || {
             let name = self.name();
             Kind::Unavailable.error(format!(
-                "{name} was not found. Install the CUDA {major} toolkit, or set CUDA_HOME to its folder"
+                "{name} was not found. Run gpuInstallCuda(), or set CUDA_HOME to the folder of a CUDA \
+                 {major} toolkit"
             ))
         };
         let find = || homes.find_map(open_in).ok_or_else(missing);
@@ -77,9 +78,9 @@ fn address(library: Option<&libloading::Library>, name: &str) -> Option<*mut c_v
 
 static DRIVER: OnceLock<Option<libloading::Library>> = OnceLock::new();
 
-/// Says whether there is a driver. A `libcuda.so` without the number may be a toolkit's stub.
+/// Says whether there is a driver.
 pub(crate) fn load_driver() -> bool {
-    DRIVER.get_or_init(|| open(Path::new("libcuda.so.1"))).is_some()
+    DRIVER.get_or_init(|| open(Path::new(DRIVER_FILE))).is_some()
 }
 
 pub(crate) fn driver_symbol(name: &str) -> Result<*mut c_void> {

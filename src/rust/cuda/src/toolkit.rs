@@ -2,10 +2,14 @@
 //!
 //! Only file names are read. Nothing is loaded until it has been chosen.
 
-use crate::library::Library;
+use crate::library::{Library, before_minor};
 use gpurs_array::{Error, Kind, Result};
 use std::env;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+/// Where `gpuInstallCuda()` puts a folder for each version.
+pub static FETCHED: OnceLock<PathBuf> = OnceLock::new();
 
 const MAJORS: [i32; 2] = [13, 12];
 /// The libraries whose names tell their major version, and which most work needs.
@@ -45,7 +49,7 @@ impl Platform {
     }
 
     /// A minor version that is not known gets the benefit of the doubt.
-    pub(crate) fn runs(self, major: i32, minor: Option<i32>) -> bool {
+    pub fn runs(self, major: i32, minor: Option<i32>) -> bool {
         let (first, last) = self.versions();
         (major, minor.unwrap_or(i32::MAX)) >= first && major <= last.min(self.driver)
     }
@@ -106,6 +110,12 @@ pub(crate) fn children(folder: &Path, prefix: &str) -> Vec<PathBuf> {
 
 /// Where a toolkit, a conda environment or pip's `nvidia-*` packages keep their libraries.
 fn folders_under(root: PathBuf) -> Vec<PathBuf> {
+    if cfg!(windows) {
+        let mut parts = children(&root.join("Lib/site-packages/nvidia"), "");
+        parts.extend([root.join("Library"), root]);
+        let ends = ["bin", "bin/x64", "bin/x86_64"];
+        return parts.iter().flat_map(|part| ends.map(|end| part.join(end))).collect();
+    }
     let mut parts = children(&root.join("targets"), "");
     for python in children(&root.join("lib"), "python3") {
         parts.extend(children(&python.join("site-packages/nvidia"), ""));
@@ -143,8 +153,11 @@ fn places(variable: impl Fn(&str) -> Option<PathBuf>, loader_cache: &[u8]) -> Ve
         .chain(children(Path::new("/usr/local"), "cuda"))
         .chain(listed("PATH").into_iter().filter_map(|bin| bin.parent().map(Path::to_owned)))
         .chain(variable("HOME").map(|home| home.join(".local")));
-    let system = [listed("LD_LIBRARY_PATH"), cached_folders(loader_cache)];
-    named.map(folders_under).chain(system).chain(others.map(folders_under)).collect()
+    let fetched =
+        MAJORS.map(|major| Vec::from_iter(FETCHED.get().map(|all| all.join(major.to_string()))));
+    let searched = if cfg!(windows) { "PATH" } else { "LD_LIBRARY_PATH" };
+    let system = [listed(searched), cached_folders(loader_cache)];
+    named.map(folders_under).chain(fetched).chain(system).chain(others.map(folders_under)).collect()
 }
 
 fn toolkit_in(place: &[PathBuf], major: i32) -> Option<Toolkit> {
@@ -155,8 +168,8 @@ fn toolkit_in(place: &[PathBuf], major: i32) -> Option<Toolkit> {
         .into_iter()
         .filter(|&part| own.iter().any(|folder| has(folder, part, major)))
         .collect();
-    let minor = ["libnvrtc", "libnvrtc-builtins", "libcublas"].iter().find_map(|name| {
-        let prefix = format!("{name}.so.{major}.");
+    let minor = ["nvrtc-builtins", "nvrtc", "cublas"].iter().find_map(|name| {
+        let prefix = before_minor(name, major);
         let file = own.iter().find_map(|folder| children(folder, &prefix).pop())?;
         file.file_name()?.to_str()?[prefix.len()..].split('.').next()?.parse().ok()
     });
@@ -250,6 +263,31 @@ mod tests {
     }
 
     #[test]
+    #[cfg(windows)]
+    fn toolkit_conda_and_pip_layouts_are_searched_with_cuda_path_first() {
+        let root = env::temp_dir().join(format!("gpurs-loader-{}", std::process::id()));
+        let layouts = [
+            ("CUDA_PATH", "bin/x64", 13, 1),
+            ("PATH", "", 12, 2),
+            ("CONDA_PREFIX", "Library/bin", 12, 4),
+            ("VIRTUAL_ENV", "Lib/site-packages/nvidia/cu13/bin/x86_64", 13, 0),
+        ];
+        for (name, layout, major, minor) in layouts {
+            let folder = root.join(name).join(layout);
+            std::fs::create_dir_all(&folder).unwrap();
+            for file in
+                [format!("nvrtc64_{major}0_0.dll"), format!("nvrtc-builtins64_{major}{minor}.dll")]
+            {
+                std::fs::write(folder.join(file), "").unwrap();
+            }
+        }
+        let found = toolkits_in(&places(|name| Some(root.join(name)), &[]));
+        assert_eq!(versions(&found), layouts.map(|layout| (layout.2, layout.3)));
+        std::fs::remove_dir_all(root).unwrap();
+    }
+
+    #[test]
+    #[cfg(unix)]
     fn toolkit_conda_and_pip_layouts_are_searched_with_cuda_home_first() {
         let root = env::temp_dir().join(format!("gpurs-loader-{}", std::process::id()));
         let layouts = [

@@ -56,7 +56,7 @@ fn file_identity(path: &Path) -> Option<String> {
     Some(format!("{:?} {}", path.file_name()?, path.metadata().ok()?.len()))
 }
 
-#[cfg(test)]
+#[cfg(all(test, unix))]
 mod tests {
     use super::*;
 

@@ -154,6 +154,11 @@ pub trait Algebra: Backend {
         if k == 1 || (is_short && !self.is_cut_to_emulate(k, [m - cut, n - cut, cut])?) {
             return self.getrf(a);
         }
+        self.lu_in_halves(a)
+    }
+
+    fn lu_in_halves(&self, a: Mut<Self>) -> Result<(Vec<usize>, Option<usize>)> {
+        let cut = self.halves(a.rows().min(a.cols())).0.end;
         let (mut left, mut right) = a.split_cols(cut);
         let (mut swaps, zero) = self.lu(left.view_mut())?;
         self.pause()?;
@@ -181,6 +186,11 @@ pub trait Algebra: Backend {
         if n == 1 || (is_short && is_addressable(a.view())) {
             return self.geqrf(a);
         }
+        self.householder_in_halves(a)
+    }
+
+    fn householder_in_halves(&self, a: Mut<Self>) -> Result<Vec<f64>> {
+        let ((m, n), k) = (a.shape(), a.rows().min(a.cols()));
         let cut = match self.halves(k).0.end {
             _ if n > 2 * k || k == 1 => k,
             half if k > NARROW => half.next_multiple_of(NARROW),
@@ -259,7 +269,11 @@ pub trait Algebra: Backend {
         if n == 1 || (is_short && !self.is_cut_to_emulate(n, [n / 2; 3])?) {
             return self.potrf(a);
         }
-        let cut = self.halves(n).0.end;
+        self.cholesky_in_halves(a)
+    }
+
+    fn cholesky_in_halves(&self, a: Mut<Self>) -> Result<Option<usize>> {
+        let cut = self.halves(a.rows()).0.end;
         let (left, right) = a.split_cols(cut);
         let (mut corner, (mut edge, mut rest)) = (left.row_range(0..cut), right.split_rows(cut));
         if let Some(pivot) = self.cholesky(corner.view_mut())? {

@@ -1,15 +1,18 @@
 //! The CPU backend: R's BLAS and LAPACK, and threads for everything else. It always uses float64,
 //! since R's own libraries have no float32 routines.
+//!
+//! In place of the reference BLAS it has faer. LAPACK would still call the slow one, so a
+//! factorisation is then halved until nearly all of its work is in our own products.
 
 use super::algebra::{Algebra, FEW, reflection_panels};
 use super::interface::{Backend, LEADING, Later, Limits, Operand, greatest};
 use super::staging::Staging;
-use super::{householder, lapack, spectra};
+use super::{faer, householder, lapack, spectra};
 use crate::data::{self, Matrix, Resident, Source, Target};
-use crate::runtime::system::{available_threads, has_tuned_blas};
+use crate::runtime::system::available_threads;
 use crate::runtime::{GRAIN, Job, simd};
 use gpurs_array::{Host, Owner, Result, View, ViewMut};
-use gpurs_cuda::{Band, Triangle};
+use gpurs_cuda::{Band, Triangle, lu_operations};
 
 #[derive(Clone, Copy)]
 pub struct Cpu<'a>(pub &'a Job<'a>);
@@ -33,6 +36,12 @@ fn transpose_strip(from: View, to: ViewMut) {
 }
 
 impl Cpu<'_> {
+    /// Whether a factorisation of this shape is too large for a LAPACK that faer is faster than.
+    fn is_halved(&self, (rows, cols): (usize, usize)) -> bool {
+        rows.min(cols) > if cfg!(test) { 1 } else { 8 }
+            && faer::takes(self.0, lu_operations((rows, cols)) / 2.0)
+    }
+
     /// Replaces an upper triangle `R` without a zero on its diagonal by that of the inverse of `R'R`.
     pub fn potri(&self, mut a: ViewMut) -> Result<()> {
         assert!(a.rows() == a.cols(), "potri: not square");
@@ -44,13 +53,14 @@ impl Cpu<'_> {
     }
 
     /// `ormqr` in matrix products. LAPACK's own makes a pass over the rows for each reflection.
-    fn reflect_tall(
+    fn reflect_in_panels(
         &self,
         (a, transposed): Operand<Self>,
         tau: &[f64],
         mut c: ViewMut,
     ) -> Result<()> {
-        for panel in reflection_panels(tau.len(), 32, transposed) {
+        let width = if c.cols() >= 512 && self.0.uses_faer() { 96 } else { 32 };
+        for panel in reflection_panels(tau.len(), width, transposed) {
             let (k, tau) = (panel.len(), &tau[panel.clone()]);
             let mut head = self.fetch(a.part(panel.clone(), panel.clone()))?;
             for (col, &tau) in tau.iter().enumerate() {
@@ -95,12 +105,16 @@ impl Backend for Cpu<'_> {
 
     fn limits(&self) -> Limits {
         let quantum =
-            if has_tuned_blas() { 1e10 * available_threads().min(32) as f64 } else { 1e9 };
+            if self.0.has_fast_algebra() { 1e10 * available_threads().min(32) as f64 } else { 1e9 };
         Limits { quantum, narrow_quantum: 1.4e9, panel: None, alignment: 64 }
     }
 
     fn emulates(&self, _shape: [usize; 3]) -> Result<bool> {
         Ok(false)
+    }
+
+    fn reduces_to_bands(&self) -> bool {
+        self.0.uses_faer()
     }
 
     fn pause(&self) -> Result<()> {
@@ -249,6 +263,9 @@ impl Backend for Cpu<'_> {
     ) -> Result<()> {
         let (height, depth) = a.shape_if(ta);
         assert!(c.rows() == height && b.shape_if(tb) == (depth, c.cols()), "gemm: shapes differ");
+        if faer::takes(self.0, 2.0 * c.len() as f64 * depth as f64) {
+            return faer::gemm(self.0, alpha, (a, ta), (b, tb), beta, c);
+        }
         lapack::prepare(a.len() + b.len() + c.len())?;
         let ([a_rows, a_cols, lda], [b_rows, b_cols, ldb], [m, n, ldc]) =
             (&a.dimensions(), &b.dimensions(), &c.dimensions());
@@ -272,6 +289,9 @@ impl Backend for Cpu<'_> {
     fn syrk(&self, alpha: f64, (a, ta): Operand<Self>, beta: f64, mut c: ViewMut) -> Result<()> {
         let order = a.shape_if(ta).0;
         assert!(c.shape() == (order, order), "syrk: shapes differ");
+        if faer::takes(self.0, a.len() as f64 * order as f64) {
+            return faer::syrk(self.0, alpha, (a, ta), beta, c);
+        }
         lapack::prepare(a.len() + c.len())?;
         if lapack::syrk_skips_zeros() && !self.one_norm(a)?.is_finite() {
             return self.multiply(alpha, (a, ta), (a, !ta), beta, c);
@@ -285,6 +305,9 @@ impl Backend for Cpu<'_> {
 
     fn trsm(&self, triangle: Triangle, (a, ta): Operand<Self>, mut b: ViewMut) -> Result<()> {
         assert!(a.shape() == (b.rows(), b.rows()), "trsm: shapes differ");
+        if faer::takes(self.0, a.len() as f64 * b.cols() as f64) {
+            return faer::trsm(self.0, triangle, (a, ta), b);
+        }
         lapack::prepare(a.len() + b.len())?;
         let uplo = if triangle == Triangle::Upper { &b'U' } else { &b'L' };
         let diag = if triangle == Triangle::UnitLower { &b'U' } else { &b'N' };
@@ -302,6 +325,9 @@ impl Backend for Cpu<'_> {
     }
 
     fn getrf(&self, mut a: ViewMut) -> Result<(Vec<usize>, Option<usize>)> {
+        if self.is_halved(a.shape()) {
+            return self.lu_in_halves(a);
+        }
         let [m, n, lda] = a.dimensions();
         let (mut swaps, mut info) = (vec![0; a.rows().min(a.cols())], 0);
         lapack::prepare(a.len())?;
@@ -314,6 +340,9 @@ impl Backend for Cpu<'_> {
     fn geqrf(&self, mut a: ViewMut) -> Result<Vec<f64>> {
         if householder::suits(a.shape()) {
             return householder::factor(self.0, a);
+        }
+        if self.is_halved(a.shape()) {
+            return self.householder_in_halves(a);
         }
         let k = a.rows().min(a.cols());
         let width = k.min(if k < 512 { 32 } else { 96 });
@@ -333,8 +362,9 @@ impl Backend for Cpu<'_> {
         mut c: ViewMut,
     ) -> Result<()> {
         assert!(a.shape() == (c.rows(), tau.len()), "ormqr: shapes differ");
-        if c.cols() >= FEW && c.len() >= 16 * GRAIN && c.rows() >= 16 * tau.len() {
-            return self.reflect_tall((a.view(), transposed), tau, c);
+        let is_tall = c.len() >= 16 * GRAIN && c.rows() >= 16 * tau.len();
+        if c.cols() >= FEW && (is_tall || faer::takes(self.0, c.len() as f64 * tau.len() as f64)) {
+            return self.reflect_in_panels((a.view(), transposed), tau, c);
         }
         // The least workspace selects the unblocked form, which is faster for a few columns.
         let mut work =
@@ -353,6 +383,9 @@ impl Backend for Cpu<'_> {
 
     fn potrf(&self, mut a: ViewMut) -> Result<Option<usize>> {
         assert!(a.rows() == a.cols(), "potrf: not square");
+        if self.is_halved(a.shape()) {
+            return self.cholesky_in_halves(a);
+        }
         lapack::prepare(a.len())?;
         let ([n, _, lda], mut info) = (a.dimensions(), 0);
         // SAFETY: the matrix is square.
@@ -361,10 +394,10 @@ impl Backend for Cpu<'_> {
     }
 
     fn sytrd(&self, a: ViewMut) -> Result<(Band, Vec<f64>)> {
-        spectra::tridiagonalise(self.0, a)
+        if self.0.uses_faer() { Ok(faer::sytrd(a)) } else { spectra::tridiagonalise(self.0, a) }
     }
 
     fn gebrd(&self, a: ViewMut) -> Result<(Band, [Vec<f64>; 2])> {
-        spectra::bidiagonalise(self.0, a)
+        if self.0.uses_faer() { Ok(faer::gebrd(a)) } else { spectra::bidiagonalise(self.0, a) }
     }
 }

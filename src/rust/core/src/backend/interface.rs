@@ -54,6 +54,10 @@ pub trait Backend: Sized {
     fn limits(&self) -> Limits;
     /// Whether `gemm` emulates a product of so many rows, columns and terms. No other routine can.
     fn emulates(&self, shape: [usize; 3]) -> Result<bool>;
+    /// Whether a large spectrum is found from `sytrd` or `gebrd`, and not by one call of LAPACK's.
+    fn reduces_to_bands(&self) -> bool {
+        true
+    }
     /// Lets queued work finish, and fails if the user has interrupted.
     fn pause(&self) -> Result<()>;
     fn mark(&self) -> Result<Self::Mark>;

@@ -4,7 +4,8 @@
 //! value. Leaving those lengths out can corrupt the stack.
 
 use crate::runtime::MARGIN;
-use crate::runtime::system::{free_addresses, has_tuned_blas};
+pub(crate) use crate::runtime::system::dgemm_;
+use crate::runtime::system::{free_addresses, has_openblas};
 use gpurs_array::{Error, Result, View};
 use std::sync::OnceLock;
 
@@ -17,7 +18,6 @@ type Out = *mut f64;
 #[cfg_attr(test, link(name = "lapack"), link(name = "blas"))]
 #[rustfmt::skip]
 unsafe extern "C" {
-    pub fn dgemm_(ta: Letter, tb: Letter, m: Int, n: Int, k: Int, alpha: &f64, a: In, lda: Int, b: In, ldb: Int, beta: &f64, c: Out, ldc: Int, _: usize, _: usize);
     pub fn dgemv_(ta: Letter, m: Int, n: Int, alpha: &f64, a: In, lda: Int, x: In, incx: Int, beta: &f64, y: Out, incy: Int, _: usize);
     pub fn dsyrk_(uplo: Letter, ta: Letter, n: Int, k: Int, alpha: &f64, a: In, lda: Int, beta: &f64, c: Out, ldc: Int, _: usize, _: usize);
     pub fn dtrsm_(side: Letter, uplo: Letter, ta: Letter, diag: Letter, m: Int, n: Int, alpha: &f64, a: In, lda: Int, b: Out, ldb: Int, _: usize, _: usize, _: usize, _: usize);
@@ -46,7 +46,7 @@ unsafe extern "C" {
 pub fn prepare(cells: usize) -> Result<()> {
     static STARTED: OnceLock<()> = OnceLock::new();
     let needed = match STARTED.get() {
-        None if has_tuned_blas() => MARGIN + (128 << 20),
+        None if has_openblas() => MARGIN + (128 << 20),
         _ if cells < 1 << 10 => return Ok(()),
         _ => MARGIN / 2,
     };

@@ -67,12 +67,13 @@ impl Drop for Case<'_> {
 }
 
 /// Runs `test` with a test device of so many bytes, all of which must be free afterwards. It
-/// emulates under every third seed, from 2 on.
+/// emulates under every third seed, from 2 on. The CPU uses faer under odd ones.
 pub fn case<R>(device: Preference, bytes: usize, seed: u64, test: impl FnOnce(&Case) -> R) -> R {
     let (session, state) = (&TestSession::default(), test_device::install(bytes));
     let float64 = if seed % 3 == 2 { Float64::Emulated } else { Float64::Native };
     let settings = Settings { device, float64, ordinal: 0, threads: 3, memory: bytes };
     let job = &Job::new(settings, session).unwrap();
+    job.faer.set(device == Preference::Cpu && seed % 2 == 1);
     let result = test(&Case { job, session, device: state.clone(), seed, drawn: Cell::new(0) });
     session.collect(true);
     assert_eq!(state.held.load(Relaxed), 0, "case {seed} leaked");

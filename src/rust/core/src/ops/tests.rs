@@ -200,6 +200,7 @@ fn a_kernel_that_is_declared_wrongly_does_not_compile() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
 #[ignore = "needs NVRTC; `make kernels` runs it"]
 fn compiling_leaves_the_handler_of_interrupts_alone() {
     let handler = || {

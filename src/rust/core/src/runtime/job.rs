@@ -3,6 +3,7 @@
 use super::memory::{RESERVE, hold_reserve};
 use super::pages::{self, Pages, provide_small};
 use super::session::{Float64, Foreign, Session, Settings};
+use super::system::{has_reference_blas, may_use_faer};
 use super::threads::{Wakeful, broadcast};
 use super::worker::Worker;
 use gpurs_array::{Error, Kind, Result};
@@ -22,6 +23,8 @@ pub struct Job<'a> {
     pub(super) spent: Cell<[f64; 4]>,
     /// What an emulated product must keep.
     pub(crate) accuracy: Cell<Accuracy>,
+    /// Whether faer does the work of R's reference BLAS.
+    pub(crate) faer: Cell<bool>,
     /// Something the user should know about how the work was done.
     pub(crate) note: Cell<Option<&'static str>>,
     /// The kernel that ran, where there is a choice of them.
@@ -51,6 +54,7 @@ impl<'a> Job<'a> {
             pages: Pages::default(),
             spent: Cell::default(),
             accuracy: Cell::default(),
+            faer: Cell::new(may_use_faer()),
             note: Cell::default(),
             kernel: Cell::default(),
             warning: RefCell::default(),
@@ -98,6 +102,23 @@ impl<'a> Job<'a> {
         let result = work();
         self.spent.set(before);
         result
+    }
+
+    pub(crate) fn uses_faer(&self) -> bool {
+        self.faer.get()
+    }
+
+    /// Runs `work` with R's own BLAS and LAPACK, however slow they are.
+    pub(crate) fn without_faer<R>(&self, work: impl FnOnce() -> R) -> R {
+        let before = self.faer.replace(false);
+        let result = work();
+        self.faer.set(before);
+        result
+    }
+
+    /// Whether the CPU's algebra is by a library that is tuned for it.
+    pub(crate) fn has_fast_algebra(&self) -> bool {
+        self.uses_faer() || !has_reference_blas()
     }
 
     /// Runs `work`, whose products need only be accurate beside the norms of their rows and

@@ -81,11 +81,12 @@ pub fn add_multiple(to: &mut [f64], factor: f64, from: &[f64]) {
 /// Writes converted values past the cache, which saves reading the memory that they replace.
 #[inline(always)]
 pub fn stream<T: Copy>(from: &[T], to: &mut [f64], convert: impl Fn(T) -> f64) {
-    let mut done = 0;
+    #[cfg(not(target_arch = "x86_64"))]
+    let done = 0;
     #[cfg(target_arch = "x86_64")]
     // SAFETY: every x86-64 processor has SSE2, the pairs are aligned, and the fence orders the
     // stores.
-    unsafe {
+    let done = unsafe {
         use std::arch::x86_64::{__m128d, _mm_set_pd, _mm_sfence, _mm_stream_pd};
         let (head, pairs, _) = to.align_to_mut::<__m128d>();
         head.iter_mut().zip(from).for_each(|(to, &value)| *to = convert(value));
@@ -96,8 +97,8 @@ pub fn stream<T: Copy>(from: &[T], to: &mut [f64], convert: impl Fn(T) -> f64) {
             );
         }
         _mm_sfence();
-        done += head.len() + 2 * pairs.len();
-    }
+        head.len() + 2 * pairs.len()
+    };
     to[done..].iter_mut().zip(&from[done..]).for_each(|(to, &value)| *to = convert(value));
 }
 

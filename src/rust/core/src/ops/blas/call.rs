@@ -47,14 +47,14 @@ impl<C: Call> DenseOperation for Dispatched<'_, C> {
     }
 
     fn on<B: Backend>(&mut self, backend: &B) -> Result<Outcome> {
-        if backend.device().is_none() && !self.uses_cpu {
+        if backend.device().is_none() && !self.uses_cpu && !backend.job().uses_faer() {
             return Ok(Outcome::ForTheCpu);
         }
         Ok(self.call.answer(backend)?.map_or(Outcome::Unusual, Outcome::Answered))
     }
 }
 
-/// With `uses_cpu`, the CPU takes the same steps as a card would.
+/// With `uses_cpu`, or with faer, the CPU takes the same steps as a card would.
 pub fn dispatch(job: &Job, call: &impl Call, uses_cpu: bool) -> Result<Outcome> {
     Dispatched { call, uses_cpu }.run(job)
 }

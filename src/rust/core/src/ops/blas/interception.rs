@@ -199,7 +199,7 @@ pub fn intercept<C: Call>(
         let seconds = began.elapsed().as_secs_f64() - count.compared.map_or(0.0, |[base, _]| base);
         let library = calling_library().unwrap_or_default();
         let file = library.rsplit('/').next().unwrap_or_default();
-        let name = file.split(".so").next().unwrap_or_default();
+        let name = file.split(".so").next().unwrap_or_default().trim_end_matches(".dll");
         let package = package.and_then(|ask| ask(name, operations)).unwrap_or_else(|| name.into());
         counts::add(Count { package, seconds, ..count });
     }

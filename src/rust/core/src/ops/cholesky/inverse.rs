@@ -25,7 +25,8 @@ pub fn write<B: Backend>(backend: &B, r: Source, target: Target) -> Result<bool>
 pub fn invert<B: Backend>(backend: &B, factor: Ref<B>, mut target: Target) -> Result<bool> {
     let n = factor.rows();
     // One call of LAPACK's is faster, where it is short enough not to delay an interrupt.
-    let is_short = (n as f64).powi(3) * 2.0 / 3.0 <= backend.limits().quantum;
+    let most = if backend.job().uses_faer() { 1e6 } else { backend.limits().quantum };
+    let is_short = (n as f64).powi(3) * 2.0 / 3.0 <= most;
     if let (None, true, Target::Host(inverse)) = (backend.device(), is_short, &mut target) {
         let cpu = Cpu(backend.job());
         backend.store(factor, Target::Host(inverse.view_mut()))?;

@@ -86,7 +86,7 @@ impl Iterative for Eigen<'_> {
     type Output = Spectrum;
 
     fn attempt<B: Backend>(&self, backend: &B) -> Result<Option<Spectrum>> {
-        if self.is_small || backend.device().is_none() {
+        if self.is_small || !backend.reduces_to_bands() {
             return self.as_in_r(backend);
         }
         let n = self.a.rows();

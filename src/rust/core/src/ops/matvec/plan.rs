@@ -54,7 +54,8 @@ impl Product<'_> {
             if a.is_empty() {
                 return Ok(());
             }
-            Cpu(self.job).gemm(1.0, (a, is_transposed), (x, false), beta, y)
+            let multiply = || Cpu(self.job).gemm(1.0, (a, is_transposed), (x, false), beta, y);
+            self.job.without_faer(multiply)
         };
         let mut shares = plan.order.shares(y.len(), plan.threads).into_iter().enumerate();
         with_serial_blas(|| {

@@ -1,8 +1,8 @@
 //! What eigenvalues and singular values share: the spectrum of a band, and when to try again.
 //!
 //! R's vectors have whatever signs LAPACK's steps leave them with. On the CPU, LAPACK takes those
-//! steps. A device reduces the matrix to the same band by the same reflections, and then finds the
-//! band's vectors here.
+//! steps. A device, or faer, reduces the matrix to the same band by the same reflections, and then
+//! the band's vectors are found here.
 
 mod bidiagonal;
 mod conquer;
@@ -74,7 +74,7 @@ impl BandSpectrum {
 /// Whether squares of the values stay within the backend's range. LAPACK scales for itself.
 pub fn is_in_range<B: Backend>(backend: &B, a: Ref<B>) -> Result<bool> {
     let range = if B::Real::SINGLE { 1e-10..1e15 } else { 1e-100..1e100 };
-    Ok(backend.device().is_none() || range.contains(&backend.one_norm(a)?))
+    Ok(!backend.reduces_to_bands() || range.contains(&backend.one_norm(a)?))
 }
 
 pub trait Iterative {
@@ -83,7 +83,7 @@ pub trait Iterative {
     /// Gives `None` if the values are out of range or do not converge.
     fn attempt<B: Backend>(&self, backend: &B) -> Result<Option<Self::Output>>;
 
-    /// What float32 cannot do is done in float64, and what a device cannot on the CPU.
+    /// What float32 cannot do is done in float64, and what bands cannot by LAPACK.
     fn persist<B: Backend>(&self, backend: &B) -> Result<Self::Output> {
         if let Some(found) = self.attempt(backend)? {
             return Ok(found);
@@ -92,11 +92,12 @@ pub trait Iterative {
             backend.job().note.set(Some(TOO_HARD_FOR_SINGLE));
             return self.persist(&backend.double());
         }
-        if backend.device().is_none() {
+        if !backend.reduces_to_bands() {
             return Err(Kind::Input.error("the decomposition overflowed or did not converge"));
         }
-        let found = self.persist(&Cpu(backend.job()));
-        backend.job().note.set(Some(REDONE));
+        let job = backend.job();
+        let found = job.without_faer(|| self.persist(&Cpu(job)));
+        job.note.set(backend.device().map(|_| REDONE));
         found
     }
 }

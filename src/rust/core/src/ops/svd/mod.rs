@@ -61,11 +61,11 @@ impl Svd<'_> {
     }
 
     /// Whether LAPACK gets the matrix as it is, and not a factor of it.
-    fn is_left_whole(&self, on_device: bool) -> bool {
+    fn is_left_whole(&self, by_bands: bool) -> bool {
         let Tall { rows, order, .. } = self.tall();
         match self.is_small {
             true => rows < 2 * order || rows * order < self.least_factored,
-            false => rows < 2 * order && !on_device,
+            false => rows < 2 * order && !by_bands,
         }
     }
 
@@ -89,7 +89,7 @@ impl Iterative for Svd<'_> {
         if self.is_small && backend.device().is_some() {
             backend.job().note.set(Some(BY_LAPACK));
         }
-        if self.is_left_whole(backend.device().is_some()) {
+        if self.is_left_whole(backend.reduces_to_bands()) {
             return self.by_lapack(backend);
         }
         let tall = self.tall();

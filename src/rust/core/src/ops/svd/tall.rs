@@ -122,7 +122,7 @@ impl Tall {
             r = backend.transposed(r.view())?;
             counts.reverse();
         }
-        let mut found = if self.is_small || backend.device().is_none() {
+        let mut found = if self.is_small || !backend.reduces_to_bands() {
             let factor = backend.fetch(r.view())?;
             drop(r);
             let Some((values, vectors)) = by_lapack(&Cpu(backend.job()), factor, counts)? else {

@@ -10,7 +10,7 @@ use super::record::Run;
 use super::start;
 use crate::runtime::job::Job;
 use crate::runtime::session::Preference;
-use crate::runtime::system::{Obstacle, available_threads, give_up, has_tuned_blas, is_confined};
+use crate::runtime::system::{Obstacle, available_threads, give_up, is_confined};
 use gpurs_cuda::{Caller, Card, Program, cards, is_forked, is_probed};
 use std::borrow::Cow;
 use std::cell::RefCell;
@@ -46,7 +46,7 @@ fn rates(job: &Job, card: &Card) -> GpuRates {
 /// Returns the time that a started GPU would save.
 pub fn predict(job: &Job, profile: &Profile, cost: &Cost, run: &mut Run) -> f64 {
     let ordinal = job.settings.ordinal;
-    let host = CpuRates::new(job.settings.threads, available_threads(), has_tuned_blas());
+    let host = CpuRates::new(job.settings.threads, available_threads(), job.has_fast_algebra());
     let card = is_probed().then(cards).and_then(|cards| cards.ok()?.get(ordinal));
     if is_probed()
         && HISTORY

@@ -1,14 +1,9 @@
 //! Which BLAS is loaded, and its threads.
 
-use super::limits::free_addresses;
+use super::native::{address, free_addresses};
 use std::ffi::{CStr, c_int, c_void};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-
-pub(super) fn address(name: &CStr) -> *mut c_void {
-    // SAFETY: the name ends in NUL.
-    unsafe { libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr()) }
-}
 
 type Threads = (extern "C" fn() -> c_int, extern "C" fn(c_int));
 
@@ -28,7 +23,7 @@ fn threads() -> Option<Threads> {
 }
 
 /// One, unless the BLAS is known to have more.
-pub(crate) fn blas_threads() -> usize {
+pub fn blas_threads() -> usize {
     threads().map_or(1, |(get, _)| get().max(1) as usize)
 }
 
@@ -45,17 +40,42 @@ pub(crate) fn with_serial_blas<R>(work: impl FnOnce() -> R) -> R {
     work()
 }
 
-/// Whether the BLAS is a tuned one. R's reference BLAS is some fifty times slower.
-pub(crate) fn has_tuned_blas() -> bool {
-    static TUNED: OnceLock<bool> = OnceLock::new();
-    let marks = [
-        c"openblas_get_config",
-        c"MKL_Get_Max_Threads",
-        c"bli_thread_get_num_threads",
-        c"flexiblas_get_version",
-        c"appleblas_dgeadd",
-    ];
-    *TUNED.get_or_init(|| marks.iter().any(|name| !address(name).is_null()))
+pub(crate) fn has_openblas() -> bool {
+    threads().is_some()
+}
+
+// R links this. The tests have no R, and take the system's.
+#[cfg_attr(test, link(name = "blas"))]
+#[allow(clashing_extern_declarations, reason = "a stand-in takes pointers that may be null")]
+#[rustfmt::skip]
+unsafe extern "C" {
+    pub fn dgemm_(ta: &u8, tb: &u8, m: &i32, n: &i32, k: &i32, alpha: &f64, a: *const f64, lda: &i32, b: *const f64, ldb: &i32, beta: &f64, c: *mut f64, ldc: &i32, _: usize, _: usize);
+}
+
+/// Whether the BLAS is the reference one, which is some fifty times slower than any other. Names
+/// do not tell, since a process may hold several. But only that one adds a product's terms to the
+/// result one by one, and a cross-product's to each other first.
+pub fn has_reference_blas() -> bool {
+    const SIDE: usize = 16;
+    /// Adding one to this changes nothing.
+    const LARGE: f64 = (1u64 << 53) as f64;
+    static IS_REFERENCE: OnceLock<bool> = OnceLock::new();
+    let loses_terms = |letter: u8| {
+        let (ones, mut sums) = ([1.0; SIDE * SIDE], [LARGE; SIDE * SIDE]);
+        let (n, a, c) = (&(SIDE as i32), ones.as_ptr(), sums.as_mut_ptr());
+        // SAFETY: all three are square matrices of this side.
+        unsafe { dgemm_(&letter, &b'N', n, n, n, &1.0, a, n, a, n, &1.0, c, n, 1, 1) };
+        sums.iter().all(|&sum| sum == LARGE)
+    };
+    // OpenBLAS's first call hangs if it finds too few addresses.
+    let may_try = || !has_openblas() || free_addresses().is_none();
+    *IS_REFERENCE.get_or_init(|| may_try() && loses_terms(b'N') && !loses_terms(b'T'))
+}
+
+/// Whether faer is to do the BLAS's work. It takes a large buffer for each thread, and would end
+/// the process if a limit on addresses refused that.
+pub fn may_use_faer() -> bool {
+    has_reference_blas() && free_addresses().is_none()
 }
 
 static IS_QUIET: AtomicBool = AtomicBool::new(false);
@@ -73,14 +93,21 @@ pub fn with_quiet_blas<R>(work: impl FnOnce() -> R) -> R {
 /// the thread that calls the BLAS may ask. A time that the user has set is left alone. Says
 /// whether they were quiet.
 pub fn quieten_blas(is_quiet: bool) -> bool {
-    let variable = c"OPENBLAS_THREAD_TIMEOUT".as_ptr();
     if IS_QUIET.swap(is_quiet, Relaxed) == is_quiet {
         return is_quiet;
     }
     // OpenBLAS ends the process if it finds no addresses for a new thread's stack.
-    let may_restart = free_addresses().is_none();
-    // SAFETY: the routines take nothing. The threads that the last ends
-    // are started again, with the setting that has been read, by the next call that needs them.
+    if cfg!(unix) && free_addresses().is_none() {
+        // The logarithm of a count of cycles.
+        set_idle_time(if is_quiet { "19" } else { "26" });
+    }
+    !is_quiet
+}
+
+fn set_idle_time(time: &str) {
+    const VARIABLE: &str = "OPENBLAS_THREAD_TIMEOUT";
+    // SAFETY: the routines take nothing. The threads that the last ends are started again, with
+    // the setting that has been read, by the next call that needs them.
     unsafe {
         let find = |name: &CStr| {
             std::mem::transmute::<*mut c_void, Option<extern "C" fn() -> i32>>(address(name))
@@ -88,15 +115,12 @@ pub fn quieten_blas(is_quiet: bool) -> bool {
         let names = [c"openblas_get_parallel", c"openblas_read_env", c"blas_thread_shutdown_"];
         if let [Some(threading), Some(read_settings), Some(end_threads)] = names.map(find)
             && threading() == 1
-            && libc::getenv(variable).is_null()
-            && may_restart
+            && std::env::var_os(VARIABLE).is_none()
         {
-            // The logarithm of a count of cycles.
-            libc::setenv(variable, if is_quiet { c"19" } else { c"26" }.as_ptr(), 1);
+            std::env::set_var(VARIABLE, time);
             read_settings();
-            libc::unsetenv(variable);
+            std::env::remove_var(VARIABLE);
             end_threads();
         }
     }
-    !is_quiet
 }

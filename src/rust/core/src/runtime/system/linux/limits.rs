@@ -44,7 +44,7 @@ fn free_in_groups(membership: &str, mount: &Path) -> Option<usize> {
 }
 
 /// The room under `ulimit -v` and `ulimit -d`, or `None` if neither is set.
-pub(crate) fn free_addresses() -> Option<usize> {
+pub fn free_addresses() -> Option<usize> {
     let under = |(resource, label)| {
         let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: 0 };
         // SAFETY: the call writes only `limit`.

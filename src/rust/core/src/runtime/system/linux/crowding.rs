@@ -2,9 +2,10 @@
 //!
 //! A fork keeps its parent's number of threads, since the BLAS's last digits depend on it.
 
-use super::blas::{address, blas_threads};
-use super::imports::{Redirection, redirect};
-use super::obstacle::{Obstacle, give_up};
+use super::imports::redirect;
+use crate::runtime::system::obstacle::{Obstacle, give_up};
+use crate::runtime::system::requests::Redirection;
+use crate::runtime::system::unix::address;
 use libc::{c_int, c_uint, c_void};
 use std::ffi::CStr;
 use std::mem::transmute;
@@ -54,7 +55,7 @@ unsafe extern "C" fn factor(
 }
 
 /// Has such factorings counted, or no longer.
-pub(crate) fn watch_factorings(is_on: bool) {
+pub fn watch_factorings(is_on: bool) {
     let ends = [address(FACTOR).addr(), (factor as *const ()).addr()];
     if ends[0] != 0 {
         ORIGINALS[0].store(ends[0], Relaxed);
@@ -65,8 +66,8 @@ pub(crate) fn watch_factorings(is_on: bool) {
 }
 
 /// About how long those so far would have taken a fork.
-pub fn crowded_seconds() -> f64 {
-    1e-3 * FACTORINGS.load(Relaxed) as f64 * (blas_threads() - 1) as f64
+pub fn crowded_seconds(blas_threads: usize) -> f64 {
+    1e-3 * FACTORINGS.load(Relaxed) as f64 * (blas_threads - 1) as f64
 }
 
 /// OpenMP would wait for its parent's threads for ever.

@@ -2,7 +2,7 @@
 //! change unseen. A fork that tries is ended, with no error that its code could catch.
 
 use super::forks::Tasks;
-use super::obstacle::{Obstacle, give_up};
+use crate::runtime::system::obstacle::{Obstacle, give_up};
 use std::sync::OnceLock;
 
 struct Rules {
@@ -18,8 +18,7 @@ pub fn is_confined() -> bool {
     RULES.get().is_some()
 }
 
-pub const CAN_CONFINE: bool =
-    cfg!(all(target_os = "linux", target_env = "gnu", target_arch = "x86_64"));
+pub const CAN_CONFINE: bool = cfg!(all(target_env = "gnu", target_arch = "x86_64"));
 
 /// From now on this fork may write only answers to `tasks`, read only in `folders`, and run no
 /// code of the `libraries`.
@@ -32,7 +31,7 @@ pub fn confine(tasks: &Tasks, folders: &[&[u8]], libraries: &[&[u8]]) {
     }
 }
 
-#[cfg(not(all(target_os = "linux", target_env = "gnu", target_arch = "x86_64")))]
+#[cfg(not(all(target_env = "gnu", target_arch = "x86_64")))]
 mod filter {
     pub fn install(_: i32) -> bool {
         false
@@ -41,7 +40,7 @@ mod filter {
 
 /// A seccomp filter lets through the system calls that touch only the process. A signal's handler
 /// judges the others by their arguments, and makes those that it allows.
-#[cfg(all(target_os = "linux", target_env = "gnu", target_arch = "x86_64"))]
+#[cfg(all(target_env = "gnu", target_arch = "x86_64"))]
 mod filter {
     use super::{Obstacle, RULES, Rules, give_up};
     use libc::*;

@@ -12,7 +12,6 @@ pub fn fork() -> io::Result<Option<i32>> {
     match unsafe { libc::fork() } {
         ..0 => Err(io::Error::last_os_error()),
         0 => {
-            #[cfg(target_os = "linux")]
             // SAFETY: the request takes a signal.
             unsafe {
                 libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
@@ -46,7 +45,6 @@ pub fn end_forks(processes: &[i32]) -> Vec<Option<i32>> {
 /// Keeps each fork with its threads on a core of its own, if there is just one for each and for
 /// this process. Otherwise their libraries' threads would wait for each other on every core. If not
 /// `is_pinned`, they may use any again.
-#[cfg(target_os = "linux")]
 pub fn pin_forks(processes: &[i32], is_pinned: bool) {
     let size = size_of::<libc::cpu_set_t>();
     // SAFETY: zeros are an empty set, and the calls touch only the sets.
@@ -68,9 +66,6 @@ pub fn pin_forks(processes: &[i32], is_pinned: bool) {
         }
     }
 }
-
-#[cfg(not(target_os = "linux"))]
-pub fn pin_forks(_: &[i32], _: bool) {}
 
 #[repr(C)]
 struct Slot {
@@ -152,16 +147,10 @@ impl Drop for Tasks {
     }
 }
 
-#[cfg(target_os = "linux")]
 fn memory_file() -> io::Result<File> {
     // SAFETY: the name ends in NUL, and the descriptor is new.
     match unsafe { libc::syscall(libc::SYS_memfd_create, c"gpurs".as_ptr(), libc::MFD_CLOEXEC) } {
         ..0 => Err(io::Error::last_os_error()),
         descriptor => Ok(unsafe { File::from_raw_fd(descriptor as i32) }),
     }
-}
-
-#[cfg(not(target_os = "linux"))]
-fn memory_file() -> io::Result<File> {
-    Err(io::ErrorKind::Unsupported.into())
 }
