@@ -141,6 +141,7 @@ fetch_wheel <- function(wheel, address, copy) {
 }
 
 download <- function(url, file, is_quiet) {
+  force(url)
   # R's limit is for the whole download, and is a minute by default.
   before <- options(timeout = max(getOption("timeout"), 6 * 3600))
   on.exit(options(before))
