@@ -5,7 +5,7 @@ export R_LIBS := $(CURDIR)/build/library$(if $(R_LIBS),:$(R_LIBS))
 export GPURS_XGBOOST_RSCRIPT ?= $(CURDIR)/build/xgboost/bin/Rscript
 CARGO_FLAGS = --manifest-path src/rust/Cargo.toml --workspace --locked
 
-.PHONY: demo test test-current test-sources setup install packages bench lint kernels xgboost generate tarball check
+.PHONY: demo test test-reference test-current test-sources setup install packages bench lint systems kernels xgboost generate tarball check
 
 demo: install
 	Rscript tools/demo.R build/dendrogram.png
@@ -14,12 +14,16 @@ test: install xgboost
 	cargo test $(CARGO_FLAGS) --exclude gpurs
 	Rscript tools/test.R
 
+# The R tests, or those whose files match ARGS, with the reference BLAS and so with faer.
+test-reference: install
+	sh tools/reference-blas.sh Rscript tools/test.R $(ARGS)
+
 # The R tests, or those whose files match ARGS, on the newest R or on one with arrow and duckdb.
 # They need micromamba.
 test-current test-sources: OTHER = $(CURDIR)/build/$(@:test-%=%)
 test-current test-sources: setup
 	test -e $(OTHER)/ready || sh tools/$(@:test-%=%)-r.sh $(OTHER)
-	export PATH=$(OTHER)/r/bin:$$PATH R_LIBS=$(OTHER)/library CARGO_TARGET_DIR=$(OTHER)/target; \
+	export PATH=$(OTHER)/r/bin:$$PATH R_LIBS=$(OTHER)/library; \
 	  R CMD INSTALL --preclean --clean . && Rscript tools/test.R $(ARGS)
 
 setup:
@@ -41,6 +45,9 @@ lint: install
 	cargo check $(CARGO_FLAGS) --all-targets
 	cargo clippy $(CARGO_FLAGS) --all-targets -- -D warnings
 	Rscript -e 'found <- lintr::lint_dir(); print(found); quit(status = length(found) > 0)'
+
+systems: setup
+	sh tools/other-systems.sh build/windows
 
 # NVRTC needs no GPU. This takes NVIDIA's own build of it from PyPI.
 kernels: setup

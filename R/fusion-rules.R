@@ -79,6 +79,9 @@ cellwise_term <- function(name, operands) {
     return(operator_term(name, operands, tried, n, kept))
   }
   is_costly <- name %in% c(total_functions, partial_functions, "acosh", "atanh")
+  if (is_costly && !has_own_bits(name)) {
+    return(NULL)
+  }
   risk <- if (name %in% gamma_functions) {
     "doubt"
   } else if (is_costly && !name %in% total_functions) {
@@ -87,6 +90,20 @@ cellwise_term <- function(name, operands) {
   step <- function_step(if (name == "-") "negative" else name, 1L, type == "integer")
   work <- if (name %in% gamma_functions) 20 else 0.5 + 2 * is_costly
   pending_term(operands, list(step), type, n, kept, work, risk %or% "")
+}
+
+# Whether a function of the C library gives R's bits at some values. R may have been linked with
+# another library than gpurs, or may use it otherwise.
+has_own_bits <- function(name) {
+  if (is.null(fusion$bits[[name]])) {
+    x <- c(-1, 1) * rep(c(0, 1, Inf, 1:60 / 61, 1:60 / 7, 10^(-20:20)), each = 2L)
+    holder <- vector("list", 1L)
+    steps <- list(operand_step(list(x, FALSE)), function_step(name, 1L))
+    checked(native_cells(steps, length(x), "double", 0L, list(), holder))
+    theirs <- suppressWarnings(own_function(name)(x))
+    fusion$bits[[name]] <- identical(holder[[1L]], theirs, num.eq = FALSE)
+  }
+  fusion$bits[[name]]
 }
 
 # Near zero, some versions of R take the first terms of a function's series in place of the C

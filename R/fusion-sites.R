@@ -17,6 +17,8 @@ fusion <- list2env(
     seen = NULL,
     # Each function of a package that has been given sites, with its own code.
     borrowed = NULL,
+    # What has_own_bits() has found.
+    bits = list(),
     # Tells what was compiled in this process from a copy that was saved.
     stamp = new.env(parent = emptyenv())
   )

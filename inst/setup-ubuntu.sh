@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs R, Rust and gpurs on an Ubuntu 24.04 image that has NVIDIA's driver and CUDA.
+# Installs R, Rust and gpurs on an Ubuntu 24.04 image that has NVIDIA's driver.
 #   sh setup-ubuntu.sh gpurs_0.1.0.tar.gz
 set -eu
 [ "$(id -u)" -eq 0 ] && sudo="" || sudo=sudo
@@ -14,4 +14,4 @@ fi
 
 mkdir -p "$(Rscript -e 'cat(path.expand(Sys.getenv("R_LIBS_USER")))')"
 R CMD INSTALL "$1"
-Rscript -e 'print(gpurs::gpuInfo()); gpurs::gpuCalibrate()'
+Rscript -e 'if (print(gpurs::gpuInfo())$available) gpurs::gpuCalibrate()'

@@ -3,6 +3,7 @@
 set -eu
 
 packages="r-base-dev r-recommended libopenblas0-pthread libblas3 liblapack3 curl ca-certificates xz-utils pandoc qpdf zip
+  gcc-mingw-w64-x86-64-win32
   python3-pip r-cran-bit64 r-cran-broom r-cran-callr r-cran-car r-cran-cli r-cran-data.table r-cran-dbi
   r-cran-emmeans r-cran-fastcluster r-cran-future r-cran-ggplot2 r-cran-knitr r-cran-lintr
   r-cran-lmtest r-cran-rmarkdown r-cran-roxygen2 r-cran-rsqlite r-cran-sandwich r-cran-testthat

@@ -18,10 +18,17 @@ jobs:
       - run: rustup component add clippy rustfmt
       - run: .ci/run
 
+  # R CMD check on each system, and the binary package that a user there would install.
   current-r:
-    runs-on: ubuntu-latest
+    strategy:
+      fail-fast: false
+      matrix:
+        system: [ubuntu-latest, windows-latest, macos-latest, macos-15-intel]
+    runs-on: ${{ matrix.system }}
     steps:
       - uses: actions/checkout@v4
+      - if: runner.os == 'Windows'
+        run: rustup target add x86_64-pc-windows-gnu
       - uses: r-lib/actions/setup-pandoc@v2
       - uses: r-lib/actions/setup-r@v2
         with:
@@ -31,3 +38,9 @@ jobs:
           extra-packages: any::rcmdcheck
           needs: check
       - uses: r-lib/actions/check-r-package@v2
+      - run: R CMD INSTALL --preclean --build .
+        shell: bash
+      - uses: actions/upload-artifact@v4
+        with:
+          name: gpurs-${{ matrix.system }}
+          path: gpurs_*

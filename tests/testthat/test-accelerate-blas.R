@@ -1,3 +1,5 @@
+skip_if_not(gpuInfo()$blasLevel, "the BLAS level is off on this system")
+
 # The routines that gpurs did, each with the package that called it.
 routines_done <- function(profile) {
   with(profile$blas, unique(paste(routine, package)[device != "R"]))
@@ -73,12 +75,14 @@ test_devices("large decompositions have the signs of their routines", {
   }
 })
 
-test_that("small calls, and large ones on the CPU, are the original's", {
+test_that("small calls are the original's, and so are large ones on the CPU if it is fast", {
   withr::local_options(gpurs.device = "cpu")
   x <- withr::with_seed(1, gaussian_matrix(400, 400))
   profile <- gpuProfile(list(x[1:9, ] %*% x[, 1:9], x %*% x))
-  expect_identical(profile$value, list(x[1:9, ] %*% x[, 1:9], x %*% x))
-  expect_identical(profile$blas$device, c("R", "R"))
+  uses_faer <- gpuInfo()$faer
+  expect_identical(profile$value[[1]], x[1:9, ] %*% x[, 1:9])
+  expect_identical(profile$value[[2]], if (uses_faer) gpuMatMult(x, x) else x %*% x)
+  expect_identical(sort(profile$blas$device), sort(c("R", if (uses_faer) "cpu" else "R")))
   expect_setequal(profile$blas$reason, c("the call is small", "gpurs.device is \"cpu\""))
 })
 
@@ -115,6 +119,7 @@ test_devices("OpenMP's threads and forked children get right results", {
   x <- gaussian_matrix(200, 120)
   product <- function() mgcv:::pmmult(x, t(x), nt = 2)
   expect_equal(at_any_size(withGpu(product())), x %*% t(x), tolerance = 1e-13)
+  skip_on_os("windows")
   withr::local_options(gpurs.device = "auto")
   forked <- at_any_size(withGpu(parallel::mclapply(1:2, function(k) crossprod(x), mc.cores = 2)))
   expect_equal(forked, rep(list(crossprod(x)), 2), tolerance = 1e-13)
@@ -125,7 +130,7 @@ test_that("a library that loads later is reached, by dyn.load() too", {
   seen <- in_new_process(function() {
     useGpu()
     redirected <- function() gpurs:::native_redirect_blas(TRUE)
-    dyn.load(system.file("libs", "Matrix.so", package = "Matrix"))
+    dyn.load(dir(system.file("libs", package = "Matrix"), "^Matrix", TRUE, TRUE, TRUE))
     left <- redirected()
     gpurs:::native_redirect_blas(FALSE)
     c(left, redirected())

@@ -45,16 +45,17 @@ test_devices("irlba() of a sparse matrix keeps every bit", {
 test_devices("irlba's other arguments, warnings and errors are its own", {
   skip_if_not_installed("irlba")
   x <- with_components(300, 90)
+  square <- crossprod(x)
   sparse <- Matrix::Matrix(with_components(300, 90, 0.2), dimnames = list(1:300, 1:90))
   calls <- expression(
     irlba::irlba(x, 7, v = irlba::irlba(x, 3)),
     irlba::irlba(x, 9, maxit = 1, verbose = TRUE),
     irlba::irlba(round(x), 3, v = rep(1, 90), tol = 1e-12),
-    irlba::irlba(crossprod(x), 3, shift = 2),
+    irlba::irlba(square, 3, shift = 2),
     irlba::irlba(x[, rep(1:3, 30)], 5),
     irlba::irlba(x, 90),
     irlba::irlba(Matrix::drop0(0 * sparse), 2),
-    irlba::partial_eigen(crossprod(x), 3),
+    irlba::partial_eigen(square, 3),
     irlba::prcomp_irlba(x, 6, scale. = TRUE),
     irlba::prcomp_irlba(sparse, 6),
     irlba::prcomp_irlba(sparse, 3, center = FALSE),
@@ -63,6 +64,14 @@ test_devices("irlba's other arguments, warnings and errors are its own", {
   for (call in calls) {
     expect_bits_of_irlba(call)
   }
+})
+
+test_that("irlba() keeps every bit where its products stay its own", {
+  skip_if_not_installed("irlba")
+  x <- with_components(12000, 60)
+  call <- quote(irlba::irlba(x, 8))
+  expected <- with_generator(call, environment())
+  expect_identical(with_generator(bquote(withGpu(.(call))), environment()), expected)
 })
 
 test_that("a profile says why irlba kept its products", {

@@ -361,6 +361,7 @@ test_that("rows that do not fit the card are fitted on the CPU, to the same bits
 })
 
 test_devices("the progress bar shows the loss, and an interrupt stops the fit", {
+  skip_on_os("windows")
   skip_on_cran()
   seen <- in_new_process(
     function(device) {

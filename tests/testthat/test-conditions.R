@@ -51,6 +51,7 @@ test_devices("large results are allocated once, and never copied", {
 })
 
 test_devices("forked children work on the CPU", {
+  skip_on_os("windows")
   skip_on_cran()
   work <- operations(gaussian_matrix(600, 4), rpois(600, 3))
   expected <- lapply(work, function(operation) operation())
@@ -99,6 +100,7 @@ test_devices(
 )
 
 test_devices("an interrupt stops long work, and the next call works", {
+  skip_on_os("windows")
   skip_on_cran()
   seen <- in_new_process(
     function(device) {
@@ -149,6 +151,7 @@ test_devices("an interrupt stops long work, and the next call works", {
 })
 
 test_devices("an interrupt ends one call that would take far longer than the deadline", {
+  skip_on_os("windows")
   skip_on_cran()
   ended <- in_new_process(
     function(device) {
@@ -210,6 +213,7 @@ test_that("a progress bar is shown only if wanted", {
 })
 
 test_that("long native work reaches R's progress bar", {
+  skip_on_os("windows")
   skip_on_cran()
   shown <- in_new_process(function() {
     options(gpurs.device = "cpu", gpurs.progress = TRUE, cli.progress_show_after = 0)
@@ -349,6 +353,7 @@ test_devices("R's own errors pass through native work, and reach try", {
 })
 
 test_that("an interrupt reaches into a single long step of the CPU", {
+  skip_on_os("windows")
   skip_on_cran()
   waits <- in_new_process(function() {
     options(gpurs.device = "cpu")

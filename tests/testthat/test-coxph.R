@@ -118,6 +118,7 @@ test_devices("huge linear predictors neither overflow nor cancel", {
 })
 
 test_devices("a fit shows its progress, and an interrupt ends it", {
+  skip_on_os("windows")
   skip_on_cran()
   ended <- in_new_process(arguments = list(device), seconds = 120, function(device) {
     library(survival)

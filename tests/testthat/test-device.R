@@ -11,11 +11,12 @@ test_that("the package loads silently, and small work starts nothing", {
   expect_identical(seen, list(NULL, "cpu", FALSE))
   output <- system2(
     file.path(R.home("bin"), "Rscript"),
-    c("-e", "'library(gpurs)'"),
+    c("-e", shQuote("message(0); library(gpurs); message(1)")),
     stdout = TRUE,
     stderr = TRUE
   )
-  expect_identical(output, character())
+  # R itself may have something to say as it starts.
+  expect_identical(output[cumsum(output == "0") > 0], c("0", "1"))
 })
 
 test_that("without a visible card, auto uses the CPU and gpu says why not", {

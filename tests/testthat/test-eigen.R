@@ -34,8 +34,9 @@ test_devices("above it the signs are base R's wherever its own are stable", {
     for (found in list(gpuEigen(a), plain(eigen(lower, TRUE)))) {
       signs <- relative_signs(found$vectors, expected$vectors)
       expect_true(all(signs[which(stable)[1:20]] == 1))
-      # A few of those that twelve trials found stable are not.
-      expect_gt(mean(signs[stable] == 1), 0.97)
+      # A few of those that twelve trials found stable are not. The trials find fewer with the
+      # reference BLAS, whose signs R with OpenBLAS then shares for only 94%.
+      expect_gt(mean(signs[stable] == 1), if (native_algebra()$reference) 0.92 else 0.97)
       found$vectors <- sweep(found$vectors, 2, signs, "*")
       expect_equal(found, expected, tolerance = 1e-6)
     }

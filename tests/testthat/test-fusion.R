@@ -56,6 +56,15 @@ test_that("each function and operator gives R's bits for all special values and 
   }
 })
 
+test_that("a function whose library differs from R's is left to R", {
+  x <- constant_term(runif(1e5))
+  withr::defer(fusion$bits <- list())
+  fusion$bits <- list()
+  expect_false(with_locals(has_own_bits, list(own_function = \(name) \(x) log(x) / log(2)))("log2"))
+  expect_null(cellwise_term("log2", list(x)))
+  expect_true(is_pending(cellwise_term("log10", list(x))))
+})
+
 test_that("each pair of kinds of attributes gives R's", {
   withr::local_options(gpurs.device = "cpu")
   calls <- expression(
@@ -393,6 +402,7 @@ test_devices("arithmetic that is factored goes to the card, and its warnings are
 })
 
 test_that("a long pass stops on Ctrl-C", {
+  skip_on_os("windows")
   skip_if_not_installed("callr")
   seen <- in_new_process(function() {
     x <- runif(2e6, 1, 2)

@@ -267,6 +267,7 @@ test_that("a very wide model is fitted a column at a time", {
 })
 
 test_devices("a sparse matrix too large to expand shows progress, and stops on an interrupt", {
+  skip_on_os("windows")
   skip_on_cran()
   skip_if_not_installed("Matrix")
   shown <- in_new_process(

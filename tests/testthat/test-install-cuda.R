@@ -109,8 +109,12 @@ test_that("an index's links are followed", {
   arguments <- c("-u", "-m", "http.server", "0", "--bind", "127.0.0.1", "--directory", root)
   server <- callr::process$new("python3", arguments, stdout = "|")
   withr::defer(server$kill())
-  server$poll_io(60000)
-  address <- sub(".*(http://[^/]+/).*", "\\1simple/", server$read_output_lines()[1])
+  said <- character()
+  while (!length(said) && server$is_alive()) {
+    server$poll_io(1000)
+    said <- server$read_output_lines()
+  }
+  address <- sprintf("http://127.0.0.1:%d/simple/", as.integer(sub(".* port (\\d+).*", "\\1", said)))
   withr::local_envvar(no_proxy = "127.0.0.1")
   expect_input_error(install_quietly(wheels, paste0(address, "none")), "could not fetch.*404")
   expect_input_error(install_quietly(replace(wheels, "file", "x.whl"), address), "does not list x")

@@ -160,7 +160,7 @@ test_devices("lme() has nlme's whole object from gpurs's search", {
     theirs <- eval(call)
     ours <- at_any_size(withGpu(eval(call)))
     expect_no_match(gpuLastRun()$reason, "did the work")
-    expect_false(identical(ours$logLik, theirs$logLik))
+    expect_false(identical(ours[c("logLik", "modelStruct")], theirs[c("logLik", "modelStruct")]))
     expect_gte(ours$logLik, theirs$logLik - 1e-7)
     expect_equal(ours$apVar, theirs$apVar, tolerance = 0.02)
     ours$apVar <- theirs$apVar

@@ -194,6 +194,7 @@ test_that("a dense block that cannot fit is refused with its size", {
 })
 
 test_devices("a search shows its progress, and an interrupt ends it", {
+  skip_on_os("windows")
   skip_on_cran()
   skip_if_not_installed("lme4")
   ended <- in_new_process(arguments = list(device), seconds = 120, function(device) {

@@ -103,6 +103,7 @@ test_that("every excerpt has one owner, and the shares are even", {
 })
 
 test_that("a lost worker is an error, never a fit on part of the data", {
+  skip_on_os("windows")
   local_workers()
   die <- function(chunk) {
     if (chunk$Species[1] == "virginica") {

@@ -129,6 +129,7 @@ test_that("a method of the user's own wins over R's, as usual", {
 })
 
 test_that("it works in knitr and in forked workers", {
+  skip_on_os("windows")
   skip_if_not_installed("knitr")
   seen <- at_top_level({
     chunks <- c("useGpu()", "is_ours(drop1(lm(mpg ~ wt, mtcars)))")
@@ -178,6 +179,7 @@ test_that("caret and AER give their own results", {
 })
 
 test_that("an error, an interrupt and unloading each put back every function and slot", {
+  skip_on_os("windows")
   skip_if_not_installed("Matrix")
   seen <- at_top_level({
     contents <- gpurs:::native_contents

@@ -1,10 +1,11 @@
-//! The CPU's algebra by the faer library, for an R whose own BLAS is the reference one.
+//! The CPU's algebra by the faer library: all of it for an R whose own BLAS is the reference one,
+//! and with any R the thin products that a BLAS does badly.
 //!
 //! faer starts no threads: ours each take a part. The parts depend on the shapes and the machine
 //! alone, so `gpurs.threads` changes no bit.
 
-use crate::runtime::Job;
-use crate::runtime::system::available_threads;
+use crate::runtime::system::{available_threads, has_room_for_faer};
+use crate::runtime::{Job, simd};
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::evd::tridiag::{tridiag_in_place, tridiag_in_place_scratch};
 use faer::linalg::matmul::matmul;
@@ -135,6 +136,18 @@ pub fn syrk(job: &Job, alpha: f64, a: Operand, beta: f64, mut c: ViewMut) -> Res
         upper_square(written(corner), entry, own, alpha);
         Ok(())
     })
+}
+
+/// A function that adds the upper triangle of `a' * a` to its second argument, on any thread.
+pub fn cross_products() -> fn(View, ViewMut) {
+    if has_room_for_faer() {
+        return |a, sums| upper_square(written(sums), Accum::Add, read((a, true)), 1.0);
+    }
+    |a, sums| {
+        for (col, sums) in sums.columns_mut().enumerate() {
+            (0..=col).for_each(|row| sums[row] += simd::dot(a.column(row), a.column(col)));
+        }
+    }
 }
 
 /// Replaces `b` by the solution of `a * x = b` for a triangle of `a`.

@@ -7,7 +7,7 @@ mod algebra;
 pub mod bidiagonal;
 mod cpu;
 mod emulation;
-mod faer;
+pub mod faer;
 mod gpu;
 pub mod householder;
 mod interface;

@@ -136,7 +136,8 @@ fn stored(x: f64) -> f64 {
 
 #[inline(always)]
 fn in_base(a: &[f64], out: &mut [f64], logarithm: impl Fn(f64) -> f64) -> Remark {
-    let remark = mathematics(a, out, logarithm);
+    // On Windows, the C library takes a negative zero's for positive.
+    let remark = mathematics(a, out, |x| logarithm(x + 0.0));
     out.iter_mut().for_each(|out| *out = stored(*out));
     remark
 }

@@ -1,9 +1,8 @@
 //! A matrix that a library is about to multiply by many vectors, and that will not change meanwhile.
 //!
-//! Its products keep their bits. So that the library's other steps do too, none of its other calls is
-//! intercepted while a matrix is held.
+//! Its products keep their bits.
 
-use super::interception::{pause, with_job};
+use super::interception::with_job;
 use crate::backend::{Backend, Cpu, lapack};
 use crate::ops::matvec::{self, Held};
 use crate::ops::sparse::Stored;
@@ -158,7 +157,6 @@ pub unsafe fn hold(
         spared: 0,
         was_quiet,
     })));
-    pause(true);
     Ok(true)
 }
 
@@ -167,6 +165,5 @@ pub fn release() -> usize {
     let Some(state) = STATE.take() else { return 0 };
     redirect(&state.library, state.a, false);
     quieten_blas(state.was_quiet);
-    pause(false);
     state.spared
 }

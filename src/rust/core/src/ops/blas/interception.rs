@@ -85,15 +85,6 @@ pub fn configure(interception: Option<Interception>) {
     CURRENT.set(interception.map(Box::new));
 }
 
-/// Leaves every call to its original, or no longer.
-pub fn pause(is_paused: bool) {
-    if is_paused {
-        LEAST.store(f64::INFINITY.to_bits(), Relaxed)
-    } else {
-        configure(CURRENT.take().map(|current| *current))
-    }
-}
-
 /// Does work in the place of a `routine`, or reports why the original must.
 pub fn with_job<R>(routine: &str, work: impl FnOnce(&Job) -> Result<R>) -> Option<R> {
     let current = CURRENT.take()?;

@@ -345,13 +345,18 @@ pub fn names() -> Vec<&'static str> {
 }
 
 /// Sends the loaded libraries' calls to the stand-ins, or back. Says how many slots it changed.
+///
+/// irlba keeps the originals, since its signs turn on their last digits.
 pub fn redirect(is_on: bool) -> usize {
     system::watch_factorings(is_on);
-    let redirection = |(symbol, addresses): (&'static str, [usize; 2])| Redirection {
-        name: CStr::from_bytes_with_nul(symbol.as_bytes()).expect("a symbol ends in NUL"),
-        from: addresses[usize::from(!is_on)],
-        to: addresses[usize::from(is_on)],
+    let redirect = |is_on: bool, part: &str| {
+        let redirection = |(symbol, addresses): (&'static str, [usize; 2])| Redirection {
+            name: CStr::from_bytes_with_nul(symbol.as_bytes()).expect("a symbol ends in NUL"),
+            from: addresses[usize::from(!is_on)],
+            to: addresses[usize::from(is_on)],
+        };
+        // SAFETY: a stand-in takes its routine's arguments, and ignores the lengths that follow.
+        unsafe { system::redirect(&table().into_iter().map(redirection).collect::<Vec<_>>(), part) }
     };
-    // SAFETY: a stand-in takes its routine's arguments, and ignores the lengths that follow.
-    unsafe { system::redirect(&table().into_iter().map(redirection).collect::<Vec<_>>(), "") }
+    redirect(is_on, "") - redirect(false, "/irlba.")
 }

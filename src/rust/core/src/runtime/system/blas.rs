@@ -72,10 +72,15 @@ pub fn has_reference_blas() -> bool {
     *IS_REFERENCE.get_or_init(|| may_try() && loses_terms(b'N') && !loses_terms(b'T'))
 }
 
-/// Whether faer is to do the BLAS's work. It takes a large buffer for each thread, and would end
-/// the process if a limit on addresses refused that.
+/// faer takes a large buffer for each thread, and would end the process if a limit on addresses
+/// refused that.
+pub fn has_room_for_faer() -> bool {
+    free_addresses().is_none()
+}
+
+/// Whether faer is to do the BLAS's work.
 pub fn may_use_faer() -> bool {
-    has_reference_blas() && free_addresses().is_none()
+    has_reference_blas() && has_room_for_faer()
 }
 
 static IS_QUIET: AtomicBool = AtomicBool::new(false);

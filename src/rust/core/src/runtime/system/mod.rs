@@ -18,7 +18,10 @@ mod unix;
 #[cfg(windows)]
 mod windows;
 
-pub use blas::{blas_threads, has_reference_blas, may_use_faer, quieten_blas, with_quiet_blas};
+pub use blas::{
+    blas_threads, has_reference_blas, has_room_for_faer, may_use_faer, quieten_blas,
+    with_quiet_blas,
+};
 pub(crate) use blas::{dgemm_, has_openblas, with_serial_blas};
 pub use native::{
     CAN_CONFINE, CAN_REDIRECT, Tasks, Ticker, confine, crowded_seconds, end_forks, fork,
