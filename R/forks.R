@@ -4,10 +4,12 @@
 # progress.
 process <- new.env(parent = emptyenv())
 
+has_forks <- function() .Platform$OS.type == "unix" && file.exists("/proc/self/stat")
+
 # The user's `settings`, or NULL if this process is not to fork.
 fork_settings <- function() {
   settings <- checked(native_settings())
-  is_able <- identical(Sys.getpid(), process$home) && file.exists("/proc/self/stat")
+  is_able <- identical(Sys.getpid(), process$home) && has_forks()
   if (check_flag(getOption("gpurs.fork", TRUE), "gpurs.fork") && is_able) settings
 }
 

@@ -12,7 +12,7 @@
 #' * `gpurs.float64` (`GPURS_FLOAT64`): `"auto"`, the default; `"native"`; or
 #'   `"emulated"`. See below.
 #' * `gpurs.threads` (`GPURS_THREADS`): CPU threads, by default all that are
-#'   available, up to `OMP_THREAD_LIMIT`. The BLAS has its own setting.
+#'   available, up to `OMP_THREAD_LIMIT`. A tuned BLAS has its own setting.
 #' * `gpurs.memory` (`GPURS_MEMORY`): the most bytes of GPU memory to hold in
 #'   matrices. NVIDIA's libraries take their workspaces on top of this. It also
 #'   bounds what [gpuGlmMany()] keeps of a batch on the host.

@@ -139,7 +139,13 @@ loop_replacements <- function() {
   first_column <- quote(if (is.list(.l) && length(.l)) .subset2(.l, 1L))
   list(
     looping(c("lapply", "vapply"), "FUN", quote(X), quote(length(unclass(X)))),
-    looping("mapply", "FUN", quote(if (...length()) ..1), quote(max(lengths(dots))), looks_up_once = TRUE),
+    looping(
+      "mapply",
+      "FUN",
+      quote(if (...length()) ..1),
+      quote(max(lengths(dots))),
+      looks_up_once = TRUE
+    ),
     looping(c("map_", "map2_"), ".f", quote(.x), quote(n), package = "purrr"),
     looping("pmap_", ".f", first_column, quote(n), package = "purrr")
   )

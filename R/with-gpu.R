@@ -18,13 +18,15 @@
 #'   it: packages loaded before or after, S3 and S4 dispatch, and `::`. They still
 #'   print and compare as R's own, and your own function of such a name is left alone.
 #' * R and the libraries of packages call gpurs for the routines of the second.
-#'   This needs Linux.
+#'   This needs Linux or Windows.
 #' * Your functions are compiled as they are used, and so are short ones of packages that
 #'   work on large arrays. They print with R's usual `<bytecode>` line.
 #' * The variable `.useGpu` is in `Autoloads`, on the search path.
 #' * With glibc, up to 512 MB of freed memory is kept for reuse. A loop that makes large
 #'   arrays gets a larger heap, by about a quarter of R's memory, so that garbage is
 #'   collected less often.
+#' * R's list of its oldest objects is kept in the order of their addresses, which
+#'   shortens each full collection of garbage.
 #' * Long loops run partly in forked copies of R: see "Loops".
 #' * Once arithmetic has been fused, OpenBLAS's idle threads go to sleep sooner.
 #' * Workers of parallel and future run each task within `withGpu()`, with your
@@ -105,7 +107,12 @@
 #' to the card if that is predicted to be faster, and cannot be interrupted. The
 #' original routine runs for a call of under 30 million operations, for one from
 #' another thread than R's, for values that are not finite, if the card fails or has
-#' no room, and in the cases listed.
+#' no room, and in the cases listed. Where R has its slow reference BLAS, as on most
+#' Windows and macOS machines, the faer library takes the CPU's calls from a million
+#' operations on.
+#'
+#' On macOS no routine is replaced, as [gpuInfo()] says. There `%*%` gains only in code
+#' whose arithmetic is fused.
 #'
 #' `r markdown_list(routine_table())`
 #'

@@ -17,12 +17,16 @@ jobs <- function() {
   model <- arr_delay ~ dep_delay + carrier + dest + factor(month)
   calls <- alist(
     "Product, 2,000" = gpuMatMult(a, a),
-    "Product, 300, 100 times" = for (k in 1:100) gpuMatMult(small, small),
+    "Product, 300, 100 times" = for (k in 1:100) {
+      gpuMatMult(small, small)
+    },
     "Cross-product, 200,000 x 100" = gpuCrossprod(tall),
     "`%*%` under `withGpu()`, 2,000" = withGpu(a %*% a),
     "Solve, 2,000" = gpuSolve(a, a[, 1]),
     "Inverse, 2,000" = gpuSolve(a),
-    "Inverse, 300, 100 times" = for (k in 1:100) gpuSolve(small),
+    "Inverse, 300, 100 times" = for (k in 1:100) {
+      gpuSolve(small)
+    },
     "`chol`, 2,000" = gpuChol(positive),
     "`chol2inv`, 2,000" = gpuChol2inv(root),
     "`qr`, 2,000" = gpuQr(a),

@@ -19,7 +19,7 @@ Each of the first four falls back on an environment variable.
 \item \code{gpurs.float64} (\code{GPURS_FLOAT64}): \code{"auto"}, the default; \code{"native"}; or
 \code{"emulated"}. See below.
 \item \code{gpurs.threads} (\code{GPURS_THREADS}): CPU threads, by default all that are
-available, up to \code{OMP_THREAD_LIMIT}. The BLAS has its own setting.
+available, up to \code{OMP_THREAD_LIMIT}. A tuned BLAS has its own setting.
 \item \code{gpurs.memory} (\code{GPURS_MEMORY}): the most bytes of GPU memory to hold in
 matrices. NVIDIA's libraries take their workspaces on top of this. It also
 bounds what \code{\link[=gpuGlmMany]{gpuGlmMany()}} keeps of a batch on the host.

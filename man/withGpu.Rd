@@ -43,13 +43,15 @@ While either is on, gpurs changes the R process in these ways.
 it: packages loaded before or after, S3 and S4 dispatch, and \code{::}. They still
 print and compare as R's own, and your own function of such a name is left alone.
 \item R and the libraries of packages call gpurs for the routines of the second.
-This needs Linux.
+This needs Linux or Windows.
 \item Your functions are compiled as they are used, and so are short ones of packages that
 work on large arrays. They print with R's usual \verb{<bytecode>} line.
 \item The variable \code{.useGpu} is in \code{Autoloads}, on the search path.
 \item With glibc, up to 512 MB of freed memory is kept for reuse. A loop that makes large
 arrays gets a larger heap, by about a quarter of R's memory, so that garbage is
 collected less often.
+\item R's list of its oldest objects is kept in the order of their addresses, which
+shortens each full collection of garbage.
 \item Long loops run partly in forked copies of R: see "Loops".
 \item Once arithmetic has been fused, OpenBLAS's idle threads go to sleep sooner.
 \item Workers of parallel and future run each task within \code{withGpu()}, with your
@@ -212,7 +214,12 @@ These serve \code{\%*\%}, \code{\link[=crossprod]{crossprod()}}, \code{\link[=tc
 to the card if that is predicted to be faster, and cannot be interrupted. The
 original routine runs for a call of under 30 million operations, for one from
 another thread than R's, for values that are not finite, if the card fails or has
-no room, and in the cases listed.
+no room, and in the cases listed. Where R has its slow reference BLAS, as on most
+Windows and macOS machines, the faer library takes the CPU's calls from a million
+operations on.
+
+On macOS no routine is replaced, as \code{\link[=gpuInfo]{gpuInfo()}} says. There \code{\%*\%} gains only in code
+whose arithmetic is fused.
 \itemize{
 \item \code{dgemm}, \code{dsyrk}, \code{dsymm}, \code{dtrmm}: products. Falls back for a result with \code{NaN}.
 \item \code{dtrsm}, \code{dtrtrs}, \code{dtrtri}: triangular solves. Falls back for a zero on the diagonal.

@@ -1,6 +1,6 @@
 # A replacement takes at most 1.5 times the memory of R's own call, and 64 MB.
 skip_on_cran()
-skip_if_not(file.exists("/proc/self/clear_refs"), "needs Linux")
+skip_if_not(has_forks() && file.exists("/proc/self/clear_refs"), "needs Linux")
 
 test_devices("replacements copy nothing that R does not copy", {
   excess <- in_new_process(

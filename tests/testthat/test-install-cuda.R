@@ -18,7 +18,10 @@ fake_wheels <- function(major = 13, minor = 1, env = parent.frame()) {
 }
 
 local_user_folder <- function(env = parent.frame()) {
-  withr::local_envvar(R_USER_DATA_DIR = withr::local_tempdir(.local_envir = env), .local_envir = env)
+  withr::local_envvar(
+    R_USER_DATA_DIR = withr::local_tempdir(.local_envir = env),
+    .local_envir = env
+  )
 }
 
 install_quietly <- function(wheels, address = attr(wheels, "folder")) {
@@ -49,13 +52,19 @@ test_that("gpuInfo() suggests it, and then finds what it has unpacked", {
 
 test_that("it names the size and the licence, and takes nothing unasked", {
   local_user_folder()
-  expect_input_error(gpuInstallCuda(13, tempdir()), "\\(\\d{3,4} MB\\).*NVIDIA's licence.*ask = FALSE")
+  expect_input_error(
+    gpuInstallCuda(13, tempdir()),
+    "\\(\\d{3,4} MB\\).*NVIDIA's licence.*ask = FALSE"
+  )
   expect_false(dir.exists(cuda_folder()))
   answering <- function(answer) {
-    with_locals(install_wheels, list(
-      interactive = function() TRUE,
-      `::` = function(...) function(...) answer
-    ))
+    with_locals(
+      install_wheels,
+      list(
+        interactive = function() TRUE,
+        `::` = function(...) function(...) answer
+      )
+    )
   }
   wheels <- fake_wheels()
   for (answer in c(FALSE, NA)) {
@@ -114,7 +123,10 @@ test_that("an index's links are followed", {
     server$poll_io(1000)
     said <- server$read_output_lines()
   }
-  address <- sprintf("http://127.0.0.1:%d/simple/", as.integer(sub(".* port (\\d+).*", "\\1", said)))
+  address <- sprintf(
+    "http://127.0.0.1:%d/simple/",
+    as.integer(sub(".* port (\\d+).*", "\\1", said))
+  )
   withr::local_envvar(no_proxy = "127.0.0.1")
   expect_input_error(install_quietly(wheels, paste0(address, "none")), "could not fetch.*404")
   expect_input_error(install_quietly(replace(wheels, "file", "x.whl"), address), "does not list x")

@@ -1,5 +1,5 @@
 skip_on_cran()
-skip_if_not(file.exists("/proc/self/stat"), "needs Linux")
+skip_if_not(has_forks(), "needs Linux")
 skip_if_not_installed("sandwich")
 
 # Has even the smallest files read by three forks.

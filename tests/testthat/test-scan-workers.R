@@ -25,7 +25,7 @@ test_devices("under every plan, workers share one file and a glm parses each row
   formula <- count ~ g + x + offset(log(w))
   expected <- glm(formula, poisson, data)
   # A forked child cannot use the card.
-  for (plan in c("multisession", if (device == "cpu") "multicore")) {
+  for (plan in c("multisession", if (device == "cpu" && .Platform$OS.type == "unix") "multicore")) {
     local_workers(plan)
     counted <- local_counted_csv(data, 1, nThread = 1)
     fit <- gpuGlm(formula, poisson, counted$csv)

@@ -251,7 +251,7 @@ test_that("dates and numbers that fread cannot read are not taken for categories
     lapply(c("%d/%m/%Y", "%d.%m.%Y", "%Y/%m/%d 10:00", "%d %b %Y", "%B %d, %Y"), format, x = days),
     list(paste0("$", 1:6), paste0(1:6, ",000.5"), paste0(1:6, "%"), paste0(1:6, "\u00a0847,45"))
   )
-  for (x in spellings) {
+  for (x in spellings[seq_len(length(spellings) - !l10n_info()[["UTF-8"]])]) {
     file <- local_csv_files(data.frame(y = sin(1:12), x))
     error <- expect_input_error(
       gpuLm(y ~ x, gpuCsv(file)),

@@ -91,7 +91,8 @@ test_that("a source of files and its fits, as they were stored, read those files
   stored <- readRDS(test_path("fixtures", "files-version-3.rds"))
   data <- readRDS(test_path("fixtures", "fits-version-2.rds"))$data
   withr::local_dir(withr::local_tempdir())
-  write.csv(data, "rows.csv", row.names = FALSE)
+  write.csv(data, rows <- file("rows.csv", "wb"), row.names = FALSE)
+  close(rows)
   Sys.setFileTime("rows.csv", .POSIXct(1e9))
   csv <- stored$csv
   data <- csv$transform(data)

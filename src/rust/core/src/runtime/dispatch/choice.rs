@@ -46,7 +46,9 @@ fn rates(job: &Job, card: &Card) -> GpuRates {
 /// Returns the time that a started GPU would save.
 pub fn predict(job: &Job, profile: &Profile, cost: &Cost, run: &mut Run) -> f64 {
     let ordinal = job.settings.ordinal;
-    let host = CpuRates::new(job.settings.threads, available_threads(), job.has_fast_algebra());
+    let cores =
+        available_threads().min(if job.uses_faer() { job.settings.threads } else { usize::MAX });
+    let host = CpuRates::new(job.settings.threads, cores, job.has_fast_algebra());
     let card = is_probed().then(cards).and_then(|cards| cards.ok()?.get(ordinal));
     if is_probed()
         && HISTORY

@@ -1,6 +1,6 @@
 //! Which BLAS is loaded, and its threads.
 
-use super::native::{address, free_addresses};
+use super::native::{address, free_addresses, has_spare_addresses};
 use std::ffi::{CStr, c_int, c_void};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -72,10 +72,10 @@ pub fn has_reference_blas() -> bool {
     *IS_REFERENCE.get_or_init(|| may_try() && loses_terms(b'N') && !loses_terms(b'T'))
 }
 
-/// faer takes a large buffer for each thread, and would end the process if a limit on addresses
-/// refused that.
+/// faer takes addresses for each thread, twice as many as the largest cache has bytes. It uses few
+/// of them, but would end the process if they were refused.
 pub fn has_room_for_faer() -> bool {
-    free_addresses().is_none()
+    has_spare_addresses()
 }
 
 /// Whether faer is to do the BLAS's work.

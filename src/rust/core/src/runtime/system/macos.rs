@@ -40,6 +40,10 @@ pub fn free_bytes() -> Option<usize> {
     Some(usize::from_ne_bytes(variable(c"hw.memsize")?.try_into().ok()?))
 }
 
+pub fn has_spare_addresses() -> bool {
+    true
+}
+
 pub fn processor_models() -> Vec<String> {
     let name = variable(c"machdep.cpu.brand_string").unwrap_or_default();
     let name = String::from_utf8_lossy(&name).trim_end_matches('\0').to_owned();

@@ -1,6 +1,7 @@
 //! The memory and the addresses that this process may still take.
 
 use std::path::Path;
+use std::sync::LazyLock;
 
 /// The number that follows `label` at the start of a line.
 fn number(text: &str, label: &str) -> Option<usize> {
@@ -56,6 +57,13 @@ pub fn free_addresses() -> Option<usize> {
         .into_iter()
         .filter_map(under)
         .min()
+}
+
+/// Whether addresses that are never written count against no limit.
+pub fn has_spare_addresses() -> bool {
+    static IS_STRICT: LazyLock<bool> =
+        LazyLock::new(|| number(&read("/proc/sys/vm/overcommit_memory"), "") == Some(2));
+    !*IS_STRICT && free_addresses().is_none()
 }
 
 #[cfg(test)]

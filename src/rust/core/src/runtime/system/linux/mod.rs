@@ -11,7 +11,7 @@ pub use confinement::{CAN_CONFINE, confine, is_confined};
 pub use crowding::{crowded_seconds, watch_factorings};
 pub use forks::{Tasks, end_forks, fork, pin_forks};
 pub use imports::{CAN_REDIRECT, calling_library, function_of, redirect};
-pub use limits::{free_addresses, free_bytes};
+pub use limits::{free_addresses, free_bytes, has_spare_addresses};
 
 use super::requests::{Advice, Redirection};
 use limits::read;

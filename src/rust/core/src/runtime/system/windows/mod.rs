@@ -6,6 +6,7 @@ pub use super::lacking::*;
 pub use imports::{address, calling_library, redirect};
 
 use std::path::Path;
+use std::sync::LazyLock;
 use std::thread::JoinHandle;
 use std::time::Duration;
 
@@ -34,6 +35,12 @@ pub fn free_bytes() -> Option<usize> {
     let mut status = MemoryStatus { size: size_of::<MemoryStatus>() as u32, ..Default::default() };
     // SAFETY: the call fills a structure of the size that it is told.
     (unsafe { GlobalMemoryStatusEx(&mut status) } != 0).then_some(status.committable[1] as usize)
+}
+
+/// Addresses count against the memory that can be committed, written or not.
+pub fn has_spare_addresses() -> bool {
+    static THREADS: LazyLock<usize> = LazyLock::new(|| processor_models().len());
+    free_bytes().is_some_and(|free| free > *THREADS * (128 << 20))
 }
 
 pub fn processor_models() -> Vec<String> {
