@@ -26,7 +26,7 @@ needs neither Python nor an administrator's rights.
 }
 \details{
 The download is about 0.9 GB for CUDA 13 and 1.4 GB for CUDA 12, and unpacks to
-about 1.5 and 2.3 GB. Each file must have the SHA-256 that gpurs lists for it. Until
+1.2 and 2.1 GB. Each file must have the SHA-256 that gpurs lists for it. Until
 all are unpacked, nothing is installed or replaced. They go in the folder \code{cuda}
 under \code{tools::R_user_dir("gpurs")}. To remove them, delete that folder.
 
