@@ -120,7 +120,7 @@ each iteration avoids that.
 \item They spend their time on the card, or in the threads of OpenMP or of OpenBLAS's LU.
 }
 
-Forks compute on the CPU. Each takes memory of its own, usually 100 to 400 MB, and together they
+Forks compute on the CPU. Each takes memory of its own, usually 100 to 500 MB, and together they
 take at most about half of what is free. \code{options(gpurs.fork = FALSE)} turns them off, and
 \code{gpurs.threads} limits them. There are none if \code{gpurs.device} is \code{"gpu"}.
 }
